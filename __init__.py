@@ -1,0 +1,1 @@
+"""Muster: a batch and gang scheduler that remembers every decision."""

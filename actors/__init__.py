@@ -1,0 +1,1 @@
+"""The actors, their mailboxes, the turn, the release saga and recovery."""

@@ -1,0 +1,1 @@
+"""The `muster` command: arguments in, text out."""

@@ -1,0 +1,49 @@
+"""The entry point. A command's module is imported only when it runs, so that `--help` is quick."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from ..events.errors import MusterError
+
+# name: (module in this folder, which defines a command of that name; summary)
+COMMANDS: dict[str, tuple[str, str]] = {
+    "config": ("config", "Check, show, preview and apply a queue configuration."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f".{COMMANDS[cmd_name][0]}", __package__), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="muster-scheduler")
+def muster() -> None:
+    """A batch and gang scheduler for shared clusters that remembers every decision."""
+
+
+def main() -> None:
+    try:
+        muster(prog_name="muster")
+    except MusterError as error:
+        from .output import printable
+
+        click.echo(f"muster: {printable(str(error))}", err=True)
+        sys.exit(1)
+    except BrokenPipeError:
+        # The reader, such as `head`, has gone. Python would complain again as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

@@ -1,0 +1,1 @@
+"""The vocabulary: resources, commands, events, and their msgpack form."""

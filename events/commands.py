@@ -1,0 +1,222 @@
+"""What a resource manager or an operator can ask of the scheduler.
+
+Times are milliseconds since the epoch. Node ids, application ids and ask keys are unique across
+partitions. A class's name is its name in the log.
+"""
+
+from enum import StrEnum
+
+from .config import DEFAULT_PARTITION
+from .constraints import Constraints, Taint
+from .resources import Resources
+from .value import Value
+
+NEVER = -1
+FORCE_TAG = "application.create.force"
+
+
+class Reason(StrEnum):
+    """Why an ask ended or its release was requested."""
+
+    STOPPED = "STOPPED_BY_RM"
+    TIMEOUT = "TIMEOUT"
+    PREEMPTED = "PREEMPTED_BY_SCHEDULER"
+    REPLACED = "PLACEHOLDER_REPLACED"
+    NODE_REMOVED = "NODE_REMOVED"
+    APP_REMOVED = "APPLICATION_REMOVED"
+    NOT_REPORTED = "NOT_REPORTED"
+
+
+class TaskGroup(Value, frozen=True):
+    name: str
+    count: int
+    resources: Resources
+
+
+class Gang(Value, frozen=True):
+    total: Resources  # What all its placeholders add up to.
+    hard: bool = False
+    timeout_ms: int = 0  # 0 is the default of 15 minutes; or NEVER.
+    groups: tuple[TaskGroup, ...] = ()  # Where the manager knows them.
+    same_label: str = ""  # A node label whose value all members should share.
+    same_label_required: bool = False
+
+
+class Outcome(Value, frozen=True):
+    """How the work ended, which only the resource manager knows."""
+
+    status: str  # succeeded, failed, cancelled or timed-out
+    exit_code: int = 0
+    message: str = ""
+
+
+class _Command(Value, frozen=True, tag=True):
+    pass
+
+
+class LoadConfig(_Command, frozen=True):
+    text: str  # A bare queues.yaml, never a wrapper, which might hold secrets.
+
+
+class SetShadow(_Command, frozen=True):
+    """In shadow mode nothing is decided and no saga runs: placements arrive as reports."""
+
+    on: bool
+
+
+class AddNode(_Command, frozen=True):
+    """A known id is rejected, except while reconciling, when it is an update."""
+
+    id: str
+    capacity: Resources
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    drained: bool = False
+    partition: str = DEFAULT_PARTITION
+
+
+class UpdateNode(_Command, frozen=True):
+    """None leaves a field as it is. An unknown node is ignored."""
+
+    id: str
+    capacity: Resources | None = None
+    labels: dict[str, str] | None = None
+    taints: tuple[Taint, ...] | None = None
+    drained: bool | None = None
+
+
+class RemoveNode(_Command, frozen=True):
+    id: str
+
+
+class AddApp(_Command, frozen=True):
+    """A live id is rejected, except while reconciling, when nothing changes."""
+
+    id: str
+    queue: str = ""
+    user: str = ""
+    groups: tuple[str, ...] = ()  # None given means one group, named like the user.
+    tags: dict[str, str] = {}
+    gang: Gang | None = None
+    time_limit_ms: int = 0  # Of each allocation. Backfill plans with it; the manager enforces it.
+    created: int = 0  # When it was made, if before it arrived here.
+    partition: str = DEFAULT_PARTITION
+
+
+class RemoveApp(_Command, frozen=True):
+    id: str
+
+
+class SetOutcome(_Command, frozen=True):
+    app: str
+    outcome: Outcome
+
+
+class AddAsk(_Command, frozen=True):
+    """Ask for resources or, with `node`, report work that already runs there.
+
+    For a live key, other resources are a resize, other constraints replace the old, and a node
+    places a pending ask. Sent without a node for a placed key, it has `Allocated` sent again.
+    """
+
+    key: str
+    app: str
+    resources: Resources
+    task_group: str = ""
+    placeholder: bool = False
+    priority: int = 0
+    node: str = ""
+    required_node: str = ""
+    originator: bool = False
+    preempt_self: bool = True
+    preempt_other: bool = True
+    created: int = 0
+    time_limit_ms: int = 0  # 0 is the application's.
+    tags: dict[str, str] | None = None
+    constraints: Constraints | None = None
+
+
+class Release(_Command, frozen=True):
+    """The manager stopped or withdrew it. For an allocation being released this is an acknowledgement."""
+
+    key: str
+    use: int = 0  # 0 is whichever use of the key is live.
+
+
+class ReleaseAll(_Command, frozen=True):
+    app: str
+
+
+class Confirm(_Command, frozen=True):
+    """Acknowledge a `ReleaseRequested`. Ignored unless it matches the outstanding one."""
+
+    key: str
+    use: int = 0  # 0, for managers without use numbers, matches any.
+    reason: Reason | None = None
+
+
+class ReturnAsk(_Command, frozen=True):
+    """The manager could not start an allocation: make it pending again."""
+
+    key: str
+    use: int = 0
+
+
+class ForceRelease(_Command, frozen=True):
+    """An operator stands in for the acknowledgement that never came."""
+
+    key: str
+    operator: str = ""
+
+
+class AddForeign(_Command, frozen=True):
+    """Something that another scheduler placed. A known key is an update."""
+
+    key: str
+    node: str
+    resources: Resources
+    priority: int = 0
+    static: bool = False
+    tags: dict[str, str] | None = None
+    constraints: Constraints | None = None
+
+
+class BeginReconcile(_Command, frozen=True):
+    """Hold timers and decisions while the manager reports what is true."""
+
+
+class EndReconcile(_Command, frozen=True):
+    """Lists all that the manager knows of; everything else is released."""
+
+    nodes: tuple[str, ...] = ()
+    apps: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()  # Asks and foreign allocations.
+
+
+class SetAside(_Command, frozen=True):
+    """Stop (or resume) deciding for an application. The scheduler sends it when deciding for one raises."""
+
+    app: str
+    error: str = ""  # Empty lets it back in.
+
+
+Command = (
+    LoadConfig
+    | SetShadow
+    | AddNode
+    | UpdateNode
+    | RemoveNode
+    | AddApp
+    | RemoveApp
+    | SetOutcome
+    | AddAsk
+    | Release
+    | ReleaseAll
+    | Confirm
+    | ReturnAsk
+    | ForceRelease
+    | AddForeign
+    | BeginReconcile
+    | EndReconcile
+    | SetAside
+)

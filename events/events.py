@@ -1,0 +1,265 @@
+"""What happened. Each event has one owner, the actor whose state it changes: see its base class.
+
+A class's name is its name in the log. An event's time is its turn's.
+"""
+
+from enum import StrEnum
+
+from .commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reason
+from .config import Config, PartitionSettings, QueueSettings
+from .resources import Resources
+from .value import Value
+
+
+class AppState(StrEnum):
+    NEW = "New"
+    ACCEPTED = "Accepted"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    COMPLETING = "Completing"
+    COMPLETED = "Completed"
+    RESUMING = "Resuming"
+    FAILING = "Failing"
+    FAILED = "Failed"
+
+
+class ClusterEvent(Value, frozen=True, tag=True):
+    pass
+
+
+class PartitionEvent(Value, frozen=True, tag=True):
+    pass
+
+
+class QueueEvent(Value, frozen=True, tag=True):
+    partition: str
+    path: str
+
+
+class AppEvent(Value, frozen=True, tag=True):
+    app: str
+
+
+class ConfigLoaded(ClusterEvent, frozen=True):
+    config: Config
+
+
+class ShadowSet(ClusterEvent, frozen=True):
+    on: bool
+
+
+class ReconcileBegan(ClusterEvent, frozen=True):
+    pass
+
+
+class ReconcileEnded(ClusterEvent, frozen=True):
+    pass
+
+
+class Rejected(ClusterEvent, frozen=True):
+    kind: str  # app, ask, node, config or request
+    id: str
+    reason: str
+    app: str = ""  # A rejected ask's.
+
+
+class PartitionConfigured(PartitionEvent, frozen=True):
+    partition: str
+    settings: PartitionSettings
+
+
+class PartitionRemoved(PartitionEvent, frozen=True):
+    partition: str
+
+
+class NodeAdded(PartitionEvent, frozen=True):
+    node: AddNode
+
+
+class NodeChanged(PartitionEvent, frozen=True):
+    node: AddNode  # As it now is.
+
+
+class NodeRemoved(PartitionEvent, frozen=True):
+    node: str
+
+
+class ForeignAdded(PartitionEvent, frozen=True):
+    foreign: AddForeign  # Replaces one with the same key.
+
+
+class ForeignRemoved(PartitionEvent, frozen=True):
+    key: str
+
+
+class QueueConfigured(QueueEvent, frozen=True):
+    """Made, changed, or put back while draining."""
+
+    settings: QueueSettings
+
+
+class QueueDraining(QueueEvent, frozen=True):
+    pass
+
+
+class QueueRemoved(QueueEvent, frozen=True):
+    pass
+
+
+class QuotaTimerSet(QueueEvent, frozen=True):
+    """When the queue went over its max, which starts `quota.preemption.delay`. None cancels it."""
+
+    since: int | None
+
+
+class AppAdded(AppEvent, frozen=True):
+    spec: AddApp  # With the user and groups in force.
+    queue: str
+    rule: str  # The placement rule that chose the queue.
+
+
+class AppStateChanged(AppEvent, frozen=True):
+    state: AppState
+    cause: str = ""
+
+
+class AppRemoved(AppEvent, frozen=True):
+    expired: bool = False  # Finished long enough ago, rather than removed by the manager.
+
+
+class OutcomeRecorded(AppEvent, frozen=True):
+    outcome: Outcome
+
+
+class AppSetAside(AppEvent, frozen=True):
+    error: str  # Empty when it is let back in.
+
+
+class GangTimerSet(AppEvent, frozen=True):
+    deadline: int | None
+
+
+class GangTimedOut(AppEvent, frozen=True):
+    requeue: bool = False  # Its placeholders are pending again once released.
+
+
+class AskAdded(AppEvent, frozen=True):
+    spec: AddAsk
+    use: int
+
+
+class AskChanged(AppEvent, frozen=True):
+    spec: AddAsk  # As it now is.
+
+
+class Allocated(AppEvent, frozen=True):
+    """Ends the ask's reservation, claim or swap."""
+
+    key: str
+    use: int
+    node: str
+    reported: bool = False  # The manager said that it runs there; the scheduler did not decide it.
+
+
+class Reserved(AppEvent, frozen=True):
+    key: str
+    node: str
+    victims: tuple[str, ...] = ()  # With these it is a claim: the quota that they free is held too.
+
+
+class Unreserved(AppEvent, frozen=True):
+    key: str
+
+
+class SwapBegan(AppEvent, frozen=True):
+    """The real ask `key` takes `node` once the placeholder has gone."""
+
+    key: str
+    placeholder: str
+    node: str
+
+
+class SwapCancelled(AppEvent, frozen=True):
+    key: str
+
+
+class ReleaseRequested(AppEvent, frozen=True):
+    key: str
+    use: int
+    reason: Reason
+    for_key: str = ""  # The preemptor or the real ask that waits for it.
+    detail: str = ""
+
+
+class ReleaseForced(AppEvent, frozen=True):
+    key: str
+    operator: str
+
+
+class AskEnded(AppEvent, frozen=True):
+    """The ask is gone and holds nothing."""
+
+    key: str
+    use: int
+    reason: Reason
+    node: str = ""  # Empty if it was pending.
+    acknowledged: bool = False  # It ends a release that the scheduler requested.
+
+
+class AskRequeued(AppEvent, frozen=True):
+    """An allocation is pending again, with its age, under a new use number."""
+
+    key: str
+    use: int
+
+
+Event = (
+    ConfigLoaded
+    | ShadowSet
+    | ReconcileBegan
+    | ReconcileEnded
+    | Rejected
+    | PartitionConfigured
+    | PartitionRemoved
+    | NodeAdded
+    | NodeChanged
+    | NodeRemoved
+    | ForeignAdded
+    | ForeignRemoved
+    | QueueConfigured
+    | QueueDraining
+    | QueueRemoved
+    | QuotaTimerSet
+    | AppAdded
+    | AppStateChanged
+    | AppRemoved
+    | OutcomeRecorded
+    | AppSetAside
+    | GangTimerSet
+    | GangTimedOut
+    | AskAdded
+    | AskChanged
+    | Allocated
+    | Reserved
+    | Unreserved
+    | SwapBegan
+    | SwapCancelled
+    | ReleaseRequested
+    | ReleaseForced
+    | AskEnded
+    | AskRequeued
+)
+
+# The events that a resource manager is told of, at least once, after they are durable.
+Notice = (
+    Rejected
+    | NodeAdded
+    | AppAdded
+    | AppStateChanged
+    | AppRemoved
+    | GangTimedOut
+    | Allocated
+    | ReleaseRequested
+    | AskEnded
+    | AskRequeued
+)

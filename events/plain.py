@@ -1,0 +1,21 @@
+"""Logged values as plain JSON-ready data, with their fields named."""
+
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+
+def plain(value: object) -> Any:
+    """Commands, events and causes gain a `type` field."""
+    if isinstance(value, msgspec.Struct):
+        named = {name: plain(getattr(value, name)) for name in value.__struct_fields__}
+        tag = value.__struct_config__.tag
+        return named if tag is None else {"type": tag, **named}
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value

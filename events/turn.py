@@ -1,0 +1,49 @@
+"""A turn, the unit of the log, and its msgpack form."""
+
+import msgspec
+
+from .commands import Command
+from .events import Event
+from .value import Value
+
+
+class Request(Value, frozen=True, tag=True):
+    """Commands that take effect in one turn, in order. A repeated id has no second effect."""
+
+    commands: tuple[Command, ...]
+    id: str = ""
+
+
+class Timer(Value, frozen=True, tag=True):
+    """A deadline came."""
+
+
+class Continuation(Value, frozen=True, tag=True):
+    """The turn before ended with decisions still to make."""
+
+
+Cause = Request | Timer | Continuation
+
+
+class Turn(Value, frozen=True):
+    seq: int  # From 1, without gaps.
+    time: int  # Never earlier than the turn before.
+    cause: Cause
+    events: list[Event]
+
+
+_encoder = msgspec.msgpack.Encoder()
+_turn_decoder = msgspec.msgpack.Decoder(Turn)
+_request_decoder = msgspec.msgpack.Decoder(Request)
+
+
+def encode(value: Value) -> bytes:
+    return _encoder.encode(value)
+
+
+def decode_turn(payload: bytes) -> Turn:
+    return _turn_decoder.decode(payload)
+
+
+def decode_request(payload: bytes) -> Request:
+    return _request_decoder.decode(payload)

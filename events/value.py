@@ -1,0 +1,7 @@
+"""The base of everything that is written to the log."""
+
+import msgspec
+
+
+class Value(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Stored as a msgpack array in field order, so a new field goes last and has a default."""

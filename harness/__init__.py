@@ -1,0 +1,1 @@
+"""Scenarios, traces, what-if and fault injection, on a virtual clock."""

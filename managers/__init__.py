@@ -1,0 +1,1 @@
+"""Resource managers: what runs the work that the scheduler places."""

@@ -1,0 +1,1 @@
+"""Pure rules, and the state that they read."""

@@ -1,0 +1,98 @@
+"""The state that the log determines. Only applying an event changes it; totals and indexes are in `books`."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ..events.commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reason
+from ..events.config import Config, PartitionSettings, QueueSettings
+from ..events.events import AppState, Rejected
+
+FINISHED = frozenset({AppState.COMPLETED, AppState.FAILED})
+
+
+class _Record(msgspec.Struct, array_like=True, gc=False):
+    """Stored in snapshots as an array in field order."""
+
+
+class PendingRelease(_Record):
+    """One allocation's part in a saga: asked for, not yet acknowledged."""
+
+    reason: Reason
+    since: int
+    for_key: str = ""
+
+
+class Ask(_Record):
+    """Pending while it has no node; allocated with one; releasing once `release` is set."""
+
+    spec: AddAsk
+    use: int  # Unique in the cluster, and rising in order of arrival.
+    created: int
+    node: str = ""
+    placed_at: int = 0
+    release: PendingRelease | None = None
+    reserved: str = ""  # The node held for it.
+    victims: tuple[str, ...] = ()  # Its claim.
+    swap_placeholder: str = ""  # The placeholder whose release it waits for.
+    swap_node: str = ""
+
+
+class App(_Record):
+    spec: AddApp
+    queue: str
+    rule: str
+    serial: int  # Rising in order of arrival.
+    added_seq: int
+    added_at: int
+    submitted: int  # The earliest of its own creation and its asks'.
+    state: AppState = AppState.NEW
+    state_since: int = 0
+    cause: str = ""  # Of the latest change of state.
+    asks: dict[str, Ask] = {}
+    started_at: int | None = None  # Its first allocation, placeholders included.
+    admitted: bool = False  # It has held or reserved room since it last stopped, so it has a maxapplications slot.
+    gang_deadline: int | None = None
+    gang_complete: bool = False  # It has held its whole total, or a real allocation.
+    gang_timed_out: bool = False
+    requeuing: bool = False
+    lost_members: int = 0  # Lost with a node and not yet replaced.
+    outcome: Outcome | None = None
+    set_aside: str = ""
+
+
+class Queue(_Record):
+    settings: QueueSettings
+    changed_at: int
+    draining: bool = False
+    over_max_since: int | None = None
+
+
+class Partition(_Record):
+    settings: PartitionSettings
+    queues: dict[str, Queue] = {}  # By path, each parent before its children.
+    run_times: dict[str, tuple[tuple[int, int], ...]] = {}  # By user: the latest (run time, time limit) pairs.
+
+
+class Answer(_Record):
+    """What a request was told, kept so that a repeat is told the same."""
+
+    fingerprint: int
+    seq: int
+    rejected: tuple[Rejected, ...]
+
+
+@dataclass(slots=True)
+class Cluster:
+    seq: int = 0
+    time: int = 0
+    next_serial: int = 1  # For applications and uses of keys alike.
+    config: Config = field(default_factory=Config)
+    shadow: bool = False
+    reconciling: bool = False
+    partitions: dict[str, Partition] = field(default_factory=dict)
+    nodes: dict[str, AddNode] = field(default_factory=dict)
+    foreign: dict[str, AddForeign] = field(default_factory=dict)
+    apps: dict[str, App] = field(default_factory=dict)  # Finished ones too, until they expire.
+    asks: dict[str, Ask] = field(default_factory=dict)  # A directory of every application's asks.
+    answers: dict[str, Answer] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Reading a log: state at a moment, history, explanations and usage."""

@@ -1,0 +1,1 @@
+"""The running process: HTTP, gRPC, metrics and the web page."""
