@@ -7,7 +7,6 @@ from enum import StrEnum
 
 from .commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reason
 from .config import Config, PartitionSettings, QueueSettings
-from .resources import Resources
 from .value import Value
 
 
