@@ -73,6 +73,7 @@ class AddNode(_Command, frozen=True):
     taints: tuple[Taint, ...] = ()
     drained: bool = False
     partition: str = DEFAULT_PARTITION
+    attach_limits: dict[str, int] = {}  # By storage driver: how many volumes the node can attach.
 
 
 class UpdateNode(_Command, frozen=True):
@@ -83,6 +84,7 @@ class UpdateNode(_Command, frozen=True):
     labels: dict[str, str] | None = None
     taints: tuple[Taint, ...] | None = None
     drained: bool | None = None
+    attach_limits: dict[str, int] | None = None
 
 
 class RemoveNode(_Command, frozen=True):
