@@ -11,6 +11,7 @@ from ..events.errors import MusterError
 # name: (module in this folder, which defines a command of that name; summary)
 COMMANDS: dict[str, tuple[str, str]] = {
     "config": ("config", "Check, show, preview and apply a queue configuration."),
+    "simulate": ("simulate", "Play a scenario or a workload trace on a virtual clock."),
 }
 
 

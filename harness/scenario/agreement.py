@@ -1,0 +1,49 @@
+"""Where a manager's picture and the scheduler's state differ."""
+
+from collections.abc import Iterator, Mapping
+
+from ...events.resources import nonzero
+from ...policy.state import Cluster
+from .manager import SimulatedManager
+
+
+def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
+    """Empty whenever no message is on its way."""
+    tasks = {key: task for key, task in manager.tasks.items() if not task.stopped}
+    return [
+        *_differences(
+            "node",
+            {id: (nonzero(node.capacity), node.labels, node.drained) for id, node in manager.nodes.items()},
+            {id: (nonzero(node.capacity), node.labels, node.drained) for id, node in state.nodes.items()},
+        ),
+        *_differences(
+            "foreign allocation",
+            {key: (other.node, nonzero(other.resources)) for key, other in manager.foreign.items()},
+            {key: (other.node, nonzero(other.resources)) for key, other in state.foreign.items()},
+        ),
+        *_differences(
+            "app",
+            {id: (job.state.value, job.queue) for id, job in manager.jobs.items()},
+            {id: (app.state.value, app.queue) for id, app in state.apps.items()},
+        ),
+        *_differences(
+            "ask",
+            {
+                key: (task.spec.app, task.node, nonzero(task.spec.resources), task.reason and task.reason.value)
+                for key, task in tasks.items()
+            },
+            {
+                key: (ask.spec.app, ask.node, nonzero(ask.spec.resources), ask.release and ask.release.reason.value)
+                for key, ask in state.asks.items()
+            },
+        ),
+    ]
+
+
+def _differences(kind: str, managers: Mapping[str, object], schedulers: Mapping[str, object]) -> Iterator[str]:
+    if managers == schedulers:
+        return
+    for name in sorted(managers.keys() | schedulers.keys()):
+        if managers.get(name) != schedulers.get(name):
+            known, kept = managers.get(name, "nothing"), schedulers.get(name, "nothing")
+            yield f"{kind} {name}: the manager has {known}, the scheduler {kept}"

@@ -1,0 +1,240 @@
+"""What a scenario file may hold. docs/scenarios.md gives the meaning of each field."""
+
+from enum import StrEnum
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ...events.errors import MusterError, quoted
+from ...events.quantities import parse_quantity
+from ...events.resources import Resources
+
+MAX_ITEMS = 2_000_000  # Nodes, applications and asks in one file, with each `count` written out.
+MAX_SECONDS = 366 * 86_400
+
+Name = Annotated[str, Meta(min_length=1, max_length=1024)]
+Count = Annotated[int, Meta(ge=0, le=MAX_ITEMS)]
+Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
+Quantities = dict[Name, str | int]
+
+
+class Fault(StrEnum):
+    """What goes wrong while a step is played."""
+
+    CRASH_BEFORE_COMMIT = "crash-before-commit"
+    CRASH_AFTER_COMMIT = "crash-after-commit"
+    CRASH_BETWEEN_NOTICES = "crash-between-notices"
+    DISK_FULL = "disk-full"
+    DISK_ERROR = "disk-error"
+    EXCEPTION = "exception"
+    REQUEST_DOUBLED = "request-doubled"
+    NOTICES_LOST = "notices-lost"
+    NOTICES_LATE = "notices-late"
+    NOTICES_DOUBLED = "notices-doubled"
+    NOTICES_REORDERED = "notices-reordered"
+    ACKS_LOST = "acks-lost"
+    ACKS_LATE = "acks-late"
+    ACKS_DOUBLED = "acks-doubled"
+    ACKS_REORDERED = "acks-reordered"
+    CRASH_IN_RECOVERY = "crash-in-recovery"
+    CRASH_IN_RECONCILE = "crash-in-reconcile"
+    REPORTS_REORDERED = "reports-reordered"
+    LOG_LOST = "log-lost"
+    CRASH_IN_SNAPSHOT = "crash-in-snapshot"
+
+
+# The faults that go with one kind of step. The rest go with any request, and with `wait` and `jump`.
+OWN_FAULTS: dict[str, tuple[Fault, ...]] = {
+    "confirm": (Fault.ACKS_LOST, Fault.ACKS_LATE, Fault.ACKS_DOUBLED, Fault.ACKS_REORDERED),
+    "restart": (Fault.CRASH_IN_RECOVERY, Fault.CRASH_IN_RECONCILE, Fault.REPORTS_REORDERED, Fault.LOG_LOST),
+    "snapshot": (Fault.CRASH_IN_SNAPSHOT,),
+}
+COMMON_FAULTS = tuple(fault for fault in Fault if not any(fault in own for own in OWN_FAULTS.values()))
+REQUESTS = (
+    *("nodes", "resize_node", "drain", "undrain", "remove_node", "apps", "remove_app", "asks", "foreign"),
+    *("release", "release_app", "confirm", "return_asks", "force", "config"),
+)
+HARNESS_ACTIONS = ("jump", "snapshot", "deliver", "reconcile", "settle", "finish")
+ACTIONS = (*REQUESTS, "wait", "restart", *HARNESS_ACTIONS)
+
+
+class _Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    pass
+
+
+@lru_cache(maxsize=4096)
+def _parsed(pairs: tuple[tuple[str, str | int], ...]) -> Resources:
+    return {kind: parse_quantity(kind, str(text)) for kind, text in pairs}
+
+
+def amounts(quantities: Quantities) -> Resources:
+    """In base units. Equal quantities share one object."""
+    return _parsed(tuple(quantities.items()))
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def _check(quantities: Quantities | None) -> None:
+    try:
+        amounts(quantities or {})
+    except MusterError as error:
+        raise ValueError(str(error)) from None  # msgspec adds the place to a ValueError.
+
+
+class NodeItem(_Part):
+    id: Name
+    capacity: Quantities
+    count: Count | None = None
+    attributes: dict[str, str] = {}
+    drained: bool = False
+
+    def __post_init__(self) -> None:
+        _check(self.capacity)
+
+
+class NodeChange(_Part):
+    id: Name
+    capacity: Quantities | None = None
+    attributes: dict[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        _check(self.capacity)
+
+
+class GroupItem(_Part):
+    name: Name
+    count: Count
+    resources: Quantities
+
+    def __post_init__(self) -> None:
+        _check(self.resources)
+
+
+class GangItem(_Part):
+    total: Quantities
+    style: str = "Soft"
+    timeout: Seconds | Literal["never"] = 0
+    groups: list[GroupItem] = []
+    same_label: str = ""
+    same_label_required: bool = False
+
+    def __post_init__(self) -> None:
+        _check(self.total)
+
+
+class AppItem(_Part):
+    id: Name
+    count: Count | None = None
+    queue: str = ""
+    user: str = "someone"
+    groups: tuple[str, ...] = ()
+    tags: dict[str, str] = {}
+    gang: GangItem | None = None
+    time_limit: Seconds = 0
+
+
+class AskItem(_Part):
+    key: Name
+    app: Name
+    resources: Quantities
+    count: Count | None = None
+    priority: Annotated[int, Meta(ge=-(2**31), lt=2**31)] = 0
+    task_group: str = ""
+    placeholder: bool = False
+    required_node: str = ""
+    originator: bool = False
+    preempt_self: bool = True
+    preempt_other: bool = True
+    node: str = ""
+    node_selector: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        _check(self.resources)
+
+
+class ForeignItem(_Part):
+    key: Name
+    node: Name
+    resources: Quantities
+    count: Count | None = None
+
+    def __post_init__(self) -> None:
+        _check(self.resources)
+
+
+class Step(_Part):
+    """Exactly one of `ACTIONS` is set."""
+
+    nodes: list[NodeItem] | None = None
+    resize_node: NodeChange | None = None
+    drain: Name | None = None
+    undrain: Name | None = None
+    remove_node: Name | None = None
+    apps: list[AppItem] | None = None
+    remove_app: Name | None = None
+    asks: list[AskItem] | None = None
+    foreign: list[ForeignItem] | None = None
+    release: list[Name] | None = None
+    release_app: Name | None = None
+    confirm: list[Name] | Literal["all"] | None = None
+    return_asks: list[Name] | None = None
+    force: list[Name] | None = None
+    config: dict[str, Any] | str | None = None
+    wait: Seconds | None = None
+    restart: bool | None = None
+    jump: Annotated[float, Meta(ge=-MAX_SECONDS, le=MAX_SECONDS)] | None = None
+    snapshot: bool | None = None
+    deliver: bool | None = None
+    reconcile: bool | None = None
+    settle: bool | None = None
+    finish: bool | None = None
+
+    down: Seconds = 0
+    fault: Fault | None = None
+    at: Count = 0
+    expect: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in ACTIONS if getattr(self, name) is not None]
+        if not given:
+            raise ValueError(f"a step needs one of: {', '.join(ACTIONS)}")
+        if len(given) > 1:
+            raise ValueError(f"a step does one thing, but this has {' and '.join(given)}: start each with a dash")
+        action = given[0]
+        if getattr(self, action) is False:
+            raise ValueError(f"{action} can only be true")
+        if self.down and action != "restart":
+            raise ValueError("down goes only with restart")
+        if self.fault and self.fault not in faults_for(action):
+            raise ValueError(f"the fault {quoted(self.fault.value)} does not go with {action}")
+
+    @property
+    def action(self) -> str:
+        return next(name for name in ACTIONS if getattr(self, name) is not None)
+
+    @property
+    def size(self) -> int:
+        items = self.nodes or self.apps or self.asks or self.foreign or ()
+        return sum(1 if item.count is None else item.count for item in items)
+
+
+def faults_for(action: str) -> tuple[Fault, ...]:
+    common = COMMON_FAULTS if action in (*REQUESTS, "wait", "jump") else ()
+    return common + OWN_FAULTS.get(action, ())
+
+
+class Scenario(_Part, kw_only=True):
+    about: str = ""
+    partial: bool = False
+    checks: bool = False
+    config: dict[str, Any] | str
+    steps: list[Step]
+
+    @property
+    def needs_harness(self) -> bool:
+        """Whether it injects faults or asks for the fault harness's checks."""
+        return self.checks or any(step.fault or step.down or step.action in HARNESS_ACTIONS for step in self.steps)

@@ -1,0 +1,188 @@
+"""A resource manager that knows only what it did itself and what notices told it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from ...events.commands import (
+    FORCE_TAG,
+    AddApp,
+    AddAsk,
+    AddForeign,
+    AddNode,
+    Command,
+    Confirm,
+    EndReconcile,
+    ForceRelease,
+    Reason,
+    Release,
+    ReleaseAll,
+    RemoveApp,
+    RemoveNode,
+    ReturnAsk,
+    UpdateNode,
+)
+from ...events.events import (
+    Allocated,
+    AppAdded,
+    AppRemoved,
+    AppState,
+    AppStateChanged,
+    AskEnded,
+    AskRequeued,
+    Notice,
+    Rejected,
+    ReleaseRequested,
+)
+from ...policy.state import FINISHED
+
+_NEWS_OF_A_TASK = (Allocated, ReleaseRequested, AskRequeued, AskEnded)
+
+
+class Task(msgspec.Struct, gc=False):
+    spec: AddAsk
+    created: int
+    node: str = ""
+    use: int = 0  # Unknown until a notice names it.
+    reason: Reason | None = None  # Of a release that it has been asked for.
+    stopped: bool = False  # It runs no more, but the scheduler has not yet said that it ended or waits again.
+
+    @property
+    def status(self) -> str:
+        return "stopped" if self.stopped else "releasing" if self.reason else "allocated" if self.node else "pending"
+
+
+class Job(msgspec.Struct, gc=False):
+    spec: AddApp
+    created: int
+    state: AppState = AppState.NEW
+    queue: str = ""
+
+
+class SimulatedManager:
+    def __init__(self) -> None:
+        self.nodes: dict[str, AddNode] = {}
+        self.foreign: dict[str, AddForeign] = {}
+        self.jobs: dict[str, Job] = {}
+        self.tasks: dict[str, Task] = {}
+
+    def releasing(self) -> list[str]:
+        return sorted(key for key, task in self.tasks.items() if task.reason and not task.stopped)
+
+    def sent(self, commands: Sequence[Command], rejected: Sequence[Rejected] | None, now: int) -> None:
+        """Take in its own request. `rejected` is None if no answer came."""
+        for command in _accepted(commands, rejected) if rejected else commands:
+            match command:
+                case AddAsk():
+                    self._asked(command, now, answered=rejected is not None)
+                case Confirm(key) | Release(key) | ReturnAsk(key) | ForceRelease(key):
+                    self.foreign.pop(key, None)
+                    if key in self.tasks:
+                        self.tasks[key].stopped = True
+                case AddApp(id) if rejected is not None or not self._is_live(id):
+                    self.jobs.pop(id, None)
+                    self.jobs[id] = Job(command, now)
+                case RemoveApp(id):
+                    self.forget_job(id)
+                case ReleaseAll(id):
+                    self._stop(task for task in self.tasks.values() if task.spec.app == id)
+                case AddNode(id):
+                    self.nodes.setdefault(id, command)
+                case UpdateNode(id) if id in self.nodes:
+                    changes = {name: getattr(command, name) for name in ("capacity", "labels", "taints", "drained")}
+                    self.nodes[id] = replace(self.nodes[id], **{n: v for n, v in changes.items() if v is not None})
+                case RemoveNode(id):
+                    self.nodes.pop(id, None)
+                    self.foreign = {key: other for key, other in self.foreign.items() if other.node != id}
+                    self._stop(task for task in self.tasks.values() if task.node == id)
+                case AddForeign(key, node) if node in self.nodes:
+                    self.foreign[key] = command
+
+    def hear(self, notices: Iterable[Notice]) -> None:
+        """Notices about an ask may come twice and in any order: its use number says which are stale."""
+        for notice in notices:
+            if isinstance(notice, _NEWS_OF_A_TASK):
+                task = self.tasks.get(notice.key)
+                if task and notice.use >= task.use and notice.app == task.spec.app:
+                    self._hear_of(task, notice)
+            elif isinstance(notice, AppStateChanged) and notice.app in self.jobs:
+                self.jobs[notice.app].state = notice.state
+            elif isinstance(notice, AppAdded):
+                self.jobs.setdefault(notice.app, Job(notice.spec, notice.spec.created)).queue = notice.queue
+            elif isinstance(notice, AppRemoved):
+                self.forget_job(notice.app)
+
+    def report(self) -> list[Command]:
+        """All that it knows, to follow `BeginReconcile`. Ages are given for a scheduler that has lost its log."""
+        live = {id: job for id, job in self.jobs.items() if job.state not in FINISHED}
+        self.tasks = {
+            key: task
+            for key, task in self.tasks.items()
+            if not task.stopped and task.spec.app in live and (not task.node or task.node in self.nodes)
+        }
+        running = {task.spec.app for task in self.tasks.values() if task.node}
+        apps = [
+            replace(job.spec, created=job.created, tags=job.spec.tags | ({FORCE_TAG: "true"} if id in running else {}))
+            for id, job in live.items()
+        ]
+        asks = [replace(task.spec, node=task.node, created=task.created) for task in self.tasks.values()]
+        end = EndReconcile(tuple(self.nodes), tuple(self.jobs), (*self.tasks, *self.foreign))
+        return [*self.nodes.values(), *apps, *asks, *self.foreign.values(), end]
+
+    def forget_job(self, id: str) -> None:
+        if self.jobs.pop(id, None):
+            self.tasks = {key: task for key, task in self.tasks.items() if task.spec.app != id}
+
+    def _is_live(self, id: str) -> bool:
+        return id in self.jobs and self.jobs[id].state not in FINISHED
+
+    def _asked(self, ask: AddAsk, now: int, answered: bool) -> None:
+        if not answered and not (self._is_live(ask.app) and (not ask.node or ask.node in self.nodes)):
+            return
+        task = self.tasks.get(ask.key)
+        if task is None or task.stopped:
+            self.tasks[ask.key] = Task(ask, now, ask.node)
+        elif task.spec.app == ask.app:
+            task.spec = replace(task.spec, resources=ask.resources, constraints=ask.constraints)
+            task.node = task.node or ask.node
+        elif answered:
+            self.tasks[ask.key] = Task(ask, now, ask.node)
+
+    def _hear_of(self, task: Task, notice: Allocated | ReleaseRequested | AskRequeued | AskEnded) -> None:
+        if task.use and notice.use > task.use:
+            task.node, task.reason, task.stopped = "", None, False
+        task.use = notice.use
+        if isinstance(notice, Allocated):
+            task.node = notice.node
+        elif isinstance(notice, ReleaseRequested):
+            task.reason, task.stopped = notice.reason, False  # Asked again, it answers again.
+        elif isinstance(notice, AskEnded):
+            del self.tasks[notice.key]
+
+    @staticmethod
+    def _stop(tasks: Iterable[Task]) -> None:
+        for task in tasks:
+            task.stopped = True
+
+
+def _accepted(commands: Sequence[Command], rejected: Sequence[Rejected]) -> list[Command]:
+    """Where a request names a thing twice, it is the later one that was refused."""
+    refusals = Counter((refusal.kind, refusal.id) for refusal in rejected)
+    kept = []
+    for command in reversed(commands):
+        match command:
+            case AddAsk(key) | AddForeign(key):
+                name = ("ask", key)
+            case AddApp(id):
+                name = ("app", id)
+            case AddNode(id) | UpdateNode(id):
+                name = ("node", id)
+            case _:
+                name = ("", "")
+        if refusals[name]:
+            refusals[name] -= 1
+        else:
+            kept.append(command)
+    return kept[::-1]

@@ -1,0 +1,130 @@
+"""Plays a scenario's steps against a scheduler, on a virtual clock."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...events.commands import BeginReconcile, Command
+from ...events.errors import MusterError
+from ...events.events import Allocated, Notice, Rejected
+from ...events.resources import Resources, add_to, nonzero
+from ...policy.state import Cluster
+from .agreement import disagreements
+from .format import Scenario, Step, milliseconds
+from .manager import SimulatedManager
+from .port import Port
+from .requests import commands_for, load_config
+
+START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
+
+Observation = dict[str, Any]
+
+
+class StepFailed(MusterError):
+    """The scheduler did something that the scenario, or an invariant, forbids."""
+
+
+@dataclass(slots=True)
+class Played:
+    seconds: float = 0.0  # From handing over the request until its last notice was out.
+    allocations: int = 0
+    rejected: list[Rejected] = field(default_factory=list)
+
+    def count(self, notices: list[Notice]) -> None:
+        self.allocations += sum(type(notice) is Allocated for notice in notices)
+
+
+class Player:
+    def __init__(self, port: Port) -> None:
+        self.port = port
+        self.manager = SimulatedManager()
+        self.now = START
+        self.played = Played()  # Of the latest step.
+
+    def run(self, scenario: Scenario) -> Iterator[Step]:
+        """Yields each step once it has been played."""
+        self.start(scenario.config)
+        for number, step in enumerate(scenario.steps, 1):
+            try:
+                self.play(step)
+            except StepFailed as error:
+                error.args = (f"step {number} ({step.action}): {error}",)
+                raise
+            yield step
+
+    def start(self, config: dict[str, Any] | str) -> None:
+        self._request([load_config(config)])
+        if self.played.rejected:
+            raise MusterError(f"the configuration is refused: {self.played.rejected[0].reason}")
+
+    def play(self, step: Step) -> None:
+        self.played = Played()
+        if step.wait is not None:
+            self._wait(milliseconds(step.wait))
+        elif step.restart:
+            self._restart()
+        else:
+            self._request(commands_for(step, self.manager))
+
+    def observe(self) -> Observation:
+        """Applications and asks are the manager's picture. Only queue usage is read from the scheduler."""
+        asks: dict[str, dict[str, str]] = {}
+        for key, task in self.manager.tasks.items():
+            if not task.stopped:
+                details = {"status": task.status, "node": task.node, "reason": task.reason and task.reason.value}
+                asks[key] = {name: value for name, value in details.items() if value}
+        return {
+            "apps": {id: {"state": job.state.value, "queue": job.queue} for id, job in self.manager.jobs.items()},
+            "asks": asks,
+            "queues": queue_usage(self.port.state),
+            "rejected": [no.kind if no.kind == "config" else f"{no.kind} {no.id}" for no in self.played.rejected],
+        }
+
+    def _request(self, commands: list[Command]) -> None:
+        began = time.perf_counter()
+        notices = self.port.send(commands, self.now)
+        self.played.seconds = time.perf_counter() - began
+        self.played.rejected = [notice for notice in notices if type(notice) is Rejected]
+        self.played.count(notices)
+        self.manager.sent(commands, self.played.rejected, self.now)
+        self.manager.hear(notices)
+
+    def _wait(self, ms: int) -> None:
+        began = time.perf_counter()
+        notices = self.port.wait(self.now, self.now + ms)
+        self.played.seconds = time.perf_counter() - began
+        self.played.count(notices)
+        self.now += ms
+        self.manager.hear(notices)
+
+    def _restart(self) -> None:
+        before = self.observe()
+        began = time.perf_counter()
+        self.port.restart()
+        self.played.seconds = time.perf_counter() - began
+        if wrong := disagreements(self.manager, self.port.state):
+            raise StepFailed(f"the recovered state needs repair: {wrong[0]}")
+        notices = self.port.send([BeginReconcile(), *self.manager.report()], self.now)
+        self.manager.hear(notices)
+        if refusals := [notice for notice in notices if isinstance(notice, Rejected)]:
+            raise StepFailed(f"reconciling refused {refusals[0].kind} {refusals[0].id}: {refusals[0].reason}")
+        after = self.observe()
+        for part in ("apps", "asks", "queues"):
+            for name in sorted(before[part].keys() | after[part].keys()):
+                if (old := before[part].get(name)) != (new := after[part].get(name)):
+                    raise StepFailed(f"reconciling changed {part[:-1]} {name} from {old} to {new}")
+
+
+def queue_usage(state: Cluster) -> dict[str, Resources]:
+    usage: dict[str, Resources] = {}
+    for app in state.apps.values():
+        held: Resources = {}
+        for ask in app.asks.values():
+            if ask.node:
+                add_to(held, ask.spec.resources)
+        path = app.queue if held else ""
+        while path:
+            add_to(usage.setdefault(path, {}), held)
+            path = path.rpartition(".")[0]
+    return {path: nonzero(used) for path, used in sorted(usage.items())}

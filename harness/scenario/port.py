@@ -1,0 +1,55 @@
+"""How a player reaches a scheduler."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ...actors.scheduler import Scheduler
+from ...events.commands import Command
+from ...events.errors import MusterError
+from ...events.events import Notice
+from ...policy.state import Cluster
+from ...store.log import Log
+
+
+class Port(Protocol):
+    """Each call returns once the scheduler has nothing more to do, with the notices that it sent."""
+
+    @property
+    def state(self) -> Cluster: ...
+
+    def send(self, commands: Sequence[Command], now: int) -> list[Notice]:
+        """One request."""
+
+    def wait(self, now: int, until: int) -> list[Notice]:
+        """Let each timer fire at its own time."""
+
+    def restart(self) -> None:
+        """Lose all memory, and recover from the log."""
+
+
+class LocalPort:
+    """A scheduler in this process."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.scheduler = Scheduler(log)
+
+    @property
+    def state(self) -> Cluster:
+        return self.scheduler.state
+
+    def send(self, commands: Sequence[Command], now: int) -> list[Notice]:
+        self.scheduler.submit(commands, now)
+        self.scheduler.advance(now)
+        return self.scheduler.commit()
+
+    def wait(self, now: int, until: int) -> list[Notice]:
+        while (deadline := self.scheduler.next_deadline()) is not None and deadline <= until:
+            now = max(now, deadline)
+            self.scheduler.advance(now)
+            if self.scheduler.next_deadline() == deadline:
+                raise MusterError(f"the scheduler's timer for {deadline} did not go off; this is a fault in Muster")
+        return self.scheduler.commit()
+
+    def restart(self) -> None:
+        self.scheduler = Scheduler(self.log)

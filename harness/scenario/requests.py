@@ -1,0 +1,112 @@
+"""The commands that a step stands for."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ...events.commands import (
+    NEVER,
+    AddApp,
+    AddAsk,
+    AddForeign,
+    AddNode,
+    Command,
+    Confirm,
+    ForceRelease,
+    Gang,
+    LoadConfig,
+    Release,
+    ReleaseAll,
+    RemoveApp,
+    RemoveNode,
+    ReturnAsk,
+    TaskGroup,
+    UpdateNode,
+)
+from ...events.constraints import Constraints
+from .format import AppItem, AskItem, GangItem, Step, amounts, milliseconds
+from .manager import SimulatedManager
+
+
+def load_config(config: dict[str, Any] | str) -> LoadConfig:
+    return LoadConfig(config if isinstance(config, str) else json.dumps(config, ensure_ascii=False))
+
+
+def commands_for(step: Step, manager: SimulatedManager) -> list[Command]:
+    """`manager` supplies what only its notices could tell it, such as which releases were asked for."""
+    return list(_commands(step, manager))
+
+
+def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
+    for node in step.nodes or ():
+        capacity = amounts(node.capacity)
+        yield from (AddNode(id, capacity, node.attributes, drained=node.drained) for id in _names(node.id, node.count))
+    if change := step.resize_node:
+        yield UpdateNode(change.id, None if change.capacity is None else amounts(change.capacity), change.attributes)
+    if node_id := step.drain or step.undrain:
+        yield UpdateNode(node_id, drained=bool(step.drain))
+    if step.remove_node:
+        yield RemoveNode(step.remove_node)
+    for app in step.apps or ():
+        yield from _apps(app)
+    if step.remove_app:
+        yield RemoveApp(step.remove_app)
+    for ask in step.asks or ():
+        yield from _asks(ask)
+    for other in step.foreign or ():
+        yield from (AddForeign(key, other.node, amounts(other.resources)) for key in _names(other.key, other.count))
+    yield from map(Release, step.release or ())
+    if step.release_app:
+        yield ReleaseAll(step.release_app)
+    for key in manager.releasing() if step.confirm == "all" else step.confirm or ():
+        if (task := manager.tasks.get(key)) and task.reason:
+            yield Confirm(key, task.use, task.reason)
+    for key in step.return_asks or ():
+        if (task := manager.tasks.get(key)) and task.status == "allocated":
+            yield ReturnAsk(key, task.use)
+    for key in step.force or ():
+        if (task := manager.tasks.get(key)) and task.reason:
+            yield ForceRelease(key, "scenario")
+    if step.config is not None:
+        yield load_config(step.config)
+
+
+def _names(name: str, count: int | None) -> list[str]:
+    return [name] if count is None else [f"{name}-{number}" for number in range(1, count + 1)]
+
+
+def _apps(item: AppItem) -> Iterator[AddApp]:
+    gang = _gang(item.gang) if item.gang else None
+    for id in _names(item.id, item.count):
+        yield AddApp(id, item.queue, item.user, item.groups, item.tags, gang, milliseconds(item.time_limit))
+
+
+def _gang(item: GangItem) -> Gang:
+    return Gang(
+        total=amounts(item.total),
+        hard=item.style == "Hard",
+        timeout_ms=NEVER if item.timeout == "never" else milliseconds(item.timeout),
+        groups=tuple(TaskGroup(group.name, group.count, amounts(group.resources)) for group in item.groups),
+        same_label=item.same_label,
+        same_label_required=item.same_label_required,
+    )
+
+
+def _asks(item: AskItem) -> Iterator[AddAsk]:
+    resources = amounts(item.resources)
+    constraints = Constraints(node_selector=tuple(sorted(item.node_selector.items()))) if item.node_selector else None
+    for key in _names(item.key, item.count):
+        yield AddAsk(
+            key,
+            item.app,
+            resources,
+            task_group=item.task_group,
+            placeholder=item.placeholder,
+            priority=item.priority,
+            node=item.node,
+            required_node=item.required_node,
+            originator=item.originator,
+            preempt_self=item.preempt_self,
+            preempt_other=item.preempt_other,
+            constraints=constraints,
+        )
