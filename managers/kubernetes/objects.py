@@ -1,0 +1,144 @@
+"""The few fields of Kubernetes objects that the manager reads. Decoding skips the rest, which keeps it fast and small.
+
+Fields that only constrain placement are read by `constraints`.
+"""
+
+import msgspec
+
+Quantities = dict[str, str | int | float]
+
+
+class Object(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Owner(Object):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class Meta(Object):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+
+
+class Described(Object):
+    """A namespace, a priority class, or anything else of which only the metadata matters."""
+
+    metadata: Meta = msgspec.field(default_factory=Meta)
+
+
+class Requirements(Object):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Container(Object):
+    name: str = ""
+    resources: Requirements | None = None
+    restart_policy: str = ""
+
+
+class Named(Object):
+    name: str = ""
+
+
+class FieldMatch(Object):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class NodeTerm(Object):
+    match_fields: tuple[FieldMatch, ...] = ()
+
+
+class NodeTerms(Object):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class NodeAffinity(Object):
+    required_during_scheduling_ignored_during_execution: NodeTerms | None = None
+
+
+class Affinity(Object):
+    node_affinity: NodeAffinity | None = None
+
+
+class PodSpec(Object):
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Requirements | None = None
+    overhead: Quantities = {}
+    priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    active_deadline_seconds: int = 0
+    scheduling_gates: tuple[Named, ...] = ()
+    image_pull_secrets: tuple[Named, ...] = ()
+    affinity: Affinity | None = None
+
+
+class Terminated(Object):
+    exit_code: int = 0
+    reason: str = ""
+    finished_at: str | None = None
+
+
+class ContainerState(Object):
+    terminated: Terminated | None = None
+
+
+class ContainerStatus(Object):
+    name: str = ""
+    allocated_resources: Quantities = {}
+    resources: Requirements | None = None
+    state: ContainerState | None = None
+
+
+class Condition(Object):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+
+class PodStatus(Object):
+    phase: str = ""
+    reason: str = ""
+    resize: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Described):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class NodeSpec(Object):
+    unschedulable: bool = False
+
+
+class NodeStatus(Object):
+    allocatable: Quantities = {}
+
+
+class Node(Described):
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+class ConfigMap(Described):
+    data: dict[str, str] = {}
+    binary_data: dict[str, bytes] = {}
