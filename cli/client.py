@@ -1,0 +1,179 @@
+"""How commands talk to a running service. Standard library only, so that they start quickly."""
+
+import functools
+import http.client
+import json
+import os
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+import click
+
+from ..events.errors import MusterError
+from ..service.address import PREFIX, checked_token, read_token, socket_path
+from .options import data_option
+
+TIMEOUT_SECONDS = 120.0
+_CHUNK_BYTES = 1 << 16
+
+
+class Unreachable(MusterError):
+    """No service answered, or it went away before it had."""
+
+
+class ServiceError(MusterError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def segment(name: str) -> str:
+    """`name` as one part of a path."""
+    return quote(name, safe="", errors="replace")
+
+
+class _UnixConnection(http.client.HTTPConnection):
+    def __init__(self, folder: Path, timeout: float | None) -> None:
+        super().__init__("localhost", timeout=timeout)
+        self._folder = folder
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        with socket_path(self._folder) as path:
+            self.sock.connect(path)  # Still blocking, or a full backlog would be an error instead of a wait.
+        self.sock.settimeout(self.timeout)
+
+
+class Client:
+    """Reaches the service by the socket in `data`, or at `url`. Paths are relative to the API's prefix."""
+
+    def __init__(self, data: Path | None = None, url: str | None = None, token: str = "") -> None:
+        self.data = None if url else data
+        self.timeout: float | None = TIMEOUT_SECONDS
+        self._url = url or ""
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def get(self, path: str, **query: object) -> Any:
+        return self._call("GET", path, None, query)
+
+    def post(self, path: str, body: object = None, **query: object) -> Any:
+        return self._call("POST", path, body, query)
+
+    def put(self, path: str, body: object = None, **query: object) -> Any:
+        return self._call("PUT", path, body, query)
+
+    def delete(self, path: str, **query: object) -> Any:
+        return self._call("DELETE", path, None, query)
+
+    def stream(self, path: str, **query: object) -> Iterator[bytes]:
+        """The body in pieces as they come, however long that takes."""
+        with self._response("GET", path, None, query, timeout=None) as response:
+            while chunk := response.read1(_CHUNK_BYTES):
+                yield chunk
+
+    def _call(self, method: str, path: str, body: object, query: dict[str, object]) -> Any:
+        with self._response(method, path, body, query, self.timeout) as response:
+            content = response.read()
+        try:
+            return json.loads(content) if content else None
+        except ValueError:
+            raise MusterError(f"{self._url or self.data} did not answer in JSON: is it a Muster service?") from None
+
+    @contextmanager
+    def _response(
+        self, method: str, path: str, body: object, query: dict[str, object], timeout: float | None
+    ) -> Iterator[http.client.HTTPResponse]:
+        connection = self._connect(timeout)
+        target = urlsplit(self._url).path.rstrip("/") + PREFIX + path + _query_string(query)
+        headers = self._headers if body is None else {**self._headers, "Content-Type": "application/json"}
+        try:
+            connection.request(method, target, None if body is None else json.dumps(body).encode(), headers)
+            response = connection.getresponse()
+            if response.status >= 300:
+                raise _refusal(response)
+            yield response
+        except (OSError, http.client.HTTPException) as error:
+            doubt = "" if method == "GET" else "; the request may or may not have taken effect"
+            raise Unreachable(f"lost the service at {self._url or self.data} ({_reason(error)}){doubt}") from None
+        finally:
+            connection.close()
+
+    def _connect(self, timeout: float | None) -> http.client.HTTPConnection:
+        connection = _tcp_connection(self._url, timeout) if self.data is None else _UnixConnection(self.data, timeout)
+        try:
+            connection.connect()
+        except (OSError, UnicodeError) as error:
+            connection.close()
+            if self.data is not None and isinstance(error, FileNotFoundError | ConnectionRefusedError):
+                raise Unreachable(
+                    f"no service is running on {self.data}: start one with `muster serve --data {self.data}`"
+                ) from None
+            raise Unreachable(f"cannot reach the service at {self._url or self.data}: {_reason(error)}") from None
+        return connection
+
+
+def _tcp_connection(url: str, timeout: float | None) -> http.client.HTTPConnection:
+    try:
+        parts = urlsplit(url)
+        if parts.hostname and parts.scheme == "http":
+            return http.client.HTTPConnection(parts.hostname, parts.port or 80, timeout=timeout)
+        if parts.hostname and parts.scheme == "https":
+            context = ssl.create_default_context()
+            return http.client.HTTPSConnection(parts.hostname, parts.port or 443, timeout=timeout, context=context)
+    except (ValueError, http.client.InvalidURL):
+        pass
+    raise MusterError(f"--url {url!r} is not an address like http://127.0.0.1:9080")
+
+
+def _query_string(query: dict[str, object]) -> str:
+    given = {name: str(v).lower() if isinstance(v, bool) else v for name, v in query.items() if v is not None}
+    return f"?{urlencode(given, doseq=True, errors='replace')}" if given else ""
+
+
+def _reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _refusal(response: http.client.HTTPResponse) -> ServiceError:
+    try:
+        message = str(json.loads(response.read(_CHUNK_BYTES))["error"])
+    except (ValueError, KeyError, TypeError):
+        message = f"the server answered {response.status} {response.reason}"
+    if response.status == 401:
+        message += " (give it with --token-file or $MUSTER_TOKEN)"
+    return ServiceError(response.status, message)
+
+
+def _token(token_file: Path | None) -> str:
+    if token_file is not None:
+        return read_token(token_file)
+    text = os.environ.get("MUSTER_TOKEN")
+    return checked_token(text, "$MUSTER_TOKEN") if text else ""
+
+
+def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --data, --url and --token-file to a command, and passes it `client` in their place."""
+
+    @data_option
+    @click.option("--url", envvar="MUSTER_URL", metavar="URL", help="Reach the service over HTTP instead.")
+    @click.option(
+        "--token-file",
+        type=click.Path(dir_okay=False, path_type=Path),
+        envvar="MUSTER_TOKEN_FILE",
+        metavar="FILE",
+        help="The token for --url. [default: $MUSTER_TOKEN]",
+    )
+    @functools.wraps(command)
+    def with_client(*args: Any, data: Path, url: str | None, token_file: Path | None, **kwargs: Any) -> Any:
+        source = click.get_current_context().get_parameter_source
+        typed = click.core.ParameterSource.COMMANDLINE
+        if source("data") is typed and source("url") is not typed:
+            url = None  # What was typed wins over $MUSTER_URL.
+        return command(*args, client=Client(data, url, _token(token_file) if url else ""), **kwargs)
+
+    return with_client

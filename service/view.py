@@ -1,0 +1,19 @@
+"""What a read function is given."""
+
+from functools import cached_property
+
+from ..policy.books import Books
+from ..policy.state import Cluster
+from ..store.log import Log
+
+
+class View:
+    """One durable moment, read only. `log` may already hold later turns than `state.seq`."""
+
+    def __init__(self, log: Log, state: Cluster) -> None:
+        self.log = log
+        self.state = state
+
+    @cached_property
+    def books(self) -> Books:
+        return Books(self.state)

@@ -1,0 +1,82 @@
+"""What a route module needs: the application's parts, the caller, and JSON in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from ..managers.port import Manager
+from .access import Caller, Role
+from .address import PREFIX
+from .errors import ApiError
+
+if TYPE_CHECKING:
+    from .reads import Reads
+    from .runtime import Runtime
+
+__all__ = [
+    "FOLDER",
+    "MANAGER",
+    "PREFIX",
+    "READS",
+    "RUNTIME",
+    "URL",
+    "ApiError",
+    "allow",
+    "caller",
+    "json_response",
+    "read",
+    "read_body",
+]
+
+MAX_BODY_BYTES = 4 << 20
+
+FOLDER = web.AppKey("folder", Path)
+READS: web.AppKey[Reads] = web.AppKey("reads")
+# These three are absent when a folder is served with no scheduler.
+RUNTIME: web.AppKey[Runtime] = web.AppKey("runtime")
+MANAGER: web.AppKey[Manager] = web.AppKey("manager")
+URL = web.AppKey("url", str)  # Empty without HTTP.
+CALLER = web.RequestKey("caller", Caller)
+
+_Handler = TypeVar("_Handler", bound=Callable[..., object])
+_Body = TypeVar("_Body")
+
+
+def allow(role: Role) -> Callable[[_Handler], _Handler]:
+    """Sets the least role that a handler needs. Without it, a read needs READER and all else OPERATOR."""
+
+    def mark(handler: _Handler) -> _Handler:
+        handler.__dict__["least_role"] = role
+        return handler
+
+    return mark
+
+
+def least_role(request: web.Request) -> Role:
+    default = Role.READER if request.method in ("GET", "HEAD") else Role.OPERATOR
+    return getattr(request.match_info.handler, "least_role", default)
+
+
+def caller(request: web.Request) -> Caller:
+    return request[CALLER]
+
+
+def json_response(data: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(data), status=status, content_type="application/json")
+
+
+async def read_body(request: web.Request, shape: type[_Body]) -> _Body:
+    try:
+        return msgspec.json.decode(await request.read(), type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ApiError(400, f"the request's body is not what this route takes: {error}") from None
+
+
+async def read(request: web.Request, function: Callable[..., bytes], *args: Hashable) -> web.Response:
+    """Answer with the JSON that `function(view, *args)` gives in the follower process."""
+    return web.Response(body=await request.app[READS].run(function, *args), content_type="application/json")
