@@ -1,0 +1,55 @@
+image:
+  # No image is published: build deploy/Dockerfile and push it to your own registry. The default names no
+  # registry that exists, so that a cluster never pulls a stranger's image.
+  repository: localhost/muster
+  tag: "" # The chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The values of spec.schedulerName whose pods Muster schedules. Empty is [muster], or in shadow mode
+# [default-scheduler, yunikorn]. Add yunikorn only after YuniKorn's scheduler has stopped.
+schedulerNames: []
+
+# Watch and explain, with read-only rights and no admission policy.
+shadow: false
+
+# The text of queues.yaml: --set-file queues=queues.yaml. If empty, Muster reads YuniKorn's ConfigMaps in the
+# release's namespace.
+queues: ""
+
+# Refuse pods and workloads that claim another user or group in yunikorn.apache.org/user.info.
+identity:
+  enabled: true
+  actions: [Deny] # [Warn, Audit] shows what would be refused.
+  # Regular expressions for callers that may name any user. Keep the first two: they are the controllers.
+  trustedUsers:
+    - "^system:serviceaccount:kube-system:"
+    - "^system:kube-controller-manager$"
+  trustedGroups:
+    - "^system:masters$"
+
+# The event log. The claim outlives `helm uninstall`.
+persistence:
+  size: 20Gi
+  storageClass: "" # The cluster's default. Choose block storage: LMDB is not safe on NFS.
+  existingClaim: ""
+
+service:
+  port: 9080
+
+# More arguments for `muster serve`.
+extraArgs: []
+
+resources:
+  requests:
+    cpu: "1"
+    memory: 1Gi
+  limits:
+    memory: 4Gi
+
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,230 @@
+"""What a pod's own JSON says about where it may run."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar, cast
+
+import msgspec
+
+from ...events.constraints import Constraints, HostPort, Labels, PodSelector, PodTerm, Requirement, Spread, Toleration
+from .constraints_selectors import Fields, LabelSelector, NodeSelector, Unsupported, equal_to
+
+_T = TypeVar("_T")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_EVERY_ADDRESS = "0.0.0.0"
+# kube-scheduler has rules of its own for disks named in the pod itself: their conflicts and their attach limits.
+_INLINE_DISKS = (
+    *("awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk"),
+    *("iscsi", "portworxVolume", "rbd", "vsphereVolume"),
+)
+
+
+class _PodTerm(Fields, frozen=True):
+    """The API server has already merged `matchLabelKeys` and `mismatchLabelKeys` into the selector."""
+
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class _PodAffinity(Fields, frozen=True):
+    required: tuple[_PodTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
+
+
+class _NodeAffinity(Fields, frozen=True):
+    required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
+
+
+class _Affinity(Fields, frozen=True):
+    node_affinity: _NodeAffinity = _NodeAffinity()
+    pod_affinity: _PodAffinity = _PodAffinity()
+    pod_anti_affinity: _PodAffinity = _PodAffinity()
+
+
+class _Spread(Fields, frozen=True):
+    topology_key: str = ""
+    max_skew: int = 1
+    when_unsatisfiable: str = ""
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+
+class _Toleration(Fields, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class _Port(Fields, frozen=True):
+    host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class _Container(Fields, frozen=True):
+    ports: tuple[_Port, ...] = ()
+    restart_policy: str = ""
+
+
+class _Spec(Fields, frozen=True):
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: _Affinity = _Affinity()
+    tolerations: tuple[_Toleration, ...] = ()
+    topology_spread_constraints: tuple[_Spread, ...] = ()
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+    volumes: tuple[dict[str, Any], ...] = ()
+    resource_claims: tuple[Fields, ...] = ()
+
+
+class _Meta(Fields, frozen=True):
+    name: str = ""
+    namespace: str = "default"
+    labels: dict[str, str] = {}
+    deletion_timestamp: str | None = None
+
+
+class _Pod(Fields, frozen=True):
+    metadata: _Meta
+    spec: _Spec
+
+
+class ClaimUse(NamedTuple):
+    namespace: str
+    name: str
+    ephemeral: bool  # Then the claim must belong to this pod.
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.namespace, self.name
+
+
+class PodRules(Fields, frozen=True):
+    own: Constraints  # Without labels and volumes, and with only the namespaces that its terms list by name.
+    labels: Labels
+    # For each term of `own.anti_affinity`, then of `own.affinity`. Empty if none selects namespaces by label.
+    namespace_selectors: tuple[tuple[Requirement, ...], ...]
+    claims: tuple[ClaimUse, ...]
+    bound: bool
+    terminating: bool
+
+
+_decode = msgspec.json.Decoder(_Pod).decode
+
+
+@lru_cache(maxsize=8192)
+def _shared(value: object) -> object:
+    return value
+
+
+def shared(value: _T) -> _T:
+    """An equal value seen lately, so that a job's thousands of pods keep one copy between them."""
+    return cast(_T, _shared(value))
+
+
+def read_pod(raw: bytes) -> PodRules:
+    pod = _decode(raw)
+    meta, spec = pod.metadata, pod.spec
+    terms = spec.affinity.pod_anti_affinity.required + spec.affinity.pod_affinity.required
+    try:
+        own = _own_constraints(meta, spec)
+        selectors = tuple(_namespace_requirements(term) for term in terms)
+    except Unsupported as error:
+        own, selectors = Constraints(meta.namespace, host_ports=_host_ports(spec), unsupported=str(error)), ()
+    return PodRules(
+        shared(own),
+        tuple(shared(label) for label in sorted(meta.labels.items())),
+        shared(selectors) if any(selectors) else (),
+        _claims(meta, spec),
+        bound=bool(spec.node_name),
+        terminating=meta.deletion_timestamp is not None,
+    )
+
+
+def _own_constraints(meta: _Meta, spec: _Spec) -> Constraints:
+    node_affinity = spec.affinity.node_affinity.required
+    spreads = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable != "ScheduleAnyway"]
+    return Constraints(
+        namespace=meta.namespace,
+        node_selector=tuple(sorted(spec.node_selector.items())),
+        tolerations=tuple(
+            Toleration(each.key, None if each.operator == "Exists" else each.value, each.effect)
+            for each in spec.tolerations
+            if each.operator in ("", "Equal", "Exists")  # One that is not understood tolerates nothing.
+        ),
+        node_affinity=None if node_affinity is None else node_affinity.terms(),
+        anti_affinity=tuple(_pod_term(term, meta) for term in spec.affinity.pod_anti_affinity.required),
+        affinity=tuple(_pod_term(term, meta) for term in spec.affinity.pod_affinity.required),
+        spread=tuple(_spread(each, meta) for each in spreads),
+        host_ports=_host_ports(spec),
+        unsupported=_refusal(spec),
+    )
+
+
+def _refusal(spec: _Spec) -> str:
+    if spec.resource_claims:
+        return "Muster does not allocate resource claims (DRA); ask for the device in resources.limits instead"
+    for volume in spec.volumes:
+        for kind in _INLINE_DISKS:
+            if kind in volume:
+                return f"volume {volume.get('name')} is an inline {kind} disk; mount it through a PersistentVolumeClaim"
+    return ""
+
+
+def _pod_term(term: _PodTerm, meta: _Meta) -> PodTerm:
+    if term.label_selector is None:
+        return PodTerm(PodSelector(()), term.topology_key)
+    namespaces: tuple[str, ...] | None = tuple(sorted(set(term.namespaces)))
+    if term.namespace_selector is None:
+        namespaces = namespaces or (meta.namespace,)
+    elif not term.namespace_selector.requirements():
+        namespaces = None
+    return PodTerm(PodSelector(namespaces, term.label_selector.requirements()), term.topology_key)
+
+
+def _namespace_requirements(term: _PodTerm) -> tuple[Requirement, ...]:
+    if term.label_selector is None or term.namespace_selector is None:
+        return ()
+    return term.namespace_selector.requirements()
+
+
+def _spread(spread: _Spread, meta: _Meta) -> Spread:
+    pods = PodSelector(())
+    if spread.label_selector is not None:
+        labels = spread.label_selector.requirements()
+        # From Kubernetes 1.34 the API server merges these keys into the selector; before, the scheduler had to.
+        own = equal_to({key: meta.labels[key] for key in spread.match_label_keys if key in meta.labels})
+        pods = PodSelector((meta.namespace,), tuple(dict.fromkeys(labels + own)))
+    return Spread(
+        pods,
+        spread.topology_key,
+        spread.max_skew,
+        spread.min_domains,
+        honour_affinity=spread.node_affinity_policy == "Honor",
+        honour_taints=spread.node_taints_policy == "Honor",
+    )
+
+
+def _host_ports(spec: _Spec) -> tuple[HostPort, ...]:
+    sidecars = tuple(each for each in spec.init_containers if each.restart_policy == "Always")
+    return tuple(
+        HostPort(port.host_port, port.protocol, "" if port.host_ip == _EVERY_ADDRESS else port.host_ip)
+        for container in sidecars + spec.containers
+        for port in container.ports
+        if port.host_port
+    )
+
+
+def _claims(meta: _Meta, spec: _Spec) -> tuple[ClaimUse, ...]:
+    claims: dict[str, bool] = {}
+    for volume in spec.volumes:
+        if "persistentVolumeClaim" in volume:
+            claims[volume["persistentVolumeClaim"]["claimName"]] = False
+        elif "ephemeral" in volume:
+            claims[f"{meta.name}-{volume['name']}"] = True
+    return tuple(ClaimUse(meta.namespace, name, ephemeral) for name, ephemeral in claims.items())
