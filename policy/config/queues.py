@@ -1,0 +1,208 @@
+"""A partition's tree of queues."""
+
+from collections import ChainMap
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ...events.config import RECOVERY_QUEUE, ROOT, QueueSettings, Template
+from ...events.errors import MusterError, quoted
+from ...events.resources import Resources, total_of
+from ..acl import parse_acl
+from ..names import QUEUE_NAME, QUEUE_NAME_RULE, WILDCARD
+from ..properties import PROPERTIES, handed_down
+from ..yaml_text import Mapping, Node, Sequence
+from .amounts import overruns, tightest
+from .fields import Fields, Findings, closest, text_at
+from .limits import Allowances, Entry, check_limits, read_limits
+
+_KEYS = (
+    "name",
+    "parent",
+    "queues",
+    "resources",
+    "maxapplications",
+    "submitacl",
+    "adminacl",
+    "properties",
+    "childtemplate",
+    "limits",
+)
+_TEMPLATE_KEYS = ("maxapplications", "properties", "resources")
+_RESOURCE_KEYS = ("max", "guaranteed")
+_PROPERTY_FAMILIES = tuple({key.partition(".")[0] + "." for key in PROPERTIES})
+
+
+@dataclass(slots=True)
+class Tree:
+    queues: dict[str, QueueSettings] = field(default_factory=dict)
+    fields: dict[str, Fields] = field(default_factory=dict)
+    declared_parents: set[str] = field(default_factory=set)  # Root, and those with `parent: true`.
+
+
+@dataclass(frozen=True, slots=True)
+class _Above:
+    """What a queue's ancestors give it and ask of it."""
+
+    path: str = ""
+    max: Resources = field(default_factory=dict)  # The tightest of them all.
+    max_apps: int = 0
+    properties: dict[str, str] = field(default_factory=dict)
+    template: Template | None = None
+    allowances: Allowances = field(default_factory=ChainMap)
+
+
+def read_tree(partition: Fields) -> Tree:
+    if partition.get("queues") is None:
+        partition.error("queues", "the partition has no queues: add a list `queues` with a queue named root")
+    top = partition.items("queues")
+    if len(top) == 1 and text_at(top[0], "name").lower() == ROOT:
+        root = top[0]
+    else:
+        line = partition.line_of("queues")
+        root = Mapping(line, {"queues": Sequence(line, top)}, {"queues": line})
+        if any(text_at(node, "name").lower() == ROOT for node in top):
+            partition.warn("queues", "root has siblings, so it becomes root.root: indent them under its `queues`")
+    tree = Tree()
+    _read_queue(Fields(root, "a queue", _KEYS, partition.findings.in_queue(ROOT)), _Above(), tree, partition)
+    return tree
+
+
+def _read_queue(fields: Fields, above: _Above, tree: Tree, partition: Fields | None = None) -> Resources:
+    """Add a queue and its subtree to the tree, and give the guarantee that they lay claim to. Root has `partition`."""
+    path = fields.findings.queue
+    children = fields.items("queues")
+    if fields.flag("parent") or partition:
+        tree.declared_parents.add(path)
+    leaf = not children and path not in tree.declared_parents
+
+    resources = fields.section("resources", _RESOURCE_KEYS)
+    most, guaranteed = _refuse_on_root(resources) if partition else _read_resources(resources)
+    if over := overruns(guaranteed, most):
+        resources.error("guaranteed", f"guaranteed is above the queue's own max: {over}")
+    if over := overruns(most, above.max):
+        resources.error("max", f"max is above an ancestor's max: {over}")
+
+    template = _read_template(fields)
+    if leaf and template:
+        fields.warn("childtemplate", "childtemplate has no effect on a leaf queue: add `parent: true`")
+    limits = _root_limits(fields, partition) if partition else read_limits(fields)
+    settings = QueueSettings(
+        leaf=leaf,
+        max=most,
+        guaranteed=guaranteed,
+        max_apps=_read_max_apps(fields, above),
+        submit_acl=_read_acl(fields, "submitacl"),
+        admin_acl=_read_acl(fields, "adminacl"),
+        properties=above.properties | _read_properties(fields),
+        template=None if leaf else template or above.template,
+        limits=tuple(entry.limit for entry in limits),
+    )
+    tree.queues[path], tree.fields[path] = settings, fields
+    allowances = check_limits(limits, path, settings, above.allowances)
+    if not children:
+        return guaranteed
+
+    ceiling = tightest(most, above.max)
+    below = _Above(path, ceiling, settings.max_apps, handed_down(settings.properties), settings.template, allowances)
+    claimed = total_of([_read_child(node, fields.findings, below, tree) for node in children])
+    if over := overruns(claimed, guaranteed):
+        resources.error("guaranteed", f"the children's guarantees add up to more than the queue's own: {over}")
+    elif over := overruns(claimed, ceiling):
+        resources.error("max", f"the children's guarantees add up to more than the max in force here: {over}")
+    return guaranteed or claimed
+
+
+def _read_child(node: Node, parent: Findings, above: _Above, tree: Tree) -> Resources:
+    name = text_at(node, "name")
+    path = f"{above.path}.{name[:80].lower() or '?'}"
+    fields = Fields(node, "a queue", _KEYS, parent.in_queue(path if isinstance(node, Mapping) else above.path))
+    if not fields.is_mapping:
+        return {}
+    if not name:
+        fields.error("name", "the queue needs a name, such as `name: batch`")
+    elif not QUEUE_NAME.fullmatch(name):
+        fields.error("name", f"{quoted(name)} is not a valid queue name: {QUEUE_NAME_RULE}")
+    elif path == RECOVERY_QUEUE:
+        fields.error("name", "this name is reserved for running work that no rule can place")
+    elif path in tree.queues:
+        first = tree.fields[path].line_of("name")
+        fields.error("name", f"duplicate queue name, ignoring letter case: it is also on line {first}")
+        return _read_queue(fields, above, Tree())  # Checked apart, so that its children clash with nothing.
+    return _read_queue(fields, above, tree)
+
+
+def _refuse_on_root(resources: Fields) -> tuple[Resources, Resources]:
+    for key in _RESOURCE_KEYS:
+        if resources.get(key) is not None:
+            resources.error(key, f"root may not set resources.{key}: its size is that of the cluster")
+    return {}, {}
+
+
+def _read_resources(resources: Fields) -> tuple[Resources, Resources]:
+    most, guaranteed = resources.resources("max"), resources.resources("guaranteed")
+    if most and not any(most.values()):
+        resources.warn("max", f"a max of only zeros forbids {', '.join(most)} here, where YuniKorn sets no limit")
+    return most, guaranteed if any(guaranteed.values()) else {}
+
+
+def _read_max_apps(fields: Fields, above: _Above) -> int:
+    max_apps = fields.count("maxapplications")
+    if above.max_apps and not 0 < max_apps <= above.max_apps:
+        fields.error(
+            "maxapplications",
+            f"maxapplications must be from 1 to {above.max_apps}, because {above.path} sets {above.max_apps}",
+        )
+    return max_apps
+
+
+def _read_acl(fields: Fields, key: str) -> str:
+    text = fields.text(key)
+    with fields.findings.catching(fields.line_of(key), key):
+        for name in parse_acl(text).ignored:
+            why = (
+                "it is a wildcard only as the whole list"
+                if name == WILDCARD
+                else "names in an ACL start with a letter or _ and have letters, digits, _ and - (users also . and @)"
+            )
+            fields.warn(key, f"{key}: {quoted(name)} can never match: {why}")
+        if ", " in text:
+            fields.warn(key, f"{key}: the names after the space are groups: drop the space to list more users")
+    return text
+
+
+def _read_properties(owner: Fields) -> dict[str, str]:
+    properties = {}
+    for key, text, line in owner.entries("properties"):
+        properties[key] = text
+        if key in PROPERTIES:
+            try:
+                PROPERTIES[key](text)
+            except MusterError as error:
+                owner.findings.warn(line, f"{key}: {error}; the default is used")
+        elif meant := closest(key, (*PROPERTIES, *_KEYS), cutoff=0.8):
+            hint = f"did you mean {meant}?" if meant in PROPERTIES else f"{meant} belongs beside properties"
+            owner.findings.warn(line, f"unknown property {quoted(key)} has no effect: {hint}")
+        elif key.lower().startswith(_PROPERTY_FAMILIES):
+            owner.findings.warn(line, f"unknown property {quoted(key)} has no effect")
+    return properties
+
+
+def _read_template(queue: Fields) -> Template | None:
+    if queue.get("childtemplate") is None:
+        return None
+    fields = queue.section("childtemplate", _TEMPLATE_KEYS)
+    resources = fields.section("resources", _RESOURCE_KEYS)
+    most, guaranteed = _read_resources(resources)
+    if over := overruns(guaranteed, most):
+        resources.warn("guaranteed", f"the template's guaranteed is above its max: {over}")
+    template = Template(most, guaranteed, fields.count("maxapplications"), _read_properties(fields))
+    template = replace(template, properties={key: text for key, text in template.properties.items() if key and text})
+    return None if template == Template() else template
+
+
+def _root_limits(root: Fields, partition: Fields) -> list[Entry]:
+    own, shared = read_limits(root), read_limits(partition)
+    if own and shared and [entry.limit for entry in own] != [entry.limit for entry in shared]:
+        root.error("limits", "the partition's limits differ from root's: give them in one place only")
+    return own or shared
