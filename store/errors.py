@@ -1,0 +1,45 @@
+"""What can go wrong with a data folder."""
+
+from pathlib import Path
+
+from ..events.errors import MusterError
+
+
+class StoreError(MusterError):
+    """A problem with a data folder."""
+
+
+class NoLog(StoreError):
+    """The folder has never held a log."""
+
+
+class Locked(StoreError):
+    """The folder has a writer already."""
+
+
+class NewerFormat(StoreError):
+    """A later release wrote this. It is left untouched."""
+
+
+class WriteFailed(StoreError):
+    """The disk refused a write. Reads go on, and the write may be tried again."""
+
+
+class Pruned(StoreError):
+    """Retention has dropped what was asked for."""
+
+
+class Damaged(StoreError):
+    """What is on disk is not what was written. `seq` is the first record affected, where that is known."""
+
+    def __init__(self, message: str, seq: int | None = None) -> None:
+        super().__init__(message)
+        self.seq = seq
+
+
+def damaged_log(folder: Path, what: str, seq: int | None = None) -> Damaged:
+    return Damaged(f"the log in {folder} is damaged: {what}; restore a backup, or run `muster repair`", seq)
+
+
+def newer_format(what: object, found: int, known: int) -> NewerFormat:
+    return NewerFormat(f"{what} has format {found}, and this release reads up to {known}; upgrade Muster")
