@@ -12,6 +12,9 @@ from ..events.errors import MusterError
 COMMANDS: dict[str, tuple[str, str]] = {
     "config": ("config", "Check, show, preview and apply a queue configuration."),
     "simulate": ("simulate", "Play a scenario or a workload trace on a virtual clock."),
+    "backup": ("storage", "Copy a data folder, even while its service runs."),
+    "restore": ("storage", "Put a backup back."),
+    "repair": ("storage", "Rebuild a damaged log from its good records."),
 }
 
 

@@ -32,13 +32,15 @@ class Pruned(StoreError):
 class Damaged(StoreError):
     """What is on disk is not what was written. `seq` is the first record affected, where that is known."""
 
-    def __init__(self, message: str, seq: int | None = None) -> None:
+    def __init__(self, message: str, seq: int | None = None, what: str | None = None) -> None:
         super().__init__(message)
         self.seq = seq
+        self.what = what or message  # The finding alone, without the folder and the advice.
 
 
 def damaged_log(folder: Path, what: str, seq: int | None = None) -> Damaged:
-    return Damaged(f"the log in {folder} is damaged: {what}; restore a backup, or run `muster repair`", seq)
+    advice = "restore a backup, or see what can be saved with `muster repair --dry-run`"
+    return Damaged(f"the log in {folder} is damaged: {what}; {advice}", seq, what)
 
 
 def newer_format(what: object, found: int, known: int) -> NewerFormat:

@@ -9,10 +9,11 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from .errors import Locked, StoreError, damaged_log, newer_format
+from .errors import Locked, NoLog, StoreError, damaged_log, newer_format
 from .files import seal, unseal, write_atomically
 
 FORMAT = 1
+ASIDE_PREFIX = "damaged-"
 _HEAD_NOTE_BYTES = 160  # Fixed, so that rewriting the note needs no room on a full disk.
 
 
@@ -39,6 +40,10 @@ class Folder:
             return True
         note = HeadNote.read(self)
         return note is not None and note.head > 0
+
+    def require_log(self) -> None:
+        if not self.has_held_a_log():
+            raise NoLog(f"there is no log in {self.path}; give the folder of a service or a simulation")
 
     def check_format(self) -> None:
         try:

@@ -12,7 +12,7 @@ import lmdb
 from . import table
 from .building import create_log
 from .environment import Environment, Transaction
-from .errors import NoLog, Pruned, StoreError, WriteFailed, damaged_log
+from .errors import Pruned, StoreError, WriteFailed, damaged_log
 from .files import sync_path, write_failed
 from .folder import Folder, HeadNote, HeadNoteWriter, WriterLock
 from .probe import changed_by_another_hand, probe
@@ -200,8 +200,7 @@ class Log:
 
     def _attach(self, opened: contextlib.ExitStack, probing: str | None, *, write: bool) -> None:
         folder = self._files
-        if not folder.has_held_a_log():
-            raise NoLog(f"there is no log in {folder.path}; give the folder of a service or a simulation")
+        folder.require_log()
         note = HeadNote.read(folder)  # Before the log is looked at, since the log may only be further on.
         if not folder.data_file.exists() or not folder.data_file.stat().st_size:
             held = f", and held records up to {note.head}" if note else ""

@@ -28,7 +28,7 @@ def probe(folder: Folder, *, pages: bool) -> None:
     last = json.loads(child.stdout.splitlines()[-1]) if child.stdout else {}
     if "error" in last:
         if last["kind"] == Damaged.__name__:
-            raise Damaged(last["error"], last["seq"])
+            raise Damaged(last["error"], last["seq"], last["what"])
         raise (NewerFormat if last["kind"] == NewerFormat.__name__ else StoreError)(last["error"])
     if -child.returncode in _CRASHES:
         seq = last.get("reading")

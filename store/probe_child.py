@@ -48,7 +48,7 @@ def main() -> None:
         if "pages" in sys.argv[2:]:
             _check_pages(folder)
     except StoreError as error:
-        _report(error=str(error), kind=type(error).__name__, seq=getattr(error, "seq", None))
+        _report(error=str(error), kind=type(error).__name__, **vars(error))
 
 
 if __name__ == "__main__":

@@ -53,28 +53,24 @@ class Snapshots:
             raise write_failed(f"snapshot {seq}", self.directory, error) from error
 
     def read(self, seq: int) -> bytes:
-        try:
-            frame = unseal(self.path(seq).read_bytes())
-        except OSError as error:
-            raise self._refused(seq, f"cannot be read ({error.strerror})") from error
-        if frame is None:
-            raise self._refused(seq, "has a damaged header")
-        header, body = frame
-        if header["format"] > VERSION:
-            raise self._refused(seq, f"has format {header['format']}, from a later release")
-        if zlib.crc32(body) != header["checksum"]:
-            raise self._refused(seq, "fails its checksum")
-        if header["seq"] != seq:
-            raise self._refused(seq, f"was taken at record {header['seq']}")
+        expected, body = self._read_file(seq)
         try:
             record = self._checksum_at(seq)
         except Pruned:
             raise self._refused(seq, "is older than the log's first record") from None
         if record is None:
             raise self._refused(seq, "is ahead of the log")
-        if record != header["record"]:
+        if record != expected:
             raise self._refused(seq, "belongs to another log")
         return zlib.decompress(body)
+
+    def record_checksums(self) -> dict[int, int]:
+        """For each intact file, the checksum of the record that it is bound to. The log is not consulted."""
+        checksums = {}
+        for seq in self.seqs():
+            with contextlib.suppress(Damaged):
+                checksums[seq], _ = self._read_file(seq)
+        return checksums
 
     def is_sound(self, seq: int) -> bool:
         try:
@@ -88,6 +84,22 @@ class Snapshots:
             self.path(seq).unlink(missing_ok=True)
         except OSError as error:
             raise StoreError(f"cannot remove {self.path(seq)}: {error.strerror}") from error
+
+    def _read_file(self, seq: int) -> tuple[int, bytes]:
+        try:
+            frame = unseal(self.path(seq).read_bytes())
+        except OSError as error:
+            raise self._refused(seq, f"cannot be read ({error.strerror})") from error
+        if frame is None:
+            raise self._refused(seq, "has a damaged header")
+        header, body = frame
+        if header["format"] > VERSION:
+            raise self._refused(seq, f"has format {header['format']}, from a later release")
+        if zlib.crc32(body) != header["checksum"]:
+            raise self._refused(seq, "fails its checksum")
+        if header["seq"] != seq:
+            raise self._refused(seq, f"was taken at record {header['seq']}")
+        return header["record"], body
 
     def _refused(self, seq: int, why: str) -> Damaged:
         return Damaged(f"the snapshot {self.path(seq)} {why}", seq)
