@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from ..policy.config import Checked, check_file
+from .config_live import apply, show
 from .options import json_option
 from .output import print_json, printable
 
@@ -64,3 +65,7 @@ def _summary(checked: Checked) -> str:
     if checked.warnings:
         counts["warning"] = len(checked.warnings)
     return f"{verdict} ({', '.join(f'{n} {noun}' + 's' * (n != 1) for noun, n in counts.items())})"
+
+
+config.add_command(apply)
+config.add_command(show)

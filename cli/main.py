@@ -10,6 +10,10 @@ from ..events.errors import MusterError
 
 # name: (module in this folder, which defines a command of that name; summary)
 COMMANDS: dict[str, tuple[str, str]] = {
+    "serve": ("serve", "Run the scheduler."),
+    "queues": ("cluster", "Show each queue's use, demand and quota."),
+    "nodes": ("cluster", "Show how much of each node is taken."),
+    "release": ("cluster", "List the releases that await acknowledgement, or force some."),
     "config": ("config", "Check, show, preview and apply a queue configuration."),
     "simulate": ("simulate", "Play a scenario or a workload trace on a virtual clock."),
     "backup": ("storage", "Copy a data folder, even while its service runs."),

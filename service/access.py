@@ -13,6 +13,8 @@ from enum import IntEnum
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ..events.errors import MusterError
+from ..store.files import write_atomically, write_failed
 from .address import read_token
 from .errors import ApiError
 
@@ -66,16 +68,13 @@ def is_loopback(host: str) -> bool:
 
 def kept_token(path: Path) -> str:
     """The token in `path`, made on first use. Only the owner can read it."""
-    if not path.exists():
-        fresh = path.with_name(f"{path.name}.new")
-        fresh.unlink(missing_ok=True)
-        with open(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            file.write(secrets.token_urlsafe(32) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        fresh.replace(path)
-    elif path.stat().st_mode & 0o077:
-        path.chmod(0o600)
+    try:
+        if not path.exists():
+            write_atomically(path, f"{secrets.token_hex(24)}\n".encode())
+        elif path.stat().st_mode & 0o077:
+            path.chmod(0o600)
+    except OSError as error:
+        raise write_failed(path.name, path.parent, error) from None
     return read_token(path)
 
 
@@ -88,6 +87,10 @@ class Access:
     open_reads: bool = False
     hosts: frozenset[str] = frozenset()  # Names that the service answers to, beside localhost and addresses.
     loopback: bool = True
+
+    def __post_init__(self) -> None:
+        if not (self.loopback or self.token or self.read_token):
+            raise MusterError("refusing to listen beyond loopback with no token: give one, or leave out --host")
 
     def remote_caller(self, headers: Mapping[str, str]) -> Caller:
         caller = self._bearer(headers.get("Authorization"))

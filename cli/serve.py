@@ -1,0 +1,102 @@
+"""`muster serve`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..events.durations import parse_duration
+from ..events.errors import MusterError
+from ..service import logs
+from .options import data_option
+
+if TYPE_CHECKING:
+    from aiohttp.web import RouteTableDef
+
+    from ..managers.port import Manager
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_NEED_PORT = ("host", "tls_cert", "tls_key", "token_file", "read_token_file", "open_reads", "allow_host")
+
+
+@click.command()
+@data_option
+@click.option(
+    "--config", type=_FILE, metavar="FILE", help="The queues. [default: those in the log, else one open queue]"
+)
+@click.option("--retain", metavar="SPAN", help="Drop history older than this, such as 30d. [default: keep all]")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve HTTP too; 0 takes any free port.")
+@click.option("--host", metavar="ADDRESS", help="The address for --port. [default: 127.0.0.1]")
+@click.option("--tls-cert", type=_FILE, metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
+@click.option("--tls-key", type=_FILE, metavar="FILE", help="Its private key, if that is in another file.")
+@click.option("--token-file", type=_FILE, metavar="FILE", help="The operator's token. [default: DIR/token]")
+@click.option("--read-token-file", type=_FILE, metavar="FILE", help="The read-only one. [default: DIR/read-token]")
+@click.option("--open-reads", is_flag=True, help="Let anyone who can reach the port read without a token.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="Another host name to answer to. Repeatable.")
+@click.option(
+    "--log-format", type=click.Choice(logs.FORMATS), default="text", help="Of standard error. [default: text]"
+)
+@click.option("--capacity", metavar="RESOURCES", help="Override this machine's size: vcore=8,memory=16Gi.")
+def serve(data: Path, config: Path | None, retain: str | None, log_format: str, **options: Any) -> None:
+    """Run the scheduler, with this machine as its node.
+
+    Local commands reach it by a socket in the data folder. SIGHUP reloads --config. SIGTERM stops it and
+    leaves jobs running; started again, even after kill -9, it goes on where it was.
+
+    \b
+    Examples:
+      muster serve
+      muster serve --data /var/lib/muster --config queues.yaml --retain 30d
+      muster serve --port 9080 --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
+    """
+    _check_http_options(options)
+    retain_ms = _retention(retain)
+
+    from ..service import server
+
+    http = None
+    if options["port"] is not None:
+        http = server.Http(
+            port=options["port"],
+            host=options["host"] or server.Http.host,
+            certificate=options["tls_cert"],
+            key=options["tls_key"],
+            token_file=options["token_file"],
+            read_token_file=options["read_token_file"],
+            open_reads=options["open_reads"],
+            allowed_hosts=options["allow_host"],
+        )
+    logs.configure(log_format)
+    manager, routes = _choose_manager(data.absolute(), config, options)
+    server.serve(server.Settings(data, config, http=http, retain_ms=retain_ms), manager, routes)
+
+
+def _check_http_options(options: dict[str, Any]) -> None:
+    for name in _NEED_PORT:
+        if options[name] and options["port"] is None:
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --port")
+    if options["tls_key"] and not options["tls_cert"]:
+        raise click.UsageError("--tls-key needs --tls-cert")
+
+
+def _retention(text: str | None) -> int | None:
+    try:
+        span = None if text is None else parse_duration(text)
+    except MusterError as error:
+        raise click.BadParameter(str(error), param_hint="--retain") from None
+    if span == 0:
+        raise click.BadParameter("it must be more than zero; leave it out to keep everything", param_hint="--retain")
+    return span
+
+
+def _choose_manager(
+    data: Path, config: Path | None, options: dict[str, Any]
+) -> tuple[Manager, Sequence[RouteTableDef]]:
+    """The resource manager and its own routes. Making one must not touch the folder, which is not yet ours."""
+    from ..managers.local.manager import LocalManager
+    from ..service import jobs_api
+
+    return LocalManager(data, options["capacity"]), [jobs_api.routes]

@@ -1,0 +1,115 @@
+"""The HTTP application: its routes, and the gate that every request passes."""
+
+import logging
+import socket
+from collections.abc import Iterable
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from ..events.errors import MusterError
+from ..managers.port import Overloaded, Unavailable
+from . import cluster_api, health_api, operator_api
+from .access import Access, Caller, Role, local_caller
+from .reads import Reads
+from .web import CALLER, FOLDER, MAX_BODY_BYTES, READS, ApiError, json_response, least_role
+
+READ_ROUTES = (cluster_api.routes,)  # These need only a log.
+LIVE_ROUTES = (health_api.routes, operator_api.routes)
+
+MAX_BODY_BYTES_AT_ONCE = 32 << 20
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+logger = logging.getLogger(__name__)
+
+
+def make_app(folder: Path, reads: Reads, access: Access, routes: Iterable[web.RouteTableDef] = ()) -> web.Application:
+    """The read routes and `routes`."""
+    app = web.Application(middlewares=[_as_json_errors, _Gate(access).admit], client_max_size=MAX_BODY_BYTES)
+    app[FOLDER] = folder
+    app[READS] = reads
+    app.on_response_prepare.append(_add_headers)
+    for table in (*READ_ROUTES, *routes):
+        app.add_routes(table)
+    return app
+
+
+class _Gate:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._body_bytes = 0
+
+    @web.middleware
+    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        request[CALLER] = caller = self._identify(request)
+        if caller.role < least_role(request):
+            if caller.role is Role.ANYONE:
+                raise ApiError(401, "this needs a bearer token")
+            if request.match_info.http_exception is None:  # Else there is no such route, which is the better answer.
+                raise ApiError(403, f"{caller.user or 'a reader'} may not do this: it needs the operator's rights")
+        size = (request.content_length or MAX_BODY_BYTES) if request.body_exists else 0
+        if size > MAX_BODY_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size)
+        if self._body_bytes + size > MAX_BODY_BYTES_AT_ONCE:
+            raise Overloaded("too many large requests at once: try again shortly")
+        self._body_bytes += size
+        try:
+            return await handler(request)
+        finally:
+            self._body_bytes -= size
+
+    def _identify(self, request: web.Request) -> Caller:
+        connection = request.get_extra_info("socket")
+        if connection is None:
+            raise ConnectionResetError
+        if connection.family == socket.AF_UNIX:
+            return local_caller(connection)
+        return self._access.remote_caller(request.headers)
+
+
+@web.middleware
+async def _as_json_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except ApiError as error:
+        return _error(error.status, str(error))
+    except Unavailable as error:
+        return _error(429 if isinstance(error, Overloaded) else 503, str(error))
+    except MusterError as error:
+        return _error(400, str(error))
+    except web.HTTPRequestEntityTooLarge:
+        return _error(413, f"a request's body may have at most {MAX_BODY_BYTES >> 20} MiB")
+    except web.HTTPError as error:
+        if request.match_info.http_exception is None:
+            raise  # A route's own, in the form that it chose.
+        response = _error(error.status, f"{error.reason.lower()}: {request.method} {request.rel_url.raw_path[:200]}")
+        if "Allow" in error.headers:
+            response.headers["Allow"] = error.headers["Allow"]
+        return response
+    except web.HTTPException:
+        raise
+    except (ConnectionError, web.RequestPayloadError):
+        return _error(400, "the request's body is cut short or wrongly encoded")
+    except Exception:
+        logger.exception("a request failed", extra={"method": request.method, "path": request.path})
+        return _error(500, "internal error: see the service's log")
+
+
+def _error(status: int, message: str) -> web.Response:
+    response = json_response({"error": message.encode(errors="replace").decode()}, status)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif status in (429, 503):
+        response.headers["Retry-After"] = "1"
+    return response
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)

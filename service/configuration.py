@@ -1,0 +1,60 @@
+"""The queue configuration that a service starts with, and reloading it."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from ..events.commands import LoadConfig
+from ..events.errors import MusterError
+from ..managers.port import Port, Reply
+from ..policy.config import read_config_file
+
+DEFAULT_CONFIG = """\
+partitions:
+  - name: default
+    placementrules:
+      - name: provided
+        create: true
+    queues:
+      - name: root
+        submitacl: "*"
+        properties:
+          muster.gang.admission: atomic
+          muster.backfill: easy
+        childtemplate:
+          properties:
+            muster.gang.admission: atomic
+            muster.backfill: easy
+        queues:
+          - name: default
+"""
+
+logger = logging.getLogger(__name__)
+
+
+def require_accepted(reply: Reply) -> None:
+    if reply.rejected:
+        raise MusterError(f"the configuration was refused: {reply.rejected[0].reason}")
+
+
+async def apply_config(port: Port, text: str, by: str) -> bool:
+    """Put a checked, bare configuration in force. False if it already was."""
+    before = port.state.config.text
+    require_accepted(await port.submit([LoadConfig(text)]))
+    changed = port.state.config.text != before
+    logger.info("configuration applied" if changed else "configuration unchanged", extra={"by": by})
+    return changed
+
+
+async def reload_when_asked(port: Port, file: Path | None, asked: asyncio.Event) -> None:
+    """Until cancelled. A refused file is logged and changes nothing."""
+    while True:
+        await asked.wait()
+        asked.clear()
+        if file is None:
+            logger.warning("nothing to reload: the service was started without --config")
+            continue
+        try:
+            await apply_config(port, await asyncio.to_thread(read_config_file, file), by="SIGHUP")
+        except MusterError as error:
+            logger.error("reload refused", extra={"reason": str(error)})

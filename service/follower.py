@@ -1,0 +1,128 @@
+"""A second process that applies committed turns, so that snapshots and heavy reads never stop the scheduler.
+
+Its standard input is a socket to the service, which sends a `Setup` and then one `Job` at a time.
+"""
+
+import gc
+import logging
+import os
+import pickle
+import queue
+import socket
+import struct
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from ..actors.apply import apply_turn
+from ..actors.recovery import load_state, read_turns
+from ..events.errors import MusterError
+from ..store.log import Log
+from . import logs
+from .errors import ApiError
+from .upkeep import Duties, Upkeep
+from .view import View
+
+FRAME = struct.Struct("<BQ")  # An answer's kind and length.
+NICENESS = 5
+
+logger = logging.getLogger(__name__)
+
+
+class Kind(IntEnum):
+    RESULT = 0
+    ERROR = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    folder: Path
+    duties: Duties | None
+    log_format: str
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Catch up to `seq`, then run the function if there is one."""
+
+    seq: int
+    function: Callable[..., bytes] | None = None
+    args: tuple[Hashable, ...] = ()
+
+
+class _Follower:
+    def __init__(self, log: Log, seq: int, duties: Duties | None) -> None:
+        self._log = log
+        self.view = View(log, load_state(log, seq))
+        self.upkeep = Upkeep(log, self.view.state, duties) if duties else None
+
+    def catch_up(self, seq: int) -> None:
+        state = self.view.state
+        if seq <= state.seq:
+            return
+        if state.seq + 1 < self._log.first:  # Retention in another process has overtaken this one.
+            state = load_state(self._log, seq)
+        self.view = View(self._log, state)
+        for turn in read_turns(self._log, state.seq + 1, seq):
+            apply_turn(state, turn)
+            if self.upkeep:
+                self.upkeep.after(turn, state)
+
+    def answer(self, job: Job) -> tuple[Kind, bytes]:
+        try:
+            return Kind.RESULT, job.function(self.view, *job.args) if job.function else b""
+        except ApiError as error:
+            return Kind.ERROR, pickle.dumps(error)
+        except MusterError as error:
+            return Kind.ERROR, pickle.dumps(MusterError(str(error)))  # Not every subclass survives pickling.
+        except Exception:
+            logger.exception("a read failed")
+            return Kind.ERROR, pickle.dumps(ApiError(500, "internal error: see the service's log"))
+
+
+def _listen(channel: socket.socket, inbox: queue.SimpleQueue[Any]) -> None:
+    """On its own thread, so that the service's death ends this process even in the middle of a long read."""
+    try:
+        with channel.makefile("rb") as stream:
+            while True:
+                inbox.put(pickle.load(stream))
+    except (EOFError, OSError):
+        os._exit(0)
+    except Exception:
+        logger.exception("the follower cannot read its job")
+        os._exit(1)
+
+
+def _follow(channel: socket.socket, inbox: queue.SimpleQueue[Any], setup: Setup) -> None:
+    job: Job = inbox.get()
+    with Log.read(setup.folder) as log:
+        follower = _Follower(log, job.seq, setup.duties)
+        while True:
+            follower.catch_up(job.seq)
+            kind, body = follower.answer(job)
+            channel.sendall(FRAME.pack(kind, len(body)))
+            channel.sendall(body)
+            job = inbox.get()
+
+
+def main() -> None:
+    os.nice(NICENESS)
+    gc.set_threshold(50_000)
+    channel = socket.socket(fileno=sys.stdin.fileno())
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()
+    setup: Setup = inbox.get()
+    logs.configure(setup.log_format)
+    try:
+        _follow(channel, inbox, setup)
+    except ConnectionError:
+        pass  # The service has gone.
+    except MusterError as error:
+        logger.error("the follower cannot read the log", extra={"reason": str(error)})
+    except Exception:
+        logger.exception("the follower failed")
+    os._exit(1)  # A normal exit would wait for the listening thread's stream.

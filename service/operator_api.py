@@ -1,0 +1,65 @@
+"""What only the operator may change, and the releases that they may have to force."""
+
+import asyncio
+import logging
+
+import msgspec
+from aiohttp import web
+
+from ..events.commands import ForceRelease
+from ..events.errors import quoted
+from ..policy.config import parse_config
+from .cluster_api import list_releases
+from .configuration import apply_config
+from .web import PREFIX, RUNTIME, ApiError, caller, json_response, read, read_body
+
+routes = web.RouteTableDef()
+logger = logging.getLogger(__name__)
+
+
+class NewConfig(msgspec.Struct, forbid_unknown_fields=True):
+    text: str
+
+
+class ReleasesToForce(msgspec.Struct, forbid_unknown_fields=True):
+    keys: list[str]
+
+
+@routes.put(f"{PREFIX}/config")
+async def put_config(request: web.Request) -> web.Response:
+    runtime, text = request.app[RUNTIME], (await read_body(request, NewConfig)).text
+    # Refused commands are logged too, and a wrong file may hold secrets: so check it before it is one.
+    config = await asyncio.to_thread(parse_config, text)
+    changed = await apply_config(runtime, text, by=caller(request).user)
+    draining = [
+        {"partition": name, "queue": path}
+        for name, partition in runtime.state.partitions.items()
+        for path, queue in partition.queues.items()
+        if queue.draining
+    ]
+    return json_response({"changed": changed, "checksum": config.checksum, "draining": draining})
+
+
+@routes.get(f"{PREFIX}/releases")
+async def get_releases(request: web.Request) -> web.Response:
+    return await read(request, list_releases, request.app[RUNTIME].now() // 1000)
+
+
+@routes.post(f"{PREFIX}/releases/force")
+async def force_releases(request: web.Request) -> web.Response:
+    runtime, operator = request.app[RUNTIME], caller(request).user
+    keys = list(dict.fromkeys((await read_body(request, ReleasesToForce)).keys))
+    if not keys:
+        raise ApiError(400, "`keys` is empty: name the allocations whose release to force")
+    for key in keys:
+        ask = runtime.state.asks.get(key)
+        if ask is None:
+            raise ApiError(404, f"there is no allocation {quoted(key)}: `muster release` lists what can be forced")
+        if ask.release is None:
+            raise ApiError(409, f"no release of {quoted(key)} is outstanding, so there is none to force")
+    reply = await runtime.submit([ForceRelease(key, operator) for key in keys])
+    # One may have been acknowledged while this waited for its turn.
+    late = {rejected.id for rejected in reply.rejected}
+    forced = [key for key in keys if key not in late]
+    logger.warning("releases forced", extra={"by": operator, "count": len(forced), "seq": reply.seq})
+    return json_response({"forced": forced, "seq": reply.seq})

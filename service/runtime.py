@@ -1,0 +1,184 @@
+"""The one loop that owns the scheduler: run what waits, sync it, and only then tell anyone.
+
+A round has no `await` in it. So other tasks never see a turn that is not yet durable, and requests
+that arrive during one sync share the next.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..actors.scheduler import Scheduler
+from ..events.commands import Command
+from ..events.errors import MusterError
+from ..events.events import Notice
+from ..managers.port import Overloaded, Reply, Unavailable
+from ..policy.books import Books
+from ..policy.state import Cluster
+from ..store.errors import WriteFailed
+from .clock import Clock
+
+MAX_WAITING_COMMANDS = 20_000
+ROUND_SECONDS = 0.01  # After this much work, commit and let the sockets have their turn.
+RETRY_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    seq: int
+    notices: Sequence[Notice]
+    sync_seconds: float
+
+
+@dataclass(slots=True)
+class _Request:
+    commands: Sequence[Command]
+    id: str
+    wait: bool
+    reply: asyncio.Future[Reply]
+
+    @property
+    def weight(self) -> int:
+        return max(len(self.commands), 1)
+
+    def settle(self, outcome: Reply | MusterError) -> None:
+        if self.reply.done():
+            return  # The caller gave up.
+        if isinstance(outcome, MusterError):
+            self.reply.set_exception(outcome)
+        else:
+            self.reply.set_result(outcome)
+
+
+class Runtime:
+    """The `Port` of a running service."""
+
+    def __init__(self, scheduler: Scheduler, clock: Clock) -> None:
+        self.on_commit: list[Callable[[Commit], None]] = []
+        self.write_failure = ""  # Why writes are refused, while they are.
+        self.waiting_commands = 0
+        self._scheduler = scheduler
+        self._clock = clock
+        self._waiting: deque[_Request] = deque()
+        self._wake = asyncio.Event()
+        self._stopped = False
+
+    @property
+    def state(self) -> Cluster:
+        return self._scheduler.state
+
+    @property
+    def books(self) -> Books:
+        return self._scheduler.books
+
+    def now(self) -> int:
+        return self._clock.now()
+
+    async def submit(self, commands: Sequence[Command], request_id: str = "", *, wait: bool = False) -> Reply:
+        if self._stopped:
+            raise Unavailable("the service is stopping")
+        request = _Request(commands, request_id, wait, asyncio.get_running_loop().create_future())
+        if not wait:
+            if self.write_failure:
+                raise self._write_refusal()
+            if self._waiting and self.waiting_commands + request.weight > MAX_WAITING_COMMANDS:
+                raise Overloaded(f"the scheduler has {self.waiting_commands} commands waiting: try again shortly")
+        self._waiting.append(request)
+        self.waiting_commands += request.weight
+        self._wake.set()
+        return await request.reply
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        try:
+            while True:
+                began = time.monotonic()
+                self._round()
+                if self.write_failure:
+                    # A failed write reloads the state from the log, which must leave time for reads.
+                    await asyncio.sleep(max(RETRY_SECONDS, 5 * (time.monotonic() - began)))
+                else:
+                    await self._until_there_is_work()
+        finally:
+            self._stopped = True
+            while self._waiting:
+                self._take().settle(Unavailable("the service is stopping"))
+
+    async def _until_there_is_work(self) -> None:
+        deadline = self._scheduler.next_deadline()
+        if self._waiting or (deadline is not None and deadline <= self.now()):
+            await asyncio.sleep(0)
+            return
+        self._wake.clear()
+        alarm = None if deadline is None else self._clock.call_at(deadline, self._wake.set)
+        try:
+            await self._wake.wait()
+        finally:
+            if alarm is not None:
+                alarm.cancel()
+
+    def _round(self) -> None:
+        durable = self.state.seq
+        until = time.monotonic() + ROUND_SECONDS
+        batch = self._run_requests(until)
+        while self._scheduler.step(self.now()) and time.monotonic() < until:
+            pass
+        if self.write_failure and self.state.seq == durable:
+            self._scheduler.submit((), self.now())  # Only a real write shows that there is room again.
+        if self.state.seq != durable:
+            try:
+                self._commit()
+            except WriteFailed as error:
+                if self.state.seq != durable:
+                    # Its notices are lost and its requests must not run again. A start reconciles all that.
+                    raise MusterError(f"a write failed and yet reached the log; start again ({error})") from error
+                self._refuse_writes(error, [request for request, _ in batch])
+                return
+        for request, outcome in batch:
+            request.settle(outcome)
+
+    def _run_requests(self, until: float) -> list[tuple[_Request, Reply | MusterError]]:
+        batch: list[tuple[_Request, Reply | MusterError]] = []
+        while self._waiting and (not batch or time.monotonic() < until):
+            request = self._take()
+            if request.reply.cancelled():
+                continue
+            try:
+                batch.append((request, self._scheduler.submit(request.commands, self.now(), request.id)))
+            except MusterError as error:
+                batch.append((request, error))
+        return batch
+
+    def _take(self) -> _Request:
+        request = self._waiting.popleft()
+        self.waiting_commands -= request.weight
+        return request
+
+    def _commit(self) -> None:
+        began = time.monotonic()
+        notices = self._scheduler.commit()
+        commit = Commit(self.state.seq, notices, time.monotonic() - began)
+        if self.write_failure:
+            self.write_failure = ""
+            logger.info("writing again")
+        for callback in tuple(self.on_commit):
+            callback(commit)
+
+    def _refuse_writes(self, error: WriteFailed, batch: list[_Request]) -> None:
+        if not self.write_failure:
+            logger.error("refusing writes", extra={"reason": str(error)})
+        self.write_failure = str(error)
+        requests = [*batch, *self._waiting]
+        self._waiting = deque(request for request in requests if request.wait)
+        self.waiting_commands = sum(request.weight for request in self._waiting)
+        for request in requests:
+            if not request.wait:
+                request.settle(self._write_refusal())
+
+    def _write_refusal(self) -> Unavailable:
+        return Unavailable(f"nothing was changed: {self.write_failure}")

@@ -1,0 +1,171 @@
+"""Starting and stopping: everything that can be refused comes before the first write."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from ..actors.scheduler import Scheduler
+from ..events.commands import BeginReconcile, Command, LoadConfig
+from ..events.errors import MusterError
+from ..managers.port import Manager
+from ..policy.config import read_config_file
+from ..store.log import Log
+from .access import Access, is_loopback, kept_token
+from .address import READ_TOKEN_FILE, SOCKET_FILE, TOKEN_FILE, read_token
+from .app import LIVE_ROUTES, make_app
+from .clock import Clock, WallClock
+from .configuration import DEFAULT_CONFIG, reload_when_asked, require_accepted
+from .listeners import Listener, let_users_reach, serving, tcp_listener, tls_context, unix_listener
+from .pruning import keep_pruning
+from .reads import Reads
+from .runtime import Commit, Runtime
+from .upkeep import Duties
+from .web import MANAGER, RUNTIME, URL
+
+STOP_SECONDS = 10.0  # For each part to wind up.
+# A young collection stays within a few milliseconds, and the whole heap is seldom walked.
+GC_THRESHOLDS = (5_000, 5, 100)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Http:
+    port: int
+    host: str = "127.0.0.1"
+    certificate: Path | None = None
+    key: Path | None = None
+    token_file: Path | None = None  # By default both tokens are kept in the data folder.
+    read_token_file: Path | None = None
+    open_reads: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    folder: Path
+    config_file: Path | None = None
+    default_config: str = DEFAULT_CONFIG  # For a new log with no file.
+    http: Http | None = None
+    retain_ms: int | None = None
+
+
+def serve(
+    settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef] = (), clock: Clock | None = None
+) -> None:
+    """Run until SIGTERM or SIGINT. `routes` are the manager's own."""
+    gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
+    asyncio.run(_serve(settings, manager, routes, clock))
+
+
+async def _serve(
+    settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef], clock: Clock | None
+) -> None:
+    loop, stop, reload = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+    for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
+        loop.add_signal_handler(number, event.set)
+    folder = settings.folder.absolute()
+    config = read_config_file(settings.config_file) if settings.config_file else None
+    async with AsyncExitStack() as stack:
+        log, listeners, access = _open(stack.enter_context(ExitStack()), folder, settings.http)
+        scheduler = Scheduler(log, snapshots=False)
+        runtime = Runtime(scheduler, clock or WallClock(not_before=scheduler.state.time))
+        if config is None and not scheduler.state.config.text:
+            config = settings.default_config
+        _begin(scheduler, config, runtime.now())
+
+        reads = Reads(folder, lambda: runtime.state.seq, Duties(settings.retain_ms))
+        app = make_app(folder, reads, access, (*LIVE_ROUTES, *routes))
+        app[RUNTIME], app[MANAGER], app[URL] = runtime, manager, listeners[1].url if settings.http else ""
+        runtime.on_commit += [lambda commit: _notify(manager, commit), lambda _: reads.log_grew()]
+        _announce_when_ready(runtime)
+
+        # They stop in the opposite order, so requests and the manager can write to the last.
+        parts = [runtime.run(), reads.keep_alive(), reload_when_asked(runtime, settings.config_file, reload)]
+        if settings.retain_ms:
+            parts.append(keep_pruning(log, runtime, reads, settings.retain_ms))
+        tasks = [await stack.enter_async_context(_running(part)) for part in (*parts, manager.run(runtime))]
+        await stack.enter_async_context(serving(app, listeners))
+        where = {"socket": folder / SOCKET_FILE, **({"url": app[URL]} if app[URL] else {})}
+        logger.info("listening", extra={**where, "seq": runtime.state.seq})
+        tasks.append(await stack.enter_async_context(_running(stop.wait())))
+        for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+            _raise_failure(task)
+    logger.info("stopped")
+
+
+def _open(stack: ExitStack, folder: Path, http: Http | None) -> tuple[Log, list[Listener], Access]:
+    listeners = []
+    given: list[str | None] = [None, None]
+    if http:
+        given = [read_token(file) if file else None for file in (http.token_file, http.read_token_file)]
+        if given[0] and given[0] == given[1]:
+            raise MusterError("the read-only token must differ from the operator's")
+        tls = tls_context(http.certificate, http.key) if http.certificate else None
+        listeners.append(stack.enter_context(tcp_listener(http.host, http.port, tls)))
+    let_users_reach(folder)
+    log = stack.enter_context(Log.open(folder))
+    token = given[0] or kept_token(folder / TOKEN_FILE)
+    reader_token = given[1] or kept_token(folder / READ_TOKEN_FILE)
+    access = _access(http, token, reader_token) if http else Access()
+    return log, [stack.enter_context(unix_listener(folder)), *listeners], access
+
+
+def _access(http: Http, token: str, reader_token: str) -> Access:
+    loopback = is_loopback(http.host)
+    if not loopback and not http.certificate:
+        logger.warning("tokens will cross the network unencrypted: see --tls-cert")
+    names = (*http.allowed_hosts, *(() if loopback else (http.host, socket.gethostname())))
+    return Access(token, reader_token, http.open_reads, frozenset(name.lower() for name in names), loopback)
+
+
+def _begin(scheduler: Scheduler, config: str | None, now: int) -> None:
+    """If the configuration is refused, the turn is never committed."""
+    commands: list[Command] = [BeginReconcile()]
+    if config is not None and config != scheduler.state.config.text:
+        commands.append(LoadConfig(config))
+    require_accepted(scheduler.submit(commands, now))
+    scheduler.commit()  # Its notices can go unsent, since a manager starts from the state.
+
+
+def _notify(manager: Manager, commit: Commit) -> None:
+    if commit.notices:
+        manager.notify(commit.notices)
+
+
+def _announce_when_ready(runtime: Runtime) -> None:
+    def check(commit: Commit) -> None:
+        if not runtime.state.reconciling:
+            runtime.on_commit.remove(check)
+            logger.info("ready", extra={"nodes": len(runtime.state.nodes), "seq": commit.seq})
+
+    runtime.on_commit.append(check)
+
+
+@asynccontextmanager
+async def _running(work: Coroutine[Any, Any, object]) -> AsyncIterator[asyncio.Task[object]]:
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.wait([task], timeout=STOP_SECONDS)
+
+
+def _raise_failure(task: asyncio.Task[object]) -> None:
+    error = task.exception()
+    if isinstance(error, MusterError):
+        raise error
+    if error is not None:
+        logger.critical("the service failed", exc_info=error)
+        raise MusterError(f"the service stopped on an internal error ({error!r}); starting it again loses nothing")

@@ -1,0 +1,76 @@
+"""Snapshots and retention. All the heavy parts run in the follower."""
+
+import functools
+import logging
+from dataclasses import dataclass
+
+from ..actors.apply import apply_turn
+from ..actors.recovery import load_state, read_turns
+from ..actors.snapshot import SNAPSHOT_EVERY, decode_state, encode_state
+from ..events.errors import MusterError
+from ..events.turn import Turn
+from ..policy.state import Cluster
+from ..store.log import Log
+from ..store.retention import choose_base, thin_snapshots
+from .view import View
+
+# History goes in steps from one snapshot to the next, so a quiet log needs some by the clock.
+SNAPSHOTS_PER_RETENTION = 10
+_RETRY_EVENTS = SNAPSHOT_EVERY // 10
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Duties:
+    retain_ms: int | None = None
+
+
+class Upkeep:
+    """Takes a snapshot whenever one is due."""
+
+    def __init__(self, log: Log, state: Cluster, duties: Duties) -> None:
+        self._log = log
+        self._every_ms = duties.retain_ms // SNAPSHOTS_PER_RETENTION if duties.retain_ms else None
+        seqs = (seq for seq in reversed(log.snapshots.seqs()) if seq <= state.seq and log.snapshots.is_sound(seq))
+        latest = next(seqs, 0)
+        self._taken_at = log.time_at(latest or log.first) if state.seq else 0
+        self._events = 0
+        for turn in read_turns(log, latest + 1, state.seq):
+            self._events += _weight(turn)
+            if self._events >= SNAPSHOT_EVERY:
+                self._snapshot(state)
+                break
+
+    def after(self, turn: Turn, state: Cluster) -> None:
+        self._events += _weight(turn)
+        if self._events >= SNAPSHOT_EVERY or (self._every_ms and turn.time - self._taken_at >= self._every_ms):
+            self._snapshot(state)
+
+    def _snapshot(self, state: Cluster) -> None:
+        self._taken_at = state.time
+        try:
+            self._log.snapshots.write(state.seq, encode_state(state))
+            self._events = 0
+            thin_snapshots(self._log)
+        except MusterError as error:
+            self._events = min(self._events, SNAPSHOT_EVERY - _RETRY_EVENTS)
+            logger.error("snapshot failed", extra={"reason": str(error)})
+
+
+def _weight(turn: Turn) -> int:
+    return len(turn.events) or 1  # A turn with no events still takes time to replay.
+
+
+def find_base(view: View, cutoff: int) -> bytes:
+    """A read function: the record to prune up to, in decimal, or 0."""
+    return b"%d" % (choose_base(view.log, cutoff, functools.partial(_agrees_with_replay, view.log)) or 0)
+
+
+@functools.lru_cache(maxsize=16)
+def _agrees_with_replay(log: Log, seq: int) -> bool:
+    """Whether the snapshot at `seq` is what the history before it gives, for it is about to replace that history."""
+    replayed = load_state(log, seq - 1)
+    for turn in read_turns(log, seq, seq):
+        apply_turn(replayed, turn)
+    return replayed == decode_state(log.snapshots.read(seq))
