@@ -15,6 +15,7 @@ KINDS = {
     "ConfigMap": ("v1", "configmaps", True),
     "CSIDriver": ("storage.k8s.io/v1", "csidrivers", False),
     "CSINode": ("storage.k8s.io/v1", "csinodes", False),
+    "CSIStorageCapacity": ("storage.k8s.io/v1", "csistoragecapacities", True),
     "DaemonSet": ("apps/v1", "daemonsets", True),
     "Deployment": ("apps/v1", "deployments", True),
     "Event": ("v1", "events", True),
@@ -156,6 +157,18 @@ class Api:
 
     def node_of(self, pod, namespace=None):
         return self.get("Pod", pod, namespace)["spec"].get("nodeName", "")
+
+    def placeholders(self):
+        return [pod for pod in self.list("Pod") if pod["metadata"]["name"].startswith("tg-")]
+
+    def notes(self, name, reason=""):
+        """The messages of the events about an object, in one text."""
+        events = self.list("Event", fieldSelector=f"involvedObject.name={name}")
+        return "\n".join(event["message"] for event in events if reason in ("", event["reason"]))
+
+    def is_unschedulable(self, pod):
+        conditions = self.get("Pod", pod)["status"].get("conditions", [])
+        return any((each["status"], each.get("reason")) == ("False", "Unschedulable") for each in conditions)
 
     def clear(self):
         """Remove every workload, node and volume, so that the next test finds an empty cluster."""

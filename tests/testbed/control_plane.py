@@ -168,7 +168,7 @@ class ControlPlane:
             )
 
     @contextmanager
-    def kube_scheduler(self):
+    def kube_scheduler(self, **settings):
         """The real kube-scheduler, with its rate limit lifted, for the length of a `with` block."""
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -179,6 +179,7 @@ class ControlPlane:
                 "burst": 5000,
             },
             "leaderElection": {"leaderElect": False},
+            **settings,
         }
         (self.folder / "scheduler.json").write_text(json.dumps(config))
         self.start("kube-scheduler", "--config=scheduler.json", "--secure-port=0")

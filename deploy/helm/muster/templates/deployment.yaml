@@ -65,16 +65,16 @@ spec:
               containerPort: 9080
           # The port opens once the log has been read.
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /muster/v1/live, port: http}
             periodSeconds: 2
             timeoutSeconds: 10
             failureThreshold: 300
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /muster/v1/live, port: http}
             timeoutSeconds: 10
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /muster/v1/ready, port: http}
             timeoutSeconds: 10
           resources: {{ toJson .Values.resources }}
           securityContext:
