@@ -32,7 +32,7 @@ def check(file: Path, as_json: bool) -> None:
       muster config check values.yaml --json
       kubectl get configmap yunikorn-configs -o yaml | muster config check -
     """
-    checked = check_file("/dev/stdin" if str(file) == "-" else file)
+    checked = check_file(file)
     if as_json:
         print_json(
             {

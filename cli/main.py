@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it runs, so that `--help` is quick."""
 
 import importlib
+import io
 import os
 import sys
 
@@ -16,6 +17,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "release": ("cluster", "List the releases that await acknowledgement, or force some."),
     "config": ("config", "Check, show, preview and apply a queue configuration."),
     "simulate": ("simulate", "Play a scenario or a workload trace on a virtual clock."),
+    "lint": ("lint", "Check the gangs and annotations of Kubernetes manifests."),
     "backup": ("storage", "Copy a data folder, even while its service runs."),
     "restore": ("storage", "Put a backup back."),
     "repair": ("storage", "Rebuild a damaged log from its good records."),
@@ -44,6 +46,8 @@ def muster() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' text may not fit the terminal's encoding.
     try:
         muster(prog_name="muster")
     except MusterError as error:

@@ -63,9 +63,10 @@ Node = Scalar | Sequence | Mapping
 
 
 def read_text(path: Path | str, max_bytes: int = MAX_FILE_BYTES) -> str:
-    """A file in UTF-8, -16 or -32, with or without a byte order mark, and with any line ends."""
+    """A file in UTF-8, -16 or -32, with or without a byte order mark, and with any line ends. `-` is stdin."""
+    piped = str(path) == "-"
     try:
-        with open(path, "rb") as file:
+        with open(0 if piped else path, "rb", closefd=not piped) as file:
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise MusterError(f"{path}: cannot be read: {error.strerror}") from None
@@ -83,9 +84,12 @@ def decode_text(data: bytes, source: str = "") -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_documents(text: str, source: str = "") -> list[Node]:
-    """Every document that is not empty. `source` names the text in errors."""
-    composer = _Composer()
+def parse_documents(text: str, source: str = "", repeats: list[YamlError] | None = None) -> list[Node]:
+    """Every document that is not empty. `source` names the text in errors.
+
+    With `repeats`, a key that is given twice is noted there instead of being refused, and its last value counts.
+    """
+    composer = _Composer(repeats)
     try:
         for event in yaml.parse(_join_surrogates(text), _Loader):
             composer.feed(event)
@@ -140,6 +144,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     indent = lines[index][: len(lines[index]) - len(lines[index].lstrip())]
     if indent.strip(" ") and error.problem_mark and error.problem_mark.column <= len(indent):
         problem += "; indent with plain spaces, not tabs or other blanks"
+    elif "\N{NO-BREAK SPACE}" in "".join(lines[max(index - 1, 0) : index + 1]):
+        problem += "; there is a no-break space on this line or the one before: retype it as a plain space"
+    elif lines[index].startswith("```"):
+        problem += "; remove the Markdown fence"
     elif error.context == "while scanning an alias":
         problem += "; put a value that starts with * in quotes"
     elif error.context and error.context_mark and error.context_mark.line != index:
@@ -159,8 +167,9 @@ class _Part:
 
 
 class _Composer:
-    def __init__(self) -> None:
+    def __init__(self, repeats: list[YamlError] | None) -> None:
         self.documents: list[Node] = []
+        self._repeats = repeats
         self._open: list[_Part] = []
         self._anchors: dict[str, _Part] = {}
         self._aliased = 0
@@ -213,7 +222,7 @@ class _Composer:
         if isinstance(parent.node, Sequence):
             parent.node.items.append(part.node)
         elif isinstance(parent.node, Mapping) and parent.key is not None:
-            _put(parent.node, parent.key, part.node)
+            _put(parent.node, parent.key, part.node, self._repeats)
             parent.key = None
         elif isinstance(part.node, Scalar):
             parent.key = part.node
@@ -232,9 +241,12 @@ def _merge(mapping: Mapping) -> None:
             mapping.key_lines.setdefault(key, source.key_lines[key])
 
 
-def _put(mapping: Mapping, key: Scalar, value: Node) -> None:
+def _put(mapping: Mapping, key: Scalar, value: Node, repeats: list[YamlError] | None) -> None:
     if key.text in mapping.values:
         first = mapping.key_lines[key.text]
-        raise YamlError(key.line, f"the key {quoted(key.text)} is given twice, first on line {first}")
+        error = YamlError(key.line, f"the key {quoted(key.text)} is given twice, first on line {first}")
+        if repeats is None:
+            raise error
+        repeats.append(error)
     mapping.values[key.text] = value
     mapping.key_lines[key.text] = key.line

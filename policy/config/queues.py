@@ -3,6 +3,7 @@
 from collections import ChainMap
 from dataclasses import dataclass, field
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from ...events.config import RECOVERY_QUEUE, ROOT, QueueSettings, Template
@@ -15,6 +16,8 @@ from ..yaml_text import Mapping, Node, Sequence
 from .amounts import overruns, tightest
 from .fields import Fields, Findings, closest, text_at
 from .limits import Allowances, Entry, check_limits, read_limits
+
+MAX_INHERITED_CHARACTERS = 16 * 2**20  # Each queue is logged with its own copy of what it inherits.
 
 _KEYS = (
     "name",
@@ -38,6 +41,7 @@ class Tree:
     queues: dict[str, QueueSettings] = field(default_factory=dict)
     fields: dict[str, Fields] = field(default_factory=dict)
     declared_parents: set[str] = field(default_factory=set)  # Root, and those with `parent: true`.
+    inherited_characters: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +109,10 @@ def _read_queue(fields: Fields, above: _Above, tree: Tree, partition: Fields | N
 
     ceiling = tightest(most, above.max)
     below = _Above(path, ceiling, settings.max_apps, handed_down(settings.properties), settings.template, allowances)
+    tree.inherited_characters += len(children) * len(encode((ceiling, below.properties, below.template)))
+    if tree.inherited_characters > MAX_INHERITED_CHARACTERS:
+        fields.error("queues", f"queues inherit more than {MAX_INHERITED_CHARACTERS:,} characters of settings in all")
+        return guaranteed
     claimed = total_of([_read_child(node, fields.findings, below, tree) for node in children])
     if over := overruns(claimed, guaranteed):
         resources.error("guaranteed", f"the children's guarantees add up to more than the queue's own: {over}")
@@ -128,7 +136,10 @@ def _read_child(node: Node, parent: Findings, above: _Above, tree: Tree) -> Reso
     elif path in tree.queues:
         first = tree.fields[path].line_of("name")
         fields.error("name", f"duplicate queue name, ignoring letter case: it is also on line {first}")
-        return _read_queue(fields, above, Tree())  # Checked apart, so that its children clash with nothing.
+        apart = Tree(inherited_characters=tree.inherited_characters)  # So that its children clash with nothing.
+        _read_queue(fields, above, apart)
+        tree.inherited_characters = apart.inherited_characters
+        return {}
     return _read_queue(fields, above, tree)
 
 

@@ -67,8 +67,11 @@ def _find(documents: list[Node]) -> Scalar | None:
                 return found
         if isinstance(old := _at(document, _OLD_HELM_KEY), Scalar) and not old.is_null:
             return old
-    if any(text_at(item, "kind") or any(_helm_values(item)) for item in objects):
-        raise YamlError(documents[0].line, f"no queues.yaml is here, in a ConfigMap or under {_HELM_KEY}")
+    for item in objects:
+        if kind := text_at(item, "kind"):
+            raise YamlError(item.line, f"this is of kind {quoted(kind)}, but queues are kept in a ConfigMap")
+        if any(_helm_values(item)):
+            raise YamlError(item.line, f"these Helm values have no queues.yaml under {_HELM_KEY}")
     return None
 
 
