@@ -111,6 +111,10 @@ class QuotaTimerSet(QueueEvent, frozen=True):
     since: int | None
 
 
+class QuotaEnforced(QueueEvent, frozen=True):
+    """The delay ran out and victims were chosen, which happens once for each start of the timer."""
+
+
 class AppAdded(AppEvent, frozen=True):
     spec: AddApp  # With the user and groups in force.
     queue: str
@@ -136,6 +140,10 @@ class AppSetAside(AppEvent, frozen=True):
 
 class GangTimerSet(AppEvent, frozen=True):
     deadline: int | None
+
+
+class GangCompleted(AppEvent, frozen=True):
+    """Its placed placeholders add up to its total."""
 
 
 class GangTimedOut(AppEvent, frozen=True):
@@ -229,12 +237,14 @@ Event = (
     | QueueDraining
     | QueueRemoved
     | QuotaTimerSet
+    | QuotaEnforced
     | AppAdded
     | AppStateChanged
     | AppRemoved
     | OutcomeRecorded
     | AppSetAside
     | GangTimerSet
+    | GangCompleted
     | GangTimedOut
     | AskAdded
     | AskChanged

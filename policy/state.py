@@ -51,7 +51,12 @@ class App(_Record):
     cause: str = ""  # Of the latest change of state.
     asks: dict[str, Ask] = {}
     started_at: int | None = None  # Its first allocation, placeholders included.
-    admitted: bool = False  # It has held or reserved room since it last stopped, so it has a maxapplications slot.
+    running_since: int = 0  # When it last went from no real allocation to one.
+    pending: int = 0  # How many of its asks have no node,
+    running: int = 0  # are real and have one,
+    placeholders: int = 0  # and are placeholders that have one.
+    queue_slot: bool = False  # It counts against its queues' maxapplications,
+    user_slot: bool = False  # and against its user's and group's.
     gang_deadline: int | None = None
     gang_complete: bool = False  # It has held its whole total, or a real allocation.
     gang_timed_out: bool = False
@@ -66,6 +71,7 @@ class Queue(_Record):
     changed_at: int
     draining: bool = False
     over_max_since: int | None = None
+    quota_enforced: bool = False
 
 
 class Partition(_Record):
@@ -96,3 +102,9 @@ class Cluster:
     apps: dict[str, App] = field(default_factory=dict)  # Finished ones too, until they expire.
     asks: dict[str, Ask] = field(default_factory=dict)  # A directory of every application's asks.
     answers: dict[str, Answer] = field(default_factory=dict)
+
+    def live_victims(self, claimant: Ask) -> list[Ask]:
+        """Those of its victims that have not gone yet. A key may have been used again since."""
+        found = (self.asks.get(key) for key in claimant.victims)
+        key = claimant.spec.key
+        return [ask for ask in found if ask is not None and ask.release is not None and ask.release.for_key == key]

@@ -1,0 +1,315 @@
+"""How each event changes the state. Live turns and replay run the same code. Nothing here decides or refuses."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..events import events as e
+from ..events.commands import Reason
+from ..events.events import AppState
+from ..events.turn import Request, Turn, encode
+from ..policy.prediction import HISTORY_LENGTH
+from ..policy.state import FINISHED, Answer, App, Ask, Cluster, Partition, PendingRelease, Queue
+
+REMEMBERED_ANSWERS = 20_000
+REMEMBERED_USERS = 10_000
+
+_Event = TypeVar("_Event")
+APPLY: dict[type, Callable[[Cluster, Any], None]] = {}
+
+
+def _applies(kind: type[_Event]) -> Callable[[Callable[[Cluster, _Event], None]], None]:
+    return lambda function: APPLY.__setitem__(kind, function)
+
+
+def apply_event(state: Cluster, event: e.Event) -> None:
+    APPLY[type(event)](state, event)
+
+
+def apply_turn(state: Cluster, turn: Turn) -> None:
+    state.seq, state.time = turn.seq, turn.time
+    for event in turn.events:
+        APPLY[type(event)](state, event)
+    remember_answer(state, turn)
+
+
+def fingerprint(request: Request) -> int:
+    return zlib.crc32(encode(request))
+
+
+def remember_answer(state: Cluster, turn: Turn) -> None:
+    request = turn.cause
+    if isinstance(request, Request) and request.id and request.id not in state.answers:
+        rejected = tuple(event for event in turn.events if type(event) is e.Rejected)
+        if any(refusal.kind == "request" for refusal in rejected):
+            return  # It had no effect, so it may be tried again.
+        state.answers[request.id] = Answer(fingerprint(request), turn.seq, rejected)
+        if len(state.answers) > REMEMBERED_ANSWERS + 256:
+            for oldest in list(state.answers)[:256]:
+                del state.answers[oldest]
+
+
+@_applies(e.ConfigLoaded)
+def _(state: Cluster, event: e.ConfigLoaded) -> None:
+    state.config = event.config
+
+
+@_applies(e.ShadowSet)
+def _(state: Cluster, event: e.ShadowSet) -> None:
+    state.shadow = event.on
+
+
+@_applies(e.ReconcileBegan)
+def _(state: Cluster, event: e.ReconcileBegan) -> None:
+    state.reconciling = True
+
+
+@_applies(e.ReconcileEnded)
+def _(state: Cluster, event: e.ReconcileEnded) -> None:
+    state.reconciling = False
+
+
+@_applies(e.Rejected)
+def _(state: Cluster, event: e.Rejected) -> None:
+    """It is in the log for those who ask why."""
+
+
+@_applies(e.PartitionConfigured)
+def _(state: Cluster, event: e.PartitionConfigured) -> None:
+    state.partitions.setdefault(event.partition, Partition(event.settings)).settings = event.settings
+
+
+@_applies(e.PartitionRemoved)
+def _(state: Cluster, event: e.PartitionRemoved) -> None:
+    del state.partitions[event.partition]
+
+
+@_applies(e.NodeAdded)
+def _(state: Cluster, event: e.NodeAdded) -> None:
+    state.nodes[event.node.id] = event.node
+
+
+@_applies(e.NodeChanged)
+def _(state: Cluster, event: e.NodeChanged) -> None:
+    state.nodes[event.node.id] = event.node
+
+
+@_applies(e.NodeRemoved)
+def _(state: Cluster, event: e.NodeRemoved) -> None:
+    del state.nodes[event.node]
+
+
+@_applies(e.ForeignAdded)
+def _(state: Cluster, event: e.ForeignAdded) -> None:
+    state.foreign[event.foreign.key] = event.foreign
+
+
+@_applies(e.ForeignRemoved)
+def _(state: Cluster, event: e.ForeignRemoved) -> None:
+    del state.foreign[event.key]
+
+
+def _queue(state: Cluster, event: e.QueueEvent) -> Queue:
+    return state.partitions[event.partition].queues[event.path]
+
+
+@_applies(e.QueueConfigured)
+def _(state: Cluster, event: e.QueueConfigured) -> None:
+    queue = state.partitions[event.partition].queues.setdefault(event.path, Queue(event.settings, state.time))
+    queue.settings, queue.changed_at, queue.draining = event.settings, state.time, False
+
+
+@_applies(e.QueueDraining)
+def _(state: Cluster, event: e.QueueDraining) -> None:
+    queue = _queue(state, event)
+    queue.draining, queue.changed_at = True, state.time
+
+
+@_applies(e.QueueRemoved)
+def _(state: Cluster, event: e.QueueRemoved) -> None:
+    del state.partitions[event.partition].queues[event.path]
+
+
+@_applies(e.QuotaTimerSet)
+def _(state: Cluster, event: e.QuotaTimerSet) -> None:
+    queue = _queue(state, event)
+    queue.over_max_since, queue.quota_enforced = event.since, False
+
+
+@_applies(e.QuotaEnforced)
+def _(state: Cluster, event: e.QuotaEnforced) -> None:
+    _queue(state, event).quota_enforced = True
+
+
+@_applies(e.AppAdded)
+def _(state: Cluster, event: e.AppAdded) -> None:
+    spec, now = event.spec, state.time
+    submitted = min(spec.created or now, now)
+    state.apps.pop(event.app, None)  # A finished one's id may be used again, and the newcomer goes last.
+    state.apps[event.app] = App(
+        spec, event.queue, event.rule, state.next_serial, state.seq, now, submitted, AppState.NEW, now
+    )
+    state.next_serial += 1
+
+
+@_applies(e.AppStateChanged)
+def _(state: Cluster, event: e.AppStateChanged) -> None:
+    app = state.apps[event.app]
+    if event.state is AppState.COMPLETING or event.state in FINISHED:
+        app.queue_slot = False
+        app.lost_members = 0
+        app.user_slot = app.user_slot and bool(app.asks)
+    elif app.state is AppState.COMPLETING and app.started_at is not None:
+        app.queue_slot = app.user_slot = True
+    elif app.state is AppState.RESUMING and app.requeuing:
+        app.requeuing = False
+        app.queue_slot = app.user_slot = app.running > 0
+    app.state, app.state_since, app.cause = event.state, state.time, event.cause
+
+
+@_applies(e.AppRemoved)
+def _(state: Cluster, event: e.AppRemoved) -> None:
+    del state.apps[event.app]
+
+
+@_applies(e.OutcomeRecorded)
+def _(state: Cluster, event: e.OutcomeRecorded) -> None:
+    state.apps[event.app].outcome = event.outcome
+
+
+@_applies(e.AppSetAside)
+def _(state: Cluster, event: e.AppSetAside) -> None:
+    state.apps[event.app].set_aside = event.error
+
+
+@_applies(e.GangTimerSet)
+def _(state: Cluster, event: e.GangTimerSet) -> None:
+    state.apps[event.app].gang_deadline = event.deadline
+
+
+@_applies(e.GangCompleted)
+def _(state: Cluster, event: e.GangCompleted) -> None:
+    state.apps[event.app].gang_complete = True
+
+
+@_applies(e.GangTimedOut)
+def _(state: Cluster, event: e.GangTimedOut) -> None:
+    app = state.apps[event.app]
+    app.gang_deadline, app.requeuing, app.gang_timed_out = None, event.requeue, not event.requeue
+
+
+@_applies(e.AskAdded)
+def _(state: Cluster, event: e.AskAdded) -> None:
+    app, spec, created = state.apps[event.app], event.spec, state.time
+    if 0 < spec.created < created:
+        created = spec.created
+        app.submitted = min(app.submitted, created)
+    app.asks[spec.key] = state.asks[spec.key] = Ask(spec, event.use, created)
+    app.pending += 1
+    state.next_serial = event.use + 1
+
+
+@_applies(e.AskChanged)
+def _(state: Cluster, event: e.AskChanged) -> None:
+    state.asks[event.spec.key].spec = event.spec
+
+
+@_applies(e.Allocated)
+def _(state: Cluster, event: e.Allocated) -> None:
+    app, ask = state.apps[event.app], state.asks[event.key]
+    ask.node, ask.placed_at = event.node, state.time
+    if ask.reserved or ask.swap_placeholder:
+        ask.reserved = ask.swap_placeholder = ask.swap_node = ""
+        ask.victims = ()
+    elif app.lost_members:
+        app.lost_members -= 1
+    app.pending -= 1
+    if ask.spec.placeholder:
+        app.placeholders += 1
+    else:
+        if not app.running:
+            app.running_since = state.time
+        app.running += 1
+        app.gang_complete = True
+    if app.started_at is None:
+        app.started_at = state.time
+    app.user_slot = True
+    app.queue_slot = app.state is not AppState.COMPLETING
+
+
+@_applies(e.Reserved)
+def _(state: Cluster, event: e.Reserved) -> None:
+    ask = state.asks[event.key]
+    ask.reserved, ask.victims = event.node, event.victims
+    state.apps[event.app].queue_slot = True
+
+
+@_applies(e.Unreserved)
+def _(state: Cluster, event: e.Unreserved) -> None:
+    ask = state.asks[event.key]
+    ask.reserved, ask.victims = "", ()
+
+
+@_applies(e.SwapBegan)
+def _(state: Cluster, event: e.SwapBegan) -> None:
+    ask = state.asks[event.key]
+    ask.swap_placeholder, ask.swap_node = event.placeholder, event.node
+    ask.reserved, ask.victims = "", ()
+
+
+@_applies(e.SwapCancelled)
+def _(state: Cluster, event: e.SwapCancelled) -> None:
+    ask = state.asks[event.key]
+    ask.swap_placeholder = ask.swap_node = ""
+
+
+@_applies(e.ReleaseRequested)
+def _(state: Cluster, event: e.ReleaseRequested) -> None:
+    state.asks[event.key].release = PendingRelease(event.reason, state.time, event.for_key)
+
+
+@_applies(e.ReleaseForced)
+def _(state: Cluster, event: e.ReleaseForced) -> None:
+    """The events that follow it do the work."""
+
+
+@_applies(e.AskEnded)
+def _(state: Cluster, event: e.AskEnded) -> None:
+    app = state.apps[event.app]
+    ask = app.asks.pop(event.key)
+    del state.asks[event.key]
+    _uncount(app, ask)
+    if ask.node:
+        if event.reason is Reason.NODE_REMOVED and ask.release is None and app.spec.gang is not None:
+            app.lost_members += 1
+        elif not app.running and event.reason is Reason.STOPPED and not (ask.spec.placeholder or ask.release):
+            _remember_run_time(state, app)
+    if not app.asks:
+        app.user_slot = False
+
+
+@_applies(e.AskRequeued)
+def _(state: Cluster, event: e.AskRequeued) -> None:
+    app = state.apps[event.app]
+    before = app.asks.pop(event.key)
+    _uncount(app, before)
+    app.asks[event.key] = state.asks[event.key] = Ask(before.spec, event.use, before.created)
+    app.pending += 1
+    state.next_serial = event.use + 1
+
+
+def _uncount(app: App, ask: Ask) -> None:
+    if not ask.node:
+        app.pending -= 1
+    elif ask.spec.placeholder:
+        app.placeholders -= 1
+    else:
+        app.running -= 1
+
+
+def _remember_run_time(state: Cluster, app: App) -> None:
+    run_times = state.partitions[app.spec.partition].run_times
+    earlier = run_times.pop(app.spec.user, ())[1 - HISTORY_LENGTH :]
+    run_times[app.spec.user] = (*earlier, (state.time - app.running_since, app.spec.time_limit_ms))
+    if len(run_times) > REMEMBERED_USERS:
+        del run_times[next(iter(run_times))]

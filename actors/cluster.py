@@ -1,0 +1,72 @@
+"""The cluster actor: owns what is above any partition, namely the configuration, the mode and all refusals."""
+
+from ..events import commands as c
+from ..events import events as e
+from ..events.commands import Reason
+from ..policy.config import ConfigError, parse_config
+from ..policy.state import FINISHED
+from . import messages as m
+from .base import Actor, handles
+
+
+class ClusterActor(Actor):
+    @handles(e.Rejected)
+    def _record_refusal(self, refusal: e.Rejected) -> None:
+        self.emit(refusal)
+
+    @handles(c.LoadConfig)
+    def _load_config(self, command: c.LoadConfig) -> None:
+        state, system = self.state, self.system
+        if state.config.checksum and command.text == state.config.text:
+            return
+        try:
+            config = parse_config(command.text)
+        except ConfigError as error:
+            self.reject("config", "", str(error))
+            return
+        if config == state.config:
+            return
+        self.emit(e.ConfigLoaded(config))
+        for name in state.partitions:
+            if name not in config.partitions:
+                system.then(system.partitions[name], m.Reconfigure(None))
+        for name, partition_config in config.partitions.items():
+            system.then(system.partition(name), m.Reconfigure(partition_config))
+
+    @handles(c.SetShadow)
+    def _set_shadow(self, command: c.SetShadow) -> None:
+        if command.on != self.state.shadow:
+            self.emit(e.ShadowSet(command.on))
+            for app in self.state.apps.values():
+                self.system.app_changed(app)
+
+    @handles(c.BeginReconcile)
+    def _begin_reconcile(self, command: c.BeginReconcile) -> None:
+        self.emit(e.ReconcileBegan())
+
+    @handles(c.EndReconcile)
+    def _end_reconcile(self, command: c.EndReconcile) -> None:
+        """Release what the manager did not report."""
+        state, system = self.state, self.system
+        if not state.reconciling:
+            return
+        nodes, apps, keys = set(command.nodes), set(command.apps), set(command.keys)
+        for app_id, app in state.apps.items():
+            if app.state in FINISHED:
+                continue
+            if app_id not in apps:
+                system.then(system.application(app_id), c.RemoveApp(app_id))
+            elif unreported := [key for key, ask in app.asks.items() if key not in keys and not ask.node]:
+                system.then(system.application(app_id), m.Drop(unreported, Reason.NOT_REPORTED))
+        for key, foreign in state.foreign.items():
+            if key not in keys:
+                system.then(system.partitions[state.nodes[foreign.node].partition], c.Release(key))
+        for node in state.nodes.values():
+            if node.id not in nodes:
+                system.then(system.partitions[node.partition], c.RemoveNode(node.id))
+        for app_id, app in state.apps.items():
+            if app_id in apps and (
+                unreported := [key for key, ask in app.asks.items() if key not in keys and ask.node in nodes]
+            ):
+                system.then(system.application(app_id), m.Drop(unreported, Reason.NOT_REPORTED))
+        self.emit(e.ReconcileEnded())

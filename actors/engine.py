@@ -1,0 +1,144 @@
+"""A turn: a cause goes in, the actors and the scheduling pass run, and events come out. No I/O and no clock."""
+
+from ..events import commands as c
+from ..events.events import Rejected
+from ..events.turn import Cause, Request, Turn
+from ..policy import decisions as d
+from ..policy.state import FINISHED, Cluster
+from . import messages as m
+from .application import ApplicationActor
+from .apply import remember_answer
+from .base import Actor
+from .partition import PartitionActor
+from .system import System
+
+# A long pass is cut by count, never by the clock, so that one input gives one log.
+DECISIONS_PER_TURN = 2_000
+
+
+class Engine:
+    def __init__(self, state: Cluster) -> None:
+        self.state = state
+        self.system = System(state)
+        self.books = self.system.books
+        self.unfinished = True  # A pass may have more to decide; one always follows recovery.
+        self.deciding = False  # Past the cause's commands, so what raises now is not their doing.
+        self._focus: PartitionActor | None = None
+
+    def turn(self, time: int, cause: Cause, decide: bool = True) -> Turn:
+        """A turn with no request and no events leaves the state as it was, and is not to be logged."""
+        state, system = self.state, self.system
+        seq, earlier = state.seq, state.time
+        state.seq, state.time = seq + 1, max(time, earlier)
+        events = system.events = []
+        self.deciding = False
+        for partition in system.partitions.values():
+            partition.ledger.now = state.time
+        if isinstance(cause, Request):
+            for command in cause.commands:
+                if (actor := self._recipient(command)) is not None:
+                    system.deliver(actor, command)
+        self.deciding = True
+        if state.reconciling:
+            self.unfinished = False
+        elif decide:
+            self._fire_timers()
+            self.unfinished = not state.shadow and self._schedule()
+        turn = Turn(state.seq, state.time, cause, events)
+        if isinstance(cause, Request):
+            remember_answer(state, turn)
+        elif not events:
+            state.seq, state.time = seq, earlier
+        return turn
+
+    def next_deadline(self) -> int | None:
+        state, system = self.state, self.system
+        if state.reconciling:
+            return None
+        deadlines = [system.timers.next_time()]
+        for partition in system.partitions.values():
+            deadlines.append(partition.sweep_at)
+            if not state.shadow:
+                deadlines.append(partition.scheduling.next_deadline())
+        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+
+    def culprit(self) -> str:
+        """After an exception: the application that was being dealt with, if any."""
+        actor = self.system.post.handling
+        if isinstance(actor, ApplicationActor):
+            return actor.id
+        return "" if self._focus is None else self._focus.scheduling.focus
+
+    def _recipient(self, command: c.Command) -> Actor | None:
+        """None if the command concerns something unknown: it is then refused, or a harmless repeat."""
+        state, system = self.state, self.system
+        match command:
+            case c.AddAsk():
+                app = state.apps.get(command.app)
+                if app is not None and app.state not in FINISHED:
+                    return system.application(command.app)
+                condition = "unknown" if app is None else app.state
+                self._refuse("ask", command.key, f"application {command.app} is {condition}", command.app)
+            case c.Release() | c.Confirm() | c.ReturnAsk() | c.ForceRelease():
+                if (ask := state.asks.get(command.key)) is not None:
+                    return system.application(ask.spec.app)
+                if isinstance(command, c.Release) and command.key in state.foreign:
+                    return self._partition_of_node(state.foreign[command.key].node)
+                if isinstance(command, c.ForceRelease):
+                    self._refuse("ask", command.key, "there is no such allocation")
+            case c.AddApp() | c.AddNode():
+                if command.partition in state.partitions:
+                    return system.partitions[command.partition]
+                kind = "app" if isinstance(command, c.AddApp) else "node"
+                self._refuse(kind, command.id, f"the configuration has no partition {command.partition}")
+            case c.UpdateNode() | c.RemoveNode():
+                return self._partition_of_node(command.id)
+            case c.AddForeign():
+                if command.node in state.nodes:
+                    return self._partition_of_node(command.node)
+                self._refuse("ask", command.key, f"its node {command.node} is unknown")
+            case c.RemoveApp() | c.SetOutcome() | c.ReleaseAll() | c.SetAside():
+                app_id = command.id if isinstance(command, c.RemoveApp) else command.app
+                return system.application(app_id) if app_id in state.apps else None
+            case _:
+                return system.cluster
+        return None
+
+    def _partition_of_node(self, node_id: str) -> PartitionActor | None:
+        node = self.state.nodes.get(node_id)
+        return None if node is None else self.system.partitions[node.partition]
+
+    def _refuse(self, kind: str, name: str, reason: str, app: str = "") -> None:
+        self.system.deliver(self.system.cluster, Rejected(kind, name, reason, app))
+
+    def _fire_timers(self) -> None:
+        system, now = self.system, self.state.time
+        while (app_id := system.timers.first_due(now)) is not None:
+            before = len(system.events)
+            system.deliver(system.application(app_id), m.Wake())
+            if len(system.events) == before:
+                raise RuntimeError(f"a deadline of application {app_id} came and changed nothing")
+        while (app_id := system.timers.one_too_many()) is not None:
+            system.deliver(system.application(app_id), m.Expire())
+        for partition in system.partitions.values():
+            if partition.sweep_at is not None and partition.sweep_at <= now:
+                system.deliver(partition, m.Sweep())
+
+    def _schedule(self) -> bool:
+        """Decide, with every mailbox empty, and deliver. Returns whether it was cut short."""
+        system, left = self.system, DECISIONS_PER_TURN
+        for name in sorted(system.partitions):
+            partition = self._focus = system.partitions[name]
+            scheduling = partition.scheduling
+            scheduling.begin(self.state.time)
+            while decision := scheduling.next_decision():
+                for order in decision:
+                    if isinstance(order, d.QueueOrder):
+                        partition.queue(order.path).tell(order)
+                    else:
+                        system.application(order.app).tell(order)
+                system.post.drain()
+                if not (left := left - 1):
+                    return True
+        self._focus = None
+        return False

@@ -1,0 +1,95 @@
+"""What actors send each other, besides commands and the scheduling pass's decisions. None is logged."""
+
+import msgspec
+
+from ..events.commands import AddApp, Reason
+from ..events.config import PartitionConfig, QueueSettings
+from ..policy.state import App
+
+
+class _Message(msgspec.Struct, gc=False):
+    pass
+
+
+class Reconfigure(_Message):
+    """To a partition. None removes it."""
+
+    config: PartitionConfig | None
+
+
+class AppChanged(_Message):
+    """To a partition, so that it can book the change."""
+
+    app: App
+    keys: list[str]
+
+
+class QueueChanged(_Message):
+    path: str
+
+
+class Sweep(_Message):
+    """To a partition: remove the queues that have outlived their use."""
+
+
+class Reopen(_Message):
+    """To a partition: build the books afresh, once its queues have taken their new settings."""
+
+    preemption_switched_on: bool = False
+
+
+class Forget(_Message):
+    """To a partition, once the applications have let go of a node or, with no node, of the partition."""
+
+    node: str = ""
+
+
+class Configure(_Message):
+    """To a queue, as are the next three."""
+
+    settings: QueueSettings
+
+
+class Drain(_Message):
+    pass
+
+
+class Dissolve(_Message):
+    pass
+
+
+class Admit(_Message):
+    spec: AddApp
+    rule: str
+
+
+class Start(_Message):
+    """To an application, as are the rest."""
+
+    spec: AddApp
+    queue: str
+    rule: str
+
+
+class Wake(_Message):
+    """One of its deadlines has come."""
+
+
+class NodeLost(_Message):
+    node: str
+    keys: list[str]
+
+
+class Drop(_Message):
+    """End these asks at once."""
+
+    keys: list[str]
+    reason: Reason
+
+
+class Abandon(_Message):
+    """Its partition is being removed."""
+
+
+class Expire(_Message):
+    pass

@@ -1,0 +1,231 @@
+"""The partition actor: owns nodes and foreign allocations, places applications in queues, and keeps the books."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ..events import commands as c
+from ..events import events as e
+from ..events.config import ROOT, PartitionConfig
+from ..events.resources import nonzero
+from ..policy import placement
+from ..policy.admission import bad_amounts, bad_app, bad_name, bad_request
+from ..policy.books import Ledger
+from ..policy.books.accounts import QueueAccount
+from ..policy.scheduling import SchedulingPass
+from ..policy.state import FINISHED
+from . import messages as m
+from .base import Actor, handles
+from .queue import QueueActor
+
+if TYPE_CHECKING:
+    from .system import System
+
+SWEEP_EVERY_MS = 10_000
+
+
+class PartitionActor(Actor):
+    ledger: Ledger
+    scheduling: SchedulingPass
+
+    def __init__(self, system: System, name: str) -> None:
+        super().__init__(system)
+        self.name = name
+        self.sweep_at: int | None = None
+        self._queues: dict[str, QueueActor] = {}
+        self._reloading = False
+        if name in system.books.ledgers:
+            self._use(system.books.ledgers[name])
+
+    def queue(self, path: str) -> QueueActor:
+        if path not in self._queues:
+            self._queues[path] = QueueActor(self, path)
+        return self._queues[path]
+
+    def _use(self, ledger: Ledger) -> None:
+        self.ledger = self.system.books.ledgers[self.name] = ledger
+        self.scheduling = SchedulingPass(ledger)
+        if any(_is_idle(queue) and queue.queue.settings.dynamic for queue in ledger.queues.values()):
+            self._plan_sweep()
+
+    @handles(m.AppChanged)
+    def _book(self, message: m.AppChanged) -> None:
+        app, ledger = message.app, self.ledger
+        was_live = app.spec.id in ledger.accounts
+        ledger.refresh_app(app, message.keys)
+        if was_live and app.spec.id not in ledger.accounts:
+            self._retire(ledger.queues[app.queue])
+
+    @handles(m.QueueChanged)
+    def _book_queue(self, message: m.QueueChanged) -> None:
+        ledger, path = self.system.books.ledgers.get(self.name), message.path
+        if path not in self.state.partitions[self.name].queues:
+            self._queues.pop(path, None)
+        if ledger is None or self._reloading:
+            return
+        parent = ledger.queues.get(path.rpartition(".")[0])
+        ledger.refresh_queue(path)
+        if path in ledger.queues:
+            self._plan_sweep()  # The application that it was made for may yet be refused.
+        elif parent is not None:
+            self._retire(parent)
+
+    def _retire(self, queue: QueueAccount) -> None:
+        """A drained queue goes at once. A dynamic one lingers, since the next application may be near."""
+        if not _is_idle(queue) or queue.path not in self.state.partitions[self.name].queues:
+            return
+        if queue.queue.draining:
+            self.queue(queue.path).tell(m.Dissolve())
+        elif queue.queue.settings.dynamic:
+            self._plan_sweep()
+
+    def _plan_sweep(self) -> None:
+        if self.sweep_at is None:
+            self.sweep_at = (self.state.time // SWEEP_EVERY_MS + 1) * SWEEP_EVERY_MS
+
+    @handles(m.Sweep)
+    def _sweep(self, message: m.Sweep) -> None:
+        self.sweep_at = None
+        self._dissolve_unused(self.ledger.root, dynamic_too=True)
+
+    def _dissolve_unused(self, queue: QueueAccount, dynamic_too: bool, doomed: bool = False) -> bool:
+        """Children first. Returns whether the queue goes."""
+        doomed = doomed or queue.queue.draining
+        children_go = [
+            self._dissolve_unused(queue.children[path], dynamic_too, doomed) for path in sorted(queue.children)
+        ]
+        goes = all(children_go) and not queue.apps and (doomed or (dynamic_too and queue.queue.settings.dynamic))
+        if goes:
+            self.queue(queue.path).tell(m.Dissolve())
+        return goes
+
+    @handles(m.Reconfigure)
+    def _reconfigure(self, message: m.Reconfigure) -> None:
+        if message.config is None:
+            self._abandon()
+        else:
+            self._take_config(message.config)
+
+    def _take_config(self, config: PartitionConfig) -> None:
+        before = self.state.partitions.get(self.name)
+        switched_on = before is not None and config.settings.preemption and not before.settings.preemption
+        if before is None or before.settings != config.settings:
+            self.emit(e.PartitionConfigured(self.name, config.settings))
+        self._reloading = True
+        for path, queue in self.state.partitions[self.name].queues.items():
+            if path not in config.queues and not (queue.settings.dynamic or queue.draining):
+                self.queue(path).tell(m.Drain())
+        for path, settings in config.queues.items():
+            self.queue(path).tell(m.Configure(settings))
+        self.tell(m.Reopen(switched_on))
+
+    @handles(m.Reopen)
+    def _reopen(self, message: m.Reopen) -> None:
+        self._reloading = False
+        self._use(Ledger(self.state, self.name))
+        if message.preemption_switched_on:
+            self.ledger.reviews.preempt_now()
+        self._dissolve_unused(self.ledger.root, dynamic_too=False)
+
+    def _abandon(self) -> None:
+        for app_id in self.ledger.accounts:
+            self.system.application(app_id).tell(m.Abandon())
+        self.tell(m.Forget())
+
+    @handles(m.Forget)
+    def _forget(self, message: m.Forget) -> None:
+        if self.system.post.undelivered:
+            self.tell(message)  # The applications' changes are booked first.
+            return
+        for node_id in [message.node] if message.node else list(self.ledger.nodes.by_id):
+            for key in [key for key, (foreign, _) in self.ledger.foreign.items() if foreign.node == node_id]:
+                self._remove_foreign(c.Release(key))
+            self.emit(e.NodeRemoved(node_id))
+            self.ledger.refresh_node(node_id)
+        if not message.node:
+            self.emit(e.PartitionRemoved(self.name))
+            del self.system.books.ledgers[self.name], self.system.partitions[self.name]
+
+    @handles(c.AddApp)
+    def _add_app(self, spec: c.AddApp) -> None:
+        known = self.state.apps.get(spec.id)
+        if known is not None and known.state not in FINISHED:
+            if not self.state.reconciling:
+                self.reject("app", spec.id, "an application with this id has not finished")
+            return
+        if (problem := bad_app(spec)) is not None:
+            self.reject("app", spec.id, problem)
+            return
+        partition = self.ledger.partition
+        identified = placement.identify(spec)
+        if isinstance(identified, placement.Refused):
+            self.reject("app", spec.id, identified.reason)
+            return
+        placed = placement.place(identified, partition.settings.rules, partition.queues)
+        if isinstance(placed, placement.Refused):
+            self.reject("app", spec.id, placed.reason)
+            return
+        for path, settings in placed.create.items():
+            self.queue(path).tell(m.Configure(settings))
+        self.queue(placed.path).tell(m.Admit(identified, placed.rule))
+
+    @handles(c.AddNode)
+    def _add_node(self, spec: c.AddNode) -> None:
+        known = self.state.nodes.get(spec.id)
+        problem = bad_name("id", spec.id) or bad_amounts(spec.capacity)
+        if known is not None and not (self.state.reconciling and known.partition == self.name):
+            problem = "a node with this id is registered already"
+        if problem is not None:
+            self.reject("node", spec.id, problem)
+            return
+        if not all(spec.capacity.values()):
+            spec = replace(spec, capacity=nonzero(spec.capacity))
+        if spec != known:
+            self.emit(e.NodeAdded(spec) if known is None else e.NodeChanged(spec))
+            self.ledger.refresh_node(spec.id)
+
+    @handles(c.UpdateNode)
+    def _update_node(self, command: c.UpdateNode) -> None:
+        known = self.state.nodes[command.id]
+        if (problem := bad_amounts(command.capacity or {})) is not None:
+            self.reject("node", command.id, problem)
+            return
+        given = {name: getattr(command, name) for name in command.__struct_fields__}
+        spec = replace(known, **{name: value for name, value in given.items() if value is not None})
+        spec = replace(spec, capacity=nonzero(spec.capacity))
+        if spec != known:
+            self.emit(e.NodeChanged(spec))
+            self.ledger.refresh_node(spec.id)
+
+    @handles(c.RemoveNode)
+    def _remove_node(self, command: c.RemoveNode) -> None:
+        node = self.ledger.nodes.by_id[command.id]
+        keys: dict[str, list[str]] = {}
+        for booking in sorted((*node.bookings, *node.holders), key=lambda booking: booking.ask.use):
+            keys.setdefault(booking.spec.app, []).append(booking.spec.key)
+        for app_id, lost in keys.items():
+            self.system.application(app_id).tell(m.NodeLost(node.id, lost))
+        self.tell(m.Forget(node.id))
+
+    @handles(c.AddForeign)
+    def _add_foreign(self, spec: c.AddForeign) -> None:
+        known = self.state.foreign.get(spec.key)
+        problem = bad_name("key", spec.key) or bad_request(spec.resources)
+        if spec.key in self.state.asks or (known is not None and known.node not in self.ledger.nodes.by_id):
+            problem = "its key is in use"
+        if problem is not None:
+            self.reject("ask", spec.key, problem)
+        elif spec != known:
+            self.emit(e.ForeignAdded(spec))
+            self.ledger.refresh_foreign(spec.key)
+
+    @handles(c.Release)
+    def _remove_foreign(self, command: c.Release) -> None:
+        self.emit(e.ForeignRemoved(command.key))
+        self.ledger.refresh_foreign(command.key)
+
+
+def _is_idle(queue: QueueAccount) -> bool:
+    return not queue.apps and not queue.children and queue.path != ROOT

@@ -1,0 +1,66 @@
+"""The queue actor: owns a queue's settings and quota timer, and admits applications to it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..events import events as e
+from ..events.config import RECOVERY_QUEUE, QueueSettings
+from ..policy import decisions as d
+from ..policy.admission import bad_gang
+from ..policy.placement import is_forced, with_quota_tags
+from . import messages as m
+from .base import Actor, handles
+
+if TYPE_CHECKING:
+    from .partition import PartitionActor
+
+
+class QueueActor(Actor):
+    def __init__(self, partition: PartitionActor, path: str) -> None:
+        super().__init__(partition.system)
+        self.partition = partition
+        self.path = path
+        self.queues = self.state.partitions[partition.name].queues
+
+    @handles(m.Configure)
+    def _configure(self, message: m.Configure) -> None:
+        self._take_settings(message.settings)
+
+    def _take_settings(self, settings: QueueSettings) -> None:
+        queue = self.queues.get(self.path)
+        if queue is not None and queue.settings == settings and not queue.draining:
+            return
+        if queue is not None and queue.quota_enforced and queue.settings.max != settings.max:
+            self.emit(e.QuotaTimerSet(self.partition.name, self.path, None))
+        self.emit(e.QueueConfigured(self.partition.name, self.path, settings))
+        self.partition.tell(m.QueueChanged(self.path))
+
+    @handles(m.Drain)
+    def _drain(self, message: m.Drain) -> None:
+        self.emit(e.QueueDraining(self.partition.name, self.path))
+
+    @handles(m.Dissolve)
+    def _dissolve(self, message: m.Dissolve) -> None:
+        self.emit(e.QueueRemoved(self.partition.name, self.path))
+        self.partition.tell(m.QueueChanged(self.path))
+
+    @handles(m.Admit)
+    def _admit(self, message: m.Admit) -> None:
+        spec, settings = message.spec, self.queues[self.path].settings
+        if settings.dynamic and self.path != RECOVERY_QUEUE:
+            self._take_settings(with_quota_tags(settings, spec.tags))
+        is_gang = spec.gang is not None and any(spec.gang.total.values())
+        if spec.gang and is_gang and not is_forced(spec):
+            if (problem := bad_gang(spec.gang.total, self.path, self.queues)) is not None:
+                self.reject("app", spec.id, problem)
+                return
+        self.system.new_application(spec.id).tell(m.Start(spec, self.path, message.rule))
+
+    @handles(d.SetQuotaTimer)
+    def _set_quota_timer(self, order: d.SetQuotaTimer) -> None:
+        self.emit(e.QuotaTimerSet(self.partition.name, self.path, order.since))
+
+    @handles(d.EnforceQuota)
+    def _enforce_quota(self, order: d.EnforceQuota) -> None:
+        self.emit(e.QuotaEnforced(self.partition.name, self.path))

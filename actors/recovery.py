@@ -1,0 +1,50 @@
+"""From a log to a state: the newest good snapshot, then the events after it. No decision is made again."""
+
+import logging
+from collections.abc import Iterator
+
+import msgspec
+
+from ..events.turn import Turn, decode_turn
+from ..policy.state import Cluster
+from ..store.errors import Damaged, StoreError
+from ..store.log import Log
+from .apply import apply_turn
+from .snapshot import decode_state
+
+logger = logging.getLogger("muster")
+
+
+def read_turns(log: Log, start: int | None = None, stop: int | None = None) -> Iterator[Turn]:
+    for record in log.records(start, stop):
+        try:
+            yield decode_turn(record.payload)
+        except msgspec.DecodeError as error:
+            raise StoreError(f"record {record.seq} is not one that this version can read ({error}): upgrade") from None
+
+
+def newest_snapshot(log: Log, upto: int | None = None) -> Cluster:
+    """The empty state if there is none. A damaged one is passed over, since replay can stand in for it."""
+    for seq in sorted(log.snapshots.seqs(), reverse=True):
+        if seq <= (log.head if upto is None else upto):
+            try:
+                return decode_state(log.snapshots.read(seq))
+            except (Damaged, msgspec.DecodeError) as error:
+                logger.warning("passing over snapshot %d: %s", seq, error)
+    return Cluster()
+
+
+def catch_up(state: Cluster, log: Log, upto: int | None = None) -> int:
+    """Apply the turns after the state's, and return how many events they held."""
+    count = 0
+    if state.seq < (log.head if upto is None else upto):
+        for turn in read_turns(log, state.seq + 1, upto):
+            apply_turn(state, turn)
+            count += len(turn.events) or 1
+    return count
+
+
+def load_state(log: Log, upto: int | None = None) -> Cluster:
+    state = newest_snapshot(log, upto)
+    catch_up(state, log, upto)
+    return state

@@ -1,0 +1,63 @@
+"""A pykka runtime in which actors share one thread. All use of pykka's runtime hooks is here.
+
+Messages are handled one at a time, in the order in which they were sent, whoever they are for. An
+exception is not caught: it ends the turn, and the scheduler then recovers from the log. Actors are
+made directly rather than by `start`, because pykka's registry takes linear time to leave.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, NoReturn
+
+import pykka
+
+
+class PostOffice:
+    def __init__(self) -> None:
+        self.undelivered: deque[tuple[SerialActor, Any]] = deque()
+        self.handling: SerialActor | None = None
+
+    def drain(self) -> None:
+        undelivered = self.undelivered
+        while undelivered:
+            actor, envelope = undelivered.popleft()
+            self.handling = actor
+            actor.on_receive(envelope.message)
+        self.handling = None
+
+
+class _Mailbox:
+    __slots__ = ("actor", "undelivered")
+
+    actor: SerialActor
+    undelivered: deque[tuple[SerialActor, Any]]
+
+    def put(self, envelope: Any, /) -> None:
+        self.undelivered.append((self.actor, envelope))
+
+    def get(self) -> NoReturn:
+        raise NotImplementedError("the post office delivers; an actor does not fetch")
+
+    def empty(self) -> bool:
+        return all(actor is not self.actor for actor, _ in self.undelivered)
+
+
+class SerialActor(pykka.Actor):
+    def __init__(self, post: PostOffice) -> None:
+        super().__init__()
+        mailbox: Any = self.actor_inbox
+        mailbox.actor = self
+        mailbox.undelivered = post.undelivered
+        self.tell = self.actor_ref.tell
+
+    @staticmethod
+    def _create_actor_inbox() -> Any:
+        return _Mailbox()
+
+    @staticmethod
+    def _create_future() -> NoReturn:
+        raise NotImplementedError("`ask` would wait for ever on a shared thread: use `tell`")
+
+    def _start_actor_loop(self) -> None:
+        """The post office is the loop."""

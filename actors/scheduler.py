@@ -1,0 +1,197 @@
+"""The engine joined to the log: run turns, make them durable, and only then let notices out."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from ..events.commands import BeginReconcile, Command, SetAside
+from ..events.events import Notice, ReconcileEnded, Rejected, ReleaseRequested
+from ..events.turn import Cause, Continuation, Request, Timer, Turn, decode_turn, encode
+from ..policy.books import Books
+from ..policy.state import Cluster
+from ..store.errors import StoreError
+from ..store.log import Log, Record
+from .apply import apply_turn, fingerprint
+from .engine import Engine
+from .recovery import catch_up, newest_snapshot
+from .reminders import Reminders, outstanding_releases
+from .snapshot import SNAPSHOT_EVERY, encode_state
+
+logger = logging.getLogger("muster")
+
+# After a fault with no application to blame, deciding pauses this long rather than spin.
+FAULT_PAUSE_MS = 10_000
+_NOTICE_TYPES = frozenset(get_args(Notice))
+
+
+class Reply(NamedTuple):
+    seq: int
+    rejected: tuple[Rejected, ...]
+
+
+class Scheduler:
+    """It has no clock and no thread: the caller supplies the time, and calls `advance` by `next_deadline`."""
+
+    def __init__(self, log: Log, snapshots: bool = True) -> None:
+        self.log = log
+        self.on_turn: list[Callable[[Turn], None]] = []
+        self.faults = 0  # Exceptions inside turns.
+        self._snapshots = snapshots
+        self._uncommitted: list[Record] = []
+        self._notices: list[Notice] = []
+        self._paused_until = 0
+        self._recover()
+
+    @property
+    def state(self) -> Cluster:
+        return self.engine.state
+
+    @property
+    def books(self) -> Books:
+        return self.engine.books
+
+    def submit(self, commands: Iterable[Command], now: int, request_id: str = "") -> Reply:
+        request = Request(tuple(commands), request_id)
+        try:
+            encode(request)
+        except (UnicodeError, OverflowError, TypeError) as error:
+            return Reply(self.state.seq, (Rejected("request", "", f"it holds a value that cannot be stored: {error}"),))
+        if (answer := self.state.answers.get(request_id)) is not None:
+            if answer.fingerprint == fingerprint(request):
+                return Reply(answer.seq, answer.rejected)
+            return Reply(answer.seq, (Rejected("request", request_id, "this id was used for another request"),))
+        # Deadlines that passed while the scheduler was down wait until the manager has said what is true.
+        if not (request.commands and isinstance(request.commands[0], BeginReconcile)):
+            while (due := self._next_timer()) is not None and due <= now:
+                self._run(due, Timer())
+        turn = self._run(now, request)
+        return Reply(turn.seq, tuple(event for event in turn.events if type(event) is Rejected))
+
+    def step(self, now: int) -> bool:
+        """Run one turn that is due, if there is one."""
+        if (due := self._next_timer()) is not None and due <= now:
+            self._run(due, Timer())
+        elif self.engine.unfinished and self._paused_until <= now:
+            self._run(max(self._clock, self._paused_until), Continuation())
+        else:
+            if not (self.state.reconciling or self.state.shadow):
+                self._notices += self._reminders.take_due(now)
+            return False
+        return True
+
+    def advance(self, now: int) -> None:
+        while self.step(now):
+            pass
+
+    def next_deadline(self) -> int | None:
+        deadlines = [self._next_timer()]
+        if self.engine.unfinished:
+            deadlines.append(max(self._clock, self._paused_until))
+        if not (self.state.reconciling or self.state.shadow):
+            deadlines.append(self._reminders.next_time())
+        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+
+    def commit(self) -> list[Notice]:
+        """If the write fails, memory goes back to what the log holds."""
+        records, notices = self._uncommitted, self._notices
+        self._uncommitted, self._notices = [], []
+        if records:
+            try:
+                self.log.append(records)
+            except StoreError:
+                if self.log.head < records[-1].seq:
+                    self._recover()
+                    raise
+                self._notices = notices  # It landed after all, so they go with the next commit.
+                raise
+            if self._snapshots and self._events_since_snapshot >= SNAPSHOT_EVERY:
+                self.snapshot()
+        return notices
+
+    def snapshot(self) -> None:
+        """Call with nothing uncommitted. A snapshot only saves time, so a failure is no more than a warning."""
+        self._events_since_snapshot = 0
+        try:
+            self.log.snapshots.write(self.state.seq, encode_state(self.state))
+        except StoreError as error:
+            logger.warning("no snapshot was written: %s", error)
+
+    def _recover(self) -> None:
+        state = newest_snapshot(self.log)
+        self._events_since_snapshot = catch_up(state, self.log)
+        for record in self._uncommitted:
+            apply_turn(state, decode_turn(record.payload))
+        self.engine = Engine(state)
+        self._clock = state.time  # The latest turn's time, even if that turn was not logged.
+        self._reminders = Reminders(state)
+        self._reminders.add(outstanding_releases(state), state.time)
+
+    def _next_timer(self) -> int | None:
+        due = self.engine.next_deadline()
+        return None if due is None else max(due, self._paused_until)
+
+    def _run(self, time: int, cause: Cause) -> Turn:
+        time = self._clock = max(time, self._clock)
+        try:
+            turn = self.engine.turn(time, cause, decide=self._paused_until <= time)
+            if not turn.events and not isinstance(cause, Request):
+                return turn
+            payload = encode(turn)
+            decode_turn(payload)  # A record that cannot be read back would poison the log.
+        except Exception as error:
+            return self._survive(time, cause, error)
+        self._record(turn, payload)
+        return turn
+
+    def _survive(self, time: int, cause: Cause, error: Exception) -> Turn:
+        """Discard memory and recover. Blame the command if it raised, else the application being decided for."""
+        self.faults += 1
+        deciding = self.engine.deciding and not isinstance(error, msgspec.MsgspecError)
+        culprit = self.engine.culprit() if deciding else ""
+        summary = ascii(error)[:500]
+        logger.error("turn %d raised; recovering from the log", self.state.seq, exc_info=error)
+        self._recover()
+        self._clock = time
+        if not deciding and isinstance(cause, Request):
+            return self._refuse(time, cause, f"the scheduler failed on it, and nothing changed: {summary}")
+        app = self.state.apps.get(culprit)
+        if app is not None and not app.set_aside:
+            logger.error("setting application %s aside", culprit)
+            turn = self.engine.turn(time, Request((SetAside(culprit, summary),)), decide=False)
+            self._record(turn, encode(turn))
+        elif time < self._paused_until and isinstance(cause, Request):
+            return self._refuse(time, cause, f"the scheduler failed on it, and nothing changed: {summary}")
+        else:
+            # The culprit may have come with this very request, and can be set aside once that is in.
+            self._paused_until = time + (1 if culprit and app is None else FAULT_PAUSE_MS)
+        return self._run(time, cause)
+
+    def _refuse(self, time: int, request: Request, reason: str) -> Turn:
+        turn = Turn(self.state.seq + 1, time, request, [Rejected("request", request.id, reason)])
+        try:
+            decode_turn(encode(turn))
+        except msgspec.MsgspecError:
+            turn = Turn(turn.seq, time, Request((), request.id), turn.events)
+        apply_turn(self.state, turn)
+        self._record(turn, encode(turn))
+        return turn
+
+    def _record(self, turn: Turn, payload: bytes) -> None:
+        self._uncommitted.append(Record(turn.seq, turn.time, payload))
+        self._events_since_snapshot += len(turn.events) or 1
+        notices: list[Any] = [event for event in turn.events if type(event) in _NOTICE_TYPES]
+        self._reminders.add([notice for notice in notices if type(notice) is ReleaseRequested], turn.time)
+        repeated = self.engine.system.repeated
+        self._notices += notices + [notice for notice in repeated if self._is_still_true(notice)]
+        repeated.clear()
+        if isinstance(turn.cause, Request) and not self.state.shadow:
+            if any(type(event) is ReconcileEnded for event in turn.events):
+                self._notices += outstanding_releases(self.state)
+        for callback in self.on_turn:
+            callback(turn)
+
+    def _is_still_true(self, notice: Any) -> bool:
+        ask = self.state.asks.get(notice.key)
+        return ask is not None and ask.use == notice.use and ask.release is None

@@ -1,0 +1,189 @@
+"""Nodes' free room, and an index that finds the first node with enough of it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from ...events.commands import AddNode
+from ...events.config import PartitionSettings
+from ...events.resources import Resources, add_to, fits, take_from, total_of
+from ..order import node_score
+
+if TYPE_CHECKING:
+    from .accounts import Booking
+
+BLOCK_SIZE = 128
+REMEMBERED_MISSES = 64
+
+NodeFilter = Callable[[AddNode], object]  # Returns what is wrong with the node, or None.
+_Entry = tuple[float, str, "NodeAccount"]
+_fence = attrgetter("fence")
+
+
+class NodeAccount:
+    __slots__ = ("block", "bookings", "entry", "free", "holders", "id", "size", "spec")
+
+    def __init__(self, spec: AddNode) -> None:
+        self.id = spec.id
+        self.spec = spec
+        self.free = dict(spec.capacity)  # Negative when it is overfull.
+        self.size = tuple(sorted(spec.capacity.items()))
+        self.bookings: dict[Booking, None] = {}  # Allocations, and swaps that are coming from another node.
+        self.holders: dict[Booking, None] = {}  # Asks that have reserved it.
+        self.block: _Block | None = None  # Set while it is open: not drained, not reserved.
+        self.entry: _Entry = (0.0, spec.id, self)
+
+
+class _Block:
+    """A run of nodes in order, with what is known not to fit any of them."""
+
+    __slots__ = ("ceiling", "entries", "fence", "misses", "total")
+
+    def __init__(self, entries: list[_Entry], fence: tuple[float, str]) -> None:
+        self.entries = entries
+        self.fence = fence  # No entry sorts before it, except in the first block.
+        self.ceiling: Resources | None = None  # At least the most that any of its nodes has free, by type.
+        self.misses: set[object] = set()
+        self.total: Resources | None = None
+
+    def room(self) -> Resources:
+        if self.total is None:
+            total = self.total = {}
+            for _, _, node in self.entries:
+                for kind, amount in node.free.items():
+                    if amount > 0:
+                        total[kind] = total.get(kind, 0) + amount
+        return self.total
+
+    def raise_ceiling(self, free: Resources) -> None:
+        if (ceiling := self.ceiling) is not None:
+            for kind, amount in free.items():
+                if amount > ceiling.get(kind, 0):
+                    ceiling[kind] = amount
+
+
+class NodeIndex:
+    """A partition's nodes. The open ones are kept in the order of its node sort policy."""
+
+    def __init__(self, settings: PartitionSettings) -> None:
+        self.by_id: dict[str, NodeAccount] = {}
+        self.capacity: Resources = {}
+        self.tainted = 0
+        self.reservation_orders: dict[object, list[NodeAccount]] = {}  # Good until an open node changes.
+        self._weights = tuple(sorted(settings.weights.items()))
+        self._binpacking = settings.binpacking
+        self._blocks: list[_Block] = []
+        self._open_sizes: dict[tuple[tuple[str, int], ...], int] = {}
+        self._open_room: Resources | None = None
+        self._in_id_order: list[NodeAccount] | None = None
+
+    def add(self, spec: AddNode) -> NodeAccount:
+        node = self.by_id[spec.id] = NodeAccount(spec)
+        self._in_id_order = None
+        add_to(self.capacity, spec.capacity)
+        self.tainted += bool(spec.taints)
+        return node
+
+    def change(self, node: NodeAccount, spec: AddNode) -> None:
+        self._close(node)
+        for total in self.capacity, node.free:
+            take_from(total, node.spec.capacity)
+            add_to(total, spec.capacity)
+        self.tainted += bool(spec.taints) - bool(node.spec.taints)
+        node.spec = spec
+        node.size = tuple(sorted(spec.capacity.items()))
+
+    def remove(self, node: NodeAccount) -> None:
+        self._close(node)
+        take_from(self.capacity, node.spec.capacity)
+        self.tainted -= bool(node.spec.taints)
+        del self.by_id[node.id]
+        self._in_id_order = None
+
+    def reorder(self, node: NodeAccount) -> None:
+        """Call after its room, its reservations or its spec changed."""
+        if node.holders or node.spec.drained or self.by_id.get(node.id) is not node:
+            self._close(node)
+            return
+        if node.block is None:
+            self._open_sizes[node.size] = self._open_sizes.get(node.size, 0) + 1
+        else:
+            self._take_out(node, node.block)
+        if self.reservation_orders:
+            self.reservation_orders.clear()
+        score = node_score(node.spec.capacity, node.free, self._weights, self._binpacking)
+        entry = node.entry = (score, node.id, node)
+        blocks = self._blocks
+        if not blocks:
+            blocks.append(_Block([], entry[:2]))
+        position = bisect_right(blocks, entry, 1, key=_fence) - 1
+        block = node.block = blocks[position]
+        insort(block.entries, entry)
+        self._open_room = block.total = None
+        if block.ceiling is not None:
+            block.raise_ceiling(node.free)
+            block.misses.clear()
+        if len(block.entries) > BLOCK_SIZE:
+            self._split(position)
+
+    def first_fit(self, need: Resources, mismatch: NodeFilter | None, memo: object = None) -> NodeAccount | None:
+        """The first open node with room. Searches with the same `memo` must accept the same nodes."""
+        for block in self._blocks:
+            if block.ceiling is not None and (memo in block.misses or not fits(need, block.ceiling)):
+                continue
+            for _, _, node in block.entries:
+                if fits(need, node.free) and (mismatch is None or mismatch(node.spec) is None):
+                    return node
+            block.ceiling = {}
+            for _, _, node in block.entries:
+                block.raise_ceiling(node.free)
+            if memo is not None:
+                if len(block.misses) == REMEMBERED_MISSES:
+                    block.misses.clear()
+                block.misses.add(memo)
+        return None
+
+    def open_room(self) -> Resources:
+        """All the free room of open nodes, added up."""
+        if self._open_room is None:
+            self._open_room = total_of(block.room() for block in self._blocks)
+        return self._open_room
+
+    def open_nodes(self) -> Iterator[NodeAccount]:
+        for block in self._blocks:
+            for entry in block.entries:
+                yield entry[2]
+
+    def in_id_order(self) -> list[NodeAccount]:
+        if self._in_id_order is None:
+            self._in_id_order = [self.by_id[name] for name in sorted(self.by_id)]
+        return self._in_id_order
+
+    def any_open_could_hold(self, need: Resources) -> bool:
+        return any(fits(need, dict(size)) for size in self._open_sizes)
+
+    def _close(self, node: NodeAccount) -> None:
+        if node.block is not None:
+            self._take_out(node, node.block)
+            node.block = None
+            self._open_sizes[node.size] -= 1
+            if not self._open_sizes[node.size]:
+                del self._open_sizes[node.size]
+
+    def _take_out(self, node: NodeAccount, block: _Block) -> None:
+        entries = block.entries
+        del entries[0 if entries[0] is node.entry else bisect_left(entries, node.entry)]
+        self._open_room = block.total = None
+        if not entries:
+            self._blocks.remove(block)
+
+    def _split(self, position: int) -> None:
+        entries = self._blocks[position].entries
+        upper = _Block(entries[BLOCK_SIZE // 2 :], entries[BLOCK_SIZE // 2][:2])
+        del entries[BLOCK_SIZE // 2 :]
+        for _, _, node in upper.entries:
+            node.block = upper
+        self._blocks.insert(position + 1, upper)

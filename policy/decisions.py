@@ -1,0 +1,60 @@
+"""What the scheduling pass can decide. Each is a message to the application or queue that it concerns."""
+
+import msgspec
+
+
+class _Order(msgspec.Struct, gc=False):
+    pass
+
+
+class Place(_Order):
+    app: str
+    placements: list[tuple[str, str]]  # (key, node), all in one turn.
+
+
+class Reserve(_Order):
+    app: str
+    key: str
+    node: str
+    victims: tuple[str, ...] = ()
+
+
+class Unreserve(_Order):
+    app: str
+    key: str
+
+
+class Evict(_Order):
+    app: str
+    key: str
+    for_key: str  # Empty for a lowered quota.
+    detail: str
+
+
+class Swap(_Order):
+    app: str
+    key: str
+    placeholder: str
+    node: str
+
+
+class DropPlaceholder(_Order):
+    """It is smaller than the real ask `for_key`."""
+
+    app: str
+    key: str
+    for_key: str
+
+
+class SetQuotaTimer(_Order):
+    path: str
+    since: int | None
+
+
+class EnforceQuota(_Order):
+    path: str
+
+
+AppOrder = Place | Reserve | Unreserve | Evict | Swap | DropPlaceholder
+QueueOrder = SetQuotaTimer | EnforceQuota
+Decision = list[AppOrder | QueueOrder]  # Carried out in order, with nothing decided in between.

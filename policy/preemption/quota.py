@@ -1,0 +1,71 @@
+"""Quota-change preemption: bring a queue that stays above its max back under it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...events.resources import Resources, excess, take_from, within
+from ..decisions import Decision, EnforceQuota, Evict, SetQuotaTimer
+from .victims import may_be_victim
+
+if TYPE_CHECKING:
+    from ..books.accounts import Booking, QueueAccount
+    from ..books.ledger import Ledger
+
+
+def quota_deadline(ledger: Ledger, queue: QueueAccount) -> int | None:
+    since = queue.queue.over_max_since
+    if since is None or queue.queue.quota_enforced or not ledger.partition.settings.quota_preemption:
+        return None
+    return since + queue.rules.quota_delay_ms
+
+
+def next_quota_step(ledger: Ledger) -> Decision:
+    for queue in ledger.quota_queues:
+        over = bool(queue.rules.quota_delay_ms and excess(queue.used, {}, queue.max))
+        if over != (queue.queue.over_max_since is not None):
+            return [SetQuotaTimer(queue.path, ledger.now if over else None)]
+        deadline = quota_deadline(ledger, queue)
+        if deadline is not None and deadline <= ledger.now:
+            victims = _victims(queue, excess(_staying(queue), {}, queue.max))
+            detail = f"to bring {queue.path} within its max"
+            return [EnforceQuota(queue.path), *(Evict(v.spec.app, v.spec.key, "", detail) for v in victims)]
+    return []
+
+
+def _staying(queue: QueueAccount) -> Resources:
+    usage = dict(queue.used)
+    take_from(usage, queue.preempting)
+    return usage
+
+
+def _victims(queue: QueueAccount, surplus: Resources) -> list[Booking]:
+    """A parent splits the surplus among its children by how far each is above its guarantee."""
+    if not queue.children:
+        return _victims_in_leaf(queue, surplus)
+    above = {}
+    for path, child in sorted(queue.children.items()):
+        usage = _staying(child)
+        above[path] = {kind: max(0, usage.get(kind, 0) - child.guaranteed.get(kind, 0)) for kind in surplus}
+    totals = {kind: sum(amounts[kind] for amounts in above.values()) for kind in surplus}
+    victims = []
+    for path, amounts in above.items():
+        part = {kind: min(amount, surplus[kind] * amount // totals[kind]) for kind, amount in amounts.items() if amount}
+        victims += _victims(queue.children[path], part)
+    return victims
+
+
+def _victims_in_leaf(queue: QueueAccount, surplus: Resources) -> list[Booking]:
+    victims = []
+    left = dict(surplus)
+    for candidate in sorted(filter(may_be_victim, queue.bookings()), key=_order):
+        held = candidate.spec.resources
+        if not left.keys().isdisjoint(held) and within(held, {}, left):
+            victims.append(candidate)
+            left = {kind: amount - held.get(kind, 0) for kind, amount in left.items() if amount > held.get(kind, 0)}
+    return victims
+
+
+def _order(booking: Booking) -> tuple[bool, bool, int, int, int]:
+    spec = booking.spec
+    return (not spec.preempt_self, spec.originator, spec.priority, -booking.ask.created, -booking.ask.use)

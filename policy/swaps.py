@@ -1,0 +1,67 @@
+"""Which placeholder each real ask of a gang replaces."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..events.events import AppState
+from ..events.resources import fits
+from . import node_choice
+from .decisions import Decision, DropPlaceholder, Swap
+from .order import ask_rank
+
+if TYPE_CHECKING:
+    from .books.accounts import AppAccount, Booking
+    from .books.ledger import Ledger
+    from .books.nodes import NodeAccount
+
+
+def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
+    """As many as can be decided without seeing each other's effects. No quota is checked: it is held already."""
+    app = account.app
+    if app.set_aside or app.state is AppState.FAILING or app.state is AppState.RESUMING:
+        return []
+    unused: dict[str, list[Booking]] = {}  # By task group, the oldest last.
+    for booking in account.bookings.values():
+        if booking.spec.placeholder and booking.node is not None and booking.ask.release is None:
+            unused.setdefault(booking.spec.task_group, []).append(booking)
+    for placeholders in unused.values():
+        placeholders.sort(key=lambda placeholder: -placeholder.ask.use)
+    decision: Decision = []
+    for real in sorted(account.awaiting, key=ask_rank):
+        spec = real.spec
+        placeholders = unused.get(spec.task_group, [])
+        crowded = node_choice.depends_on_neighbours(ledger, spec.constraints)
+        if crowded and decision:
+            break
+        for position in range(len(placeholders) - 1, -1, -1):
+            placeholder = placeholders[position]
+            if not fits(spec.resources, placeholder.spec.resources):
+                decision.append(DropPlaceholder(spec.app, placeholders.pop(position).spec.key, spec.key))
+            elif _may_take_its_node(ledger, real, placeholder):
+                decision.append(Swap(spec.app, spec.key, placeholders.pop(position).spec.key, placeholder.ask.node))
+                break
+        else:
+            if placeholders:
+                if (node := _other_node(ledger, real)) is not None:
+                    return [*decision, Swap(spec.app, spec.key, placeholders[-1].spec.key, node.id)]
+                ledger.waiting.stuck_swappers[account] = None
+    return decision
+
+
+def _may_take_its_node(ledger: Ledger, real: Booking, placeholder: Booking) -> bool:
+    spec, node = real.spec, placeholder.node
+    if node is None or (spec.required_node and spec.required_node != node.id):
+        return False
+    if spec.constraints is None and not node.spec.taints:
+        return True
+    return ledger.topology.node_filter(spec.constraints, (placeholder.spec.key,))(node.spec) is None
+
+
+def _other_node(ledger: Ledger, real: Booking) -> NodeAccount | None:
+    spec = real.spec
+    if not spec.required_node:
+        return node_choice.first_open_node(ledger, spec.resources, spec.constraints)
+    node = ledger.nodes.by_id.get(spec.required_node)
+    usable = node is not None and not node.holders
+    return node if usable and node and node_choice.has_room(ledger, node, spec.resources, spec.constraints) else None
