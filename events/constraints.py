@@ -10,8 +10,8 @@ from .value import Value
 Labels = tuple[tuple[str, str], ...]  # Sorted by key.
 
 
-class _Compact(Value, frozen=True, omit_defaults=True, cache_hash=True):
-    """Trailing defaults stay out of the log, and the hash is worked out once."""
+class _Hashed(Value, frozen=True, cache_hash=True):
+    """Its hash is worked out once, since every decision looks it up."""
 
 
 class Taint(Value, frozen=True):
@@ -20,7 +20,7 @@ class Taint(Value, frozen=True):
     effect: str = "NoSchedule"
 
 
-class Toleration(_Compact, frozen=True):
+class Toleration(_Hashed, frozen=True):
     key: str = ""  # Empty is any key.
     value: str | None = None  # None is any value.
     effect: str = ""  # Empty is any effect.
@@ -35,32 +35,32 @@ class Operator(StrEnum):
     LESS = "Lt"
 
 
-class Requirement(_Compact, frozen=True):
+class Requirement(_Hashed, frozen=True):
     key: str
     operator: Operator
     values: tuple[str, ...] = ()
 
 
-class NodeTerm(_Compact, frozen=True):
+class NodeTerm(_Hashed, frozen=True):
     """A node matches if it meets every requirement."""
 
     labels: tuple[Requirement, ...] = ()
     name: tuple[Requirement, ...] = ()  # Tested on the node's id, whatever their keys.
 
 
-class PodSelector(_Compact, frozen=True):
+class PodSelector(_Hashed, frozen=True):
     namespaces: tuple[str, ...] | None  # None is every namespace, so an empty tuple selects nothing.
     labels: tuple[Requirement, ...] = ()
 
 
-class PodTerm(_Compact, frozen=True):
+class PodTerm(_Hashed, frozen=True):
     """The selected pods in a node's domain: the nodes that share its value of the label `topology_key`."""
 
     pods: PodSelector
     topology_key: str
 
 
-class Spread(_Compact, frozen=True):
+class Spread(_Hashed, frozen=True):
     """No domain may get more than `max_skew` selected pods above the emptiest."""
 
     pods: PodSelector
@@ -71,19 +71,19 @@ class Spread(_Compact, frozen=True):
     honour_taints: bool = False  # Count only nodes whose taints the ask tolerates.
 
 
-class HostPort(_Compact, frozen=True):
+class HostPort(_Hashed, frozen=True):
     port: int
     protocol: str = "TCP"
     address: str = ""  # Empty is every address of the node.
 
 
-class Volume(_Compact, frozen=True):
+class Volume(_Hashed, frozen=True):
     driver: str = ""  # Whose limit on the node it counts against, if any.
     shared_as: str = ""  # Its name if other work uses it too: a node attaches it only once.
     exclusive: bool = False  # One user at a time in the whole cluster.
 
 
-class Constraints(_Compact, frozen=True):
+class Constraints(_Hashed, frozen=True):
     """What the ask needs of a node and its neighbours, and what other asks' constraints can see of it."""
 
     namespace: str = ""

@@ -4,11 +4,10 @@ import json
 import random
 from dataclasses import dataclass, field
 
-from testbed.objects import node, pod
-
 from muster.events.commands import AddNode
 from muster.managers.kubernetes.constraints import Translator
 from muster.policy.constraints import Topology
+from testbed.objects import node, pod
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

@@ -12,10 +12,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from constrained_clusters import generate, index, uid
-from testbed.api import wait_for
-
 from muster.managers.kubernetes.constraints import Translator
 from muster.policy.constraints.mismatch import Code
+from testbed.api import wait_for
 
 SEEDS = range(int(os.environ.get("MUSTER_AGREEMENT_SEEDS", "3")))
 
