@@ -17,6 +17,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "release": ("cluster", "List the releases that await acknowledgement, or force some."),
     "config": ("config", "Check, show, preview and apply a queue configuration."),
     "simulate": ("simulate", "Play a scenario or a workload trace on a virtual clock."),
+    "whatif": ("whatif", "Play the recorded jobs under another configuration or cluster size."),
     "lint": ("lint", "Check the gangs and annotations of Kubernetes manifests."),
     "backup": ("storage", "Copy a data folder, even while its service runs."),
     "restore": ("storage", "Put a backup back."),

@@ -146,6 +146,14 @@ def read_pod(raw: bytes) -> PodRules:
     )
 
 
+def template_constraints(spec: object) -> Constraints:
+    """Of a pod spec as a manifest has it, where numbers may be text. Raises `msgspec.ValidationError`."""
+    try:
+        return _own_constraints(_Meta(), msgspec.convert(spec, _Spec, strict=False))
+    except Unsupported as error:
+        return Constraints(unsupported=str(error))
+
+
 def _own_constraints(meta: _Meta, spec: _Spec) -> Constraints:
     node_affinity = spec.affinity.node_affinity.required
     spreads = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable != "ScheduleAnyway"]

@@ -1,0 +1,1 @@
+"""Find what is wrong with manifests' scheduling before they reach a cluster."""
