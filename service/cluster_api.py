@@ -5,13 +5,12 @@ from collections import Counter, defaultdict
 import msgspec
 from aiohttp import web
 
+from ..actors.reminders import OVERDUE_MS
 from ..events.durations import format_time
 from ..events.resources import Resources, add_to, nonzero
 from ..policy.state import FINISHED
 from .view import View
 from .web import PREFIX, read
-
-OVERDUE_SECONDS = 300
 
 routes = web.RouteTableDef()
 
@@ -117,7 +116,7 @@ def list_releases(view: View, now_seconds: int) -> bytes:
                 "reason": release.reason,
                 "requested_at": format_time(release.since),
                 "waited_seconds": waited,
-                "overdue": waited >= OVERDUE_SECONDS,
+                "overdue": waited * 1000 >= OVERDUE_MS,
             }
         )
     return msgspec.json.encode(rows)

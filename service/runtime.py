@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Commit:
+    """With only reminders to send, `seq` is the same as the last time."""
+
     seq: int
     notices: Sequence[Notice]
     sync_seconds: float
@@ -130,15 +132,17 @@ class Runtime:
             pass
         if self.write_failure and self.state.seq == durable:
             self._scheduler.submit((), self.now())  # Only a real write shows that there is room again.
-        if self.state.seq != durable:
-            try:
-                self._commit()
-            except WriteFailed as error:
-                if self.state.seq != durable:
-                    # Its notices are lost and its requests must not run again. A start reconciles all that.
-                    raise MusterError(f"a write failed and yet reached the log; start again ({error})") from error
-                self._refuse_writes(error, [request for request, _ in batch])
-                return
+        began = time.monotonic()
+        try:
+            notices = self._scheduler.commit()
+        except WriteFailed as error:
+            if self.state.seq != durable:
+                # It can be neither refused nor trusted. A start reads what the disk really holds.
+                raise MusterError(f"a write failed and yet reached the log; start again ({error})") from error
+            self._refuse_writes(error, [request for request, _ in batch])
+            return
+        if notices or self.state.seq != durable:
+            self._announce(Commit(self.state.seq, notices, time.monotonic() - began))
         for request, outcome in batch:
             request.settle(outcome)
 
@@ -159,10 +163,7 @@ class Runtime:
         self.waiting_commands -= request.weight
         return request
 
-    def _commit(self) -> None:
-        began = time.monotonic()
-        notices = self._scheduler.commit()
-        commit = Commit(self.state.seq, notices, time.monotonic() - began)
+    def _announce(self, commit: Commit) -> None:
         if self.write_failure:
             self.write_failure = ""
             logger.info("writing again")
