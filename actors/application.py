@@ -59,6 +59,8 @@ class ApplicationActor(SagaActor):
         if spec.resources != before.resources or constraints != before.constraints:
             if ask.swap_placeholder and not self._swap_survives(ask, spec):
                 self.cancel_swap(ask)
+            elif ask.claim_lead:
+                self.unreserve(ask)
             self.emit(e.AskChanged(self.id, replace(before, resources=spec.resources, constraints=constraints)))
             self.touched.append(spec.key)
             if before.placeholder and ask.node:
@@ -68,6 +70,8 @@ class ApplicationActor(SagaActor):
             if ask.node and ask.release is None:
                 self.system.repeated.append(e.Allocated(self.id, spec.key, ask.use, ask.node))
         elif not ask.node:
+            if ask.claim_lead:
+                self.unreserve(ask)
             self.allocate(ask, spec.node, reported=True)
         elif spec.node != ask.node and (self.state.reconciling or self.state.shadow) and ask.release is None:
             self.requeue(ask)
@@ -194,12 +198,13 @@ class ApplicationActor(SagaActor):
 
     @handles(d.Reserve)
     def _reserve(self, order: d.Reserve) -> None:
-        self.emit(e.Reserved(self.id, order.key, order.node, order.victims))
+        self.emit(e.Reserved(self.id, order.key, order.node, order.victims, order.lead))
         self.touched.append(order.key)
 
     @handles(d.Unreserve)
     def _unreserve(self, order: d.Unreserve) -> None:
-        self.unreserve(self.app.asks[order.key])
+        if (ask := self.app.asks[order.key]).reserved:  # Else it went with the rest of its job's claim.
+            self.unreserve(ask)
 
     @handles(d.Evict)
     def _evict(self, order: d.Evict) -> None:
@@ -207,6 +212,8 @@ class ApplicationActor(SagaActor):
 
     @handles(d.Swap)
     def _swap(self, order: d.Swap) -> None:
+        if (ask := self.app.asks[order.key]).claim_lead:
+            self.unreserve(ask)
         self.emit(e.SwapBegan(self.id, order.key, order.placeholder, order.node))
         self.touched.append(order.key)
         self.request_release(self.app.asks[order.placeholder], Reason.REPLACED, order.key)

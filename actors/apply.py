@@ -219,7 +219,7 @@ def _(state: Cluster, event: e.Allocated) -> None:
     app, ask = state.apps[event.app], state.asks[event.key]
     ask.node, ask.placed_at = event.node, state.time
     if ask.reserved or ask.swap_placeholder:
-        ask.reserved = ask.swap_placeholder = ask.swap_node = ""
+        ask.reserved = ask.claim_lead = ask.swap_placeholder = ask.swap_node = ""
         ask.victims = ()
     elif app.lost_members:
         app.lost_members -= 1
@@ -240,21 +240,21 @@ def _(state: Cluster, event: e.Allocated) -> None:
 @_applies(e.Reserved)
 def _(state: Cluster, event: e.Reserved) -> None:
     ask = state.asks[event.key]
-    ask.reserved, ask.victims = event.node, event.victims
+    ask.reserved, ask.victims, ask.claim_lead = event.node, event.victims, event.lead
     state.apps[event.app].queue_slot = True
 
 
 @_applies(e.Unreserved)
 def _(state: Cluster, event: e.Unreserved) -> None:
     ask = state.asks[event.key]
-    ask.reserved, ask.victims = "", ()
+    ask.reserved, ask.victims, ask.claim_lead = "", (), ""
 
 
 @_applies(e.SwapBegan)
 def _(state: Cluster, event: e.SwapBegan) -> None:
     ask = state.asks[event.key]
     ask.swap_placeholder, ask.swap_node = event.placeholder, event.node
-    ask.reserved, ask.victims = "", ()
+    ask.reserved, ask.victims, ask.claim_lead = "", (), ""
 
 
 @_applies(e.SwapCancelled)

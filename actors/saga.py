@@ -118,6 +118,8 @@ class SagaActor(Actor):
 
     def discard(self, ask: Ask, reason: Reason) -> None:
         """End it, and nothing more."""
+        if ask.claim_lead:
+            self.unreserve(ask)
         self.emit(AskEnded(self.id, ask.spec.key, ask.use, reason, ask.node, ask.release is not None))
         self.touched.append(ask.spec.key)
         self._gathered = None
@@ -142,8 +144,11 @@ class SagaActor(Actor):
         self.touched.append(ask.spec.key)
 
     def unreserve(self, ask: Ask) -> None:
-        self.emit(Unreserved(self.id, ask.spec.key))
-        self.touched.append(ask.spec.key)
+        """A job that preempted as one keeps its claim whole or not at all."""
+        lead = ask.claim_lead
+        for member in [other for other in self.app.asks.values() if other.claim_lead == lead] if lead else [ask]:
+            self.emit(Unreserved(self.id, member.spec.key))
+            self.touched.append(member.spec.key)
 
     def go_on(self, gone: Ask) -> None:
         """Take the step that the going of an ask allows."""

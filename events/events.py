@@ -172,6 +172,7 @@ class Reserved(AppEvent, frozen=True):
     key: str
     node: str
     victims: tuple[str, ...] = ()  # With these it is a claim: the quota that they free is held too.
+    lead: str = ""  # Where a whole job preempts as one: the member that has the victims.
 
 
 class Unreserved(AppEvent, frozen=True):

@@ -17,6 +17,7 @@ class Reserve(_Order):
     key: str
     node: str
     victims: tuple[str, ...] = ()
+    lead: str = ""
 
 
 class Unreserve(_Order):

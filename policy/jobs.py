@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -36,7 +36,7 @@ def job_of(group: Group) -> Job:
     if group.demand.stage is not Stage.WHOLE:
         return Job(account, first, [first], first.spec.resources, [(first.spec, 1)])
     if account.job is None:
-        account.job = whole_job(account, [entry[-1] for entry in group.asks])
+        account.job = whole_job(account, group.bookings())
     return account.job
 
 
@@ -138,16 +138,24 @@ def would_fit(ledger: Ledger, job: Job, rooms: Rooms) -> bool:
 
 
 def pack_checked(
-    ledger: Ledger, job: Job, rooms: Rooms, allowed: Callable[[AddNode], bool] | None, without: Iterable[str] = ()
+    ledger: Ledger,
+    job: Job,
+    rooms: Rooms,
+    allowed: Callable[[AddNode], bool] | None,
+    without: Iterable[str] = (),
+    homes: Sequence[NodeAccount] = (),
 ) -> Placements | None:
-    """Like `pack`, but member by member and with every constraint, so that it can be acted on."""
+    """Like `pack`, but member by member and with every constraint, so that it can be acted on.
+
+    With `homes`, each member may go only on its own.
+    """
     placements: Placements = []
     left = dict(rooms)
     gone = list(without)
-    for member in job.members:
+    for position, member in enumerate(job.members):
         spec = member.spec
         mismatch = ledger.topology.node_filter(spec.constraints, gone)
-        roomy = (node for node, room in left.items() if fits(spec.resources, room))
+        roomy = (n for n in homes[position : position + 1] or left if fits(spec.resources, left.get(n, {})))
         node = next((n for n in roomy if (not allowed or allowed(n.spec)) and mismatch(n.spec) is None), None)
         if node is None:
             break

@@ -9,8 +9,11 @@ from .books.agenda import Agenda, Group, Stage, WaitList
 from .books.ledger import Ledger
 from .books.reviews import Review
 from .decisions import Decision, Place, Reserve, Unreserve
+from .jobs import whole_job
 from .order import overall_rank
-from .preemption import pinned, queues, quota
+from .preemption import gangs, pinned, quota
+from .preemption.plans import plan_preemption
+from .preemption.queues import only_room_is_lacking
 from .swaps import next_swaps
 
 
@@ -65,6 +68,11 @@ class SchedulingPass:
             self.focus = booking.spec.app
             if demand.missed:
                 agenda.miss(group)
+                continue
+            if demand.stage is Stage.CLAIMED:
+                if decision := gangs.use_claim(self.ledger, whole_job(group.account, group.bookings())):
+                    return booking, decision
+                agenda.park(group, None)
                 continue
             blocker = gates.first_blocker(group.account, demand.resources, booking)
             if blocker is None:
@@ -142,7 +150,7 @@ class SchedulingPass:
         while (due := self.ledger.reviews.take_due()) is not None:
             review, booking = due
             self.focus = booking.spec.app
-            if booking.group is None or booking.ask.victims or booking.account.app.set_aside:
+            if booking.group is None or booking.ask.victims or booking.ask.claim_lead or booking.account.app.set_aside:
                 continue
             if decision := self._drop_stale(booking) if review is Review.STALE else self._preempt(booking):
                 return decision
@@ -153,19 +161,16 @@ class SchedulingPass:
         return [Unreserve(booking.spec.app, booking.spec.key)] if blocked and booking.ask.reserved else []
 
     def _preempt(self, booking: Booking) -> Decision:
-        ledger, spec = self.ledger, booking.spec
-        if booking.group is None or booking.group.demand.stage is Stage.WHOLE:
-            return []
-        if not queues.only_room_is_lacking(booking, spec.resources):
-            return []
+        ledger, account = self.ledger, booking.account
         if self._preempted_in_vain[:2] != (ledger.version, ledger.now):
             self._preempted_in_vain = (ledger.version, ledger.now, set())
-        leaf = booking.account.queue
-        asker = booking.account if leaf.rules.preempt_within else leaf
-        kind = (asker, booking.group.demand, spec.priority, booking.ask.reserved)
-        if kind in self._preempted_in_vain[2]:
+        in_vain = self._preempted_in_vain[2]
+        # Like asks of one queue would search alike, unless something about their application tells them apart.
+        alike = account.app.spec.gang is None and not account.queue.rules.preempt_within
+        demand = booking.group and booking.group.demand
+        kind = (account.queue if alike else account, demand, booking.spec.priority, booking.ask.reserved)
+        if kind in in_vain or not only_room_is_lacking(booking, booking.spec.resources):
             return []
-        decision = queues.preempt_for(ledger, booking)
-        if not decision:
-            self._preempted_in_vain[2].add(kind)
+        if not (decision := plan_preemption(ledger, booking)):
+            in_vain.add(kind)
         return decision

@@ -34,6 +34,7 @@ class Ask(_Record):
     release: PendingRelease | None = None
     reserved: str = ""  # The node held for it.
     victims: tuple[str, ...] = ()  # Its claim.
+    claim_lead: str = ""  # Where a whole job preempts as one: the member that has the victims.
     swap_placeholder: str = ""  # The placeholder whose release it waits for.
     swap_node: str = ""
 

@@ -336,7 +336,9 @@ class Ledger:
         booking.extras = extras
 
     def _book_claim(self, booking: Booking, extras: Extras) -> None:
-        resources = booking.spec.resources
+        lead, asks = booking.ask.claim_lead, booking.account.app.asks.values()
+        members = [ask for ask in asks if ask.claim_lead == lead] if lead else [booking.ask]
+        resources = extras.claimed = total_of(member.spec.resources for member in members)
         victims = [(self.queues[self.state.apps[v.spec.app].queue], v) for v in self.state.live_victims(booking.ask)]
         for queue in booking.account.queue.chain:
             leaving = total_of(victim.spec.resources for leaf, victim in victims if queue in leaf.chain)
@@ -359,7 +361,7 @@ class Ledger:
             self._changed_nodes[node] = True
         for queue, hold in extras.holds:
             take_from(queue.held, hold)
-            take_from(queue.claimed, spec.resources)
+            take_from(queue.claimed, extras.claimed)
             self._fallen[queue] = None
 
     def _book_status(self, account: AppAccount, status: tuple[object, ...]) -> None:

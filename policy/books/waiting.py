@@ -61,8 +61,8 @@ class Waiting:
         stage = self._stage(booking)
         ask = booking.ask
         key: tuple[object, ...]
-        if stage is Stage.WHOLE:
-            key = (stage, account)
+        if stage is Stage.WHOLE or stage is Stage.CLAIMED:
+            key = (stage, account, ask.claim_lead)
         elif spec.required_node or ask.victims:
             key = (stage, booking)  # Its answer is its own.
         else:
@@ -73,6 +73,8 @@ class Waiting:
             agenda = self.reserved if ask.reserved else self.planned if planned else self.ordinary
             demand = self._demands[key] = Demand(key, agenda, stage, spec.resources, spec.constraints)
         demand.agenda.add(booking, demand)
+        if stage is Stage.CLAIMED:
+            self.unpark(account)
 
     def leave(self, booking: Booking) -> None:
         if (group := booking.group) is None:
@@ -143,7 +145,7 @@ class Waiting:
     def _stage(self, booking: Booking) -> Stage:
         ask, spec, account = booking.ask, booking.spec, booking.account
         if ask.reserved:
-            return reservations.stage_of_holder(self._ledger, booking)
+            return Stage.CLAIMED if ask.claim_lead else reservations.stage_of_holder(self._ledger, booking)
         if spec.required_node:
             return Stage.PINNED
         rules, gang = account.queue.rules, account.app.spec.gang

@@ -1,0 +1,44 @@
+"""Which kind of preemption a waiting ask may use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .. import gates
+from ..books.agenda import Stage
+from ..decisions import Decision
+from ..jobs import job_of, place_now, whole_job
+from ..order import ask_rank
+from .gangs import preempt_for_job
+from .queues import only_room_is_lacking, preempt_for
+
+if TYPE_CHECKING:
+    from ..books.accounts import Booking
+    from ..books.ledger import Ledger
+
+
+def plan_preemption(ledger: Ledger, booking: Booking) -> Decision:
+    """The evictions and reservations that would place it, or nothing. It changes nothing."""
+    account, group = booking.account, booking.group
+    if group is None:
+        return []
+    stage, gang = group.demand.stage, account.app.spec.gang
+    gang_victims = account.queue.rules.gang_victims
+    if stage is Stage.WHOLE:
+        job = job_of(group)
+    elif gang_victims and booking.spec.placeholder:
+        members = [other for other in account.bookings.values() if other.pending and other.spec.placeholder]
+        if any(member.spec.required_node or member.ask.victims for member in members):
+            return []
+        job = whole_job(account, sorted(members, key=ask_rank))
+    else:
+        job = whole_job(account, [booking])
+    as_a_gang = booking.spec.placeholder and (stage is Stage.WHOLE or gang_victims)
+    if (as_a_gang and job.missing) or not only_room_is_lacking(booking, job.total):
+        return []
+    planned = stage is Stage.WHOLE or stage is Stage.PLANNED
+    if planned and gates.first_blocker(account, job.total) is None and place_now(ledger, job) is not None:
+        return []  # There is room, and backfill keeps it for another job.
+    if stage is Stage.WHOLE or gang_victims or (gang is not None and gang.same_label):
+        return preempt_for_job(ledger, job)
+    return preempt_for(ledger, booking)
