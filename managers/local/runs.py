@@ -1,0 +1,141 @@
+"""The service's side of a supervisor. A job has a new run each time that it is started.
+
+run-N.grant    the GPUs and port that it was given, written before it is launched
+run-N.fifo     held open by its supervisor, from before that process exists until it is gone
+run-N.started  synced by the supervisor before any member starts
+run-N.ended    synced by the supervisor after the last process has gone
+"""
+
+import asyncio
+import errno
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from . import supervisor
+from .environment import RUN_VARIABLE, Grant, member_variables, shared_variables
+from .spec import JobSpec
+from .spool import DamagedFile, Ending, JobFolder, Ticket
+
+_SWEEP_AGAIN_SECONDS = 0.1
+
+
+class Run:
+    def __init__(self, folder: JobFolder, number: int, grant: Grant) -> None:
+        self.number = number
+        self.grant = grant
+        self._folder = folder
+        self._line: int | None = None  # Our end of the FIFO, while the supervisor lives.
+
+    @classmethod
+    def latest(cls, folder: JobFolder) -> "Run | None":
+        number = max((int(path.stem[4:]) for path in folder.path.glob("run-*.grant")), default=0)
+        grant = folder.read(f"run-{number}.grant", Grant)
+        return None if grant is None else cls(folder, number, grant)
+
+    @property
+    def alive(self) -> bool:
+        return self._line is not None
+
+    @property
+    def started(self) -> bool:
+        return self._file("started").exists()
+
+    def ending(self) -> Ending | None:
+        with suppress(DamagedFile):
+            return self._folder.read(self._file("ended").name, Ending)
+        return None
+
+    def launch(self, ticket: Ticket, spec: JobSpec) -> None:
+        """Blocks for some milliseconds. `watch` then tells whether there is a supervisor."""
+        self._folder.make_output()
+        self._folder.write(self._file("grant").name, self.grant)
+        for path in self._folder.path.glob("run-*"):
+            if path != self._file("grant"):
+                path.unlink()
+        os.mkfifo(self._file("fifo"), 0o600)
+        fifo = os.open(self._file("fifo"), os.O_RDWR)
+        try:
+            subprocess.run(
+                [sys.executable, "-I", "-S", "-X", "utf8", supervisor.__file__, ticket.id],
+                input=json.dumps(self._plan(ticket, spec, fifo)).encode(),
+                stdout=subprocess.DEVNULL,
+                pass_fds=[fifo],
+                cwd="/",
+                start_new_session=True,
+                check=False,
+            )
+        finally:
+            os.close(fifo)
+
+    def watch(self, on_exit: Callable[[], None]) -> None:
+        """Connect to the supervisor, if there still is one."""
+        try:
+            self._line = os.open(self._file("fifo"), os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in (errno.ENXIO, errno.ENOENT):
+                return
+            raise
+
+        def exited() -> None:
+            self.unwatch()
+            on_exit()
+
+        # A writing end is never readable, but it reports an error when the last reader goes.
+        asyncio.get_running_loop().add_reader(self._line, exited)
+
+    def unwatch(self) -> None:
+        if self._line is not None:
+            asyncio.get_running_loop().remove_reader(self._line)
+            os.close(self._line)
+            self._line = None
+
+    def ask_to_stop(self, request: bytes) -> None:
+        if self._line is not None:
+            with suppress(BrokenPipeError, BlockingIOError):
+                os.write(self._line, request)
+
+    def kill_leftovers(self) -> None:
+        """For when supervisor and keeper were both killed. Blocks until all that carry this run's mark are gone."""
+        while leftovers := [process for process in psutil.process_iter() if self._is_marked(process)]:
+            for process in leftovers:
+                with suppress(psutil.Error):
+                    for member in (*process.children(recursive=True), process):
+                        with suppress(psutil.Error):
+                            member.kill()  # psutil checks that the id has not been reused.
+            time.sleep(_SWEEP_AGAIN_SECONDS)
+
+    def _is_marked(self, process: psutil.Process) -> bool:
+        with suppress(psutil.Error, OSError):
+            return process.environ().get(RUN_VARIABLE) == self.grant.mark
+        return False
+
+    def _file(self, kind: str) -> Path:
+        return self._folder.path / f"run-{self.number}.{kind}"
+
+    def _plan(self, ticket: Ticket, spec: JobSpec, fifo: int) -> dict[str, object]:
+        who = ticket.submitter
+        own = member_variables(spec, self.grant)
+        return {
+            "fifo": fifo,
+            "started_file": str(self._file("started")),
+            "ended_file": str(self._file("ended")),
+            # If a service that was root comes back as a plain user, another's job must fail, not run as that user.
+            "user": [who.uid, who.gids[0], *who.gids] if os.geteuid() == 0 or who.uid != os.geteuid() else None,
+            "directory": spec.directory,
+            "umask": spec.umask,
+            "time_limit": spec.time_limit_seconds,
+            "grace": spec.grace_seconds,
+            "env": shared_variables(ticket, spec, self.number),
+            "members": [
+                (group.command, own[rank], str(self._folder.output_file(rank)))
+                for rank, group in enumerate(spec.members)
+            ],
+        }

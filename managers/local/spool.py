@@ -1,0 +1,140 @@
+"""Jobs on disk, readable by the service's owner only.
+
+jobs/ID/job       who asked for what resources; a folder without it is debris
+jobs/ID/launch    the commands, environment and directory; removed when the job ends
+jobs/ID/cancel    there once cancelling has been promised
+jobs/ID/run-N.*   the Nth run: see `runs`
+jobs/ID/result    how the job ended
+output/ID/RANK    a member's standard output and error
+"""
+
+import logging
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ...events.errors import MusterError
+from ...store.files import sync_path, write_atomically, write_failed
+from .identity import Submitter
+from .spec import JobSpec
+
+ID_CHARACTERS = 16
+
+_Record = TypeVar("_Record")
+
+logger = logging.getLogger(__name__)
+
+
+class DamagedFile(MusterError):
+    pass
+
+
+class Ticket(msgspec.Struct, frozen=True):
+    """What is known of a job from its submission on, without its secrets."""
+
+    id: str
+    spec: JobSpec
+    submitter: Submitter
+    submitted: int
+    queue: str  # Where it was placed at first.
+    fingerprint: str  # Of the request, to tell a repeat from another with the same request id.
+
+
+class Ending(msgspec.Struct, frozen=True):
+    """Of a run, or of the job."""
+
+    status: str
+    exit_code: int
+    message: str
+    at: int
+
+
+@dataclass(frozen=True, slots=True)
+class JobFolder:
+    path: Path
+    output: Path
+
+    def read(self, name: str, shape: type[_Record]) -> _Record | None:
+        try:
+            return msgspec.json.decode((self.path / name).read_bytes(), type=shape)
+        except FileNotFoundError:
+            return None
+        except (msgspec.DecodeError, UnicodeError):
+            raise DamagedFile(f"{self.path / name} is damaged") from None
+
+    def write(self, name: str, record: object) -> None:
+        try:
+            write_atomically(self.path / name, msgspec.json.encode(record))
+        except OSError as error:
+            raise write_failed(name, self.path, error) from None
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def create(self, ticket: Ticket, spec: JobSpec) -> None:
+        try:
+            self.path.mkdir(0o700, exist_ok=True)
+            self.write("launch", spec)
+            self.write("job", ticket)
+            sync_path(self.path.parent)
+        except (OSError, MusterError) as error:
+            self.remove()
+            raise write_failed("the job", self.path.parent, error) if isinstance(error, OSError) else error from None
+
+    def make_output(self) -> None:
+        self.output.mkdir(0o700, exist_ok=True)
+
+    def output_file(self, rank: int) -> Path:
+        return self.output / str(rank)
+
+    def output_bytes(self) -> int:
+        with suppress(OSError):
+            return sum(file.stat().st_size for file in self.output.iterdir())
+        return 0
+
+    def forget_secrets(self) -> None:
+        (self.path / "launch").unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            (self.path / "job").unlink()  # First, or a crash midway could leave a finished job looking new.
+            sync_path(self.path)
+        shutil.rmtree(self.output, ignore_errors=True)
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
+class Spool:
+    def __init__(self, data: Path) -> None:
+        self._jobs = data / "jobs"
+        self._output = data / "output"
+
+    def folder(self, job_id: str) -> JobFolder:
+        return JobFolder(self._jobs / job_id, self._output / job_id)
+
+    def open(self) -> list[Ticket]:
+        """Every job, oldest first."""
+        try:
+            for path in (self._jobs, self._output):
+                path.mkdir(0o700, exist_ok=True)
+                path.chmod(0o700)
+            sync_path(self._jobs.parent)
+        except OSError as error:
+            raise write_failed("the spool", self._jobs.parent, error) from None
+        tickets = []
+        for path in self._jobs.iterdir():
+            try:
+                if ticket := self.folder(path.name).read("job", Ticket):
+                    tickets.append(ticket)
+                elif is_job_id(path.name):
+                    self.folder(path.name).remove()
+            except (DamagedFile, OSError) as error:
+                logger.error("a job was left out", extra={"reason": str(error)})
+        return sorted(tickets, key=lambda ticket: (ticket.submitted, ticket.id))
+
+
+def is_job_id(text: str) -> bool:
+    return len(text) == ID_CHARACTERS and not text.strip("0123456789abcdef")

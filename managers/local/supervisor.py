@@ -1,0 +1,257 @@
+"""Runs one job's members and records how they ended, whether or not the service is alive.
+
+This is a script, with the standard library only, so that it starts in milliseconds. It reads its plan from
+standard input and leaves two detached processes: the supervisor, and above it a keeper, which inherits and
+kills the members if the supervisor dies. Both hold the run's FIFO open, and that is their identity: it has a
+reader exactly as long as one of them lives, whatever becomes of process ids. Requests to stop come through it.
+"""
+
+import ctypes
+import json
+import os
+import select
+import signal
+import sys
+import time
+import warnings  # noqa: F401 (os.execvpe imports it, by when the submitter may be unable to read our Python)
+from collections.abc import Callable
+from contextlib import suppress
+
+CANCEL, PREEMPT = b"c", b"p"
+SUCCEEDED, FAILED, CANCELLED, TIMED_OUT, PREEMPTED = "succeeded", "failed", "cancelled", "timed-out", "preempted"
+EXIT_TIMED_OUT, EXIT_LOST, EXIT_CANNOT_RUN, EXIT_NOT_FOUND, EXIT_STOPPED = 124, 125, 126, 127, 143
+
+Verdict = tuple[str, int, str]  # Status, exit code, message. The message is logged: it never quotes the command.
+CANCELLED_VERDICT = (CANCELLED, EXIT_STOPPED, "it was cancelled")
+
+_REQUESTS = {CANCEL: CANCELLED_VERDICT, PREEMPT: (PREEMPTED, EXIT_STOPPED, "it was preempted")}
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_KILL_AGAIN_SECONDS = 0.1
+_LONGEST_SLEEP_SECONDS = 86_400
+
+_prctl = getattr(ctypes.CDLL(None), "prctl", lambda *_: 0)
+
+
+class Plan:
+    """The service's JSON."""
+
+    fifo: int
+    started_file: str
+    ended_file: str
+    user: list[int] | None  # Uid, gid and supplementary groups, if they are not ours.
+    directory: str
+    umask: int
+    time_limit: float
+    grace: float
+    env: dict[str, str]
+    members: list[tuple[list[str], dict[str, str], str]]  # Command, own variables, output file.
+
+    def __init__(self, data: bytes) -> None:
+        self.__dict__.update(json.loads(data))
+
+
+class Supervisor:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._ranks: dict[int, int] = {}  # Of the members still running, by process id.
+        self._verdict: Verdict | None = None
+        self._signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, *_ENDING_SIGNALS):
+            signal.signal(number, lambda *_: None)
+        self._poll = select.poll()
+        for descriptor in (self._signals, plan.fifo):
+            self._poll.register(descriptor, select.POLLIN)
+
+    def run(self) -> Verdict:
+        limit = time.monotonic() + (self._plan.time_limit or float("inf"))
+        self._start_members()
+        while self._reap() and self._ranks and self._verdict is None:
+            if time.monotonic() >= limit:
+                self._decide((TIMED_OUT, EXIT_TIMED_OUT, "it reached its time limit"))
+            else:
+                self._sleep(limit)
+        self._decide((SUCCEEDED, 0, ""))
+        self._stop_the_rest()
+        assert self._verdict is not None
+        return self._verdict
+
+    def _decide(self, verdict: Verdict) -> None:
+        """The first cause stands: how members then take being stopped says nothing about the job."""
+        self._verdict = self._verdict or verdict
+
+    def _start_members(self) -> None:
+        problems, report = os.pipe()
+        parent = os.getpid()
+        try:
+            for rank in range(len(self._plan.members)):
+                pid = _fork(_become_member, self._plan, rank, parent, report)
+                self._ranks[pid] = rank
+        except OSError as error:
+            self._decide((FAILED, EXIT_CANNOT_RUN, f"its members could not be started: {error.strerror}"))
+        os.close(report)
+        with open(problems, "rb") as pipe:  # It ends once every member has reached its command, or given up.
+            if line := pipe.readline():
+                self._decide((FAILED, *json.loads(line)))
+
+    def _reap(self) -> bool:
+        """Whether any child is left. Orphaned descendants become our children."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            rank, code = self._ranks.pop(pid, None), os.waitstatus_to_exitcode(status)
+            if rank is not None and code > 0:
+                self._decide((FAILED, code, f"member {rank} exited with status {code}"))
+            elif rank is not None and code < 0:
+                self._decide((FAILED, 128 - code, f"member {rank} got signal {-code} ({signal.strsignal(-code)})"))
+
+    def _sleep(self, until: float) -> None:
+        seconds = min(max(until - time.monotonic(), 0), _LONGEST_SLEEP_SECONDS)
+        ready = dict(self._poll.poll(seconds * 1000))
+        if self._signals in ready and set(os.read(self._signals, 4096)) & set(_ENDING_SIGNALS):
+            self._decide((FAILED, EXIT_STOPPED, "its supervisor was told to stop, as at a shutdown"))
+        if self._plan.fifo in ready:
+            request = os.read(self._plan.fifo, 4096)[:1]
+            self._reap()
+            if self._ranks:  # Else it finished first.
+                self._decide(_REQUESTS[request])
+
+    def _stop_the_rest(self) -> None:
+        if not self._reap():
+            return
+        self._signal_all(signal.SIGTERM)
+        self._signal_all(signal.SIGCONT)
+        deadline = time.monotonic() + self._plan.grace
+        while self._reap() and time.monotonic() < deadline:
+            self._sleep(deadline)
+        while self._reap():
+            self._signal_all(signal.SIGKILL)
+            self._sleep(time.monotonic() + _KILL_AGAIN_SECONDS)
+
+    def _signal_all(self, number: int) -> None:
+        _signal_groups({*self._ranks, *_groups_below()}, number)
+
+
+def _become_member(plan: Plan, rank: int, parent: int, report: int) -> None:
+    command, own, output = plan.members[rank]
+    step, subject = "open its output", output
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, *_ENDING_SIGNALS):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        descriptor = os.open(output, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        os.dup2(descriptor, 1)
+        os.dup2(descriptor, 2)
+        if plan.user:
+            uid, gid, *groups = plan.user
+            step, subject = "run as its submitter", f"uid {uid}"
+            os.fchown(descriptor, uid, gid)  # Or it could not open /dev/stderr.
+            os.setgroups(groups)
+            os.setgid(gid)
+            os.setuid(uid)
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # A change of user clears it, so it comes after.
+        if os.getppid() != parent:
+            return
+        os.umask(plan.umask)
+        step, subject = "enter its directory", plan.directory
+        os.chdir(plan.directory)
+        step, subject = "run its command", command[0]
+        os.execvpe(command[0], command, plan.env | own)
+    except OSError as error:
+        missing = isinstance(error, FileNotFoundError) and step == "run its command"
+        message = f"member {rank} could not {step}: {error.strerror}"
+        with suppress(OSError):
+            os.write(2, f"muster: {message}: {subject}\n".encode())
+        os.write(report, json.dumps([EXIT_NOT_FOUND if missing else EXIT_CANNOT_RUN, message]).encode() + b"\n")
+
+
+def _groups_below() -> set[int]:
+    """The process groups of all our descendants, those that left their member's included."""
+    children: dict[int, list[tuple[int, int]]] = {}
+    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
+        if name.isdigit():
+            with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
+                _, parent, group = stat.read().rpartition(b")")[2].split()[:3]
+                children.setdefault(int(parent), []).append((int(name), int(group)))
+    found = children.pop(os.getpid(), [])
+    for pid, _ in found:
+        found += children.pop(pid, [])
+    return {group for _, group in found} - {os.getpgrp()}
+
+
+def _signal_groups(groups: set[int], number: int) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+
+
+def _write_durably(path: str, data: bytes) -> None:
+    with open(f"{path}.partial", "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _record(plan: Plan, verdict: Verdict) -> None:
+    status, code, message = verdict
+    ending = {"status": status, "exit_code": code, "message": message, "at": int(time.time() * 1000)}
+    while os.path.exists(plan.started_file):
+        try:
+            return _write_durably(plan.ended_file, json.dumps(ending).encode())
+        except OSError:
+            time.sleep(1)  # The disk is full, and nobody else knows the status.
+
+
+def _supervise(plan: Plan) -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    supervisor = Supervisor(plan)
+    _write_durably(plan.started_file, b"")  # From here on, this run is never launched again.
+    _record(plan, supervisor.run())
+
+
+def _keep(plan: Plan) -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(null, descriptor)
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    os.waitpid(_fork(_supervise, plan), 0)
+    with suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                _signal_groups(_groups_below(), signal.SIGKILL)
+                time.sleep(_KILL_AGAIN_SECONDS)
+    if not os.path.exists(plan.ended_file):
+        _record(plan, (FAILED, EXIT_LOST, "its supervisor was killed"))
+
+
+def _fork(body: Callable[..., None], *args: object) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        body(*args)
+    finally:
+        os._exit(EXIT_CANNOT_RUN)  # Only a member's is looked at, and it gets here only if it could not start.
+
+
+if __name__ == "__main__":
+    os.umask(0o077)
+    _plan = Plan(sys.stdin.buffer.read())
+    os.set_inheritable(_plan.fifo, False)
+    _fork(_keep, _plan)
+    os._exit(0)
