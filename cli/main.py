@@ -15,6 +15,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "queues": ("cluster", "Show each queue's use, demand and quota."),
     "nodes": ("cluster", "Show how much of each node is taken."),
     "release": ("cluster", "List the releases that await acknowledgement, or force some."),
+    "resume": ("cluster", "Let an application that was set aside be scheduled again."),
     "config": ("config", "Check, show, preview and apply a queue configuration."),
     "simulate": ("simulate", "Play a scenario or a workload trace on a virtual clock."),
     "whatif": ("whatif", "Play the recorded jobs under another configuration or cluster size."),
