@@ -42,7 +42,7 @@ def backup(destination: Path, data: Path, as_json: bool) -> None:
     """Copy the data folder to DESTINATION, a new or empty folder, and check the copy. The service may be running.
 
     The copy has the log, the snapshots, and the commands and environments of local jobs: keep it private. It leaves
-    out the token and the jobs' output.
+    out the tokens and the jobs' output.
 
     \b
     Example:

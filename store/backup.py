@@ -22,8 +22,16 @@ from .log import Log
 MANIFEST = "backup"
 _ATTEMPTS = 3
 
-# A restore needs none of these: the token is made anew, and output belongs to the jobs.
-_LEFT_OUT = ("token", "*.sock", "*.lock", "*.log", f"*{PARTIAL_SUFFIX}", "logs", "output", f"{ASIDE_PREFIX}*")
+# A restore needs none of these: tokens are made anew, and output belongs to the jobs.
+_LEFT_OUT = (
+    "token",
+    "read-token",
+    "*.sock",
+    "*.lock",
+    f"*{PARTIAL_SUFFIX}",
+    "output",
+    f"{ASIDE_PREFIX}*",
+)
 
 
 class Copy(NamedTuple):

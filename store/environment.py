@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 import lmdb
 
-from .errors import StoreError, damaged_log
+from .errors import Damaged, StoreError, damaged_log
 from .folder import Folder
 
 Transaction: TypeAlias = "lmdb.Transaction[bytes]"
@@ -27,7 +27,7 @@ class Environment:
     def __init__(self, folder: Folder, identity: tuple[int, int]) -> None:
         self.lock = threading.RLock()
         self.has_writer = False
-        self._folder = folder
+        self.folder = folder
         self._identity = identity
         self._env: lmdb.Environment | None = None
         self._users = 0
@@ -74,7 +74,7 @@ class Environment:
                     self._grow(env)
                 except lmdb.ReadersFullError:
                     if not env.reader_check():
-                        raise StoreError(f"too many processes are reading {self._folder.path}; try again") from None
+                        raise StoreError(f"too many processes are reading {self.folder.path}; try again") from None
 
     def write(self, work: Callable[[Transaction], T]) -> T:
         """`work` runs again if the map had to grow."""
@@ -102,22 +102,22 @@ class Environment:
         with self.lock:
             env = self._opened()
             needed = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
-            return os.stat(self._folder.data_file).st_size < needed
+            return os.stat(self.folder.data_file).st_size < needed
 
     def _opened(self) -> lmdb.Environment:
-        self._check_file()
+        self.check_file()
         if self._env is None:
             try:
                 self._env = self._open(lock=True)
             except lmdb.Error:
-                if self.has_writer or os.access(self._folder.log / "lock.mdb", os.W_OK):
+                if self.has_writer or os.access(self.folder.log / "lock.mdb", os.W_OK):
                     raise
                 self._env = self._open(lock=False)  # A read-only copy, where a reader cannot sign in.
         return self._env
 
     def _open(self, *, lock: bool) -> lmdb.Environment:
         return lmdb.open(
-            str(self._folder.log),
+            str(self.folder.log),
             map_size=max(MIN_MAP_BYTES, 2 * self._file_bytes),
             readonly=not self.has_writer,
             sync=self._sync,
@@ -126,16 +126,16 @@ class Environment:
             mode=0o600,
         )
 
-    def _check_file(self) -> None:
+    def check_file(self) -> None:
         """Touching a mapped page that has been cut off is SIGBUS, and a commit to a deleted file is lost."""
         try:
-            status = os.stat(self._folder.data_file)
+            status = os.stat(self.folder.data_file)
         except FileNotFoundError:
-            raise damaged_log(self._folder.path, "log/data.mdb was removed while in use") from None
+            raise damaged_log(self.folder.path, "log/data.mdb was removed while in use") from None
         if (status.st_dev, status.st_ino) != self._identity:
-            raise StoreError(f"the log in {self._folder.path} was replaced while in use; start again")
+            raise Damaged(f"the log in {self.folder.path} was replaced while in use; start again")
         if status.st_size < self._file_bytes:
-            raise damaged_log(self._folder.path, f"log/data.mdb was cut at byte {status.st_size} while in use")
+            raise damaged_log(self.folder.path, f"log/data.mdb was cut at byte {status.st_size} while in use")
         self._file_bytes = status.st_size
 
     def _grow(self, env: lmdb.Environment) -> None:

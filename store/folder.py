@@ -97,7 +97,7 @@ class HeadNote(NamedTuple):
     first: int
     head: int
     checksum: int
-    stamp: list[int] | None = None  # Of the data file as the writer left it. None while it is being written.
+    stamp: list[int] | None = None  # Of the data file as the writer left it. None until the writer closes.
     unsynced: bool = False  # The log may hold records after `head` that are not durable.
 
     @classmethod

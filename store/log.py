@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from time import sleep
 from typing import Literal, Self, TypeVar
 
 import lmdb
@@ -12,9 +13,10 @@ import lmdb
 from . import table
 from .building import create_log
 from .environment import Environment, Transaction
-from .errors import Pruned, StoreError, WriteFailed, damaged_log
+from .errors import Damaged, Pruned, StoreError, WriteFailed, damaged_log
 from .files import sync_path, write_failed
 from .folder import Folder, HeadNote, HeadNoteWriter, WriterLock
+from .last_words import explain_crashes
 from .probe import changed_by_another_hand, probe
 from .records import Header, Record, key_of, pack, payload_of
 from .snapshots import Snapshots
@@ -24,6 +26,7 @@ __all__ = ["Log", "Record"]
 
 T = TypeVar("T")
 
+_PRUNE_PAUSE_SECONDS = 0.001  # Locks are not fair: without a pause, an append could wait for the whole pruning.
 _BROKEN_FILE = (
     lmdb.BadTxnError,
     lmdb.BadValsizeError,
@@ -172,7 +175,7 @@ class Log:
             first = max(self.first, upto_seq)
             self._write(lambda txn: txn.put(*table.first_row(first)), self._bounds()._replace(first=first))
         while self._write(partial(table.delete_chunk, before=first)):
-            pass
+            sleep(_PRUNE_PAUSE_SECONDS)
         self.sync()
         for seq in self.snapshots.seqs():
             if seq < first:
@@ -183,7 +186,7 @@ class Log:
         if self._notes and not self._sync:
             with self._environment.lock:
                 self._flush()
-                self._note(self._bounds(), unsynced=True)
+                self._note(self._bounds())
 
     def close(self) -> None:
         with self._environment.lock:
@@ -205,6 +208,8 @@ class Log:
         if not folder.data_file.exists() or not folder.data_file.stat().st_size:
             held = f", and held records up to {note.head}" if note else ""
             raise damaged_log(folder.path, f"log/data.mdb is missing or empty{held}", note and note.first)
+        if probing:
+            explain_crashes()
         if probing == "always" or (probing and changed_by_another_hand(folder)):
             probe(folder, pages=write)
             probing = None
@@ -229,15 +234,18 @@ class Log:
         opened.callback(self._notes.close)
         if note is None or note.unsynced:
             self._flush()
-        self._note(self._bounds(), unsynced=not self._sync)
-        if not self._sync:
-            opened.callback(self._finish_unsynced)
+        self._note(self._bounds())
+        opened.callback(self._finish_writing)
 
-    def _finish_unsynced(self) -> None:
-        with contextlib.suppress(FileNotFoundError):  # A scratch folder may be gone already.
-            self._files.data_stamp()
-            self._flush()
-            self._note(self._known or self._environment.read(table.read_bounds))
+    def _finish_writing(self) -> None:
+        assert self._notes
+        # Nothing can be noted about a file that was harmed meanwhile, and the next open will say so.
+        with contextlib.suppress(Damaged):
+            self._environment.check_file()
+            if not self._sync:
+                self._flush()
+            if bounds := self._known:
+                self._notes.write(HeadNote(bounds.first, bounds.head, bounds.checksum, self._files.data_stamp()))
 
     def _flush(self) -> None:
         try:
@@ -245,10 +253,9 @@ class Log:
         except lmdb.Error as error:
             raise write_failed("the log", self.folder, error) from error
 
-    def _note(self, bounds: Bounds, *, writing: bool = False, unsynced: bool = False) -> None:
+    def _note(self, bounds: Bounds) -> None:
         assert self._notes
-        stamp = None if writing or unsynced else self._files.data_stamp()
-        self._notes.write(HeadNote(bounds.first, bounds.head, bounds.checksum, stamp, unsynced))
+        self._notes.write(HeadNote(bounds.first, bounds.head, bounds.checksum, unsynced=not self._sync))
 
     def _bounds(self) -> Bounds:
         with self._environment.lock:
@@ -293,8 +300,6 @@ class Log:
             if not self._notes:
                 raise StoreError(f"the log in {self.folder} is open for reading only")
             before = self._bounds()
-            if self._sync:
-                self._note(before, writing=True)
             self._known = None  # A commit that fails may have landed all the same, so only the file can tell.
             try:
                 result = self._environment.write(work)

@@ -1,5 +1,6 @@
 """The child process of `probe`. It reports in JSON lines as it goes, so that a crash can be placed."""
 
+import contextlib
 import json
 import resource
 import sys
@@ -16,18 +17,17 @@ def _report(**fields: object) -> None:
     print(json.dumps(fields), flush=True)
 
 
-def _check_records(folder: Folder) -> None:
+def _check_records(folder: Folder, near: int | None) -> None:
+    """Every record in large steps or, to place a crash exactly, those just after `near` one at a time."""
     with Log(folder, probing=None) as log:
-        seq, head = log.first, log.head
-        while seq <= head:
+        seq, stop, step = (near, min(log.head, near + CHUNK_RECORDS), 1) if near else (1, log.head, CHUNK_RECORDS)
+        while (seq := max(seq, log.first)) <= stop:
             _report(reading=seq)
-            try:
+            with contextlib.suppress(Pruned):
                 # One record of overlap, so that the link between two steps is checked too.
-                for _ in log.stored_values(seq, min(head, seq + CHUNK_RECORDS)):
+                for _ in log.stored_values(max(seq - 1, log.first), min(stop, seq + step - 1)):
                     pass
-                seq += CHUNK_RECORDS
-            except Pruned:
-                seq = log.first
+                seq += step
 
 
 def _check_pages(folder: Folder) -> None:
@@ -42,10 +42,10 @@ def _check_pages(folder: Folder) -> None:
 
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    folder = Folder(sys.argv[1])
+    folder, task = Folder(sys.argv[1]), sys.argv[2]
     try:
-        _check_records(folder)
-        if "pages" in sys.argv[2:]:
+        _check_records(folder, int(task) if task.isdigit() else None)
+        if task == "pages":
             _check_pages(folder)
     except StoreError as error:
         _report(error=str(error), kind=type(error).__name__, **vars(error))
