@@ -53,6 +53,9 @@ def stage_of_holder(ledger: Ledger, booking: Booking) -> Stage:
         return Stage.LAPSED
     if node_choice.has_room(ledger, node, spec.resources, spec.constraints) and goes_first(booking, node):
         return Stage.RIPE
+    if spec.constraints is not None and not (ask.victims or spec.required_node):
+        if ledger.topology.node_filter(spec.constraints)(node.spec) is not None:
+            return Stage.LAPSED  # Its neighbours have changed, and room alone would no longer help.
     return Stage.RESERVED if node_choice.could_hold(node, spec.resources, spec.constraints) else Stage.LAPSED
 
 

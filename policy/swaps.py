@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ..events.events import AppState
 from ..events.resources import fits
-from . import node_choice
 from .decisions import Decision, DropPlaceholder, Swap
 from .order import ask_rank
 
@@ -17,7 +16,18 @@ if TYPE_CHECKING:
 
 
 def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
-    """As many as can be decided without seeing each other's effects. No quota is checked: it is held already."""
+    """As many as can be decided at once. No quota is checked: it is held already."""
+    imagined: list[tuple[Booking, Booking]] = []
+    try:
+        return _next_swaps(ledger, account, imagined)
+    finally:
+        for real, placeholder in imagined:
+            ledger.topology.remove(real.spec.key)
+            ledger.topology.add(placeholder.spec.key, placeholder.ask.node, placeholder.spec.constraints)
+
+
+def _next_swaps(ledger: Ledger, account: AppAccount, imagined: list[tuple[Booking, Booking]]) -> Decision:
+    """Each swap is tried out on the topology and noted in `imagined`, so that later ones see its constraints."""
     app = account.app
     if app.set_aside or app.state is AppState.FAILING or app.state is AppState.RESUMING:
         return []
@@ -31,19 +41,20 @@ def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
     for real in sorted(account.awaiting, key=ask_rank):
         spec = real.spec
         placeholders = unused.get(spec.task_group, [])
-        crowded = node_choice.depends_on_neighbours(ledger, spec.constraints)
-        if crowded and decision:
-            break
         for position in range(len(placeholders) - 1, -1, -1):
             placeholder = placeholders[position]
             if not fits(spec.resources, placeholder.spec.resources):
                 decision.append(DropPlaceholder(spec.app, placeholders.pop(position).spec.key, spec.key))
             elif _may_take_its_node(ledger, real, placeholder):
                 decision.append(Swap(spec.app, spec.key, placeholders.pop(position).spec.key, placeholder.ask.node))
+                if spec.constraints is not None or placeholder.spec.constraints is not None:
+                    imagined.append((real, placeholder))
+                    ledger.topology.remove(placeholder.spec.key)
+                    ledger.topology.add(spec.key, placeholder.ask.node, spec.constraints)
                 break
         else:
             if placeholders:
-                if (node := _other_node(ledger, real)) is not None:
+                if (node := _other_node(ledger, real, placeholders[-1])) is not None:
                     return [*decision, Swap(spec.app, spec.key, placeholders[-1].spec.key, node.id)]
                 ledger.waiting.stuck_swappers[account] = None
     return decision
@@ -58,10 +69,12 @@ def _may_take_its_node(ledger: Ledger, real: Booking, placeholder: Booking) -> b
     return ledger.topology.node_filter(spec.constraints, (placeholder.spec.key,))(node.spec) is None
 
 
-def _other_node(ledger: Ledger, real: Booking) -> NodeAccount | None:
+def _other_node(ledger: Ledger, real: Booking, placeholder: Booking) -> NodeAccount | None:
     spec = real.spec
+    mismatch = ledger.topology.node_filter(spec.constraints, (placeholder.spec.key,))
     if not spec.required_node:
-        return node_choice.first_open_node(ledger, spec.resources, spec.constraints)
+        return ledger.nodes.first_fit(spec.resources, mismatch)
     node = ledger.nodes.by_id.get(spec.required_node)
-    usable = node is not None and not node.holders
-    return node if usable and node and node_choice.has_room(ledger, node, spec.resources, spec.constraints) else None
+    if node is None or node.holders or not fits(spec.resources, node.free) or mismatch(node.spec):
+        return None
+    return node

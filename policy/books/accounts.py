@@ -186,13 +186,14 @@ class Booking:
 class Extras:
     """The rarer parts of a booking: a reservation, a claim, a swap onto another node, being preempted."""
 
-    __slots__ = ("claimed", "holds", "preempted_for", "reserved", "swap_node")
+    __slots__ = ("claimed", "holds", "preempted_for", "reserved", "swap_node", "swaps_in_place")
 
     def __init__(self) -> None:
         self.reserved: NodeAccount | None = None
         self.claimed: Resources = {}
         self.holds: list[tuple[QueueAccount, Resources]] = []
         self.swap_node: NodeAccount | None = None
+        self.swaps_in_place = False  # Its placeholder holds the room, but its own constraints count already.
         self.preempted_for: str | None = None
 
 

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from ...events.commands import AddForeign, Reason
 from ...events.config import ROOT
+from ...events.constraints import Constraints
 from ...events.events import AppState
 from ...events.resources import Resources, add_to, shortfall, take_from, total_of
 from .. import order
@@ -48,7 +49,8 @@ class Ledger:
         self._changed_apps: dict[AppAccount, None] = {}
         self._fallen: dict[Meter, None] = {}
         self._capacity_changed = False
-        self._neighbours_changed = False
+        self._neighbours_changed = False  # In any other way than by arriving.
+        self._arrivals: dict[Constraints, None] = {}
         self.reviews = Reviews(self)
         for path in self.partition.queues:
             self.refresh_queue(path)
@@ -119,8 +121,7 @@ class Ledger:
             take_from(node.free, foreign.resources)
             self._changed_nodes.setdefault(node, False)
             if foreign.constraints is not None:
-                self.topology.add(key, node.id, foreign.constraints)
-                self._neighbours_changed = True
+                self._arrive(key, node.id, foreign.constraints)
 
     def refresh_app(self, app: App, keys: Iterable[str]) -> None:
         """Book the application's own changes, and those of the asks named."""
@@ -176,9 +177,10 @@ class Ledger:
             self._changed_nodes.clear()
             if freed:
                 waiting.room_freed(freed)
-        if self._neighbours_changed:
+        if self._neighbours_changed or self._arrivals:
+            waiting.neighbours_changed(None if self._neighbours_changed else self._arrivals)
             self._neighbours_changed = False
-            waiting.neighbours_changed()
+            self._arrivals.clear()
         if self._fallen:
             for meter in self._fallen:
                 waiting.meter_fell(meter)
@@ -213,6 +215,8 @@ class Ledger:
             if ask.release is not None:
                 if ask.release.reason is Reason.PREEMPTED:
                     self._book_extras(booking)
+                elif ask.release.reason is Reason.REPLACED and spec.constraints is not None:
+                    self._depart(key)  # To its neighbours, its heir is here already.
                 if booking.node is not None and booking.node.holders:
                     self._changed_nodes.setdefault(booking.node, False)  # They count on room that is on its way.
         else:
@@ -271,15 +275,21 @@ class Ledger:
         take_from(node.free, spec.resources)
         self._changed_nodes.setdefault(node, False)
         if spec.constraints is not None:
-            self.topology.add(spec.key, node.id, spec.constraints)
-            self._neighbours_changed = True
+            self._arrive(spec.key, node.id, spec.constraints)
 
     def _vacate(self, node: NodeAccount, key: str, resources: Resources, constrained: bool) -> None:
         add_to(node.free, resources)
         self._changed_nodes[node] = True
         if constrained:
-            self.topology.remove(key)
-            self._neighbours_changed = True
+            self._depart(key)
+
+    def _arrive(self, key: str, node_id: str, constraints: Constraints) -> None:
+        self.topology.add(key, node_id, constraints)
+        self._arrivals[constraints] = None
+
+    def _depart(self, key: str) -> None:
+        self.topology.remove(key)
+        self._neighbours_changed = True
 
     def _book_pending(self, booking: Booking) -> None:
         booking.pending = True
@@ -323,10 +333,14 @@ class Ledger:
             for queue in chain:
                 add_to(queue.preempting, resources)
         elif ask.swap_placeholder:
-            if ask.swap_node == booking.account.app.asks[ask.swap_placeholder].node:
+            if ask.swap_node != booking.account.app.asks[ask.swap_placeholder].node:
+                extras.swap_node = self.nodes.by_id[ask.swap_node]
+                self._occupy(extras.swap_node, booking)
+            elif booking.spec.constraints is not None:
+                extras.swaps_in_place = True
+                self._arrive(booking.spec.key, ask.swap_node, booking.spec.constraints)
+            else:
                 return
-            extras.swap_node = self.nodes.by_id[ask.swap_node]
-            self._occupy(extras.swap_node, booking)
         else:
             node = extras.reserved = self.nodes.by_id[ask.reserved]
             node.holders[booking] = self.holders[booking] = None
@@ -356,6 +370,8 @@ class Ledger:
         if (node := extras.swap_node) is not None:
             del node.bookings[booking]
             self._vacate(node, spec.key, spec.resources, spec.constraints is not None)
+        if extras.swaps_in_place:
+            self._depart(spec.key)
         if (node := extras.reserved) is not None:
             del node.holders[booking], self.holders[booking]
             self._changed_nodes[node] = True

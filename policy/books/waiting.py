@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from ...events.constraints import Constraints
 from ...events.resources import fits
 from .. import gates, order, reservations
+from ..constraints import may_open_a_node
 from .accounts import AppAccount, Booking, Meter, QueueAccount
 from .agenda import Agenda, Demand, Stage
 from .nodes import NodeAccount
@@ -119,14 +122,17 @@ class Waiting:
                 if len(rooms) > FEW_NODES or self._may_be_served(demand, rooms):
                     agenda.revive(demand)
 
-    def neighbours_changed(self) -> None:
+    def neighbours_changed(self, arrivals: Collection[Constraints] | None) -> None:
+        """`arrivals` is the work that started, if nothing else changed."""
         self._retry_stuck_swaps()
         for booking in self._ledger.holders:
             if booking.spec.constraints is not None:
                 self.rejoin(booking)
         for agenda in self.reserved, self.ordinary:
             for demand in list(agenda.missed):
-                if demand.crowded:
+                if demand.crowded and (
+                    arrivals is None or any(may_open_a_node(demand.constraints, each) for each in arrivals)
+                ):
                     agenda.revive(demand)
 
     def _retry_stuck_swaps(self) -> None:

@@ -19,6 +19,22 @@ Residents = Callable[[AddNode], Iterable[Constraints]]
 _NOBODY = PodSelector(())
 
 
+def is_drawn_to(constraints: Constraints | None, other: Constraints | None) -> bool:
+    """Whether the other work is a neighbour of the kind that its affinity asks for."""
+    if constraints is None or other is None or not constraints.affinity:
+        return False
+    return all(Identity.of(other).selected_by(term.pods) for term in constraints.affinity)
+
+
+def may_open_a_node(constraints: Constraints | None, arrival: Constraints) -> bool:
+    """Work that starts can only rule nodes out, unless it is a wanted neighbour or evens a spread."""
+    if constraints is None or not (constraints.affinity or constraints.spread):
+        return False
+    return is_drawn_to(constraints, arrival) or any(
+        Identity.of(arrival).selected_by(spread.pods) for spread in constraints.spread
+    )
+
+
 def host_ports_check(wanted: tuple[HostPort, ...], residents: Residents) -> Check:
     def check(node: AddNode) -> Mismatch | None:
         for resident in residents(node):

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ...events.resources import Resources, add_to, excess, shortfall, take_from
+from ...events.resources import Resources, add_to, excess, shortfall, take_from, total_of
 from .. import gates, node_choice
+from ..constraints import is_drawn_to
 from ..decisions import Decision, Evict, Reserve
 from .victims import Freed, Scope, count_as_freed
 
@@ -103,9 +104,17 @@ class _Search:
         victims: list[Booking] = []
         freed: Freed = {}
         on_node = sorted(filter(self._scope.is_candidate, node.bookings), key=victim_order)
-        if not self._take(shortfall(self._need, node.free), on_node, victims, freed):
-            return None
-        if self._crowded and not self._clear_conflicts(node, on_node, victims, freed):
+        short = shortfall(self._need, node.free)
+        if self._crowded:
+            rules = self._booking.spec.constraints
+            wanted = [booking for booking in on_node if is_drawn_to(rules, booking.spec.constraints)]
+            on_node = [booking for booking in on_node if booking not in wanted]
+            # Those in its way must go anyway, and their room may be enough. Neighbours that it wants go last.
+            if not self._clear_conflicts(node, on_node, victims, freed):
+                return None
+            short = shortfall(short, total_of(victim.spec.resources for victim in victims))
+            on_node += wanted
+        if not self._take(short, on_node, victims, freed):
             return None
         for queue in self._booking.account.queue.chain:
             if queue.max and (short := quota_shortfall(queue, self._need, freed)):
@@ -113,7 +122,7 @@ class _Search:
                 if not self._take(short, under, victims, freed):
                     return None
         if self._crowded and not self._suits(node, victims):
-            return None  # A victim for quota was the neighbour that the ask needs.
+            return None  # A victim was the neighbour that the ask needs.
         return victims if self._scope.justified(freed) else None
 
     @cached_property
