@@ -9,7 +9,7 @@ import click
 from ..events.errors import MusterError
 from ..managers.kubernetes.lint.fields import ERROR, Finding
 from ..managers.kubernetes.lint.manifests import Linter
-from ..policy.yaml_text import MAX_FILE_BYTES, YamlError, decode_text, read_text
+from ..policy.yaml_text import YamlError, read_text
 from .options import json_option
 from .output import print_json, printable
 
@@ -36,7 +36,7 @@ def lint(manifests: tuple[Path, ...], strict: bool, as_json: bool) -> None:
     linter = Linter()
     for path in dict.fromkeys(file for manifest in manifests for file in _files(manifest)):
         try:
-            linter.read(str(path), _text(path))
+            linter.read(str(path), read_text(path))
         except YamlError as error:
             linter.unreadable(str(path), error.line, error.problem)
         except MusterError as error:
@@ -62,15 +62,6 @@ def _files(path: Path) -> Iterator[Path]:
     if not found:
         raise MusterError(f"{path}: holds no file that ends in {', '.join(_SUFFIXES)}")
     yield from found
-
-
-def _text(path: Path) -> str:
-    if str(path) != _STDIN:
-        return read_text(path)
-    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise MusterError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-    return decode_text(data)
 
 
 def _pods(linter: Linter) -> list[dict[str, object]]:

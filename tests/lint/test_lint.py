@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -212,14 +214,17 @@ def test_a_file_saved_on_windows_reads_the_same(run, encoding):
 
 
 def test_a_bad_file_does_not_hide_the_others(run, tmp_path):
-    report = run("a: [", "- 1", "kind: Pod\nkind: Pod\n", job(annotations=gang(5)), options=[tmp_path / "missing.yaml"])
-    says(report, "not valid YAML", "it has no kind", "given twice", "minMember 5", "cannot be read")
+    report = run(
+        "a: [", "- 1", "", "kind: Pod\nkind: Pod\n", job(annotations=gang(5)), options=[tmp_path / "missing.yaml"]
+    )
+    says(report, "not valid YAML", "it has no kind", "is empty", "given twice", "minMember 5", "cannot be read")
     assert report["exit"] == 1
 
 
 def test_text_from_standard_input_cannot_drive_the_terminal():
     item = job(annotations=gang(5))
     item["metadata"]["name"] = "a\x1b[2J"
-    result = CliRunner().invoke(lint, ["-"], input=json.dumps(item))
-    assert result.output.startswith("-:1: warning: Job a\\x1b[2J: task group workers has minMember 5")
-    assert result.output.endswith("1 workload in 1 file: 0 errors, 1 warning\n")
+    command = [sys.executable, "-m", "muster", "lint", "-"]
+    output = subprocess.run(command, input=json.dumps(item), capture_output=True, text=True, check=True).stdout
+    assert output.startswith("-:1: warning: Job a\\x1b[2J: task group workers has minMember 5")
+    assert output.endswith("1 workload in 1 file: 0 errors, 1 warning\n")

@@ -33,6 +33,8 @@ class Linter:
         documents = parse_documents(text, repeats=repeats)
         self.files.append(file)
         self._note(file, "", (Remark(each.line, WARNING, f"{each.problem}; the last counts") for each in repeats))
+        if not documents:
+            self._note(file, "", [Remark(0, WARNING, "it is empty, so nothing was checked")])
         for node in documents:
             self._read_object(file, Field(node, node.line))
 
