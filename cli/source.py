@@ -1,0 +1,101 @@
+"""Where the debugger's commands get their answers: the folder if it can be read, and otherwise the service."""
+
+import functools
+import gc
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..replay.debugger import Debugger
+from ..service.address import socket_path
+from .client import Client, client_options
+
+at_option = click.option("--at", metavar="WHEN", help="A sequence number, a time (UTC), or -10m. [default: now]")
+from_option = click.option("--from", "since", metavar="WHEN", help="A sequence number, a time (UTC), or -10m.")
+to_option = click.option("--to", "until", metavar="WHEN", help="Likewise. [default: now]")
+
+_QUERY_NAMES = {"since": "from", "until": "to", "types": "type"}
+
+
+class RemoteDebugger:
+    """The methods of `Debugger`, as routes. Arguments go by name."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        client.timeout = None  # Some answers read the whole log.
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda **arguments: self._client.get(f"/{method}", **_query(arguments))
+
+    def verify(self) -> Any:
+        return self._client.post("/verify")
+
+    def rerun(self, **arguments: Any) -> Any:
+        return self._client.post("/rerun", **_query(arguments))
+
+    def plan(self, config: str, **arguments: Any) -> Any:
+        return self._client.post("/plan", {"text": config}, **_query(arguments))
+
+    def events(self, pause: Callable[[], None] | None = None, **arguments: Any) -> Iterator[dict[str, Any]]:
+        query = _query(arguments)
+        while True:
+            page = self._client.get("/log", **query)
+            yield from page["entries"]
+            query["after"] = page["after"]
+            if not page["more"]:
+                if pause is None:
+                    return
+                pause()
+
+    def close(self) -> None:
+        """Each request has a connection of its own."""
+
+
+Source = Debugger | RemoteDebugger
+
+
+def open_source(client: Client, check: bool = False) -> Source:
+    folder = client.data
+    if folder is None:
+        return RemoteDebugger(client)
+    live = is_served(folder)
+    if live and not os.access(folder / "log", os.R_OK | os.X_OK):
+        return RemoteDebugger(client)
+    gc.set_threshold(500_000)  # A state is millions of objects, and none of them garbage.
+    return Debugger.open(folder, clock=wall_clock if live else None, check=check)
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def is_served(folder: Path) -> bool:
+    try:
+        with socket.socket(socket.AF_UNIX) as probe, socket_path(folder) as path:
+            probe.settimeout(1)
+            probe.connect(path)
+    except OSError as error:
+        return isinstance(error, BlockingIOError | TimeoutError)
+    return True
+
+
+def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --data, --url and --token-file to a command, and passes it `source` in their place."""
+
+    @client_options
+    @functools.wraps(command)
+    def with_source(*args: Any, client: Client, **kwargs: Any) -> Any:
+        with closing(open_source(client)) as source:
+            return command(*args, source=source, **kwargs)
+
+    return with_source
+
+
+def _query(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {_QUERY_NAMES.get(name, name): value for name, value in arguments.items()}

@@ -1,0 +1,183 @@
+"""A log's events one by one, each with its cause, and the filters over them."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import msgspec
+
+from ..actors.recovery import load_state, read_turns
+from ..events import events as e
+from ..events.durations import format_time
+from ..events.plain import plain
+from ..events.quantities import format_resources
+from ..events.turn import Cause, Request, Turn
+from ..store.log import Log
+from .names import unknown
+
+EVENT_TYPES: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(e.Event)}
+
+_AMOUNTS = frozenset({"resources", "capacity", "total", "max", "guaranteed", "max_resources"})
+_TIMES = frozenset({"created", "deadline", "since"})
+_BARE = re.compile(r"[^\s\"]+")
+_LONGEST_VALUE = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """An event must pass every field that is set. A queue stands for those below it too."""
+
+    app: str = ""
+    ask: str = ""
+    queue: str = ""
+    node: str = ""
+    types: tuple[str, ...] = ()
+
+
+def event_type(name: str) -> type:
+    if name.lower() not in EVENT_TYPES:
+        raise unknown("event type", name, [kind.__name__ for kind in EVENT_TYPES.values()])
+    return EVENT_TYPES[name.lower()]
+
+
+def app_of(event: e.Event) -> str:
+    if isinstance(event, e.Rejected) and event.kind == "app":
+        return event.id
+    return getattr(event, "app", "")
+
+
+def key_of(event: e.Event) -> str:
+    match event:
+        case e.AskAdded() | e.AskChanged():
+            return event.spec.key
+        case e.ForeignAdded():
+            return event.foreign.key
+        case e.Rejected(kind="ask"):
+            return event.id
+    return getattr(event, "key", "")
+
+
+def node_of(event: e.Event) -> str:
+    match event:
+        case e.NodeAdded() | e.NodeChanged():
+            return event.node.id
+        case e.ForeignAdded():
+            return event.foreign.node
+        case e.Rejected(kind="node"):
+            return event.id
+    return getattr(event, "node", "")
+
+
+class EventReader:
+    """Reads on from the turn `after`, a stretch at a time, so that it can follow a growing log."""
+
+    def __init__(self, log: Log, wanted: Filter, after: int) -> None:
+        self.after = after
+        self._log = log
+        self._wanted = wanted
+        self._types = tuple(map(event_type, wanted.types))
+        self._queue = wanted.queue.lower()
+        # Most events name neither their queue nor their node, so those are tracked.
+        self._apps_in_queue: set[str] = set()
+        self._keys_on_node: set[str] = set()
+        if (wanted.queue or wanted.node) and (after or log.first > 1):
+            state = load_state(log, max(after, log.first))
+            self._apps_in_queue = {name for name, app in state.apps.items() if self._covers(app.queue)}
+            self._keys_on_node = {key for key, ask in state.asks.items() if wanted.node in (ask.node, ask.reserved)}
+            self._keys_on_node |= {key for key, work in state.foreign.items() if work.node == wanted.node}
+
+    def read(self, stop: int) -> Iterator[dict[str, Any]]:
+        for turn in read_turns(self._log, self.after + 1, stop):
+            self.after = turn.seq
+            yield from entries_of(turn, [event for event in turn.events if self._passes(event)])
+
+    def _passes(self, event: e.Event) -> bool:
+        wanted = self._wanted
+        in_queue = not wanted.queue or self._is_in_queue(event)
+        on_node = not wanted.node or self._is_on_node(event)
+        return (
+            in_queue
+            and on_node
+            and (not self._types or isinstance(event, self._types))
+            and (not wanted.app or app_of(event) == wanted.app)
+            and (not wanted.ask or wanted.ask in (key_of(event), getattr(event, "for_key", "")))
+        )
+
+    def _covers(self, path: str) -> bool:
+        return path == self._queue or path.startswith(self._queue + ".")
+
+    def _is_in_queue(self, event: e.Event) -> bool:
+        if isinstance(event, e.QueueEvent):
+            return self._covers(event.path)
+        if isinstance(event, e.AppAdded):
+            (self._apps_in_queue.add if self._covers(event.queue) else self._apps_in_queue.discard)(event.app)
+        return app_of(event) in self._apps_in_queue
+
+    def _is_on_node(self, event: e.Event) -> bool:
+        key, node = key_of(event), node_of(event)
+        here = node == self._wanted.node if node else key in self._keys_on_node
+        if not here or isinstance(
+            event, e.AskEnded | e.AskRequeued | e.Unreserved | e.SwapCancelled | e.ForeignRemoved
+        ):
+            self._keys_on_node.discard(key)
+        elif key:
+            self._keys_on_node.add(key)
+        return here
+
+
+def entries_of(turn: Turn, events: list[e.Event]) -> list[dict[str, Any]]:
+    if not events:
+        return []
+    time, cause = format_time(turn.time), describe_cause(turn.cause)
+    return [
+        {"seq": turn.seq, "time": time, "cause": cause, "event": plain(event), "text": describe_event(event)}
+        for event in events
+    ]
+
+
+def describe_cause(cause: Cause) -> str:
+    """`timer`, `continuation`, or the request's commands."""
+    if not isinstance(cause, Request):
+        return type(cause).__name__.lower()
+    if len(cause.commands) == 1:
+        command = cause.commands[0]
+        subject = next((getattr(command, name) for name in ("key", "id", "app") if hasattr(command, name)), "")
+        return f"{type(command).__name__} {subject}".strip()
+    counts = Counter(type(command).__name__ for command in cause.commands)
+    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items()) or "empty request"
+
+
+def describe_event(event: e.Event) -> str:
+    """Its type, and the fields that are not at their defaults."""
+    if isinstance(event, e.ConfigLoaded):
+        return f"ConfigLoaded checksum={event.config.checksum[:12]} partitions={','.join(event.config.partitions)}"
+    fields = dict(_fields(event))
+    if fields.get("id") == fields.get("app"):
+        fields.pop("id", None)
+    return " ".join([type(event).__name__, *(f"{name}={text}" for name, text in fields.items())])
+
+
+def _fields(value: msgspec.Struct) -> Iterator[tuple[str, str]]:
+    names, defaults = value.__struct_fields__, value.__struct_defaults__
+    default_of = dict(zip(reversed(names), reversed(defaults), strict=False))
+    for name in names:
+        item = getattr(value, name)
+        if item in ({}, (), "") or item == default_of.get(name, msgspec.NODEFAULT):
+            continue
+        if isinstance(item, msgspec.Struct) and name != "template":
+            yield from _fields(item)
+        else:
+            yield name, _text(name, item)
+
+
+def _text(name: str, item: Any) -> str:
+    if name in _AMOUNTS:
+        return "{" + format_resources(item) + "}"
+    if name in _TIMES and item is not None:
+        return format_time(item)
+    bare = isinstance(item, str) and _BARE.fullmatch(item)
+    text = str(item) if bare else json.dumps(plain(item), ensure_ascii=False, separators=(",", ":"))
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
