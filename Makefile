@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := dev
+EXTRAS := dev,kubernetes
 
-.PHONY: test lint
+.PHONY: test test-kubernetes test-kubelet lint
 
 $(BIN)/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -11,6 +11,14 @@ $(BIN)/.installed: setup.cfg
 
 test: $(BIN)/.installed
 	$(BIN)/pytest -q -n 2
+
+# Against a real control plane, which micromamba installs once into ~/.cache/muster.
+test-kubernetes: $(BIN)/.installed
+	$(BIN)/pytest -q tests/kubernetes/cluster
+
+# A gang on a real kubelet. It needs root on Debian.
+test-kubelet: $(BIN)/.installed
+	tests/kubernetes/kubelet/run $(BIN)/python
 
 # The root folder is the package, so mypy needs a link to it under the package's name.
 lint: $(BIN)/.installed

@@ -12,6 +12,7 @@ from ..events.durations import parse_duration
 from ..events.errors import MusterError
 from ..service import logs
 from .options import data_option
+from .serve_kubernetes import kubernetes_manager, kubernetes_options
 
 if TYPE_CHECKING:
     from aiohttp.web import RouteTableDef
@@ -40,8 +41,9 @@ _NEED_PORT = ("host", "tls_cert", "tls_key", "token_file", "read_token_file", "o
     "--log-format", type=click.Choice(logs.FORMATS), default="text", help="Of standard error. [default: text]"
 )
 @click.option("--capacity", metavar="RESOURCES", help="Override this machine's size: vcore=8,memory=16Gi.")
+@kubernetes_options
 def serve(data: Path, config: Path | None, retain: str | None, log_format: str, **options: Any) -> None:
-    """Run the scheduler, with this machine as its node.
+    """Run the scheduler, with this machine as its node or for a Kubernetes cluster.
 
     Local commands reach it by a socket in the data folder. SIGHUP reloads --config. SIGTERM stops it and
     leaves jobs running; started again, even after kill -9, it goes on where it was.
@@ -51,6 +53,7 @@ def serve(data: Path, config: Path | None, retain: str | None, log_format: str, 
       muster serve
       muster serve --data /var/lib/muster --config queues.yaml --retain 30d
       muster serve --port 9080 --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
+      muster serve --kubernetes --kubeconfig ~/.kube/config --scheduler-name yunikorn
     """
     _check_http_options(options)
     retain_ms = _retention(retain)
@@ -70,6 +73,10 @@ def serve(data: Path, config: Path | None, retain: str | None, log_format: str, 
             allowed_hosts=options["allow_host"],
         )
     logs.configure(log_format)
+    if cluster := kubernetes_manager(data.absolute(), config, options):
+        from ..policy.config import YUNIKORN_DEFAULT
+
+        return server.serve(server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms), cluster)
     manager, routes = _choose_manager(data.absolute(), config, options)
     server.serve(server.Settings(data, config, http=http, retain_ms=retain_ms), manager, routes)
 

@@ -9,6 +9,7 @@ import msgspec
 
 from ...events.errors import MusterError, quoted
 from ...events.resources import nonzero
+from ...policy.placement import GUARANTEE_TAG, MAX_APPS_TAG, QUOTA_TAG
 from .objects import Meta
 from .quantities import parse_resources
 
@@ -98,8 +99,8 @@ def namespace_tags(annotations: Mapping[str, str]) -> tuple[dict[str, str], list
     warnings: list[str] = []
     old_quota = {kind: text for kind in ("cpu", "memory") if (text := annotations.get(f"{PREFIX}namespace.max.{kind}"))}
     for name, tag, fallback in (
-        ("namespace.quota", "namespace.resourcequota", old_quota),
-        ("namespace.guaranteed", "namespace.resourceguaranteed", {}),
+        ("namespace.quota", QUOTA_TAG, old_quota),
+        ("namespace.guaranteed", GUARANTEE_TAG, {}),
     ):
         try:
             quantities = load_json(text) if (text := annotations.get(PREFIX + name)) else fallback
@@ -109,7 +110,7 @@ def namespace_tags(annotations: Mapping[str, str]) -> tuple[dict[str, str], list
             warnings.append(f'{PREFIX}{name} is ignored: {error}; write it like {{"cpu": "8", "memory": "32Gi"}}')
     if text := annotations.get(PREFIX + "namespace.maxApps"):
         if is_count(text):
-            tags["namespace.resourcemaxapps"] = text
+            tags[MAX_APPS_TAG] = text
         else:
             warnings.append(f"{PREFIX}namespace.maxApps is ignored: {quoted(text)} is not a whole number")
     if parent := annotations.get(PREFIX + "parentqueue"):

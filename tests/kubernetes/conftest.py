@@ -1,2 +1,2 @@
-# These need a control plane, and run when named: `make test-kubernetes`.
-collect_ignore = ["cluster"]
+# These need a control plane, and run when named: `make test-kubernetes`, `make test-kubelet`.
+collect_ignore = ["cluster", "kubelet"]

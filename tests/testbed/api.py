@@ -8,6 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
+PATIENCE_SECONDS = 90
+
 # kind: (apiVersion, plural, whether it lives in a namespace)
 KINDS = {
     "ClusterRole": ("rbac.authorization.k8s.io/v1", "clusterroles", False),
@@ -42,7 +44,7 @@ _CLEARED = (
 )
 
 
-def wait_for(condition, what, seconds=90):
+def wait_for(condition, what, seconds=PATIENCE_SECONDS):
     """Return the first true value of `condition()`. The deadline is only there to end a test that has failed."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -32,3 +32,20 @@ def gang(members, parameters="", cpu="1", memory="128Mi", group="workers", **mor
     groups = [{"name": group, "minMember": members, "minResource": {"cpu": cpu, "memory": memory}, **more}]
     annotations = {Y + "task-group-name": group, Y + "task-groups": json.dumps(groups)}
     return {**annotations, Y + "schedulingPolicyParameters": parameters} if parameters else annotations
+
+
+def queues(*children, create=False):
+    """A `queues.yaml` with these queues below root. Anyone may submit, and a pod names its queue."""
+    root = {"name": "root", "submitacl": "*", "queues": [{"name": c} if isinstance(c, str) else c for c in children]}
+    rules = [{"name": "provided", "create": create}]
+    return json.dumps({"partitions": [{"name": "default", "placementrules": rules, "queues": [root]}]}, indent=1)
+
+
+def job(name, template, pods):
+    spec = {**template["spec"], "restartPolicy": "Never"}
+    metadata = {key: template["metadata"][key] for key in ("labels", "annotations")}
+    return {
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"parallelism": pods, "completions": pods, "template": {"metadata": metadata, "spec": spec}},
+    }

@@ -1,0 +1,198 @@
+"""Binding speed beside kube-scheduler, and memory on a large cluster, against a real control plane on loopback.
+
+    python benchmarks/kubernetes.py [bind] [anti-affinity] [memory] [--rounds N] [--scale X]
+
+Each run starts from a copy of one etcd folder, in which the pods are already pending, and contenders take turns.
+The rate runs from the first binding to the last, as a separate watch sees them. None is in system:masters.
+"""
+
+import argparse
+import asyncio
+import json
+import multiprocessing
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+from muster.managers.kubernetes.client import Client, path_of
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from testbed.control_plane import ControlPlane
+from testbed.objects import node, pod
+from testbed.scheduler import Account, Muster
+
+PARTS = ("bind", "anti-affinity", "memory")
+APPS = 30
+NAME = "default-scheduler"  # Muster takes this name too, so that every contender gets the very same pods.
+IN_FLIGHT = 32
+
+
+def make_pod(number, apart=False, **spec):
+    app = f"app-{number % APPS}"
+    if apart:
+        term = {"labelSelector": {"matchLabels": {"applicationId": app}}, "topologyKey": "kubernetes.io/hostname"}
+        spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    return pod(f"pod-{number}", "100m", "128Mi", app=app, schedulerName=NAME, **spec)
+
+
+def populate(bed, nodes, pods):
+    bed.api.create_namespace("default")
+    bed.api.create_all(node(f"node-{number}", "32", "128Gi") for number in range(nodes))
+    bed.api.create_all(pods)
+
+
+@contextmanager
+def run_muster(bed, nodes, pods):
+    muster = Muster(bed.folder / "muster", bed.folder / "muster-system-direct.kubeconfig")
+    muster.launch("--scheduler-name", NAME)
+    try:
+        yield muster.process.pid
+    finally:
+        muster.kill()
+
+
+@contextmanager
+def run_kube_scheduler(bed, nodes, pods):
+    with bed.kube_scheduler() as process:
+        yield process.pid
+
+
+@contextmanager
+def run_ceiling(bed, nodes, pods):
+    """No watch, no decision, no log and no events: only the bindings."""
+
+    async def bind_all():
+        numbers = iter(range(pods))
+
+        async def work():
+            for number in numbers:
+                binding = {"metadata": {"name": f"pod-{number}"}, "target": {"name": f"node-{number % nodes}"}}
+                await client.send("POST", path_of("Pod", "default", f"pod-{number}", "binding"), binding)
+
+        async with Client.connect(bed.folder / "muster-system-direct.kubeconfig") as client:
+            await asyncio.gather(*(work() for _ in range(IN_FLIGHT)))
+
+    process = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(bind_all()))
+    process.start()
+    try:
+        yield process.pid
+    finally:
+        process.kill()
+        process.join()
+
+
+def binding_times(api, version, count):
+    """When each binding was seen. It reads little of each event, to leave the cores to the contender."""
+    seen = {}
+    while len(seen) < count:
+        connection = api.connect()
+        query = f"watch=true&resourceVersion={version}"
+        connection.request("GET", f"{api.path('Pod')}?{query}", headers={"Authorization": f"Bearer {api.token}"})
+        for line in connection.getresponse():
+            version = int(re.search(rb'"resourceVersion":"(\d+)"', line)[1])
+            if b'"nodeName":' in line:
+                seen.setdefault(re.search(rb'"name":"([^"]+)"', line)[1], time.monotonic())
+                if len(seen) == count:
+                    break
+        connection.close()
+    return list(seen.values())
+
+
+def latest_version(api):
+    return api.request("GET", f"{api.path('Pod')}?limit=1")["metadata"]["resourceVersion"]
+
+
+def family(pid):
+    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+
+
+def check_placement(api, apart):
+    placed = [(each["spec"]["nodeName"], each["metadata"]["labels"]["applicationId"]) for each in api.list("Pod")]
+    assert max(Counter(name for name, _ in placed).values()) <= 110, "a node is overfull"
+    assert not apart or len(set(placed)) == len(placed), "anti-affinity is broken"
+
+
+def race(folder, nodes, pods, apart, rounds):
+    contenders = {"kube-scheduler": run_kube_scheduler, "muster": run_muster}
+    if not apart:
+        contenders["no logic"] = run_ceiling
+    with ControlPlane(folder / "seed", controllers="") as bed:
+        populate(bed, nodes, (make_pod(number, apart) for number in range(pods)))
+    rates = {name: [] for name in contenders}
+    print(f"{pods:,} pods on {nodes:,} nodes" + (", each with required anti-affinity" if apart else ""))
+    print(f"  {'':15}{'pods/s':>8}{'launch to last, s':>19}{'CPU s':>7}{'load':>6}")
+    for number in range(rounds):
+        for name, run in contenders.items():
+            shutil.copytree(folder / "seed" / "etcd", folder / f"{name}-{number}" / "etcd")
+            with ControlPlane(folder / f"{name}-{number}", controllers="") as bed:
+                Account(bed).kubeconfig()
+                version, launched = latest_version(bed.api), time.monotonic()
+                with run(bed, nodes, pods) as pid:
+                    times = binding_times(bed.api, version, pods)
+                    cpu = sum(sum(process.cpu_times()[:2]) for process in family(pid))
+                check_placement(bed.api, apart)
+            shutil.rmtree(bed.folder)
+            rates[name].append(rate := (pods - 1) / (times[-1] - times[0]))
+            print(f"  {name:15}{rate:8.0f}{times[-1] - launched:19.1f}{cpu:7.1f}{os.getloadavg()[0]:6.1f}", flush=True)
+    medians = {name: statistics.median(values) for name, values in rates.items()}
+    print(f"  muster / kube-scheduler: {medians['muster'] / medians['kube-scheduler']:.2f}")
+    return medians
+
+
+def memory(folder, nodes, pods):
+    """Nine pods in ten already run. Muster binds the rest, and answers a query, which loads its follower too."""
+    pending = pods // 10
+    with ControlPlane(folder / "large", controllers="") as bed:
+        running = (make_pod(number, nodeName=f"node-{number % nodes}") for number in range(pending, pods))
+        populate(bed, nodes, [*map(make_pod, range(pending)), *running])
+        muster = Muster(bed.folder / "muster", Account(bed).kubeconfig())
+        version, launched = latest_version(bed.api), time.monotonic()
+        try:
+            muster.start("--scheduler-name", NAME)
+            ready = time.monotonic() - launched
+            binding_times(bed.api, version, pending)
+            subprocess.run(
+                [sys.executable, "-m", "muster", "apps", "--data", muster.data], check=True, capture_output=True
+            )
+            statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in family(muster.process.pid)]
+            peaks = [int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6 for status in statuses]
+        finally:
+            muster.kill()
+    print(f"{pods:,} pods on {nodes:,} nodes: ready {ready:.1f} s after launch, with no log")
+    print(f"  peak resident memory {sum(peaks):.0f} MB ({' + '.join(f'{peak:.0f}' for peak in peaks)} by process)")
+    return {"peak_mb": sum(peaks), "ready_seconds": ready}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--rounds", type=int, help="runs of each contender; by default 2, and 1 with anti-affinity")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of nodes and pods")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures there too")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    figures = {}
+    for part in options.parts or PARTS:
+        nodes, pods = (round(count * options.scale) for count in ((5000, 30000) if part == "memory" else (500, 3000)))
+        with tempfile.TemporaryDirectory(prefix="muster-benchmark-") as folder:
+            if part == "memory":
+                figures[part] = memory(Path(folder), nodes, pods)
+            else:
+                apart = part == "anti-affinity"
+                figures[part] = race(Path(folder), nodes, pods, apart, options.rounds or (1 if apart else 2))
+    if options.json:
+        options.json.write_text(json.dumps(figures, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""What users are told in events, under YuniKorn's reasons. Nothing depends on any of it being delivered."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from ...events.commands import Reason
+from ...events.events import GangTimedOut, Notice, Rejected
+from ...policy.state import App, PendingRelease
+from . import gangs
+from .annotations import namespace_tags
+from .cache import Cache, Members
+from .objects import Meta
+from .pods import PodFacts, Verdict
+from .recorder import Recorder
+from .settings import BadSetting
+
+GANG = "GangScheduling"
+
+logger = logging.getLogger(__name__)
+
+
+class Announcer:
+    def __init__(self, cache: Cache, recorder: Recorder) -> None:
+        self._cache = cache
+        self._recorder = recorder
+
+    def pods_seen(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            pod = self._cache.pods.get(uid)
+            if pod and pod.identity and not pod.progress.warned:
+                pod.progress.warned = True
+                for warning in pod.gang_warnings:
+                    self._recorder.warning(pod, GANG, warning, "TaskGroupsError")
+                for warning in (*pod.warnings, *self._namespace_warnings(pod)):
+                    self._recorder.warning(pod, "Scheduling", warning)
+
+    def notices(self, notices: Sequence[Notice]) -> None:
+        for notice in notices:
+            if isinstance(notice, GangTimedOut) and (first := self._first_pod(notice.app)):
+                then = "the gang goes back in line" if notice.requeue else "its placeholders are released"
+                self._recorder.warning(first, GANG, f"The gang's timeout has passed: {then}", "PlaceholderTimeOut")
+
+    def gang_moved(self, app: App, members: Members, before: object, stage: gangs.Stage) -> None:
+        first = gangs.first_pod(members)
+        if first is None or first.node or app.spec.gang is None:
+            return
+        if before is None and stage.short:
+            count = sum(group.count for group in app.spec.gang.groups)
+            self._recorder.normal(
+                first, GANG, f"Holding room for {count} pods with placeholders", "CreatingPlaceholders"
+            )
+        elif before is None and not stage.gathering and not stage.given_up and gangs.is_incomplete(app):
+            note = "The gang's timeout passed before it could be scheduled, so no placeholders are made"
+            self._recorder.warning(first, GANG, note, "PlaceholderTimeout")
+        elif isinstance(before, gangs.Stage) and before.held and not stage.held:
+            if app.gang_timed_out:
+                self._recorder.warning(first, GANG, "The pods are now scheduled one by one", "GangSchedulingFailed")
+            else:
+                self._recorder.normal(first, GANG, "The whole gang has room", "GangReservationComplete")
+
+    def placeholder_refused(self, first: PodFacts, reason: str) -> None:
+        note = f"The pods are scheduled one by one, since a placeholder cannot be made: {reason}"
+        self._recorder.warning(first, GANG, note, "PlaceholderCreateFailed")
+
+    def bound(self, pod: PodFacts, node: str) -> None:
+        if not pod.placeholder:
+            self._recorder.normal(pod, "Scheduled", f"Successfully assigned {pod.namespace}/{pod.name} to {node}")
+
+    def not_bound(self, pod: PodFacts, node: str, reason: str, error: Exception) -> None:
+        self._recorder.warning(pod, reason, f"To be scheduled again, since it cannot be bound to {node}: {error}")
+
+    def evicted(self, pod: PodFacts, release: PendingRelease) -> None:
+        if release.reason is Reason.PREEMPTED:
+            other = self._cache.pods.get(release.for_key)
+            why = f"for {other.namespace}/{other.name}" if other else "by the scheduler"
+            self._recorder.warning(pod, "Preempted", f"Preempted {why}")
+
+    def failed(self, pod: PodFacts, verdict: Verdict) -> None:
+        self._recorder.warning(pod, "ApplicationFailed", f"{verdict.reason}: {verdict.message}")
+
+    def rejected(self, rejection: Rejected) -> None:
+        logger.warning("a report was rejected", extra={rejection.kind: rejection.id, "reason": rejection.reason})
+        if pod := self._cache.pods.get(rejection.id):
+            self._recorder.warning(pod, "TaskRejected", rejection.reason)
+
+    def queues_loaded(self, source: Meta) -> None:
+        logger.info("queues loaded", extra={"config_map": source.name})
+        self._recorder.normal(source, "ConfigLoaded", "These queues are now in force", kind="ConfigMap")
+
+    def config_refused(self, error: BadSetting) -> None:
+        logger.error("the old configuration stays in force", extra={"reason": str(error)})
+        note = f"The old configuration stays in force. {error}"
+        self._recorder.warning(error.source, "ConfigRefused", note, kind="ConfigMap")
+
+    def _first_pod(self, app_id: str) -> PodFacts | None:
+        members = self._cache.apps.get(app_id)
+        return gangs.first_pod(members) if members else None
+
+    def _namespace_warnings(self, pod: PodFacts) -> list[str]:
+        annotations = self._cache.namespaces.get(pod.namespace)
+        if not annotations or pod.node or pod.placeholder:
+            return []
+        return [f"Namespace {pod.namespace}: {warning}" for warning in namespace_tags(annotations)[1]]

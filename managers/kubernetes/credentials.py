@@ -1,0 +1,81 @@
+"""Where the API server is, and how to prove who we are: from a kubeconfig, or from the pod's service account."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...events.errors import MusterError
+
+_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    server: str
+    tls: ssl.SSLContext
+    namespace: str
+    authorization: str = field(default="", repr=False)
+    tls_server_name: str | None = None
+    proxy: str | None = None
+
+
+async def load_credentials(kubeconfig: Path | None) -> Credentials:
+    """Read afresh, running the exec plugin if there is one. With no file: $KUBECONFIG, the pod, then ~/.kube/config."""
+    files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    if not files and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return _of_service_account()
+    return await _of_kubeconfig(files or str(Path.home() / ".kube" / "config"))
+
+
+def _of_service_account() -> Credentials:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    try:
+        return Credentials(
+            server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+            tls=ssl.create_default_context(cafile=_ACCOUNT / "ca.crt"),
+            namespace=(_ACCOUNT / "namespace").read_text().strip(),
+            authorization="Bearer " + (_ACCOUNT / "token").read_text().strip(),
+        )
+    except OSError as error:
+        raise MusterError(
+            f"cannot read the service account in {_ACCOUNT} ({error.strerror}): mount its token, or give --kubeconfig"
+        ) from None
+
+
+async def _of_kubeconfig(files: str) -> Credentials:
+    if not any(map(os.path.isfile, files.split(os.pathsep))):
+        raise MusterError(f"there is no kubeconfig at {files}: name one with --kubeconfig")
+    try:  # Only here, since the library is large and a pod has no need of it.
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.config import load_kube_config
+    except ImportError:
+        raise MusterError("reading a kubeconfig needs the kubernetes extra: pip install '.[kubernetes]'") from None
+
+    found = Configuration()
+    try:
+        loader = await load_kube_config(files, client_configuration=found, persist_config=False)
+        tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
+        if found.cert_file:
+            tls.load_cert_chain(found.cert_file, found.key_file)
+        if not found.verify_ssl:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        return Credentials(
+            server=found.host or "",
+            tls=tls,
+            namespace=(loader.current_context or {})["context"].get("namespace") or "default",
+            authorization=found.api_key.get("BearerToken", "").strip(),
+            tls_server_name=found.tls_server_name,
+            proxy=found.proxy,
+        )
+    except Exception as error:  # The loader lets out whatever a malformed file or a failing plugin causes.
+        raise MusterError(f"cannot use the kubeconfig {files}: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    """A YAML error quotes the file, which holds secrets, so only its position is passed on."""
+    if mark := getattr(error, "problem_mark", None):
+        return f"line {mark.line + 1} is not valid YAML"
+    if isinstance(error, AttributeError | TypeError | KeyError | AssertionError):
+        return "it does not have the clusters, users and contexts of one"
+    return str(error).strip().partition("\n")[0][:300]

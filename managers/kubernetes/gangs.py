@@ -1,0 +1,113 @@
+"""Where a gang stands. Every answer comes from its pods and the scheduler's state, so a restart changes none."""
+
+from typing import NamedTuple
+
+from ...events.commands import FORCE_TAG
+from ...events.events import AppState
+from ...policy.properties import queue_rules
+from ...policy.state import FINISHED, App, Cluster
+from .cache import Cache, Members
+from .placeholders import placeholder_name
+from .pods import PodFacts
+
+
+class Slot(NamedTuple):
+    """A placeholder that is to be made."""
+
+    app: str
+    group: str
+    name: str
+    owner: str  # The UID of the application's first pod.
+
+
+class Stage(NamedTuple):
+    """While this stays the same, nothing changes for a pod that has not changed itself."""
+
+    gathering: bool
+    short: bool
+    held: bool
+    given_up: bool
+
+
+def live_app(state: Cluster, app_id: str) -> App | None:
+    app = state.apps.get(app_id)
+    return None if app is None or app.state in FINISHED else app
+
+
+def first_pod(members: Members) -> PodFacts | None:
+    """The pod that speaks for the application, whatever order the pods were listed in.
+
+    It is the one that owns others, else the oldest. Times are whole seconds, so ties are common.
+    """
+    owners = {pod.owner_pod for pod in members}
+    return min(
+        members.real.values() or members.placeholders.values(),
+        key=lambda pod: (pod.deleting, bool(pod.gates), pod.uid not in owners, pod.created, pod.gang is None, pod.name),
+        default=None,
+    )
+
+
+def is_incomplete(app: App) -> bool:
+    return app.spec.gang is not None and not app.gang_complete and not app.gang_timed_out
+
+
+def is_given_up(app: App, members: Members) -> bool:
+    """Its placeholders are of no use: the rest cannot be made, or the pods that they were for have gone."""
+    if not is_incomplete(app):
+        return False
+    ended = members.gang_refused or members.superseded or app.state is AppState.COMPLETING
+    return ended or not any(pod.waiting for pod in members.real.values())
+
+
+def is_too_old(state: Cluster, app: App, members: Members) -> bool:
+    """Its own timeout had passed before the scheduler first heard of it, so placeholders would expire at once."""
+    gang = app.spec.gang
+    if gang is None or app.state is not AppState.NEW or members.placeholders or FORCE_TAG in app.spec.tags:
+        return False
+    queue = state.partitions[app.spec.partition].queues[app.queue]
+    expired = 0 < gang.timeout_ms < app.added_at - app.spec.created - 1000  # Creation times are rounded down.
+    return expired and not queue_rules(queue.settings.properties).requeue
+
+
+def is_gathering(state: Cluster, app: App | None, members: Members) -> bool:
+    """It should have all its placeholders."""
+    if app is None or app.state is AppState.FAILING or not is_incomplete(app):
+        return False
+    return not is_given_up(app, members) and not is_too_old(state, app, members)
+
+
+def holds_real_pods(app: App, members: Members) -> bool:
+    """They are kept from the scheduler until every placeholder is bound, or the gang has timed out."""
+    if app.state in (AppState.FAILING, AppState.RESUMING) or is_incomplete(app):
+        return True
+    unbound = any(not pod.node and pod.uid in app.asks for pod in members.placeholders.values())
+    return unbound and all(ask.spec.placeholder for ask in app.asks.values())
+
+
+def shortages(app: App, members: Members) -> dict[str, int]:
+    """By task group, how many placeholders do not exist."""
+    counts = {group.name: group.count for group in app.spec.gang.groups} if app.spec.gang else {}
+    for pod in members.placeholders.values():
+        if not pod.finished and pod.task_group in counts:
+            counts[pod.task_group] -= 1
+    return {group: count for group, count in counts.items() if count > 0}
+
+
+def stage_of(state: Cluster, app: App, members: Members) -> Stage:
+    gathering = is_gathering(state, app, members)
+    short = gathering and bool(shortages(app, members))
+    return Stage(gathering, short, holds_real_pods(app, members), is_given_up(app, members))
+
+
+def empty_slots(cache: Cache, app: App, members: Members) -> list[Slot]:
+    """Always the lowest free numbers, so that asking again while some are being made names the same ones."""
+    first = first_pod(members)
+    if first is None or app.spec.gang is None:
+        return []
+    slots, missing = [], shortages(app, members)
+    for group in app.spec.gang.groups:
+        if group.name in missing:
+            names = (placeholder_name(app.spec.id, group.name, index) for index in range(group.count))
+            free = [name for name in names if (first.namespace, name) not in cache.uids]
+            slots += [Slot(app.spec.id, group.name, name, first.uid) for name in free[: missing[group.name]]]
+    return slots

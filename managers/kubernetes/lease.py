@@ -1,0 +1,114 @@
+"""The Lease that keeps a second scheduler from writing to the cluster."""
+
+import asyncio
+import contextlib
+import logging
+import secrets
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from ...events.errors import MusterError
+from .client import ApiError, Client, path_of
+
+NAME = "muster"
+DURATION_SECONDS = 15
+RENEW_SECONDS = 2
+_TRUSTED_SECONDS = 10  # Short of the duration, so that writes stop well before another may take over.
+
+logger = logging.getLogger(__name__)
+
+
+def micro_time() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+class Lease:
+    """`seat` names this host and data folder. The log's lock admits one process to a seat, so a lease that an
+    earlier process of the same seat left behind is taken at once.
+    """
+
+    def __init__(self, client: Client, namespace: str, seat: str) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._path = path_of("Lease", namespace, NAME)
+        self._seat = seat
+        self._identity = f"{seat}_{secrets.token_hex(4)}"
+        self._trusted_until = 0.0
+        self._renewed = asyncio.Event()
+
+    async def acquire(self) -> None:
+        """Wait for it. Expiry is timed on our own clock from the last change seen, since clocks disagree."""
+        version, unchanged_since = "", 0.0
+        while True:
+            try:
+                lease = await self._read()
+                holder = lease["spec"].get("holderIdentity", "")
+                if lease["metadata"].get("resourceVersion") != version:
+                    if holder and not version and not self._is_predecessor(holder):
+                        logger.warning("waiting for the lease", extra={"holder": holder})
+                    version, unchanged_since = lease["metadata"].get("resourceVersion"), time.monotonic()
+                duration = lease["spec"].get("leaseDurationSeconds", DURATION_SECONDS)
+                if not holder or self._is_predecessor(holder) or time.monotonic() - unchanged_since > duration:
+                    return await self._write(lease, acquireTime=micro_time())
+            except ApiError as error:
+                if error.code in (403, 404):
+                    raise
+            await asyncio.sleep(1)
+
+    async def keep(self) -> None:
+        """Renew it until cancelled. An API server that is away only pauses writes; another holder is the end."""
+        while True:
+            await asyncio.sleep(RENEW_SECONDS)
+            try:
+                lease = await self._read()
+                if (holder := lease["spec"].get("holderIdentity", self._identity)) != self._identity:
+                    self._trusted_until = 0.0
+                    raise MusterError(
+                        f"lost the Lease {self._namespace}/{NAME} to {holder or 'another'}: run one replica"
+                    )
+                await self._write(lease)
+            except ApiError as error:
+                logger.warning("cannot renew the lease", extra={"reason": str(error)})
+
+    async def held(self) -> None:
+        """Return once it is safe to write."""
+        while time.monotonic() > self._trusted_until:
+            self._renewed.clear()
+            await self._renewed.wait()
+
+    async def release(self) -> None:
+        """So that a successor need not wait."""
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(2):
+                lease = await self._read()
+                if lease["spec"].get("holderIdentity") == self._identity:
+                    await self._write(lease, holderIdentity="")
+
+    def _is_predecessor(self, holder: str) -> bool:
+        return holder.rpartition("_")[0] == self._seat
+
+    async def _read(self) -> Any:
+        try:
+            return {"spec": {}, **msgspec.json.decode(await self._client.get(self._path, seconds=_TRUSTED_SECONDS))}
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": NAME}, "spec": {}}
+
+    async def _write(self, lease: Any, **changes: str) -> None:
+        """The version that was read goes back with it, so that of two writers one gets a conflict."""
+        sent_at = time.monotonic()
+        lease["spec"] |= {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": DURATION_SECONDS,
+            "renewTime": micro_time(),
+            **changes,
+        }
+        exists = "resourceVersion" in lease["metadata"]
+        method, path = ("PUT", self._path) if exists else ("POST", path_of("Lease", self._namespace))
+        await self._client.send(method, path, lease, seconds=_TRUSTED_SECONDS)
+        self._trusted_until = sent_at + _TRUSTED_SECONDS
+        self._renewed.set()

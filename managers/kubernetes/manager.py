@@ -1,0 +1,119 @@
+"""The parts of the Kubernetes resource manager, and the order in which they start."""
+
+import asyncio
+import hashlib
+import logging
+import socket
+from collections.abc import Coroutine, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...events.errors import MusterError
+from ...events.events import Notice
+from ..port import Port
+from .announcer import Announcer
+from .cache import CLUSTER_KINDS, Cache
+from .client import ApiError, Client
+from .lease import Lease
+from .recorder import Recorder
+from .sync import Sync
+from .waiting import Waiting
+from .watch import Watch
+from .writer import Writer
+
+_WATCH_LAG_SECONDS = 10.0  # The most by which an audit lets a healthy watch trail the API server.
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    scheduler_names: tuple[str, ...]
+    kubeconfig: Path | None = None
+    namespace: str = ""  # Of the Lease and the ConfigMaps. By default, that of the credentials.
+    shadow: bool = False
+    reads_queues: bool = True  # From the ConfigMaps.
+    audit_ms: int = 600_000
+
+
+class KubernetesManager:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._sync: Sync | None = None
+
+    def notify(self, notices: Sequence[Notice]) -> None:
+        if self._sync:  # Before then there is nothing to mark, since the first look is at everything.
+            self._sync.notify(notices)
+
+    async def run(self, port: Port) -> None:
+        options = self._options
+        seat = f"{socket.gethostname()}_{hashlib.blake2b(bytes(options.folder), digest_size=4).hexdigest()}"
+        async with Client.connect(options.kubeconfig) as client:
+            namespace = options.namespace or client.credentials.namespace
+            recorder = Recorder(client, seat, silent=options.shadow)
+            try:
+                await client.get("/version", seconds=15)
+                if options.shadow:
+                    return await self._schedule(port, client, namespace, recorder, None)
+                lease = Lease(client, namespace, seat)
+                await lease.acquire()
+                try:
+                    await _until_one_fails(lease.keep(), self._schedule(port, client, namespace, recorder, lease))
+                finally:
+                    await lease.release()
+            except ApiError as error:
+                raise MusterError(f"cannot use the Kubernetes API: {error}; {_advice(error)}") from None
+
+    async def _schedule(
+        self, port: Port, client: Client, namespace: str, recorder: Recorder, lease: Lease | None
+    ) -> None:
+        """Without a lease there is no writer, and so nothing that could change the cluster."""
+        cache = Cache(self._options.scheduler_names, port.now)
+        announcer = Announcer(cache, recorder)
+        writer = Writer(port, cache, client, lease, announcer) if lease else None
+        sync = self._sync = Sync(port, cache, announcer, writer.queue if writer else None, self._options.reads_queues)
+
+        settings = Watch(client, "ConfigMap", cache, namespace)
+        await settings.start()
+        await sync.load_settings()  # How a pod is read depends on them.
+        watches = [Watch(client, kind, cache) for kind in CLUSTER_KINDS]
+        await _until_one_fails(*(watch.start() for watch in watches))
+        await sync.reconcile()
+
+        watches.append(settings)
+        parts = [sync.run(), self._audit(sync, watches), *(watch.follow() for watch in watches)]
+        if writer and lease:
+            parts += [writer.run(), recorder.run(), Waiting(port, cache, client, lease, recorder).run()]
+        await _until_one_fails(*parts)
+
+    async def _audit(self, sync: Sync, watches: list[Watch]) -> None:
+        seconds = self._options.audit_ms / 1000
+
+        async def check(watch: Watch) -> None:
+            try:
+                if missed := await watch.audit(min(seconds, _WATCH_LAG_SECONDS)):
+                    extra = {"kind": watch.kind, "objects": missed}
+                    logger.warning("the audit found changes that a watch missed, and repairs them", extra=extra)
+            except ApiError as error:
+                logger.warning("cannot audit", extra={"kind": watch.kind, "reason": str(error)})
+
+        while True:
+            await asyncio.sleep(seconds)
+            await asyncio.gather(*map(check, watches))
+            await sync.audit()
+
+
+async def _until_one_fails(*parts: Coroutine[object, object, None]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for part in parts:
+                group.create_task(part)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+def _advice(error: ApiError) -> str:
+    if error.code == 403:
+        return "grant the roles in deploy/helm/muster"
+    return "check --namespace" if error.code == 404 else "check the kubeconfig"

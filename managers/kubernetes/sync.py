@@ -1,0 +1,208 @@
+"""The loop that tells the scheduler what has changed in the cluster, and passes on what the cluster is owed."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+from ...events.commands import AddAsk, Command, EndReconcile, LoadConfig, SetShadow
+from ...events.errors import MusterError
+from ...events.events import (
+    Allocated,
+    AppAdded,
+    AppRemoved,
+    AppState,
+    AppStateChanged,
+    AskEnded,
+    AskRequeued,
+    GangTimedOut,
+    NodeAdded,
+    Notice,
+    Rejected,
+    ReleaseRequested,
+)
+from ...policy.config import YUNIKORN_DEFAULT
+from ..port import Port
+from . import gangs
+from .announcer import Announcer
+from .cache import Cache, Members
+from .pods import Verdict
+from .reports import Reports
+from .settings import BadSetting, read_settings
+from .work_queue import WorkQueue
+
+TURN_COMMANDS = 1000  # A longer turn would keep the first bindings, and the lease, waiting.
+
+logger = logging.getLogger(__name__)
+
+
+class Sync:
+    def __init__(
+        self,
+        port: Port,
+        cache: Cache,
+        announcer: Announcer,
+        writes: WorkQueue[str | gangs.Slot] | None,
+        reads_queues: bool,
+    ) -> None:
+        """With no `writes` it is in shadow mode. `reads_queues` is whether the ConfigMaps' queues apply."""
+        self._port = port
+        self._cache = cache
+        self._announcer = announcer
+        self._writes = writes
+        self._reads_queues = reads_queues
+        self._looking = asyncio.Lock()
+        self._refused_queues = ""
+
+    def notify(self, notices: Sequence[Notice]) -> None:
+        """A notice only says where to look. What to do there comes from the state."""
+        cache = self._cache
+        for notice in notices:
+            if isinstance(notice, Allocated | AskEnded | AskRequeued | ReleaseRequested):
+                cache.touch_pod(notice.key)
+                cache.touch_app(notice.app)
+            elif isinstance(notice, AppAdded | AppRemoved | AppStateChanged | GangTimedOut):
+                running = isinstance(notice, AppStateChanged) and notice.state is AppState.RUNNING
+                cache.touch_app(notice.app, with_pods=not running)
+            elif isinstance(notice, NodeAdded):
+                cache.touch_node(notice.node.id)
+        self._announcer.notices(notices)
+
+    async def reconcile(self) -> None:
+        """The scheduler decides nothing until it knows of everything that runs, so the listing order is no matter."""
+        if self._port.state.shadow != (self._writes is None):
+            await self._port.submit([SetShadow(self._writes is None)], wait=True)
+        self._touch_everything()
+        for _ in range(2):  # Which pods of a gang may ask depends on what the first look reported.
+            await self.look()
+        state = self._port.state
+        # What has gone was released above, with its outcome, so all that is left is known.
+        await self._submit([EndReconcile(tuple(state.nodes), tuple(state.apps), (*state.asks, *state.foreign))])
+
+    async def run(self) -> None:
+        while True:
+            await self._cache.changed.wait()
+            async with self._looking:
+                self._cache.changed.clear()
+                await self.look()
+
+    async def audit(self) -> None:
+        """Compare everything, not only what was marked as changed. There should be nothing to do."""
+        async with self._looking:
+            await self.look()
+            repairs = Reports(self._cache, self._port.state).unmarked()
+            if repairs:
+                kinds = Counter(type(command).__name__ for command in repairs)
+                logger.warning("the audit found the scheduler out of step, and repairs it", extra=dict(kinds))
+            self._touch_everything()
+
+    async def load_settings(self) -> None:
+        """A bad ConfigMap changes nothing. Only at the very first start is there nothing to fall back on."""
+        cache, state = self._cache, self._port.state
+        first_start = state.reconciling and not state.nodes and state.config.text == YUNIKORN_DEFAULT
+        try:
+            settings = read_settings(cache.config_maps)
+            source, text = settings.queues_from, settings.queues
+            if self._reads_queues and source and text and text not in (state.config.text, self._refused_queues):
+                if rejected := (await self._port.submit([LoadConfig(text)], wait=True)).rejected:
+                    self._refused_queues = text
+                    raise BadSetting(source, "the queues are refused", rejected[0].reason)
+                self._announcer.queues_loaded(source)
+                self._forgive()
+            if text != self._refused_queues:
+                self._refused_queues = ""
+            cache.adopt(settings, at_start=state.reconciling)
+        except BadSetting as error:
+            if first_start:
+                raise MusterError(str(error)) from None
+            self._announcer.config_refused(error)
+
+    async def look(self) -> None:
+        """Nodes and applications go first, since what a pod needs depends on how they were received."""
+        cache, dirty = self._cache, self._cache.take_dirty()
+        if dirty.config:
+            await self.load_settings()
+        reports = Reports(cache, self._port.state)
+        commands = [command for name in dirty.nodes for command in reports.of_node(name)]
+        added = [command for app_id in dirty.apps for command in reports.of_app(app_id)]
+        await self._submit(commands + added)
+
+        # What is marked now stays marked, since its application may not have been looked at yet.
+        later = cache.peek_dirty()
+        state, reports = self._port.state, Reports(cache, self._port.state)
+        uids = dirty.pods | later.pods
+        for app_id in dirty.apps:
+            uids |= self._pods_moved_by_gang(reports, app_id)
+        per_pod = [reports.of_pod(uid) for uid in uids]
+        # Facts before wishes, and new placeholders before the end of those that they succeed.
+        await self._submit([command for each in sorted(filter(None, per_pod), key=self._order) for command in each])
+
+        self._announcer.pods_seen(uids)
+        if self._writes is not None:
+            self._pass_on(self._writes, uids, dirty.apps)
+        for app_id in dirty.apps:
+            app = gangs.live_app(state, app_id)
+            if app_id not in cache.dirty.apps and (app is None or app.state is AppState.COMPLETING):
+                cache.forget_if_empty(app_id)
+
+    def _order(self, commands: list[Command]) -> tuple[int, int]:
+        last = commands[-1]
+        if isinstance(last, AddAsk) and not last.node:
+            return (1 if last.placeholder else 3), last.created
+        return (0, 0) if getattr(last, "node", "") else (2, 0)
+
+    def _pods_moved_by_gang(self, reports: Reports, app_id: str) -> dict[str, None]:
+        app = gangs.live_app(self._port.state, app_id)
+        if app is None or app.spec.gang is None:
+            return {}
+        members = self._cache.apps.setdefault(app_id, Members())
+        stage, before = reports.stage(app), members.stage
+        members.stage = stage
+        if stage == before:
+            return {}
+        self._announcer.gang_moved(app, members, before, stage)
+        return dict.fromkeys((*app.asks, *members.real, *members.placeholders))
+
+    def _pass_on(self, writes: WorkQueue[str | gangs.Slot], uids: dict[str, None], app_ids: dict[str, None]) -> None:
+        state = self._port.state
+        for uid in uids:
+            if (pod := self._cache.pods.get(uid)) and pod.identity:
+                writes.add(uid)
+        for app_id in app_ids:
+            app, members = gangs.live_app(state, app_id), self._cache.apps.get(app_id)
+            if app and members and gangs.is_gathering(state, app, members):
+                for slot in gangs.empty_slots(self._cache, app, members):
+                    writes.add(slot)
+
+    async def _submit(self, commands: Sequence[Command]) -> None:
+        for start in range(0, len(commands), TURN_COMMANDS):
+            reply = await self._port.submit(commands[start : start + TURN_COMMANDS], wait=True)
+            for rejection in reply.rejected:
+                self._take_rejection(rejection)
+
+    def _take_rejection(self, rejection: Rejected) -> None:
+        if rejection.kind != "app":
+            self._announcer.rejected(rejection)
+            return
+        for pod in self._cache.apps.get(rejection.id, ()):
+            if pod.waiting:
+                # Failing a ReplicaSet's pod would only have another made, and failed, without end.
+                final = not pod.replaced_at_once and self._writes is not None
+                pod.progress.verdict = Verdict("ApplicationRejected", rejection.reason, final)
+                self._cache.touch_pod(pod.uid)
+
+    def _forgive(self) -> None:
+        """Give another try to the pods that are waiting for a configuration that accepts them."""
+        for pod in map(self._cache.pods.__getitem__, self._cache.unbound):
+            if pod.identity and pod.progress.verdict and not pod.progress.verdict.final:
+                pod.progress.verdict = None
+                self._cache.touch_app(pod.identity.app)
+
+    def _touch_everything(self) -> None:
+        cache, state = self._cache, self._port.state
+        self._forgive()
+        live = (app_id for app_id in state.apps if gangs.live_app(state, app_id))
+        cache.dirty.nodes |= dict.fromkeys((*state.nodes, *cache.nodes))
+        cache.dirty.apps |= dict.fromkeys((*live, *cache.apps))
+        cache.dirty.pods |= dict.fromkeys((*state.asks, *state.foreign, *cache.pods))
+        cache.changed.set()
