@@ -1,10 +1,13 @@
 """`muster simulate`: play a scenario or a workload trace on a virtual clock."""
 
 import gc
+import json
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,14 +15,16 @@ from ..events.durations import format_duration
 from ..events.errors import MusterError
 from ..harness.scenario.expect import Expectations
 from ..harness.scenario.format import Scenario
-from ..harness.scenario.player import START, Player, StepFailed
+from ..harness.scenario.player import START, BasePlayer, Player, StepFailed
 from ..harness.scenario.port import LocalPort
 from ..harness.scenario.reader import read_scenario
 from ..store.log import Log
 from .options import json_option
 from .output import print_json, print_json_line
+from .simulate_trace import simulate_trace, trace_options
 
 _PROBLEMS_SHOWN = 4
+_SCENARIO_START = re.compile(r"^(\{|---\s*$|(config|steps):)", re.MULTILINE)
 
 
 @click.command()
@@ -32,25 +37,66 @@ _PROBLEMS_SHOWN = 4
 )
 @click.option("--observe", is_flag=True, help="After each step of a scenario, print the cluster as a line of JSON.")
 @click.option("--timings", is_flag=True, help="After each step of a scenario, print its seconds and allocations.")
+@trace_options
 @json_option
-def simulate(file: Path, data: Path | None, observe: bool, timings: bool, as_json: bool) -> None:
+def simulate(file: Path, data: Path | None, observe: bool, timings: bool, as_json: bool, **for_traces: Any) -> None:
     """Play a scenario or a workload trace through the real scheduler, on a virtual clock.
 
     A scenario is a YAML or JSON file with a queue configuration and steps. Its `expect` blocks are
     checked, and the exit status is 1 if one is not met.
 
+    A trace is in the Standard Workload Format, Alibaba's openb CSV, Slurm's `sacct --parsable2`, or any
+    CSV of jobs, and may be gzipped. Its waits, slowdown and utilisation are reported for each queue.
+
     \b
     Examples:
       muster simulate gang-timeout.yaml
       muster simulate gang-timeout.yaml --observe --data run1
+      muster simulate KTH-SP2.swf.gz --config queues.yaml --data run2
+      muster simulate openb_pods.csv --nodes openb_nodes.csv
+      muster simulate sacct.txt --capacity vcore=512,memory=2Ti
+      muster simulate jobs.csv --nodes 22 --capacity gpu=8 --columns submit=sent:us,run=seconds,gpu=gpus
     """
+    if not _is_scenario(file):
+        if observe or timings:
+            raise click.UsageError("--observe and --timings are for scenarios, not traces")
+        simulate_trace(file, new_folder(data), as_json, **for_traces)
+        return
+    if given := next((name for name, value in for_traces.items() if value), None):
+        raise click.UsageError(f"--{given} is for traces: a scenario has its own configuration and nodes")
     scenario = read_scenario(file)
-    with _new_folder(data) as folder, Log.open(folder) as log:
-        _play(file, scenario, Player(LocalPort(log)), observe, timings, as_json)
+    with new_folder(data) as folder, _player_for(scenario, folder) as player:
+        _play(file, scenario, player, observe, timings, as_json)
 
 
 @contextmanager
-def _new_folder(data: Path | None) -> Iterator[Path]:
+def _player_for(scenario: Scenario, folder: Path) -> Iterator[BasePlayer]:
+    if scenario.needs_harness:
+        from ..harness.chaos.player import ChaosPlayer
+        from ..harness.chaos.rig import Rig
+
+        with Rig(folder) as rig:
+            yield ChaosPlayer(rig)
+    else:
+        with Log.open(folder) as log:
+            yield Player(LocalPort(log))
+
+
+def _is_scenario(file: Path) -> bool:
+    if file.suffix.lower() in (".yaml", ".yml", ".json") or file.is_fifo():
+        return True
+    try:
+        with open(file, "rb") as opened:
+            start = opened.read(8192)
+    except OSError:
+        return False  # The reader of traces says why.
+    return not start.startswith(b"\x1f\x8b") and bool(
+        _SCENARIO_START.search(start.decode(json.detect_encoding(start), errors="replace"))
+    )
+
+
+@contextmanager
+def new_folder(data: Path | None) -> Iterator[Path]:
     if data is None:
         with tempfile.TemporaryDirectory(prefix="muster-") as scratch:
             yield Path(scratch)
@@ -60,12 +106,13 @@ def _new_folder(data: Path | None) -> Iterator[Path]:
         yield data
 
 
-def _play(file: Path, scenario: Scenario, player: Player, observe: bool, timings: bool, as_json: bool) -> None:
+def _play(file: Path, scenario: Scenario, player: BasePlayer, observe: bool, timings: bool, as_json: bool) -> None:
     # A file with no `expect` block is only played. In any other, a fact that is never named must be absent.
     blocks = sum(step.expect is not None for step in scenario.steps)
     expectations = Expectations(scenario.partial)
     allocations = 0
     gc.freeze()
+    gc.set_threshold(50_000, 20, 20)  # A pass makes many objects that last, and next to no garbage.
     try:
         for number, step in enumerate(player.run(scenario), 1):
             allocations += player.played.allocations

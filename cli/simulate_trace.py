@@ -1,0 +1,157 @@
+"""The part of `muster simulate` that plays workload traces, and the options that it shares with `muster whatif`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ..events.errors import MusterError, quoted
+from ..events.quantities import parse_quantity
+from ..events.resources import GPU, VCORE, Resources
+from .output import print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from ..harness.traces.summary import Report
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_KIND_ALIASES = {"cpu": VCORE, "gpu": GPU}
+
+
+def _capacity(_context: click.Context, _option: click.Parameter, text: str | None) -> Resources | None:
+    if text is None:
+        return None
+    capacity = {}
+    for part in text.split(","):
+        name, equals, amount = (piece.strip() for piece in part.partition("="))
+        if not name or not equals:
+            raise MusterError(f"--capacity: {quoted(part)} is not TYPE=AMOUNT: write it like vcore=64,memory=256Gi")
+        kind = _KIND_ALIASES.get(name, name)
+        try:
+            capacity[kind] = parse_quantity(kind, amount)
+        except MusterError as error:
+            raise MusterError(f"--capacity: {error}") from None
+    return capacity
+
+
+def _nodes(_context: click.Context, _option: click.Parameter, text: str | None) -> Path | int | None:
+    if text is None:
+        return None
+    return int(text) if text.isdecimal() and len(text) < 20 else Path(text)
+
+
+def cluster_options(command: _Command) -> _Command:
+    command = click.option(
+        "--capacity",
+        metavar="RESOURCES",
+        callback=_capacity,
+        help="The cluster as one pool, or with --nodes COUNT each node: vcore=64,memory=256Gi,gpu=8.",
+    )(command)
+    return click.option(
+        "--nodes", metavar="FILE|COUNT", callback=_nodes, help="An openb CSV of nodes, or how many nodes there are."
+    )(command)
+
+
+def trace_options(command: _Command) -> _Command:
+    command = click.option(
+        "--columns",
+        metavar="FIELD=COLUMN[:UNIT],...",
+        multiple=True,
+        help="Read the trace as a plain CSV. Fields: submit, run (or start and end), cpu, memory and gpu (a job's "
+        "totals), members, limit, id, user, group, queue, priority, status. Times are in s unless a unit such as "
+        "ms or us follows, and memory is in Mi.",
+    )(command)
+    return click.option(
+        "--config",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="The queues for a trace. [default: the trace's own, with atomic gangs and EASY backfill]",
+    )(cluster_options(command))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    """On standard error, and only if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as progress:
+        task = progress.add_task("Playing jobs", total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total)
+
+
+def simulate_trace(
+    file: Path,
+    folder: AbstractContextManager[Path],
+    as_json: bool,
+    config: Path | None,
+    nodes: Path | int | None,
+    capacity: Resources | None,
+    columns: tuple[str, ...],
+) -> None:
+    """`folder` is entered only once all the input has been found sound."""
+    from ..harness.traces.load import build_workload, cluster_for, read_trace
+    from ..harness.traces.player import play
+    from ..harness.traces.summary import describe_hours, summarise
+    from ..harness.traces.text import naming
+    from ..policy.config import read_config_file
+    from ..store.log import Log
+
+    text = read_config_file(config) if config else None
+    trace = read_trace(file, columns)
+    cluster = cluster_for(trace, nodes, capacity)
+    with naming(file):
+        workload = build_workload(trace, cluster, text)
+    with folder as data, Log.open(data, sync=False) as log, progress_bar() as on_progress:
+        tally, unplayed = play(log, workload, on_progress)
+    report = summarise(tally, workload.start, tally.last_change)
+    jobs, skipped = len(workload.jobs), trace.skipped.total()
+    if as_json:
+        print_json(
+            {"format": trace.format, **asdict(report.total), "jobs": jobs, "skipped": skipped}
+            | {"skipped_by_reason": dict(trace.skipped.most_common()), "unfinished_by_reason": unplayed.counts()}
+            | {"virtual_seconds": (tally.last_change - workload.start) / 1000}
+            | {"queues": {path: asdict(queue) for path, queue in report.queues.items()}}
+            | {"notes": trace.notes + unplayed.describe()}
+        )
+    else:
+        click.echo(f"Jobs: {jobs:,}. Finished: {report.total.finished:,}. Rows skipped: {skipped:,}.")
+        for reason, count in trace.skipped.most_common():
+            click.echo(f"  {count:,} skipped: {reason}")
+        click.echo()
+        _print_queues(report)
+        click.echo(f"\nHeld by partial gangs: {describe_hours(report.total.partial_gang_hours)}.")
+        for line in trace.notes + unplayed.describe():
+            click.echo(printable(line))
+    if report.total.finished < jobs:
+        raise MusterError(f"{jobs - report.total.finished:,} of {jobs:,} jobs cannot finish under this configuration")
+
+
+def _print_queues(report: "Report") -> None:
+    from ..harness.traces.summary import rough_number, rough_span, short_kind
+
+    kinds = list(report.total.utilisation)
+    summaries = report.queues if len(report.queues) == 1 else report.queues | {"(all)": report.total}
+    header = ["QUEUE", "JOBS", "MEAN WAIT", "MEDIAN", "P95", "MAX", "SLOWDOWN", "PREEMPTED"]
+    print_table(
+        header + [printable(f"{short_kind(kind).upper()} USED") for kind in kinds],
+        (
+            [
+                path,
+                f"{row.jobs:,}",
+                *map(rough_span, (row.mean_wait_seconds, row.median_wait_seconds, row.p95_wait_seconds)),
+                rough_span(row.max_wait_seconds),
+                rough_number(row.mean_bounded_slowdown),
+                f"{row.preemptions:,}",
+                *(f"{row.utilisation[kind]:.1%}" for kind in kinds),
+            ]
+            for path, row in summaries.items()
+        ),
+    )

@@ -1,0 +1,154 @@
+"""From a trace file, in whichever format, to a workload."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import yaml
+
+from ...events.commands import NEVER, AddApp, AddAsk, AddNode, Gang, LoadConfig, TaskGroup
+from ...events.config import DEFAULT_PARTITION, ROOT
+from ...events.durations import MAX_DURATION_MS
+from ...events.errors import MusterError, quoted
+from ...events.resources import MAX_AMOUNT, Resources, times
+from ...policy.names import GROUP_NAME, QUEUE_NAME, USER_NAME
+from .cluster import EmptyCluster, choose_nodes
+from .jobs_csv import read_jobs_csv
+from .openb import NODE_COLUMNS, POD_COLUMNS, read_pods
+from .rows import NO_SIZE, TIMED_OUT, Row, Trace
+from .sacct import EXPORT, find_sacct, read_sacct
+from .swf import looks_like_swf, read_swf
+from .text import HEADER_WITHIN_LINES, Table, naming, read_lines
+from .workload import Job, Members, UniqueNames, Workload
+
+NEVER_FITS = "can never fit the cluster"
+MAX_MEMBERS = 200_000
+
+_TASK_GROUP = "task"
+_LATEST_SUBMIT = 7_258_118_400_000  # The year 2200.
+_MAX_NAME_CHARACTERS = 64
+_DEFAULT_PROPERTIES = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
+_CLUSTER_HINTS = {
+    "swf": "the header has no MaxProcs: give the cluster's size, such as --capacity vcore=128",
+    "openb": "a list of pods needs its list of nodes: give --nodes FILE",
+}
+
+
+def read_trace(path: Path, columns: Sequence[str] = ()) -> Trace:
+    """The format is told from the content, except that `columns` makes it a plain CSV."""
+    with naming(path):
+        trace = read_jobs_csv(path, columns) if columns else _read_known_format(path)
+        for row in trace.rows:
+            if not 0 < row.submit < _LATEST_SUBMIT or max(row.run_ms, row.limit_ms) > MAX_DURATION_MS:
+                hint = ": name its unit, as in submit=COLUMN:ms" if columns else ""
+                raise MusterError(f"job {quoted(row.id)} has a time that is centuries away{hint}")
+        return trace
+
+
+def _read_known_format(path: Path) -> Trace:
+    lines = list(islice(read_lines(path), HEADER_WITHIN_LINES))
+    if not any(line.strip() for line in lines):
+        raise MusterError("is empty")
+    if looks_like_swf(lines):
+        return read_swf(path)
+    if table := Table.find(path, POD_COLUMNS):
+        return read_pods(table)
+    if table := find_sacct(path, lines):
+        return read_sacct(table)
+    if Table.find(path, NODE_COLUMNS):
+        raise MusterError("is a list of nodes: give it to --nodes, and play the list of pods")
+    if table := Table.find(path, ["gpu_milli"]):
+        raise MusterError(f"lacks the openb column {next(name for name in POD_COLUMNS if name not in table.columns)}")
+    if any(line.count("|") > 2 or line.split()[:1] == ["JobID"] for line in lines[:5]):
+        raise MusterError(f"the columns of this sacct output cannot be told: export it with `{EXPORT}`")
+    raise MusterError(
+        "is not a scenario or an SWF, openb or sacct trace; for a CSV of jobs, name its columns, "
+        "as in --columns submit=COLUMN,run=COLUMN,cpu=COLUMN"
+    )
+
+
+def cluster_for(trace: Trace, nodes: Path | int | None, capacity: Resources | None) -> list[AddNode]:
+    chosen = choose_nodes(nodes, capacity, choose_nodes(None, trace.capacity, []))
+    if not chosen:
+        general = "the trace does not describe its cluster: give its size, such as --capacity vcore=512,memory=2Ti"
+        raise MusterError(_CLUSTER_HINTS.get(trace.format, general))
+    return chosen
+
+
+def build_workload(trace: Trace, nodes: list[AddNode], config: str | None) -> Workload:
+    """What it leaves out or alters is added to the trace's `skipped` and `notes`."""
+    kinds = {kind for node in nodes for kind in node.capacity}
+    if ignored := sorted({kind for row in trace.rows for kind in row.resources} - kinds):
+        trace.notes.append(f"The cluster names no {' or '.join(ignored)}, so jobs' requests for that are ignored.")
+    cluster, names = EmptyCluster(nodes), UniqueNames()
+    jobs, overran = [], 0
+    for row in sorted(trace.rows, key=lambda row: row.submit):
+        if ignored:
+            row = replace(row, resources={kind: n for kind, n in row.resources.items() if kind in kinds})
+        job = _job(row, names.claim(row.id))
+        if not row.resources:
+            trace.add(f"{NO_SIZE} that the cluster has")
+        elif not cluster.could_start(job) or max(row.resources.values()) * row.members > MAX_AMOUNT:
+            trace.add(NEVER_FITS)
+        elif row.members > MAX_MEMBERS:
+            trace.add(f"has more than {MAX_MEMBERS:,} members")
+        else:
+            jobs.append(job)
+            overran += job.members[0].run_ms < row.run_ms
+    if not jobs:
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in trace.skipped.most_common())
+        raise MusterError(f"there is no job to play ({reasons})" if reasons else "there are no jobs in it")
+    if overran:
+        trace.notes.append(f"Jobs that ran past their time limit ({overran:,}) are stopped at it.")
+    if config is None:
+        config = default_config(job.app.queue for job in jobs)
+        trace.notes.append("With no --config, each of the trace's queues has atomic gangs, EASY backfill and no quota.")
+    return Workload(jobs[0].arrival, [LoadConfig(config), *nodes], jobs)
+
+
+def default_config(queues: Iterable[str]) -> str:
+    leaves = [{"name": path.removeprefix(f"{ROOT}.")} for path in sorted(set(queues))]
+    root = {"name": ROOT, "submitacl": "*", "properties": _DEFAULT_PROPERTIES, "queues": leaves}
+    return yaml.safe_dump({"partitions": [{"name": DEFAULT_PARTITION, "queues": [root]}]}, sort_keys=False)
+
+
+def _job(row: Row, name: str) -> Job:
+    overran = 0 < row.limit_ms < row.run_ms
+    group = _TASK_GROUP if row.gang else ""
+    groups = (TaskGroup(group, row.members, row.resources),)
+    app = AddApp(
+        name,
+        queue=f"{ROOT}.{_queue_name(row.queue) or 'default'}",
+        user=_valid_name(row.user, USER_NAME) if row.user else "nobody",
+        groups=(_valid_name(row.group, GROUP_NAME),) if row.group else (),
+        gang=Gang(times(row.resources, row.members), timeout_ms=NEVER, groups=groups) if row.gang else None,
+        time_limit_ms=row.limit_ms,
+    )
+
+    def ask(placeholder: bool) -> AddAsk:
+        return AddAsk("", "", row.resources, group, placeholder, row.priority, constraints=row.constraints)
+
+    return Job(
+        app,
+        row.submit,
+        members=(Members(ask(False), row.members, row.limit_ms if overran else row.run_ms, after_start=row.gang),),
+        placeholders=(Members(ask(True), row.members),) if row.gang else (),
+        outcome=TIMED_OUT if overran else row.outcome,
+    )
+
+
+def _queue_name(text: str) -> str:
+    name = text.lower().removeprefix(f"{ROOT}.")
+    return name if QUEUE_NAME.fullmatch(name) else _spelt(name)
+
+
+def _valid_name(text: str, rule: re.Pattern[str]) -> str:
+    return text if rule.fullmatch(text) else _spelt(text if text[0].isalpha() else f"_{text}")
+
+
+def _spelt(text: str) -> str:
+    """Within what a configuration can name. Odd characters are spelt by number, so that names stay apart."""
+    spelt = re.sub(r"[^A-Za-z0-9_-]", lambda match: "-" if match[0] in " ." else f"_{ord(match[0]):x}", text)
+    return spelt[:_MAX_NAME_CHARACTERS]

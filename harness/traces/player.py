@@ -1,0 +1,297 @@
+"""A resource manager on a virtual clock: it submits a workload's jobs, runs them for their time, and ends them."""
+
+import heapq
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import partial
+from itertools import count
+
+from msgspec.structs import replace
+
+from ...actors.scheduler import Scheduler
+from ...events.commands import (
+    AddAsk,
+    BeginReconcile,
+    Command,
+    Confirm,
+    EndReconcile,
+    Reason,
+    Release,
+    ReleaseAll,
+    RemoveApp,
+    SetOutcome,
+)
+from ...events.errors import MusterError
+from ...events.events import Allocated, AppState, AppStateChanged, AskEnded, AskRequeued, Rejected, ReleaseRequested
+from ...events.turn import Turn
+from ...policy.state import FINISHED
+from ...store.log import Log
+from .rows import CANCELLED
+from .tally import Tally
+from .unplayed import Unplayed
+from .workload import Job, Members, Workload
+
+TURNS_PER_COMMIT = 2000
+# With nothing running and nothing to come, only a timer can start a job. This long without a start is a standstill.
+STANDSTILL_MS = 24 * 3_600_000
+WIND_DOWN_MS = 60_000  # Lets the last applications pass from Completing to Completed.
+
+_INTERRUPTIONS = (Reason.PREEMPTED, Reason.NODE_REMOVED)
+
+
+class _Order(IntEnum):
+    """Within one instant."""
+
+    END = 0
+    CHANGE = 1
+    ARRIVE = 2
+
+
+@dataclass(slots=True, eq=False)
+class _Attempt:
+    """A job from when it is submitted until it ends or, being a gang, loses a member and must start again."""
+
+    job: Job
+    asks: dict[str, tuple[AddAsk, int]] = field(default_factory=dict)  # Live ones, with their run times.
+    unfinished: int = 0
+    admitted: bool = False  # It has been given room, or has stopped waiting for its gang.
+    started: bool = False
+    over: bool = False
+    numbers: "count[int]" = field(default_factory=count)
+
+
+def play(
+    log: Log, workload: Workload, on_progress: Callable[[int, int], None] | None = None, snapshots: bool = True
+) -> tuple[Tally, Unplayed]:
+    """Into an empty log. `on_progress` is told how many jobs are done, and of how many."""
+    scheduler, tally = Scheduler(log, snapshots=snapshots), Tally()
+    scheduler.on_turn.append(tally.see_turn)
+    return tally, Player(scheduler, workload, on_progress).play()
+
+
+class Player:
+    """Each arrival and each job's end is a turn of its own, and the scheduler settles before the next."""
+
+    def __init__(
+        self, scheduler: Scheduler, workload: Workload, on_progress: Callable[[int, int], None] | None = None
+    ) -> None:
+        self._scheduler = scheduler
+        self._workload = workload
+        self._on_progress = on_progress
+        self._done = 0
+        self._now = self._last_action = workload.start
+        self._agenda: list[tuple[int, _Order, int, _Attempt | None, Callable[[], None]]] = []
+        self._serials = count()
+        self._attempts: dict[str, _Attempt] = {}
+        self._turns: list[Turn] = []
+        self._outbox: list[Command] = []
+        self._running: dict[str, int] = {}  # The use of each key whose end is on the agenda.
+        self._committed_seq = 0
+        self._unplayed = Unplayed()
+
+    def play(self) -> Unplayed:
+        scheduler = self._scheduler
+        scheduler.on_turn.append(self._turns.append)
+        self._set_up()
+        while self._step():
+            self._settle()
+            if scheduler.state.seq - self._committed_seq >= TURNS_PER_COMMIT:
+                scheduler.commit()
+                self._committed_seq = scheduler.state.seq
+        for name in self._attempts:
+            app = scheduler.state.apps.get(name)
+            holds_part = app is not None and any(ask.node and ask.spec.placeholder for ask in app.asks.values())
+            (self._unplayed.deadlocked if holds_part else self._unplayed.stuck).append(name)
+        scheduler.advance(self._now + WIND_DOWN_MS)
+        scheduler.commit()
+        scheduler.on_turn.remove(self._turns.append)
+        return self._unplayed
+
+    def _set_up(self) -> None:
+        self._scheduler.submit([BeginReconcile(), EndReconcile()], self._now)
+        for rejected in self._scheduler.submit(self._workload.setup, self._now).rejected:
+            if rejected.kind in ("config", "node"):
+                raise MusterError(f"the scheduler refused {rejected.kind} {rejected.id}: {rejected.reason}")
+        for time, command in self._workload.changes:
+            self._at(time, _Order.CHANGE, None, partial(self._send, command))
+        for job in self._workload.jobs:
+            self._at(job.arrival, _Order.ARRIVE, None, partial(self._arrive, job))
+
+    def _at(self, time: int, order: _Order, attempt: _Attempt | None, action: Callable[[], None]) -> None:
+        heapq.heappush(self._agenda, (time, order, next(self._serials), attempt, action))
+
+    def _send(self, command: Command) -> None:
+        self._outbox.append(command)
+
+    def _step(self) -> bool:
+        """Move to the next timer or action. False when nothing more can happen."""
+        agenda = self._agenda
+        while agenda and (attempt := agenda[0][3]) and attempt.over:
+            heapq.heappop(agenda)
+        if not agenda and not self._attempts:
+            return False
+        deadline = self._scheduler.next_deadline()
+        if deadline is not None and deadline <= (agenda[0][0] if agenda else self._last_action + STANDSTILL_MS):
+            self._now = max(self._now, deadline)
+            return True
+        if not agenda:
+            return False
+        time, _, _, _, action = heapq.heappop(agenda)
+        self._now = self._last_action = max(self._now, time)
+        action()
+        return True
+
+    def _settle(self) -> None:
+        while True:
+            if self._outbox:
+                commands, self._outbox = self._outbox, []
+                self._scheduler.submit(commands, self._now)
+            self._scheduler.advance(self._now)
+            self._react()
+            if not self._outbox:
+                return
+
+    def _react(self) -> None:
+        """Answer the turns since the last call. Nothing leaves this process, so they need not be durable yet."""
+        placed: dict[_Attempt, list[Allocated]] = {}
+        for turn in self._turns:
+            for event in turn.events:
+                if type(event) is Allocated:
+                    if attempt := self._attempts.get(event.app):
+                        placed.setdefault(attempt, []).append(event)
+                elif type(event) is ReleaseRequested:
+                    self._running.pop(event.key, None)
+                    self._send(Confirm(event.key, event.use, event.reason))
+                elif type(event) is AskEnded:
+                    if event.reason is not Reason.REPLACED and event.reason is not Reason.STOPPED:
+                        self._lost(event)
+                elif type(event) is AppStateChanged:
+                    self._state_changed(event)
+                elif type(event) is AskRequeued:
+                    self._running.pop(event.key, None)
+                elif type(event) is Rejected and (attempt := self._attempts.get(event.app or event.id)):
+                    self._rejected(attempt, event)
+        self._turns.clear()
+        for attempt, allocations in placed.items():
+            if not attempt.over:
+                self._run(attempt, allocations)
+
+    def _arrive(self, job: Job, again: bool = False) -> None:
+        attempt = _Attempt(job, unfinished=sum(group.count for group in job.members))
+        self._attempts[job.app.id] = attempt
+        self._send(replace(job.app, created=job.arrival) if again else job.app)
+        self._ask_in_time(attempt, job.placeholders or (group for group in job.members if not group.after_start))
+        if job.give_up_after_ms is not None and not again:
+            self._at(self._now + job.give_up_after_ms, _Order.END, attempt, partial(self._give_up, attempt))
+
+    def _admit(self, attempt: _Attempt) -> None:
+        attempt.admitted = True
+        job = attempt.job
+        self._ask_in_time(attempt, (group for group in job.members if group.after_start or job.placeholders))
+
+    def _ask_in_time(self, attempt: _Attempt, groups: Iterable[Members]) -> None:
+        by_delay: dict[int, list[Members]] = {}
+        for group in groups:
+            by_delay.setdefault(group.delay_ms, []).append(group)
+        self._ask(attempt, by_delay.pop(0, []))
+        for delay, later in by_delay.items():
+            self._at(self._now + delay, _Order.ARRIVE, attempt, partial(self._ask_later, attempt, later))
+
+    def _ask_later(self, attempt: _Attempt, groups: list[Members]) -> None:
+        job = attempt.job
+        app = self._scheduler.state.apps.get(job.app.id)
+        if app is None or app.state in FINISHED:  # It stood empty for long enough to be completed.
+            self._send(replace(job.app, created=job.arrival, gang=None))
+        self._ask(attempt, groups)
+
+    def _ask(self, attempt: _Attempt, groups: list[Members]) -> None:
+        app = attempt.job.app.id
+        for group in groups:
+            for _ in range(group.count):
+                ask = replace(group.ask, key=f"{app}/{next(attempt.numbers)}", app=app)
+                attempt.asks[ask.key] = (ask, group.run_ms)
+                self._outbox.append(ask)
+
+    def _run(self, attempt: _Attempt, allocations: list[Allocated]) -> None:
+        state = self._scheduler.state
+        ending: dict[int, list[Allocated]] = {}
+        for allocation in allocations:
+            ask, run_ms = attempt.asks[allocation.key]
+            live = state.asks.get(allocation.key)
+            if not ask.placeholder and live is not None and live.use == allocation.use and live.release is None:
+                self._running[allocation.key] = allocation.use
+                ending.setdefault(run_ms, []).append(allocation)
+        for run_ms, together in ending.items():
+            attempt.started = True
+            self._at(self._now + run_ms, _Order.END, attempt, partial(self._end, attempt, together))
+        app = state.apps.get(attempt.job.app.id)
+        if not attempt.admitted and (ending or (app is not None and app.gang_complete)):
+            self._admit(attempt)
+
+    def _end(self, attempt: _Attempt, allocations: list[Allocated]) -> None:
+        ended = [allocation for allocation in allocations if self._running.get(allocation.key) == allocation.use]
+        for allocation in ended:
+            del self._running[allocation.key]
+        attempt.unfinished -= len(ended)
+        job = attempt.job
+        if attempt.unfinished:
+            self._outbox.extend(Release(allocation.key, allocation.use) for allocation in ended)
+            return
+        if job.outcome:
+            self._send(SetOutcome(job.app.id, job.outcome))
+        self._send(ReleaseAll(job.app.id))
+        self._close(attempt)
+
+    def _lost(self, event: AskEnded) -> None:
+        attempt = self._attempts.get(event.app)
+        if attempt is None or event.key not in attempt.asks:
+            return
+        ask, run_ms = attempt.asks[event.key]
+        self._running.pop(event.key, None)
+        if ask.placeholder and (attempt.admitted or event.reason not in _INTERRUPTIONS):
+            return
+        if not ask.placeholder and ask.task_group and attempt.job.placeholders and event.reason in _INTERRUPTIONS:
+            self._stop(attempt)
+            self._send(RemoveApp(event.app))
+            self._at(self._now, _Order.CHANGE, None, partial(self._arrive, attempt.job, again=True))
+        elif event.reason in _INTERRUPTIONS:
+            again = replace(ask, node="", created=attempt.job.arrival)
+            attempt.asks[event.key] = (again, run_ms)
+            self._send(again)
+
+    def _state_changed(self, event: AppStateChanged) -> None:
+        attempt = self._attempts.get(event.app)
+        if attempt is None:
+            return
+        if event.state is AppState.FAILING:
+            self._unplayed.failed.append(event.app)
+            self._close(attempt)
+        elif event.state is AppState.ACCEPTED and not attempt.admitted:
+            app = self._scheduler.state.apps.get(event.app)
+            if app is not None and app.gang_timed_out:  # A Soft gang goes on without its placeholders.
+                self._admit(attempt)
+
+    def _rejected(self, attempt: _Attempt, event: Rejected) -> None:
+        if event.kind in ("app", "ask"):
+            self._unplayed.rejected[attempt.job.app.id] = event.reason
+            if event.kind == "ask":
+                self._send(RemoveApp(attempt.job.app.id))
+            self._close(attempt)
+
+    def _give_up(self, attempt: _Attempt) -> None:
+        if not attempt.started:
+            name = attempt.job.app.id
+            self._outbox += [SetOutcome(name, CANCELLED), RemoveApp(name)]
+            self._unplayed.withdrawn.append(name)
+            self._close(attempt)
+
+    def _stop(self, attempt: _Attempt) -> None:
+        attempt.over = True
+        del self._attempts[attempt.job.app.id]
+
+    def _close(self, attempt: _Attempt) -> None:
+        self._stop(attempt)
+        self._done += 1
+        if self._on_progress:
+            self._on_progress(self._done, len(self._workload.jobs))

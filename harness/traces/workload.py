@@ -1,0 +1,49 @@
+"""What the player plays: jobs and changes to the cluster, each with its time."""
+
+from dataclasses import dataclass, field
+
+from ...events.commands import AddApp, AddAsk, Command, Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Members:
+    """Asks of one job that are alike in everything."""
+
+    ask: AddAsk  # The player fills in the key and the application.
+    count: int
+    run_ms: int = 0  # Placeholders have none.
+    delay_ms: int = 0  # From the job's arrival or, with `after_start`, from when it was first given room.
+    after_start: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    app: AddApp  # Its id is unique in the workload.
+    arrival: int
+    members: tuple[Members, ...]
+    placeholders: tuple[Members, ...] = ()  # With these, no member is asked for before the gang is complete.
+    outcome: Outcome | None = None
+    give_up_after_ms: int | None = None  # It is withdrawn if it has not started by then.
+
+
+@dataclass(slots=True)
+class Workload:
+    start: int
+    setup: list[Command]  # The configuration, then the nodes.
+    jobs: list[Job]  # In order of arrival.
+    changes: list[tuple[int, Command]] = field(default_factory=list)
+
+
+class UniqueNames:
+    """Traces and logs reuse ids. The second `train` becomes `train~2`."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def claim(self, wanted: str) -> str:
+        name = wanted
+        while name in self._uses:
+            self._uses[wanted] += 1
+            name = f"{wanted}~{self._uses[wanted]}"
+        self._uses[name] = 1
+        return name

@@ -1,0 +1,107 @@
+"""One application's part of a log, gathered until it can be written down as a job to play."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from ...events.commands import FORCE_TAG, AddApp, AddAsk, Outcome
+from ...events.resources import Resources, add_to, fits, nonzero
+from ..traces.tally import JobRecord
+from ..traces.workload import Job, Members
+
+ASSUMED_RUN = "assumed run"
+CUT_SHORT = "cut short"
+WITHDRAWN = "withdrawn"
+
+
+@dataclass(slots=True)
+class Life:
+    """A real ask, across the times it was interrupted and asked for again."""
+
+    shape: AddAsk
+    delay_ms: int
+    after_start: bool
+    placed_at: int | None = None
+    run_ms: int | None = None  # Of its latest run.
+    interrupted: bool = False
+    live: bool = True
+
+
+@dataclass(slots=True)
+class Draft:
+    record: JobRecord
+    spec: AddApp
+    added_at: int
+    admitted_at: int | None = None  # When its gang was complete or, with none, its first allocation.
+    lives: list[Life] = field(default_factory=list)
+    interrupted: dict[str, Life] = field(default_factory=dict)  # By key, in case it is asked for again.
+    placeholders: list[AddAsk] = field(default_factory=list)
+    placeholder_total: Resources = field(default_factory=dict)
+    outcome: Outcome | None = None
+    failed: bool = False
+
+    @property
+    def already_ran(self) -> bool:
+        """It was running when the log, or the period, began."""
+        return any(life.shape.node for life in self.lives)
+
+    def add_placeholder(self, shape: AddAsk) -> None:
+        # Those beyond the gang's total only replace ones that were lost.
+        if self.spec.gang is not None and not fits(self.spec.gang.total, self.placeholder_total):
+            self.placeholders.append(shape)
+            add_to(self.placeholder_total, shape.resources)
+
+    def job(self, usual_run_ms: int, doubts: Counter[str]) -> Job | None:
+        """None if it never asked for anything. `doubts` counts the jobs for which each guess was needed."""
+        placeholders = [] if self.already_ran else self._whole_gang()
+        lives = self.lives or [Life(replace(shape, placeholder=False), 0, True) for shape in placeholders]
+        guesses: set[str] = set()
+        members = []
+        for life in lives:
+            run_ms = life.run_ms
+            if run_ms is None and not life.live and self.record.started is not None:
+                guesses.add(WITHDRAWN)
+                continue
+            if run_ms is None:
+                guesses.add(ASSUMED_RUN)
+                run_ms = min(usual_run_ms, life.shape.time_limit_ms or self.spec.time_limit_ms or usual_run_ms)
+            elif life.interrupted:
+                guesses.add(CUT_SHORT)
+            members.append(Members(life.shape, 1, run_ms, life.delay_ms, life.after_start))
+        if not members:
+            return None
+        doubts.update(guesses)
+        if not placeholders and all(group.after_start for group in members):
+            members = [Members(group.ask, 1, group.run_ms, group.delay_ms) for group in members]
+        record = self.record
+        left_at = record.ended if record.started is None and not self.failed else None
+        tags = self.spec.tags | {FORCE_TAG: "true"} if self.already_ran else self.spec.tags
+        return Job(
+            replace(self.spec, id=record.name, created=0, tags=tags, gang=self.spec.gang if placeholders else None),
+            record.arrival,
+            _merged(members),
+            _merged(Members(shape, 1) for shape in placeholders),
+            self.outcome,
+            give_up_after_ms=None if left_at is None else left_at - record.arrival,
+        )
+
+    def _whole_gang(self) -> list[AddAsk]:
+        gang = self.spec.gang
+        if gang is None or nonzero(gang.total) == nonzero(self.placeholder_total):
+            return self.placeholders
+        # A watched scheduler makes no placeholders, but the task groups say what they would be.
+        real = {life.shape.task_group: life.shape for life in self.lives}
+        shapes = []
+        for group in gang.groups:
+            like = real.get(group.name) or AddAsk("", "", {}, group.name)
+            shapes += [replace(like, resources=group.resources, placeholder=True)] * group.count
+        return shapes
+
+
+def _merged(single: Iterable[Members]) -> tuple[Members, ...]:
+    return tuple(
+        Members(like.ask, len(list(run)), like.run_ms, like.delay_ms, like.after_start) for like, run in groupby(single)
+    )

@@ -1,0 +1,228 @@
+"""Reads from a log what was asked of the cluster and when, leaving out what the scheduler made of it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from statistics import median_low
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...actors.recovery import load_state, read_turns
+from ...events import events
+from ...events.commands import AddAsk, AddNode, Command, LoadConfig, Reason, Release, RemoveNode, UpdateNode
+from ...events.turn import encode
+from ...policy.state import FINISHED, Cluster
+from ...store.log import Log
+from ..traces.tally import Tally
+from ..traces.workload import Job
+from .drafts import Draft, Life
+
+FALLBACK_RUN_MS = 3_600_000  # For a job that never ran, in a log in which none did.
+
+
+class Recording:
+    def __init__(self, log: Log, since: int | None = None, until: int | None = None) -> None:
+        """Reads on past `until` until the period's jobs have ended, since later ones can get in their way."""
+        self.tally = Tally()
+        self.changes: list[tuple[int, Command]] = []
+        self.nodes: dict[str, AddNode] = {}  # As they last were, removed ones too.
+        self.last_nodes: dict[str, AddNode] = {}  # Those present at the end of the period.
+        self.drafts: dict[str, Draft] = {}
+        self.rejected = 0
+        self.still_running = 0
+        self.shadow = False
+        self.resumed = False  # It starts from a state, and not from the log's first record.
+        self._until = until
+        self._reconciling = False
+        self._by_app: dict[str, Draft] = {}
+        self._lives: dict[str, Life] = {}
+        self._shapes: dict[bytes, AddAsk] = {}
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            events.ConfigLoaded: lambda event: self._change(LoadConfig(event.config.text)),
+            events.ForeignAdded: lambda event: self._change(event.foreign),
+            events.ForeignRemoved: lambda event: self._change(Release(event.key)),
+            events.NodeAdded: self._node_set,
+            events.NodeChanged: self._node_set,
+            events.NodeRemoved: self._node_removed,
+            events.ShadowSet: self._shadow_set,
+            events.ReconcileBegan: self._reconcile,
+            events.ReconcileEnded: self._reconcile,
+            events.Rejected: self._rejected,
+            events.AppAdded: self._app_added,
+            events.AppStateChanged: self._state_changed,
+            events.OutcomeRecorded: self._outcome_recorded,
+            events.GangTimedOut: self._gang_timed_out,
+            events.AskAdded: self._ask_added,
+            events.Allocated: self._allocated,
+            events.ReleaseRequested: self._release_requested,
+            events.AskRequeued: self._ask_requeued,
+            events.AskEnded: self._ask_ended,
+        }
+        self.carried: set[str] = set()  # Jobs from before the period: they take room, but are not compared.
+        self._read(log, since)
+
+    def jobs(self, doubts: Counter[str]) -> list[Job]:
+        runs: dict[str, list[int]] = {}
+        for draft in self.drafts.values():
+            if (first := next((life.run_ms for life in draft.lives if life.run_ms is not None), None)) is not None:
+                runs.setdefault(draft.record.queue, []).append(first)
+        usual = {queue: median_low(times) for queue, times in runs.items()}
+        overall = median_low([time for times in runs.values() for time in times] or [FALLBACK_RUN_MS])
+        drafts = sorted(self.drafts.values(), key=lambda draft: (draft.record.arrival, not draft.already_ran))
+        return [job for draft in drafts if (job := draft.job(usual.get(draft.record.queue, overall), doubts))]
+
+    def _read(self, log: Log, since: int | None) -> None:
+        base = log.seq_at(since - 1) if since is not None else 0
+        if log.first > 1:
+            base = max(base, log.first)
+        if base:
+            state = load_state(log, base)
+            self.resumed = True
+            self.tally.now = max(since or 0, state.time)
+            for event in _as_events(state, self.tally.now):
+                self._see(event)
+            self.carried.update(self.drafts)
+        open_jobs: list[Draft] | None = None
+        for turn in read_turns(log, base + 1):
+            if self._until is not None and turn.time > self._until:
+                if open_jobs is None:
+                    open_jobs = [draft for name, draft in self.drafts.items() if name not in self.carried]
+                while open_jobs and _is_over(open_jobs[-1]):
+                    open_jobs.pop()
+                if not open_jobs:
+                    self.tally.now = max(self.tally.now, self._until)
+                    break
+            self.tally.now = turn.time
+            for event in turn.events:
+                self._see(event)
+        self.carried.update(name for name, draft in self.drafts.items() if draft.already_ran)
+        self._end_running_work()
+
+    def _end_running_work(self) -> None:
+        for draft in self.drafts.values():
+            self.still_running += draft.record.running > 0
+        for key, life in list(self._lives.items()):
+            if life.placed_at is not None:
+                self._see(events.AskEnded("", key, 0, Reason.STOPPED))
+
+    def _see(self, event: events.Event) -> None:
+        self.tally.see(event)
+        if handler := self._handlers.get(type(event)):
+            handler(event)
+
+    def _change(self, command: Command) -> None:
+        self.changes.append((self.tally.now, command))
+
+    def _in_period(self) -> bool:
+        return self._until is None or self.tally.now <= self._until
+
+    def _node_set(self, event: events.NodeAdded | events.NodeChanged) -> None:
+        node = self.nodes[event.node.id] = event.node
+        if self._in_period():
+            self.last_nodes[node.id] = node
+        update = UpdateNode(node.id, node.capacity, node.labels, node.taints, node.drained, node.attach_limits)
+        self._change(node if isinstance(event, events.NodeAdded) else update)
+
+    def _node_removed(self, event: events.NodeRemoved) -> None:
+        if self._in_period():
+            self.last_nodes.pop(event.node, None)
+        self._change(RemoveNode(event.node))
+
+    def _shadow_set(self, event: events.ShadowSet) -> None:
+        self.shadow |= event.on
+
+    def _reconcile(self, event: events.ReconcileBegan | events.ReconcileEnded) -> None:
+        self._reconciling = isinstance(event, events.ReconcileBegan)
+
+    def _rejected(self, event: events.Rejected) -> None:
+        self.rejected += event.kind == "app" and self._in_period()
+
+    def _app_added(self, event: events.AppAdded) -> None:
+        record = self.tally.by_app[event.app]
+        # A gang that starts again is described by its last attempt, which is the one that ran its full time.
+        if record.name not in self.drafts or event.spec.gang is not None:
+            self.drafts[record.name] = Draft(record, event.spec, self.tally.now)
+        self._by_app[event.app] = self.drafts[record.name]
+
+    def _state_changed(self, event: events.AppStateChanged) -> None:
+        if event.state is events.AppState.FAILING:
+            self._by_app[event.app].failed = True
+
+    def _outcome_recorded(self, event: events.OutcomeRecorded) -> None:
+        if draft := self._by_app.get(event.app):
+            draft.outcome = event.outcome
+
+    def _gang_timed_out(self, event: events.GangTimedOut) -> None:
+        draft = self._by_app[event.app]
+        if draft.admitted_at is None and not event.requeue:
+            draft.admitted_at = self.tally.now
+
+    def _ask_added(self, event: events.AskAdded) -> None:
+        draft, spec = self._by_app[event.app], event.spec
+        # Only what a manager found running as it started is kept on its node: the rest is for the play to place.
+        node = spec.node if self._reconciling and not spec.placeholder else ""
+        shape = replace(spec, key="", app="", node=node, created=0, tags=None)
+        shape = self._shapes.setdefault(encode(shape), shape)
+        if spec.placeholder:
+            draft.add_placeholder(shape)
+        elif life := draft.interrupted.pop(spec.key, None):
+            life.live = True
+            self._lives[spec.key] = life
+        else:
+            follows = draft.admitted_at is not None and not node
+            anchor = draft.admitted_at if follows and draft.admitted_at is not None else draft.added_at
+            delay = self.tally.now - anchor if follows or not draft.placeholders else 0
+            self._lives[spec.key] = Life(shape, delay, follows)
+            draft.lives.append(self._lives[spec.key])
+
+    def _allocated(self, event: events.Allocated) -> None:
+        draft, life = self._by_app[event.app], self._lives.get(event.key)
+        if life is not None and life.placed_at is None:
+            life.placed_at, life.interrupted = self.tally.now, False
+        if draft.admitted_at is None and draft.record.gang_total is None:
+            draft.admitted_at = self.tally.now
+
+    def _release_requested(self, event: events.ReleaseRequested) -> None:
+        if event.reason is Reason.PREEMPTED and (life := self._lives.get(event.key)):
+            life.interrupted = True
+
+    def _ask_requeued(self, event: events.AskRequeued) -> None:
+        if life := self._lives.get(event.key):
+            life.placed_at = None
+
+    def _ask_ended(self, event: events.AskEnded) -> None:
+        life = self._lives.pop(event.key, None)
+        if life is None:
+            return
+        if life.placed_at is not None:
+            life.run_ms = self.tally.now - life.placed_at
+        life.placed_at, life.live = None, False
+        life.interrupted |= event.reason is Reason.NODE_REMOVED
+        if life.interrupted and (draft := self._by_app.get(event.app)):
+            draft.interrupted[event.key] = life
+
+
+def _is_over(draft: Draft) -> bool:
+    record = draft.record
+    return record.finished or (record.started is None and record.ended is not None)
+
+
+def _as_events(state: Cluster, now: int) -> Iterator[events.Event]:
+    """The events by which a manager that started at `now` would have reported this state."""
+    yield events.ShadowSet(state.shadow)
+    yield events.ReconcileBegan()
+    if state.config.text:
+        yield events.ConfigLoaded(state.config)
+    yield from map(events.NodeAdded, state.nodes.values())
+    yield from map(events.ForeignAdded, state.foreign.values())
+    for name, app in state.apps.items():
+        if app.state in FINISHED:
+            continue
+        yield events.AppAdded(name, app.spec, app.queue, app.rule)
+        for ask in app.asks.values():
+            limit = ask.spec.time_limit_ms or app.spec.time_limit_ms
+            left = max(limit - (now - ask.placed_at), 1) if limit and ask.node and not ask.spec.placeholder else limit
+            yield events.AskAdded(name, replace(ask.spec, node=ask.node, time_limit_ms=left), ask.use)
+        yield from (events.Allocated(name, key, ask.use, ask.node) for key, ask in app.asks.items() if ask.node)
+    if not state.reconciling:
+        yield events.ReconcileEnded()
