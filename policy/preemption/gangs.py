@@ -10,13 +10,15 @@ import heapq
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ...events.commands import AddAsk, AddNode
 from ...events.resources import Resources, add_to, fits, shortfall, take_from, total_of
 from .. import gates, node_choice
 from ..decisions import Decision, Place, Reserve, Unreserve
 from ..jobs import Job, Placements, label_choices, pack_checked
 from .queues import evictions, quota_shortfall, scopes, victim_order
-from .victims import Freed, Scope, count_as_freed
+from .victims import Freed, Scope, count_as_freed, in_the_way
 
 if TYPE_CHECKING:
     from ..books.accounts import AppAccount, Booking
@@ -178,17 +180,32 @@ class _Clearing:
         short = shortfall(spec.resources, self._rooms[node])
         units: list[_Unit] = []
         gone, freed = dict(self._gone), {queue: dict(amounts) for queue, amounts in self._freed.items()}
-        for unit in self._on_node.get(node, ()) if short else ():
+        if (found := self._in_the_way(node, spec)) is None:
+            return None
+        barring, nearby = set(found), self._on_node.get(node, [])
+        if barring:
+            nearby = sorted(nearby, key=lambda unit: barring.isdisjoint(unit.victims))
+        for unit in nearby if short or barring else ():
             victims = [victim for victim in unit.victims if victim not in gone]
             here = total_of(victim.spec.resources for victim in victims if victim.node is node)
-            if not short.keys().isdisjoint(here) and self._is_allowed(victims, freed):
+            helps = not short.keys().isdisjoint(here) or not barring.isdisjoint(victims)
+            if helps and self._is_allowed(victims, freed):
                 units.append(unit)
                 for victim in victims:
                     gone[victim] = None
                     count_as_freed(freed, victim)
-                if not (short := shortfall(short, here)):
+                short, barring = shortfall(short, here), barring.difference(victims)
+                if not (short or barring):
                     break
-        return None if short else units
+        return None if short or barring else units
+
+    def _in_the_way(self, node: NodeAccount, spec: AddAsk) -> list[Booking] | None:
+        if spec.constraints is None or not node_choice.depends_on_neighbours(self._ledger, spec.constraints):
+            return []
+        # Affinity and spread turn on where the other members go, so they are left to the exact test.
+        rules = replace(spec.constraints, affinity=(), spread=())
+        nearby = (victim for victim in _victims_of(self._on_node.get(node, [])) if victim.node is node)
+        return in_the_way(self._ledger, rules, node, [each for each in nearby if each not in self._gone], self._gone)
 
     def _free_quota(self) -> bool:
         for queue in self._job.account.queue.chain:

@@ -10,7 +10,7 @@ from ...events.resources import Resources, add_to, excess, shortfall, take_from,
 from .. import gates, node_choice
 from ..constraints import is_drawn_to
 from ..decisions import Decision, Evict, Reserve
-from .victims import Freed, Scope, count_as_freed
+from .victims import Freed, Scope, count_as_freed, in_the_way
 
 if TYPE_CHECKING:
     from ..books.accounts import Booking, QueueAccount
@@ -110,7 +110,8 @@ class _Search:
             wanted = [booking for booking in on_node if is_drawn_to(rules, booking.spec.constraints)]
             on_node = [booking for booking in on_node if booking not in wanted]
             # Those in its way must go anyway, and their room may be enough. Neighbours that it wants go last.
-            if not self._clear_conflicts(node, on_node, victims, freed):
+            barring = in_the_way(self._ledger, rules, node, on_node, ())
+            if barring is None or not all(self._add(booking, victims, freed) for booking in barring):
                 return None
             short = shortfall(short, total_of(victim.spec.resources for victim in victims))
             on_node += wanted
@@ -145,19 +146,6 @@ class _Search:
         victims.append(candidate)
         count_as_freed(freed, candidate)
         return True
-
-    def _clear_conflicts(self, node: NodeAccount, on_node: list[Booking], victims: list[Booking], freed: Freed) -> bool:
-        """Add the neighbours without whose going a port or an anti-affinity would still bar the node."""
-        if self._suits(node, victims):
-            return True
-        going = [booking for booking in on_node if booking not in victims]
-        if not self._suits(node, victims + going):
-            return False
-        for booking in going[::-1]:
-            rest = [other for other in going if other is not booking]
-            if self._suits(node, victims + rest):
-                going = rest
-        return all(self._add(booking, victims, freed) for booking in going)
 
     def _suits(self, node: NodeAccount, without: list[Booking]) -> bool:
         keys = [booking.spec.key for booking in without]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...events.constraints import Constraints
 from ...events.resources import Resources, add_to, take_from, within
 
 if TYPE_CHECKING:
     from ..books.accounts import Booking, QueueAccount
     from ..books.ledger import Ledger
+    from ..books.nodes import NodeAccount
 
 Freed = dict["QueueAccount", Resources]  # What the victims chosen so far would give back to each queue.
 
@@ -32,6 +35,27 @@ def is_too_young(booking: Booking, now: int) -> bool:
 def count_as_freed(freed: Freed, victim: Booking) -> None:
     for queue in victim.account.queue.chain:
         add_to(freed.setdefault(queue, {}), victim.spec.resources)
+
+
+def in_the_way(
+    ledger: Ledger, rules: Constraints | None, node: NodeAccount, candidates: list[Booking], gone: Iterable[Booking]
+) -> list[Booking] | None:
+    """The candidates without whose going a port or an anti-affinity would bar the node. None if it stays barred."""
+    gone_keys = [booking.spec.key for booking in gone]
+
+    def suits(without: list[Booking]) -> bool:
+        keys = gone_keys + [booking.spec.key for booking in without]
+        return ledger.topology.node_filter(rules, keys)(node.spec) is None
+
+    if suits([]):
+        return []
+    if not suits(candidates):
+        return None
+    for booking in candidates[::-1]:
+        rest = [other for other in candidates if other is not booking]
+        if suits(rest):
+            candidates = rest
+    return candidates
 
 
 class Scope:

@@ -36,6 +36,9 @@ partitions:
             resources: {guaranteed: {slots: 1}}
           - name: atomic
             properties: {muster.gang.admission: atomic}
+          - name: owed-whole
+            properties: {preemption.delay: 1s, muster.gang.admission: atomic}
+            resources: {guaranteed: {slots: 100}}
           - name: owed
             properties: {preemption.delay: 1s}
             resources: {guaranteed: {slots: 100}}
@@ -245,6 +248,26 @@ def test_preemption_spares_the_neighbour_that_the_ask_needs(rig):
     rig.send(node("a", 2), ask("x", pod()), ask("db", pod("db")))
     rig.send(ask("urgent", NEAR_DB, "owed"), wait_ms=60_000)
     assert rig.releasing() == ["x"]
+
+
+def test_preemption_for_a_whole_gang_keeps_its_members_apart(rig):
+    rig.send(node("a"), node("b"), *(ask(f"{name}{n}", pod(), node=name) for name in "ab" for n in range(4)))
+    rig.send(*gang(3, apart("train"), "owed-whole"), wait_ms=60_000)
+    assert rig.releasing() == []
+    rig.send(c.RemoveApp("gang"))
+    rig.send(*gang(2, apart("train"), "owed-whole"), wait_ms=60_000)
+    assert rig.releasing() == ["a3", "b3"]
+    rig.confirm_all()
+    assert sorted(rig.where("hold")) == ["a", "b"]
+
+
+def test_preemption_for_a_whole_gang_evicts_the_neighbours_in_its_way(rig):
+    rig.send(node("0", zone="taken"), other(pod("web"), "0"), node("a"))
+    rig.send(ask("web", pod("web"), node="a"), ask("x", pod(), node="a"))
+    rig.send(*gang(2, SHUNS_WEB, "owed-whole"), wait_ms=60_000)
+    assert rig.releasing() == ["web"]
+    rig.confirm_all()
+    assert rig.where("hold") == ["a", "a"]
 
 
 def from_scratch(nodes, placed):
