@@ -1,4 +1,4 @@
-"""`muster queues`, `nodes` and `release`."""
+"""`muster queues`, `nodes`, `release` and `resume`."""
 
 from typing import Any
 
@@ -116,3 +116,24 @@ def release(keys: tuple[str, ...], force: bool, client: Client, as_json: bool) -
 def _release_row(item: dict[str, Any]) -> list[str]:
     waited = format_duration(item["waited_seconds"] * 1000) + (" (overdue)" if item["overdue"] else "")
     return [item["key"], item["application"], item["node"], item["reason"], waited]
+
+
+@click.command()
+@click.argument("application")
+@client_options
+@json_option
+def resume(application: str, client: Client, as_json: bool) -> None:
+    """Let an application that was set aside be scheduled again.
+
+    If the scheduler hits a bug while deciding for an application, it sets that one aside and goes on with
+    the others. Resume it after an upgrade, or once you have changed what led to the bug.
+
+    \b
+    Examples:
+      muster resume train
+    """
+    result = client.post("/resume", {"application": application})
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(printable(f"Resumed {application}."))

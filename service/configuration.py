@@ -7,7 +7,7 @@ from pathlib import Path
 from ..events.commands import LoadConfig
 from ..events.errors import MusterError
 from ..managers.port import Port, Reply
-from ..policy.config import read_config_file
+from ..policy.config import check_file
 
 DEFAULT_CONFIG = """\
 partitions:
@@ -30,6 +30,14 @@ partitions:
 """
 
 logger = logging.getLogger(__name__)
+
+
+def read_and_warn(file: Path) -> str:
+    checked = check_file(file)
+    text = checked.require(str(file)).text
+    for warning in checked.warnings:
+        logger.warning("doubtful configuration", extra={"file": file, "line": warning.line, "reason": warning.detail})
+    return text
 
 
 def require_accepted(reply: Reply) -> None:
@@ -55,6 +63,6 @@ async def reload_when_asked(port: Port, file: Path | None, asked: asyncio.Event)
             logger.warning("nothing to reload: the service was started without --config")
             continue
         try:
-            await apply_config(port, await asyncio.to_thread(read_config_file, file), by="SIGHUP")
+            await apply_config(port, await asyncio.to_thread(read_and_warn, file), by="SIGHUP")
         except MusterError as error:
             logger.error("reload refused", extra={"reason": str(error)})

@@ -5,8 +5,11 @@ import os
 import msgspec
 from aiohttp import web
 
+from ..actors.reminders import overdue_releases
+from ..events.errors import quoted
+from ..policy.state import FINISHED
 from .access import Role
-from .cluster_api import list_releases
+from .view import View
 from .web import PREFIX, READS, RUNTIME, URL, allow, json_response
 
 routes = web.RouteTableDef()
@@ -40,9 +43,7 @@ async def health(request: web.Request) -> web.Response:
     runtime, reads = request.app[RUNTIME], request.app[READS]
     problems = [problem for problem in (_why_not_ready(request.app), runtime.write_failure) if problem]
     if not reads.failure:
-        releases = msgspec.json.decode(await reads.run(list_releases, runtime.now() // 1000))
-        if overdue := sum(release["overdue"] for release in releases):
-            problems.append(f"overdue releases: {overdue}; see `muster release`")
+        problems += msgspec.json.decode(await reads.run(list_problems, runtime.now() // 1000))
     return json_response(
         {
             "healthy": not problems,
@@ -54,3 +55,13 @@ async def health(request: web.Request) -> web.Response:
             "follower_pid": reads.pid,
         }
     )
+
+
+def list_problems(view: View, now_seconds: int) -> bytes:
+    problems = []
+    if overdue := overdue_releases(view.state, now_seconds * 1000):
+        problems.append(f"overdue releases: {len(overdue)}; see `muster release`")
+    for name, app in view.state.apps.items():
+        if app.set_aside and app.state not in FINISHED:
+            problems.append(f"{quoted(name)} is set aside after {app.set_aside}; see `muster resume --help`")
+    return msgspec.json.encode(problems)

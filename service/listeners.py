@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import cast
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from ..events.errors import MusterError
 from .access import KERNEL_NAMES_PEERS
@@ -126,9 +128,17 @@ def _turn_away(transport: asyncio.Transport) -> None:
     asyncio.get_running_loop().call_later(GRACE_SECONDS, transport.close)
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Malformed HTTP is answered with 400, and must not fill the log with tracebacks that quote its headers."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
 @asynccontextmanager
 async def serving(app: web.Application, listeners: Sequence[Listener]) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, keepalive_timeout=IDLE_SECONDS, shutdown_timeout=GRACE_SECONDS)
+    server_logger.addFilter(_is_our_fault)
+    runner = web.AppRunner(
+        app, access_log=None, auto_decompress=False, keepalive_timeout=IDLE_SECONDS, shutdown_timeout=GRACE_SECONDS
+    )
     await runner.setup()
     loop = asyncio.get_running_loop()
     servers = []

@@ -6,7 +6,7 @@ import logging
 import msgspec
 from aiohttp import web
 
-from ..events.commands import ForceRelease
+from ..events.commands import ForceRelease, SetAside
 from ..events.errors import quoted
 from ..policy.config import parse_config
 from .cluster_api import list_releases
@@ -23,6 +23,10 @@ class NewConfig(msgspec.Struct, forbid_unknown_fields=True):
 
 class ReleasesToForce(msgspec.Struct, forbid_unknown_fields=True):
     keys: list[str]
+
+
+class AppToResume(msgspec.Struct, forbid_unknown_fields=True):
+    application: str
 
 
 @routes.put(f"{PREFIX}/config")
@@ -63,3 +67,19 @@ async def force_releases(request: web.Request) -> web.Response:
     forced = [key for key in keys if key not in late]
     logger.warning("releases forced", extra={"by": operator, "count": len(forced), "seq": reply.seq})
     return json_response({"forced": forced, "seq": reply.seq})
+
+
+@routes.post(f"{PREFIX}/resume")
+async def resume(request: web.Request) -> web.Response:
+    runtime, name = request.app[RUNTIME], (await read_body(request, AppToResume)).application
+    app = runtime.state.apps.get(name)
+    if app is None:
+        raise ApiError(404, f"there is no application {quoted(name)}")
+    if not app.set_aside:
+        raise ApiError(409, f"{quoted(name)} is not set aside, so there is nothing to resume")
+    reply = await runtime.submit([SetAside(name, "")])
+    logger.warning("application resumed", extra={"by": caller(request).user, "application": name})
+    app = runtime.state.apps.get(name)
+    if app is not None and app.set_aside:
+        raise ApiError(409, f"deciding for {quoted(name)} failed again, and it is still set aside: {app.set_aside}")
+    return json_response({"resumed": name, "seq": reply.seq})

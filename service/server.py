@@ -17,13 +17,12 @@ from ..actors.scheduler import Scheduler
 from ..events.commands import BeginReconcile, Command, LoadConfig
 from ..events.errors import MusterError
 from ..managers.port import Manager
-from ..policy.config import read_config_file
 from ..store.log import Log
 from .access import Access, is_loopback, kept_token
 from .address import READ_TOKEN_FILE, SOCKET_FILE, TOKEN_FILE, read_token
 from .app import LIVE_ROUTES, make_app
 from .clock import Clock, WallClock
-from .configuration import DEFAULT_CONFIG, reload_when_asked, require_accepted
+from .configuration import DEFAULT_CONFIG, read_and_warn, reload_when_asked, require_accepted
 from .listeners import Listener, let_users_reach, serving, tcp_listener, tls_context, unix_listener
 from .pruning import keep_pruning
 from .reads import Reads
@@ -75,7 +74,7 @@ async def _serve(
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
         loop.add_signal_handler(number, event.set)
     folder = settings.folder.absolute()
-    config = read_config_file(settings.config_file) if settings.config_file else None
+    config = read_and_warn(settings.config_file) if settings.config_file else None
     async with AsyncExitStack() as stack:
         log, listeners, access = _open(stack.enter_context(ExitStack()), folder, settings.http)
         scheduler = Scheduler(log, snapshots=False)
