@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := dev,kubernetes
 
-.PHONY: test test-kubernetes test-kubelet lint
+.PHONY: demo test test-kubernetes test-kubelet lint
 
 $(BIN)/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
 	touch $@
+
+demo: $(BIN)/.installed
+	$(BIN)/muster demo
 
 test: $(BIN)/.installed
 	$(BIN)/pytest -q -n 2

@@ -12,6 +12,12 @@ from ..events.errors import MusterError
 # name: (module in this folder, which defines a command of that name; summary)
 COMMANDS: dict[str, tuple[str, str]] = {
     "serve": ("serve", "Run the scheduler."),
+    "demo": ("demo", "Run a gang, kill the scheduler midway, and watch the gang finish."),
+    "submit": ("submit", "Queue a command or a job file."),
+    "jobs": ("jobs", "List jobs, with why they wait and when they may start."),
+    "logs": ("logs", "Print a job's output."),
+    "wait": ("jobs", "Wait for a job to end, and exit with its status."),
+    "cancel": ("jobs", "Take a job out of its queue, or stop it."),
     "queues": ("cluster", "Show each queue's use, demand and quota."),
     "nodes": ("cluster", "Show how much of each node is taken."),
     "release": ("cluster", "List the releases that await acknowledgement, or force some."),

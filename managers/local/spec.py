@@ -91,7 +91,7 @@ def parse_seconds(text: str) -> float:
 def check_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise MusterError(
-            f"{quoted(name)} is not a valid name: use up to 63 letters, digits and _ . -, starting with a letter or digit"
+            f"{quoted(name)} is not a valid name: start with a letter or digit, then use up to 62 of them or _ . -"
         )
     return name
 

@@ -1,0 +1,69 @@
+"""A job as the service holds it: what its folder says, and a way to wait for a change."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from ...events.errors import MusterError
+from .runs import Run
+from .spool import Ending, JobFolder, Ticket
+from .supervisor import PREEMPTED
+
+QUEUED, RUNNING, STOPPING = "queued", "running", "stopping"
+
+
+class Conflict(MusterError):
+    """The name or the request id is taken."""
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    ticket: Ticket
+    folder: JobFolder
+    run: Run | None = None  # The latest.
+    attempt: int = 1  # The number of the run that it has, or waits for.
+    cancelled: bool = False
+    stop_sent: bool = False
+    result: Ending | None = None
+    output_bytes: int = 0  # Once it has ended.
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    settled: asyncio.Event = field(default_factory=asyncio.Event)  # It has ended, and the log says so.
+
+    @classmethod
+    def load(cls, ticket: Ticket, folder: JobFolder) -> "Job":
+        run = Run.latest(folder)
+        return cls(
+            ticket,
+            folder,
+            run,
+            attempt=run.number if run else 1,
+            cancelled=folder.has("cancel"),
+            result=folder.read("result", Ending),
+        )
+
+    @property
+    def name(self) -> str:
+        return self.ticket.spec.name
+
+    @property
+    def current_run(self) -> Run | None:
+        """None while it waits, which it does again after being preempted."""
+        return self.run if self.run is not None and self.run.number == self.attempt else None
+
+    @property
+    def status(self) -> str:
+        if self.result is not None and self.settled.is_set():
+            return self.result.status
+        if self.current_run is None:
+            return QUEUED
+        return STOPPING if self.stop_sent else RUNNING
+
+    def take_ending(self, ending: Ending) -> None:
+        if ending.status == PREEMPTED:
+            self.attempt += 1
+            self.stop_sent = False
+        else:
+            self.finish(ending)
+
+    def finish(self, result: Ending) -> None:
+        self.folder.write("result", result)
+        self.result = result

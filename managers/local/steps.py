@@ -1,0 +1,133 @@
+"""What to tell the scheduler about a job, worked out afresh from its state. Nothing here remembers a notice.
+
+Each attempt at a job is an application of its own, under the job's name, which its tags tie to the spool.
+"""
+
+from msgspec.structs import replace
+
+from ...events import commands as c
+from ...events.config import DEFAULT_PARTITION
+from ...events.events import AppState
+from ...policy.state import FINISHED, App, Ask, Cluster
+from .spec import Group
+from .spool import Ending, Ticket
+
+NODE = "localhost"  # Not the host's name, which may change while jobs run.
+JOB_TAG = "muster/job"
+ATTEMPT_TAG = "muster/attempt"
+
+_OVER = FINISHED | {AppState.COMPLETING}
+
+
+def partition_of(state: Cluster) -> str:
+    if NODE in state.nodes:
+        return state.nodes[NODE].partition
+    if DEFAULT_PARTITION in state.config.partitions:
+        return DEFAULT_PARTITION
+    return next(iter(state.config.partitions), DEFAULT_PARTITION)
+
+
+def own_app(state: Cluster, ticket: Ticket, attempt: int | None = None) -> App | None:
+    app = state.apps.get(ticket.spec.name)
+    if app is None or app.spec.tags.get(JOB_TAG) != ticket.id:
+        return None
+    return app if attempt is None or app.spec.tags.get(ATTEMPT_TAG) == str(attempt) else None
+
+
+def application(state: Cluster, ticket: Ticket, attempt: int) -> c.AddApp:
+    spec, gang = ticket.spec, None
+    if len(spec.members) > 1:
+        groups = tuple(c.TaskGroup(group.name, group.count, group.need) for group in spec.groups)
+        gang = c.Gang(spec.total, hard=True, timeout_ms=_ms(spec.gather_timeout_seconds), groups=groups)
+    return c.AddApp(
+        spec.name,
+        spec.queue,
+        ticket.submitter.user,
+        ticket.submitter.groups,
+        {JOB_TAG: ticket.id, ATTEMPT_TAG: str(attempt)},
+        gang,
+        _ms(spec.time_limit_seconds),
+        partition=partition_of(state),
+    )
+
+
+def first_asks(ticket: Ticket) -> list[c.AddAsk]:
+    return _asks(ticket, placeholders=len(ticket.spec.members) > 1)
+
+
+def enter(state: Cluster, ticket: Ticket, attempt: int) -> list[c.Command]:
+    """Join the queue, with the age that the job has."""
+    return [*_vacate(state, ticket.spec.name), application(state, ticket, attempt), *first_asks(ticket)]
+
+
+def report_running(state: Cluster, ticket: Ticket, attempt: int) -> list[c.Command]:
+    """For a log that was lost or set back while the job ran."""
+    app = application(state, ticket, attempt)
+    forced = replace(app, gang=None, tags={**app.tags, c.FORCE_TAG: "true"})
+    return [*_vacate(state, app.id), forced, *(replace(ask, node=NODE) for ask in _asks(ticket))]
+
+
+def while_waiting(state: Cluster, ticket: Ticket, attempt: int) -> list[c.Command]:
+    app = own_app(state, ticket, attempt)
+    if app is None or app.state in _OVER:
+        return enter(state, ticket, attempt)  # A gang that timed out half gathered comes back this way too.
+    asks = list(app.asks.values())
+    releases = [(ask, ask.release.reason) for ask in asks if ask.release is not None]
+    if any(reason is c.Reason.PREEMPTED for _, reason in releases):
+        return enter(state, ticket, attempt)
+    if releases:
+        return [c.Confirm(ask.spec.key, ask.use, reason) for ask, reason in releases]
+    if app.state is AppState.FAILING or app.requeuing:
+        return []
+    if len(asks) < len(ticket.spec.members):
+        return enter(state, ticket, attempt)  # An operator forced a release, or the node went.
+    if all(ask.spec.placeholder and ask.node for ask in asks):
+        return list(_asks(ticket))
+    return []
+
+
+def holds_all(state: Cluster, ticket: Ticket, attempt: int) -> bool:
+    """Whether every member has an allocation that it may keep."""
+    placed = placed_members(state, ticket, attempt)
+    return len(placed) == len(ticket.spec.members) and all(ask.release is None for ask in placed)
+
+
+def placed_members(state: Cluster, ticket: Ticket, attempt: int) -> list[Ask]:
+    app = own_app(state, ticket, attempt)
+    return [ask for ask in app.asks.values() if ask.node and not ask.spec.placeholder] if app else []
+
+
+def after_ending(state: Cluster, ticket: Ticket, result: Ending) -> list[c.Command]:
+    app = own_app(state, ticket)
+    if app is None or app.state in FINISHED or (app.outcome is not None and not app.asks):
+        return []
+    outcome = c.Outcome(result.status, result.exit_code, result.message)
+    return [c.SetOutcome(app.spec.id, outcome), c.ReleaseAll(app.spec.id)]
+
+
+def _vacate(state: Cluster, name: str) -> list[c.Command]:
+    app = state.apps.get(name)
+    if app is None or app.state in FINISHED:
+        return []
+    return [c.ReleaseAll(name), c.RemoveApp(name)] if app.asks else [c.RemoveApp(name)]
+
+
+def _asks(ticket: Ticket, placeholders: bool = False) -> list[c.AddAsk]:
+    spec, members = ticket.spec, ticket.spec.members
+
+    def ask(rank: int, group: Group) -> c.AddAsk:
+        return c.AddAsk(
+            f"{spec.name}:{rank}:placeholder" if placeholders else f"{spec.name}:{rank}",
+            spec.name,
+            group.need,
+            task_group=group.name if len(members) > 1 else "",
+            placeholder=placeholders,
+            priority=spec.priority,
+            created=ticket.submitted,
+        )
+
+    return [ask(rank, group) for rank, group in enumerate(members)]
+
+
+def _ms(seconds: float) -> int:
+    return round(seconds * 1000)

@@ -1,0 +1,44 @@
+"""Why jobs wait and when they may start. These are read functions, for the follower."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from ..actors.engine import Engine
+from ..actors.snapshot import decode_state, encode_state
+from ..events.turn import Continuation, Request
+from ..managers.local import steps
+from ..managers.local.spool import Ticket
+from ..policy.books import Books
+from ..policy.state import Cluster
+from ..replay.why import Explainer
+from .view import View
+
+
+def outlook_of_waiting_jobs(view: View, names: tuple[str, ...], now: int) -> bytes:
+    return msgspec.json.encode(_outlooks(view.state, view.books, names, now))
+
+
+def outlook_of_new_job(view: View, ticket_json: bytes, now: int) -> bytes:
+    """The job is really submitted, to a copy of the scheduler."""
+    ticket = msgspec.json.decode(ticket_json, type=Ticket)
+    trial, name = Engine(decode_state(encode_state(view.state))), ticket.spec.name
+    trial.turn(now, Request(tuple(steps.enter(trial.state, ticket, 1))))
+    while trial.unfinished:
+        trial.turn(now, Continuation())
+    app = steps.own_app(trial.state, ticket)
+    starts = app is not None and all(ask.node for ask in app.asks.values())
+    return msgspec.json.encode({"starts_at_once": starts, **_outlooks(trial.state, trial.books, [name], now)[name]})
+
+
+def _outlooks(state: Cluster, books: Books, names: Iterable[str], now: int) -> dict[str, dict[str, object]]:
+    explainer = Explainer(state, books, now)
+    outlooks: dict[str, dict[str, object]] = {}
+    for name in names:
+        reason = explainer.first_reason_of_app(name)
+        outlooks[name] = {
+            "reason": None if reason is None else {"code": reason.code, "text": reason.text},
+            "position": None,
+            "estimated_start": None,
+        }
+    return outlooks

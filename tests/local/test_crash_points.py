@@ -1,0 +1,117 @@
+"""The manager is cut off just before and just after each thing that it does, then started on what is on disk."""
+
+import asyncio
+import itertools
+import os
+from contextlib import asynccontextmanager
+
+import pytest
+from muster.actors.invariants import check_invariants
+from muster.actors.scheduler import Scheduler
+from muster.events.commands import BeginReconcile, LoadConfig
+from muster.managers.local import manager as manager_module
+from muster.managers.local import runs
+from muster.managers.local.identity import look_up
+from muster.managers.local.manager import LocalManager
+from muster.managers.local.spec import Group, JobSpec
+from muster.managers.local.spool import JobFolder
+from muster.service.clock import WallClock
+from muster.service.configuration import DEFAULT_CONFIG
+from muster.service.runtime import Runtime
+from muster.store.log import Log
+from service_rig import PATIENCE_SECONDS
+
+ME = look_up(os.geteuid(), os.getegid())
+
+
+class Crash(Exception):
+    pass
+
+
+@asynccontextmanager
+async def serving(folder):
+    with Log.open(folder) as log:
+        scheduler = Scheduler(log)
+        runtime, manager = Runtime(scheduler, WallClock(scheduler.state.time)), LocalManager(folder, "vcore=4")
+        scheduler.submit([BeginReconcile(), LoadConfig(DEFAULT_CONFIG)], runtime.now())
+        scheduler.commit()
+        runtime.on_commit.append(lambda commit: manager.notify(commit.notices))
+        async with asyncio.timeout(PATIENCE_SECONDS), asyncio.TaskGroup() as group:
+            tasks = [group.create_task(part) for part in (runtime.run(), manager.run(runtime))]
+            await manager.ready.wait()
+            yield manager, scheduler
+            check_invariants(scheduler)
+            for task in tasks:
+                task.cancel()
+
+
+def spec(folder, script, name="job", count=1):
+    return JobSpec(name, (Group(("sh", "-c", script), count=count),), str(folder))
+
+
+async def run_to_the_end(folder):
+    async with serving(folder / "data") as (manager, scheduler):
+        job = await manager.submit(spec(folder, "echo $RANK >> ran", count=2), ME, "the request")
+        await job.settled.wait()
+        return job.result.status, scheduler.state
+
+
+def crash_at(step, patch):
+    counter, crashed = itertools.count(), []
+
+    def tick():
+        if next(counter) >= step:
+            crashed.append(True)
+            raise Crash
+
+    def around(function):
+        def wrapped(*args, **kwargs):
+            tick()
+            result = function(*args, **kwargs)
+            tick()
+            return result
+
+        return wrapped
+
+    for owner, name in ((JobFolder, "write"), (Scheduler, "commit"), (runs.subprocess, "run")):
+        patch.setattr(owner, name, around(getattr(owner, name)))
+    return crashed
+
+
+def test_a_crash_at_any_step_neither_loses_a_job_nor_runs_it_twice(tmp_path):
+    for step in itertools.count():
+        folder = tmp_path / str(step)
+        folder.mkdir()
+        with pytest.MonkeyPatch.context() as patch:
+            crashed = crash_at(step, patch)
+            try:
+                asyncio.run(run_to_the_end(folder))
+            except* Crash:
+                pass
+        status, state = asyncio.run(run_to_the_end(folder))
+        assert (status, sorted((folder / "ran").read_text().split())) == ("succeeded", ["0", "1"]), step
+        assert (state.asks, state.apps["job"].outcome.status) == ({}, "succeeded"), step
+        if not crashed:
+            break
+    assert step > 20
+
+
+def test_old_jobs_are_dropped_by_number_and_by_the_size_of_their_output(tmp_path, monkeypatch):
+    monkeypatch.setattr(manager_module, "KEPT_JOBS", 3)
+    monkeypatch.setattr(manager_module, "KEPT_OUTPUT_BYTES", 1000)
+
+    async def after(manager, name, script, kept):
+        await (await manager.submit(spec(tmp_path, script, name), ME)).settled.wait()
+        while len(manager.jobs) > len(kept):
+            await asyncio.sleep(0.01)
+        assert "".join(job.name for job in manager.jobs.values()) == kept
+        for part in ("jobs", "output"):
+            assert {path.name for path in (tmp_path / "data" / part).iterdir()} == set(manager.jobs)
+
+    async def play():
+        async with serving(tmp_path / "data") as (manager, _):
+            for kept in ("a", "ab", "abc", "bcd"):
+                await after(manager, kept[-1], "echo hello", kept)
+            await after(manager, "e", "head -c 2000 /dev/zero", "e")
+
+    asyncio.run(play())
