@@ -2,107 +2,109 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from ..events.resources import Resources, add_to, fits, take_from, total_of, within
+from ..events.resources import Resources, fits
 from . import gates
-from .jobs import Job, Placements, would_fit
-from .prediction import expected_duration, expected_end
+from .constraints import static_mismatch
+from .jobs import Job, Placements, how_many_fit, would_fit
+from .outlook import Batch, Ending, Outlook, endings, moment_of, plus, usable_nodes
+from .prediction import expected_duration, latest_end
 
 if TYPE_CHECKING:
-    from .books.accounts import Booking, Meter
+    from .books.accounts import Booking
     from .books.ledger import Ledger
     from .books.nodes import NodeAccount
 
 
-@dataclass(slots=True)
 class Promise:
-    """The cluster as it is expected to be when a job can start."""
+    """When a job can start, and the cluster as it is expected to be then."""
 
-    job: Job
-    time: float  # Infinite if that depends on work with no time limit.
-    rooms: dict[NodeAccount, Resources]
-    usage: dict[Meter, Resources]  # Of each limit on the job.
+    def __init__(self, ledger: Ledger, job: Job, time: float, outlook: Outlook) -> None:
+        self.job = job
+        self.time = time  # Infinite if that depends on work with no time limit.
+        self._ledger = ledger
+        self._outlook = outlook
+        self._shape, self._needed = job.shapes[0]
+        # Counting places for the hardest members settles most questions without packing the whole job.
+        self._places = sum(self._places_in(node, room) for node, room in outlook.rooms.items())
+        gang = job.account.app.spec.gang
+        self._count_is_enough = len(job.shapes) == 1 and not (gang and gang.same_label_required)
+        self._room: Resources | None = None
 
-    def is_met(self, ledger: Ledger) -> bool:
-        job = self.job
-        if not all(within(job.total, used, meter.max) for meter, used in self.usage.items()):
+    @classmethod
+    def after(cls, ledger: Ledger, job: Job, outlook: Outlook, ends: Iterable[Ending]) -> Promise | None:
+        """Let work end, in the order given, until the job fits. None if it never does."""
+        promise = cls(ledger, job, ledger.now, outlook)
+        for (time, _), together in groupby(ends, key=moment_of):
+            promise.time = time
+            for ending in together:
+                promise._end(ending.batch)
+            if promise._is_met():
+                return promise
+        return None
+
+    def outlasts(self, member: Booking, start: float) -> bool:
+        duration = expected_duration(self._ledger, member)
+        return duration is None or start + duration > self.time
+
+    def has_no_room_for(self, total: Resources) -> bool:
+        """Whether this much would break the promise, on whichever nodes."""
+        if self._room is None:
+            self._room = self._outlook.total_room()
+        return not fits(plus(self.job.total, total, 1), self._room)
+
+    def can_spare(self, node: NodeAccount, resources: Resources) -> bool:
+        room = self._outlook.rooms.get(node, {})
+        return self._places_in(node, plus(room, resources, -1)) == self._places_in(node, room)
+
+    def keep_despite(self, batches: list[Batch], only_ask: bool = False) -> bool:
+        """Take this work in if the job can still start on time."""
+        for batch in batches:
+            self._end(batch._replace(size=-batch.size))
+        kept = self._is_met()
+        for batch in batches if only_ask or not kept else ():
+            self._end(batch)
+        if kept and not only_ask:
+            self._room = None
+        return kept
+
+    def _end(self, batch: Batch) -> None:
+        node, rooms = batch.node, self._outlook.rooms
+        before = rooms.get(node)
+        self._outlook.end(batch)
+        if before is not None:
+            self._places += self._places_in(node, rooms[node]) - self._places_in(node, before)
+
+    def _places_in(self, node: NodeAccount, room: Resources) -> int:
+        count = how_many_fit(self._shape.resources, room)
+        return count if count and static_mismatch(self._shape.constraints, node.spec) is None else 0
+
+    def _is_met(self) -> bool:
+        job, outlook = self.job, self._outlook
+        if self._places < self._needed or not outlook.allows(job.account.meters, job.total):
             return False
-        return would_fit(ledger, job, self.rooms)
+        return self._count_is_enough or would_fit(self._ledger, job, outlook.rooms)
 
 
 def could_ever_start(ledger: Ledger, job: Job) -> bool:
     if not fits(job.total, ledger.nodes.capacity) or gates.too_large_for(job.account, job.total) is not None:
         return False
-    return would_fit(ledger, job, {node: node.spec.capacity for node in _usable_nodes(ledger)})
+    return would_fit(ledger, job, {node: node.spec.capacity for node in usable_nodes(ledger)})
 
 
 def promise_to(ledger: Ledger, job: Job) -> Promise | None:
-    """Let running work end, in the order expected, until the job fits. None if it never does."""
-    rooms = {node: dict(node.free) for node in _usable_nodes(ledger)}
-    usage = {meter: dict(meter.used) for meter in job.account.meters if meter.max}
-    promise = Promise(job, ledger.now, rooms, usage)
-    room = total_of({kind: amount for kind, amount in free.items() if amount > 0} for free in rooms.values())
-    for time, ending in _endings(ledger):
-        promise.time = time
-        for booking in ending:
-            resources = booking.spec.resources
-            if booking.node in rooms:
-                add_to(rooms[booking.node], resources)
-                add_to(room, resources)
-            for meter in booking.account.meters if usage else ():
-                if meter in usage:
-                    take_from(usage[meter], resources)
-        if fits(job.total, room) and promise.is_met(ledger):
-            return promise
-    return None
+    return Promise.after(ledger, job, Outlook.of(ledger), endings(ledger, ledger.now, latest_end))
 
 
-def would_delay(ledger: Ledger, promise: Promise, job: Job, placements: Placements) -> bool:
-    durations = [expected_duration(ledger, member) for member in job.members]
-    lasting = [
-        (member, node)
-        for (member, node), duration in zip(placements, durations, strict=True)
-        if duration is None or ledger.now + duration > promise.time
-    ]
-    if not lasting:
-        return False
-    then = Promise(promise.job, promise.time, dict(promise.rooms), dict(promise.usage))
-    for member, node in lasting:
-        if node in then.rooms:
-            then.rooms[node] = _less(then.rooms[node], member.spec.resources)
-        for meter in member.account.meters:
-            if meter in then.usage:
-                then.usage[meter] = total_of((then.usage[meter], member.spec.resources))
-    return not then.is_met(ledger)
+def would_delay(ledger: Ledger, promise: Promise, placements: Placements) -> bool:
+    lasting = [Batch(member, node, 1) for member, node in placements if promise.outlasts(member, ledger.now)]
+    return bool(lasting) and not promise.keep_despite(lasting, only_ask=True)
 
 
 def next_overrun(ledger: Ledger) -> int | None:
-    """When some allocation will have outlasted its expected end, which changes the forecast."""
-    ends = (expected_end(ledger, booking) for booking in ledger.bookings.values() if booking.node is not None)
+    """When some allocation will have outlasted its limit, which changes the forecast."""
+    ends = (latest_end(booking) for node in ledger.nodes.by_id.values() for booking in node.bookings if booking.node)
     return min((end + 1 for end in ends if end is not None and end >= ledger.now), default=None)
-
-
-def _endings(ledger: Ledger) -> Iterator[tuple[float, list[Booking]]]:
-    """Work with no limit is taken to end oldest first, so that newcomers cannot put a promise off for ever."""
-    keyed = []
-    for booking in ledger.bookings.values():
-        if booking.node is not None:
-            end = expected_end(ledger, booking)
-            # What is overdue may end at any moment, but so far as a promise goes, no later than now.
-            keyed.append(((math.inf, booking.ask.placed_at) if end is None else (max(end, ledger.now), 0), booking))
-    keyed.sort(key=lambda pair: pair[0])
-    for (time, _), pairs in groupby(keyed, key=lambda pair: pair[0]):
-        yield time, [booking for _, booking in pairs]
-
-
-def _usable_nodes(ledger: Ledger) -> list[NodeAccount]:
-    return [node for node in ledger.nodes.in_id_order() if not node.spec.drained]
-
-
-def _less(amounts: Resources, taken: Resources) -> Resources:
-    return amounts | {kind: amounts.get(kind, 0) - amount for kind, amount in taken.items()}

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..events.commands import AddAsk, AddNode
-from ..events.resources import Resources, add_to, fits, take_from, times, total_of
+from ..events.resources import MAX_AMOUNT, Resources, add_to, fits, take_from, times, total_of
 from . import node_choice
 from .books.agenda import Group, Stage
 from .constraints import static_mismatch
+from .outlook import plus
 
 if TYPE_CHECKING:
     from .books.accounts import AppAccount, Booking
@@ -68,11 +69,12 @@ def label_choices(ledger: Ledger, account: AppAccount) -> Iterator[Callable[[Add
     yield None
 
 
-def place_now(ledger: Ledger, job: Job) -> Placements | None:
+def place_now(ledger: Ledger, job: Job, only: Callable[[AddNode], bool] | None = None) -> Placements | None:
     """A node for every member, by the node sort policy, or nothing."""
-    if not fits(job.total, ledger.nodes.open_room()):
+    if len(job.members) > 1 and not fits(job.total, ledger.nodes.open_room()):
         return None
-    for allowed in label_choices(ledger, job.account):
+    for labelled in label_choices(ledger, job.account):
+        allowed = _both(labelled, only)
         if (placements := _by_policy(ledger, job, allowed)) is not None:
             return placements
         # Spreading may leave gaps too small for the later members where packing would not.
@@ -83,6 +85,12 @@ def place_now(ledger: Ledger, job: Job) -> Placements | None:
     return None
 
 
+def _both(
+    first: Callable[[AddNode], bool] | None, second: Callable[[AddNode], bool] | None
+) -> Callable[[AddNode], bool] | None:
+    return first or second if first is None or second is None else lambda node: first(node) and second(node)
+
+
 def _by_policy(ledger: Ledger, job: Job, allowed: Callable[[AddNode], bool] | None) -> Placements | None:
     """Tries the members out on the node index, and leaves it as it was."""
     placements: Placements = []
@@ -90,10 +98,12 @@ def _by_policy(ledger: Ledger, job: Job, allowed: Callable[[AddNode], bool] | No
         spec = member.spec
         mismatch = node_choice.node_filter(ledger, spec.constraints)
         if allowed is not None:
-            mismatch = _restricted(mismatch, allowed)
+            mismatch = restricted(mismatch, allowed)
         node = ledger.nodes.first_fit(spec.resources, mismatch)
         if node is None:
             break
+        if len(job.members) == 1:
+            return [(member, node)]
         placements.append((member, node))
         take_from(node.free, spec.resources)
         ledger.nodes.reorder(node)
@@ -106,10 +116,18 @@ def _by_policy(ledger: Ledger, job: Job, allowed: Callable[[AddNode], bool] | No
     return placements if len(placements) == len(job.members) else None
 
 
-def _restricted(
+def restricted(
     mismatch: Callable[[AddNode], object] | None, allowed: Callable[[AddNode], bool]
 ) -> Callable[[AddNode], object]:
     return lambda node: (mismatch and mismatch(node)) if allowed(node) else "label"
+
+
+def how_many_fit(each: Resources, room: Resources) -> int:
+    count = MAX_AMOUNT
+    for kind, amount in each.items():
+        if amount and (most := room.get(kind, 0) // amount) < count:
+            count = most
+    return max(count, 0)
 
 
 def pack(job: Job, rooms: Rooms, allowed: Callable[[AddNode], bool] | None) -> list[tuple[NodeAccount, int]] | None:
@@ -118,8 +136,7 @@ def pack(job: Job, rooms: Rooms, allowed: Callable[[AddNode], bool] | None) -> l
     taken: dict[NodeAccount, Resources] = {}
     for spec, left in job.shapes:
         for node, room in rooms.items():
-            used = taken.get(node, {})
-            count = min((room.get(kind, 0) - used.get(kind, 0)) // n for kind, n in spec.resources.items())
+            count = how_many_fit(spec.resources, plus(room, taken[node], -1) if node in taken else room)
             if count <= 0 or (allowed and not allowed(node.spec)) or static_mismatch(spec.constraints, node.spec):
                 continue
             count = min(count, left)

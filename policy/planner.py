@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..events.resources import fits
 from . import backfill, gates
 from .jobs import Job, Placements, job_of, place_now
 from .prediction import expected_duration
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 # A job that waits for these, or for nodes, is owed a start. Other limits are its user's own affair.
 _WAITS_FOR_ROOM = frozenset({gates.QUEUE_MAX})
+# Looking at this many jobs costs less than adding up the free room of a large cluster to see if it is full.
+_SHORT_QUEUE = 8
 
 
 class Verdict(NamedTuple):
@@ -43,8 +46,11 @@ class _Head:
 class Plan:
     """One look at the waiting jobs, in order. It changes nothing."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, thorough: bool = True) -> None:
+        """Unless it is `thorough`, it passes over jobs that plainly cannot start, and gives them no verdict."""
         self._ledger = ledger
+        self._thorough = thorough
+        self.held_back = False  # A promise has kept some job waiting.
         self._heads: list[_Head] = []
         self._unplaceable: set[object] = set()
 
@@ -67,17 +73,40 @@ class Plan:
             mode = job.account.queue.rules.backfill
             if mode and verdict.placements is None and self._is_owed_a_start(job):
                 self._heads.append(_Head(self._ledger, job))
-                yield from map(self._judge, jobs if mode == "easy" else sorted(jobs, key=self._duration))
+                behind = jobs if self._thorough else self._hopeful(jobs)
+                yield from map(self._judge, behind if mode == "easy" else sorted(behind, key=self._duration))
+
+    def _hopeful(self, jobs: Iterator[Job]) -> Iterator[Job]:
+        ledger, head = self._ledger, self._heads[-1]
+        room = ledger.nodes.open_room()
+        for job in jobs:
+            if not fits(job.total, room):
+                continue
+            if (promise := head.promise) and promise.has_no_room_for(job.total) and self._all_outlast(job, promise):
+                self.held_back = True
+            else:
+                yield job
+
+    def _all_outlast(self, job: Job, promise: backfill.Promise) -> bool:
+        by_limit = {member.spec.time_limit_ms: member for member in job.members}
+        return all(promise.outlasts(member, self._ledger.now) for member in by_limit.values())
 
     def _judge(self, job: Job) -> Verdict:
         ledger = self._ledger
         placements = None if job.missing else self._placements(job)
         if placements is None:
             return Verdict(job)
-        for head in self._heads if job.account.queue.rules.backfill else ():
-            if head.promise is not None and backfill.would_delay(ledger, head.promise, job, placements):
-                return Verdict(job, would_delay=head.job)
-        return Verdict(job, placements)
+        promises = [head.promise for head in self._heads if job.account.queue.rules.backfill and head.promise]
+        broken = next((promise for promise in promises if backfill.would_delay(ledger, promise, placements)), None)
+        if broken is None:
+            return Verdict(job, placements)
+        # The node sort policy knows nothing of promises, and may have chosen a node that one of them counts on.
+        nodes, need = ledger.nodes.by_id, job.shapes[0][0].resources
+        placements = place_now(ledger, job, lambda node: all(p.can_spare(nodes[node.id], need) for p in promises))
+        if placements and not any(backfill.would_delay(ledger, promise, placements) for promise in promises):
+            return Verdict(job, placements)
+        self.held_back = True
+        return Verdict(job, would_delay=broken.job)
 
     def _placements(self, job: Job) -> Placements | None:
         gang = job.account.app.spec.gang
@@ -101,10 +130,12 @@ class Plan:
 
 
 def next_job(ledger: Ledger) -> tuple[Job, Placements] | None:
-    held_back = False
-    for verdict in Plan(ledger).verdicts():
+    waiting, plan = ledger.waiting, Plan(ledger, thorough=False)
+    if waiting.planned.hopeful > _SHORT_QUEUE and not fits(waiting.least_planned, ledger.nodes.open_room()):
+        ledger.replan_at = None
+        return None
+    for verdict in plan.verdicts():
         if verdict.placements is not None:
             return verdict.job, verdict.placements
-        held_back |= verdict.would_delay is not None
-    ledger.replan_at = backfill.next_overrun(ledger) if held_back else None
+    ledger.replan_at = backfill.next_overrun(ledger) if plan.held_back else None
     return None

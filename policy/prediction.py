@@ -9,25 +9,28 @@ if TYPE_CHECKING:
     from .books.ledger import Ledger
 
 HISTORY_LENGTH = 16
+RUNS_AVERAGED = 2
 
 
 def time_limit(booking: Booking) -> int | None:
     return booking.spec.time_limit_ms or booking.account.app.spec.time_limit_ms or None
 
 
-def expected_duration(ledger: Ledger, booking: Booking, elapsed: int = 0) -> int | None:
+def expected_duration(ledger: Ledger, booking: Booking) -> int | None:
     """Its time limit or, under `predicted`, what its user's last jobs suggest. None is unknown."""
     limit, account = time_limit(booking), booking.account
     if account.queue.rules.backfill != "predicted":
         return limit
-    recent = [run for run, _ in ledger.partition.run_times.get(account.app.spec.user, ())[-2:]]
-    if not recent or (guess := sum(recent) // len(recent)) < elapsed:
+    history = ledger.partition.run_times.get(account.app.spec.user)
+    if not history:
         return limit
-    return guess if limit is None else min(guess, limit)
+    # People reuse a limit for one kind of job, so runs with the same limit say most.
+    runs = [run for run, its_limit in history if its_limit == (limit or 0)] or [run for run, _ in history]
+    recent = [min(run, limit or run) for run in runs[-RUNS_AVERAGED:]]
+    return sum(recent) // len(recent)
 
 
-def expected_end(ledger: Ledger, booking: Booking) -> int | None:
-    """Of an allocation. It is in the past for one that has outrun its limit."""
-    started = booking.ask.placed_at
-    duration = expected_duration(ledger, booking, ledger.now - started)
-    return None if duration is None else started + duration
+def latest_end(booking: Booking) -> int | None:
+    """Promises rest on limits, never on predictions: one that proved short would hold room back for nothing."""
+    limit = time_limit(booking)
+    return None if limit is None else booking.ask.placed_at + limit

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ...events.constraints import Constraints
-from ...events.resources import fits
+from ...events.resources import Resources, fits
 from .. import gates, order, reservations
 from ..constraints import may_open_a_node
 from .accounts import AppAccount, Booking, Meter, QueueAccount
@@ -52,6 +52,7 @@ class Waiting:
         self.swappers = OldestFirst()  # They may have a placeholder to replace.
         self.stuck_swappers: dict[AppAccount, None] = {}  # They need room on another node for it.
         self.repairing: dict[AppAccount, None] = {}  # Whole gangs that lost members with a node.
+        self.least_planned: Resources = {}  # No ask that the planner holds is smaller in any type.
         self._demands: dict[object, Demand] = {}
 
     def join(self, booking: Booking) -> None:
@@ -75,6 +76,11 @@ class Waiting:
             planned = stage is Stage.PLANNED or stage is Stage.WHOLE
             agenda = self.reserved if ask.reserved else self.planned if planned else self.ordinary
             demand = self._demands[key] = Demand(key, agenda, stage, spec.resources, spec.constraints)
+        if demand.agenda is self.planned:
+            if not self.planned.hopeful:
+                self.least_planned = spec.resources
+            elif not fits(self.least_planned, spec.resources):
+                self.least_planned = {k: min(n, spec.resources.get(k, 0)) for k, n in self.least_planned.items()}
         demand.agenda.add(booking, demand)
         if stage is Stage.CLAIMED:
             self.unpark(account)

@@ -1,0 +1,183 @@
+"""A waiting job's place in its queue and its likely start, by playing the waiting jobs forward.
+
+The forecast assumes that nothing else arrives, that nothing is preempted, and that queues keep their present order.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import insort
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..events.commands import AddApp, AddAsk
+from ..events.resources import fits
+from .backfill import Promise
+from .books.accounts import AppAccount, Booking, Meter
+from .jobs import Job, label_choices, pack, whole_job
+from .order import app_rank, ask_rank
+from .outlook import Batch, Ending, Outlook, endings, moment_of, plus
+from .prediction import expected_duration, latest_end
+from .state import App, Ask
+
+if TYPE_CHECKING:
+    from .books.ledger import Ledger
+
+# How many looks at a job or a node one forecast may take: well under a second. Starts beyond it are unknown.
+EFFORT = 400_000
+
+
+class Estimate(NamedTuple):
+    position: int  # From 1, among the applications that wait in its queue.
+    start: int | None  # None is unknown: it waits for work with no time limit, can never start, or is too far back.
+
+
+def estimate_starts(ledger: Ledger, now: int) -> dict[str, Estimate]:
+    """For each application with a pending ask, by id: when the first of those asks will be placed."""
+    ledger.settle()
+    return {account.app.spec.id: estimate for account, estimate in _estimates(ledger, now, []).items()}
+
+
+def estimate_newcomer(ledger: Ledger, now: int, app: AddApp, queue: str, asks: Sequence[AddAsk]) -> Estimate:
+    """For an application that is not submitted. `queue` is where it would be placed, and may not exist yet."""
+    ledger.settle()
+    while queue not in ledger.queues:
+        queue = queue.rpartition(".")[0]
+    serial = ledger.state.next_serial
+    account = AppAccount(App(app, queue, "", serial, 0, now, now), ledger.queues[queue])
+    try:
+        account.priority = max(ask.priority for ask in asks)
+        account.rank = app_rank(account)
+        for ask in asks:
+            booking = account.bookings[ask.key] = Booking(account, Ask(ask, serial := serial + 1, now))
+            booking.pending = True
+        return _estimates(ledger, now, [account])[account]
+    finally:
+        account.leave_allowances()
+
+
+def _estimates(ledger: Ledger, now: int, newcomers: list[AppAccount]) -> dict[AppAccount, Estimate]:
+    waiting = [account for account in ledger.accounts.values() if account.priority is not None] + newcomers
+    waiting.sort(key=lambda account: (*(queue.rank for queue in account.queue.chain[-2::-1]), account.rank))
+    starts = _Forecast(ledger, now).play([job for account in waiting for job in _jobs_of(account)])
+    ahead: Counter[Meter] = Counter()
+    estimates = {}
+    for account in waiting:
+        ahead[account.queue] += 1
+        estimates[account] = Estimate(ahead[account.queue], starts.get(account))
+    return estimates
+
+
+def _jobs_of(account: AppAccount) -> Iterator[Job]:
+    if account.app.set_aside:
+        return
+    pending = sorted((booking for booking in account.bookings.values() if booking.pending), key=ask_rank)
+    if placeholders := [booking for booking in pending if booking.spec.placeholder]:
+        if not (job := whole_job(account, placeholders)).missing:
+            yield job
+        return
+    for booking in pending:
+        if booking not in account.awaiting:
+            yield Job(account, booking, [booking], booking.spec.resources, [(booking.spec, 1)])
+
+
+class _Forecast:
+    def __init__(self, ledger: Ledger, now: int) -> None:
+        self._ledger = ledger
+        self._now = now
+        self._time = now
+        self._outlook = Outlook.of(ledger)
+        self._ends = endings(ledger, now, self._likely_end)
+        self._batches = Counter(ending.batch.booking.account for ending in self._ends)
+        self._slots: Counter[Meter] = Counter()  # Applications more, or fewer, than the books count.
+        self._room = self._outlook.total_room()
+        self._effort = EFFORT
+        self._starts: dict[AppAccount, int] = {}
+
+    def play(self, jobs: list[Job]) -> dict[AppAccount, int]:
+        while self._effort > 0:
+            jobs = self._start_some(jobs)
+            if not jobs or not self._ends or self._ends[0].time == math.inf:
+                break
+            self._time = int(self._ends[0].time)
+            while self._ends and self._ends[0].time == self._time:
+                self._end(self._ends.pop(0).batch)
+        return self._starts
+
+    def _likely_end(self, booking: Booking) -> int | None:
+        duration = expected_duration(self._ledger, booking)
+        if duration is not None and booking.ask.placed_at + duration >= self._now:
+            return booking.ask.placed_at + duration
+        return latest_end(booking)
+
+    def _start_some(self, jobs: list[Job]) -> list[Job]:
+        """Returns those that still wait."""
+        left = []
+        promises: list[Promise] = []
+        promised: set[Meter] = set()
+        for job in jobs:
+            self._effort -= 1
+            if self._effort <= 0:
+                break
+            queue = job.account.queue
+            batches = self._placed(job)
+            if batches and self._keeps(promises if queue.rules.backfill else [], batches):
+                self._start(job, batches)
+                continue
+            left.append(job)
+            if queue.rules.backfill and queue not in promised and self._has_slot(job.account):
+                self._effort -= len(self._outlook.rooms) + len(self._ends)
+                if promise := Promise.after(self._ledger, job, self._outlook.copy(), self._ends):
+                    promises.append(promise)
+                    promised.add(queue)
+        return left
+
+    def _placed(self, job: Job) -> list[Batch]:
+        account, outlook = job.account, self._outlook
+        if not (fits(job.total, self._room) and self._has_slot(account) and outlook.allows(account.meters, job.total)):
+            return []
+        for allowed in label_choices(self._ledger, account):
+            self._effort -= len(outlook.rooms)
+            if counts := pack(job, outlook.rooms, allowed):
+                firsts = accumulate((count for _, count in counts), initial=0)
+                return [Batch(job.members[at], node, count) for (node, count), at in zip(counts, firsts, strict=False)]
+        return []
+
+    def _keeps(self, promises: list[Promise], batches: list[Batch]) -> bool:
+        lasting = [[batch for batch in batches if promise.outlasts(batch.booking, self._time)] for promise in promises]
+        pairs = [(promise, some) for promise, some in zip(promises, lasting, strict=True) if some]
+        if not all(promise.keep_despite(some, only_ask=True) for promise, some in pairs):
+            return False
+        return all(promise.keep_despite(some) for promise, some in pairs)
+
+    def _has_slot(self, account: AppAccount) -> bool:
+        return self._batches[account] > 0 or all(
+            meter.running + self._slots[meter] < meter.max_apps
+            for meter in account.meters
+            if meter.max_apps and not account.app.queue_slot
+        )
+
+    def _start(self, job: Job, batches: list[Batch]) -> None:
+        account = job.account
+        self._starts.setdefault(account, self._time)
+        if not self._batches[account] and not account.app.queue_slot:
+            self._slots.update(account.meters)
+        self._batches[account] += len(batches)
+        self._room = plus(self._room, job.total, -1)
+        for batch in batches:
+            self._outlook.start(batch)
+            duration = expected_duration(self._ledger, batch.booking)
+            ending = (
+                Ending(math.inf, self._time, batch) if duration is None else Ending(self._time + duration, 0, batch)
+            )
+            insort(self._ends, ending, key=moment_of)
+
+    def _end(self, batch: Batch) -> None:
+        account = batch.booking.account
+        self._outlook.end(batch)
+        self._room = plus(self._room, batch.booking.spec.resources, batch.size)
+        self._batches[account] -= 1
+        if not self._batches[account]:
+            self._slots.subtract(account.meters)
