@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 
 import aiohttp
 import msgspec
@@ -134,14 +135,14 @@ def poll(folder, clients, pause, answers):
 
 
 def churn(service, numbers, live, seconds):
-    """Allocations a second, with the service as busy as one client can keep it."""
-    began, done = time.perf_counter(), 0
+    """Allocations a second, and a second of the service's own CPU, with it as busy as one client can keep it."""
+    began, cpu, done = time.perf_counter(), cpu_seconds(service)[0], 0
     while time.perf_counter() - began < seconds:
         batch = list(itertools.islice(numbers, 500))
         commands = [command for n in batch for command in (Release(ask(n).key), ask(live + n))]
         service.send(*commands, until_placed=commands[-1].key)
         done += len(batch)
-    return done / (time.perf_counter() - began)
+    return done / (time.perf_counter() - began), done / (cpu_seconds(service)[0] - cpu)
 
 
 def measure_readers(folder, options):
@@ -162,10 +163,12 @@ def measure_readers(folder, options):
             assert pollers.is_alive()
             pollers.kill()
             pollers.join()
+    (alone, alone_by_cpu), (polled, polled_by_cpu) = (map(fmean, zip(*runs, strict=True)) for runs in (alone, polled))
     return {
-        "allocations_per_second_alone": sum(alone) / 3,
-        "allocations_per_second_polled": sum(polled) / 3,
-        "speed_kept_percent": 100 * sum(polled) / sum(alone),
+        "allocations_per_second_alone": alone,
+        "allocations_per_second_polled": polled,
+        "speed_kept_percent": 100 * polled / alone,
+        "speed_kept_by_cpu_percent": 100 * polled_by_cpu / alone_by_cpu,
         "reads_per_second": answers.value / (options.seconds / 2),
     }
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..policy.config import check_file
+from ..service.configuration import read_to_apply
 from .client import Client, client_options
 from .options import json_option
 from .output import print_json, printable
@@ -25,9 +25,9 @@ def apply(file: Path, client: Client, as_json: bool) -> None:
       muster config apply queues.yaml
       muster config apply yunikorn-configmap.yaml --data /var/lib/muster
     """
-    checked = check_file(file)
-    result = client.put("/config", {"text": checked.require(str(file)).text})
-    for warning in checked.warnings:
+    text, warnings = read_to_apply(file)
+    result = client.put("/config", {"text": text})
+    for warning in warnings:
         click.echo(printable(f"{file}:{warning.line}: warning: {warning.detail}"), err=True)
     if as_json:
         print_json(result)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..events.commands import LoadConfig
 from ..events.errors import MusterError
 from ..managers.port import Port, Reply
-from ..policy.config import check_file
+from ..policy.config import Problem, check_file
 
 DEFAULT_CONFIG = """\
 partitions:
@@ -32,10 +32,18 @@ partitions:
 logger = logging.getLogger(__name__)
 
 
-def read_and_warn(file: Path) -> str:
+def read_to_apply(file: Path) -> tuple[str, tuple[Problem, ...]]:
+    """The bare text and its warnings."""
     checked = check_file(file)
-    text = checked.require(str(file)).text
-    for warning in checked.warnings:
+    # Valid, but far more often a failed export or a file caught while being saved.
+    if file.is_file() and not file.stat().st_size:
+        raise MusterError(f"{file} is empty, which would drain every queue: give a file with a `partitions` list")
+    return checked.require(str(file)).text, checked.warnings
+
+
+def read_and_warn(file: Path) -> str:
+    text, warnings = read_to_apply(file)
+    for warning in warnings:
         logger.warning("doubtful configuration", extra={"file": file, "line": warning.line, "reason": warning.detail})
     return text
 

@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass
 
 from ..actors.apply import apply_turn
+from ..actors.mentions import write_part
 from ..actors.recovery import load_state, read_turns
 from ..actors.snapshot import SNAPSHOT_EVERY, decode_state, encode_state
 from ..events.errors import MusterError
@@ -52,6 +53,7 @@ class Upkeep:
         try:
             self._log.snapshots.write(state.seq, encode_state(state))
             self._events = 0
+            write_part(self._log, state.seq)
             thin_snapshots(self._log)
         except MusterError as error:
             self._events = min(self._events, SNAPSHOT_EVERY - _RETRY_EVENTS)

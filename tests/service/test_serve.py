@@ -95,6 +95,8 @@ def test_every_way_of_reloading(tmp_path):
         service.process.send_signal(signal.SIGHUP)
         assert "queues.yaml" in wait_until(lambda: service.logged("reload refused"))[0]["reason"]
         assert_refused(muster("config", "apply", file, "--data", data), "queues.yaml")
+        file.write_text("")
+        assert_refused(muster("config", "apply", file, "--data", data), "is empty")
         assert head(data) == before
 
         file.write_text(config_with("doubtful").replace("vcore", "cpu"))
