@@ -59,6 +59,13 @@ def stage_of_holder(ledger: Ledger, booking: Booking) -> Stage:
     return Stage.RESERVED if node_choice.could_hold(node, spec.resources, spec.constraints) else Stage.LAPSED
 
 
+def may_use_required_node(ledger: Ledger, booking: Booking, node: NodeAccount) -> bool:
+    """Reservations of asks that could run elsewhere give way to it."""
+    if not node_choice.has_room(ledger, node, booking.spec.resources, booking.spec.constraints):
+        return False
+    return any(not holder.spec.required_node for holder in node.holders) or goes_first(booking, node)
+
+
 def goes_first(booking: Booking, node: NodeAccount) -> bool:
     """Asks that require one node share its reservation, but room that one has preempted for is its own."""
     if booking.ask.victims or len(node.holders) < 2:

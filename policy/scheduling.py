@@ -117,9 +117,7 @@ class SchedulingPass:
             return give_up
         displaced = sorted((h for h in node.holders if not h.spec.required_node), key=lambda holder: holder.ask.use)
         decision: Decision = [Unreserve(holder.spec.app, holder.spec.key) for holder in displaced]
-        if node_choice.has_room(ledger, node, spec.resources, spec.constraints) and (
-            displaced or reservations.goes_first(booking, node)
-        ):
+        if reservations.may_use_required_node(ledger, booking, node):
             return [*decision, Place(spec.app, [(spec.key, node.id)])]
         if stage is Stage.PINNED:
             return [*decision, Reserve(spec.app, spec.key, node.id)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..events.events import AppState
 from ..events.resources import fits
 from .decisions import Decision, DropPlaceholder, Swap
+from .jobs import label_choices, restricted
 from .order import ask_rank
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def _next_swaps(ledger: Ledger, account: AppAccount, imagined: list[tuple[Bookin
         return []
     unused: dict[str, list[Booking]] = {}  # By task group, the oldest last.
     for booking in account.bookings.values():
-        if booking.spec.placeholder and booking.node is not None and booking.ask.release is None:
+        if is_unused(booking):
             unused.setdefault(booking.spec.task_group, []).append(booking)
     for placeholders in unused.values():
         placeholders.sort(key=lambda placeholder: -placeholder.ask.use)
@@ -60,6 +61,17 @@ def _next_swaps(ledger: Ledger, account: AppAccount, imagined: list[tuple[Bookin
     return decision
 
 
+def is_unused(booking: Booking) -> bool:
+    return booking.spec.placeholder and booking.node is not None and booking.ask.release is None
+
+
+def could_replace(ledger: Ledger, real: Booking, unused: list[Booking]) -> bool:
+    """Whether it would get one of these placeholders' room, or room elsewhere, if it were served first."""
+    oldest = min(unused, key=lambda placeholder: placeholder.ask.use)
+    here = any(_may_take_its_node(ledger, real, placeholder) for placeholder in unused)
+    return here or _other_node(ledger, real, oldest) is not None
+
+
 def _may_take_its_node(ledger: Ledger, real: Booking, placeholder: Booking) -> bool:
     spec, node = real.spec, placeholder.node
     if node is None or (spec.required_node and spec.required_node != node.id):
@@ -72,9 +84,12 @@ def _may_take_its_node(ledger: Ledger, real: Booking, placeholder: Booking) -> b
 def _other_node(ledger: Ledger, real: Booking, placeholder: Booking) -> NodeAccount | None:
     spec = real.spec
     mismatch = ledger.topology.node_filter(spec.constraints, (placeholder.spec.key,))
-    if not spec.required_node:
-        return ledger.nodes.first_fit(spec.resources, mismatch)
-    node = ledger.nodes.by_id.get(spec.required_node)
-    if node is None or node.holders or not fits(spec.resources, node.free) or mismatch(node.spec):
-        return None
-    return node
+    pinned = ledger.nodes.by_id.get(spec.required_node)
+    for allowed in label_choices(ledger, real.account):
+        unsuitable = mismatch if allowed is None else restricted(mismatch, allowed)
+        if not spec.required_node:
+            if (node := ledger.nodes.first_fit(spec.resources, unsuitable)) is not None:
+                return node
+        elif pinned and not pinned.holders and fits(spec.resources, pinned.free) and not unsuitable(pinned.spec):
+            return pinned
+    return None

@@ -1,0 +1,6 @@
+"""Why an ask waits, and what would start it. It needs a state and its books, and no log."""
+
+from .explainer import Explainer
+from .reasons import Code, Reason
+
+__all__ = ["Code", "Explainer", "Reason"]

@@ -1,0 +1,254 @@
+"""A change that would start a job: steps that are plain data, and the commands that carry them out."""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import count, islice
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ...events import commands as c
+from ...events.constraints import Constraints, Toleration
+from ...events.plain import plain
+from ...events.resources import Resources, shortfall, total_of
+from ...policy.constraints.mismatch import Code as Rule
+from ...policy.state import FINISHED, Cluster
+from ..wording import amounts, counted, listed
+from .config_edit import ConfigEdit
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+
+
+class _Step(msgspec.Struct, frozen=True, tag=True):
+    pass
+
+
+class RaiseLimit(_Step, frozen=True):
+    """Of the queue, or of a user or a group on it. Limits that must not be below it rise with it."""
+
+    partition: str
+    queue: str
+    user: str = ""
+    group: str = ""
+    max: Resources = {}
+    max_applications: int = 0
+
+
+class SetProperty(_Step, frozen=True):
+    partition: str
+    queue: str
+    name: str
+    value: str
+
+
+class GrowNode(_Step, frozen=True):
+    node: str
+    by: Resources
+
+
+class UndrainNode(_Step, frozen=True):
+    node: str
+
+
+class AddNodes(_Step, frozen=True):
+    partition: str
+    count: int
+    capacity: Resources
+    labels: dict[str, str] = {}
+    like: str = ""  # The node whose taints and attach limits they share.
+    name: str = ""  # For a required node.
+
+
+class DropRule(_Step, frozen=True):
+    keys: tuple[str, ...]
+    rule: str  # A constraint's code.
+
+
+class StopWork(_Step, frozen=True):
+    keys: tuple[str, ...]
+
+
+class AcknowledgeReleases(_Step, frozen=True):
+    keys: tuple[str, ...]
+
+
+class AskForPlaceholders(_Step, frozen=True):
+    application: str
+    task_group: str
+    count: int
+    resources: Resources
+
+
+class Resume(_Step, frozen=True):
+    application: str
+
+
+class FinishReconciling(_Step, frozen=True):
+    pass
+
+
+Step = (
+    RaiseLimit
+    | SetProperty
+    | GrowNode
+    | UndrainNode
+    | AddNodes
+    | DropRule
+    | StopWork
+    | AcknowledgeReleases
+    | AskForPlaceholders
+    | Resume
+    | FinishReconciling
+)
+
+_WITHOUT: dict[str, dict[str, Any]] = {
+    Rule.UNSUPPORTED: {"unsupported": ""},
+    Rule.NODE_SELECTOR: {"node_selector": ()},
+    Rule.NODE_AFFINITY: {"node_affinity": None},
+    Rule.TAINT: {"tolerations": (Toleration(),)},
+    Rule.VOLUME_AFFINITY: {"volume_affinity": ()},
+    Rule.HOST_PORT: {"host_ports": ()},
+    Rule.ATTACH_LIMIT: {"volumes": ()},
+    Rule.VOLUME_IN_USE: {"volumes": ()},
+    Rule.POD_AFFINITY: {"affinity": ()},
+    Rule.POD_ANTI_AFFINITY: {"anti_affinity": ()},
+    Rule.OTHERS_ANTI_AFFINITY: {"labels": (), "namespace": ""},
+    Rule.TOPOLOGY_SPREAD: {"spread": ()},
+}
+
+
+def at_least(resources: Resources, floor: Resources) -> Resources:
+    return total_of((resources, shortfall(floor, resources)))
+
+
+def merged(steps: Iterable[Step]) -> list[Step]:
+    """One step for each thing changed."""
+    kept: dict[bytes, Step] = {}
+    for step in steps:
+        key = msgspec.msgpack.encode(replace(step, **_AMOUNT_FIELDS.get(type(step), {})))
+        match kept.get(key), step:
+            case RaiseLimit() as old, RaiseLimit() as new:
+                slots = max(old.max_applications, new.max_applications)
+                step = replace(new, max=at_least(old.max, new.max), max_applications=slots)
+            case GrowNode() as old, GrowNode() as new:
+                step = replace(new, by=total_of((old.by, new.by)))
+            case AddNodes() as old, AddNodes() as new:
+                capacity = at_least(old.capacity, new.capacity)
+                step = replace(new, count=1 if new.name else old.count + new.count, capacity=capacity)
+            case AskForPlaceholders() as old, AskForPlaceholders() as new:
+                step = replace(new, count=old.count + new.count)
+            case (StopWork() | AcknowledgeReleases() | DropRule()) as old, (
+                StopWork() | AcknowledgeReleases() | DropRule()
+            ) as new:
+                step = replace(new, keys=tuple(dict.fromkeys(old.keys + new.keys)))
+        kept[key] = step
+    return list(kept.values())
+
+
+_AMOUNT_FIELDS: dict[type, dict[str, Any]] = {
+    RaiseLimit: {"max": {}, "max_applications": 0},
+    GrowNode: {"by": {}},
+    AddNodes: {"count": 0, "capacity": {}},
+    AskForPlaceholders: {"count": 0},
+    StopWork: {"keys": ()},
+    AcknowledgeReleases: {"keys": ()},
+    DropRule: {"keys": ()},
+}
+
+
+def describe(step: Step) -> str:
+    match step:
+        case RaiseLimit():
+            whose = f"user {step.user} in " if step.user else f"group {step.group} in " if step.group else ""
+            slots = counted(step.max_applications, "application") if step.max_applications else ""
+            values = [amounts(step.max), slots]
+            return f"Raise the limit for {whose or 'queue '}{step.queue} to {' and '.join(filter(None, values))}"
+        case SetProperty():
+            return f"Set {step.name} to {step.value} on queue {step.queue}"
+        case GrowNode():
+            return f"Free or add {amounts(step.by)} on node {step.node}"
+        case UndrainNode():
+            return f"Put the drained node {step.node} back in service"
+        case AddNodes():
+            labels = ",".join(f"{key}={value}" for key, value in step.labels.items())
+            kind = f" like {step.like}" if step.like else f" labelled {labels}" if labels else ""
+            nodes = f"the node {step.name}" if step.name else counted(step.count, "node")
+            return f"Add {nodes}{kind}, with {amounts(step.capacity)}"
+        case DropRule(rule=Rule.TAINT):
+            return f"Have {listed(step.keys)} tolerate the nodes' taints"
+        case DropRule(rule=Rule.OTHERS_ANTI_AFFINITY):
+            return f"Relabel {listed(step.keys)}, so that other pods' anti-affinity does not select it"
+        case DropRule():
+            return f"Take the {step.rule} constraint off {listed(step.keys)}"
+        case StopWork():
+            return f"Stop {listed(step.keys)}"
+        case AcknowledgeReleases():
+            return f"Have the release of {listed(step.keys)} acknowledged, or force it with `muster release --force`"
+        case AskForPlaceholders():
+            return f"Ask for {counted(step.count, 'more placeholder')} of {amounts(step.resources)}"
+        case Resume():
+            return f"Let {step.application} back in with `muster resume`"
+        case FinishReconciling():
+            return "Have the resource manager finish reporting what runs"
+
+
+def plain_step(step: Step) -> dict[str, Any]:
+    return {**plain(step), "text": describe(step)}
+
+
+def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:
+    """To be sent as one request. A new configuration is the present one edited, without its comments."""
+    edit = ConfigEdit(state)
+    commands: list[c.Command] = [new_node(step, state, name) for name, step in added_nodes(steps, state).items()]
+    asks: dict[str, c.AddAsk] = {}
+    for step in steps:
+        match step:
+            case RaiseLimit():
+                holder = ("user", step.user) if step.user else ("group", step.group) if step.group else None
+                edit.raise_limit(step.partition, step.queue, holder, step.max, step.max_applications)
+            case SetProperty():
+                edit.set_property(step.partition, step.queue, step.name, step.value)
+            case DropRule():
+                for key in filter(state.asks.__contains__, step.keys):
+                    spec = asks.get(key) or state.asks[key].spec
+                    rules = replace(spec.constraints or Constraints(), **_WITHOUT[step.rule])
+                    asks[key] = replace(spec, node="", constraints=rules)
+            case AskForPlaceholders():
+                for key in islice(_fresh_names(f"{step.application}-placeholder", state.asks, asks), step.count):
+                    asks[key] = c.AddAsk(key, step.application, step.resources, step.task_group, placeholder=True)
+            case GrowNode():
+                commands.append(c.UpdateNode(step.node, total_of((state.nodes[step.node].capacity, step.by))))
+            case UndrainNode():
+                commands.append(c.UpdateNode(step.node, drained=False))
+            case StopWork():
+                commands += map(c.Release, step.keys)
+            case AcknowledgeReleases():
+                commands += map(c.Confirm, step.keys)
+            case Resume():
+                commands.append(c.SetAside(step.application))
+            case FinishReconciling():
+                apps = tuple(name for name, app in state.apps.items() if app.state not in FINISHED)
+                commands.insert(0, c.EndReconcile(tuple(state.nodes), apps, (*state.asks, *state.foreign)))
+    return [*([c.LoadConfig(edit.text())] if edit.changed else []), *commands, *asks.values()]
+
+
+def added_nodes(steps: Iterable[Step], state: Cluster) -> dict[str, AddNodes]:
+    """The step behind each node that they add, by the node's name."""
+    added: dict[str, AddNodes] = {}
+    for step in steps:
+        if isinstance(step, AddNodes):
+            for name in [step.name] if step.name else islice(_fresh_names("new-node", state.nodes, added), step.count):
+                added[name] = step
+    return added
+
+
+def new_node(step: AddNodes, state: Cluster, name: str) -> c.AddNode:
+    model = state.nodes.get(step.like) or c.AddNode(name, {}, partition=step.partition)
+    # A label that names the model, as a host name does, must name the newcomer.
+    own = {key: name for key, value in model.labels.items() if key == HOSTNAME_LABEL or value == step.like}
+    return replace(model, id=name, capacity=step.capacity, labels=model.labels | own | step.labels, drained=False)
+
+
+def _fresh_names(stem: str, *taken: Container[str]) -> Iterator[str]:
+    names = (f"{stem}-{number}" for number in count(1))
+    return (name for name in names if not any(name in known for known in taken))

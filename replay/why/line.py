@@ -1,0 +1,88 @@
+"""Who is served before an ask, and whether preemption will let it pass them."""
+
+from typing import Any
+
+from ...events.durations import format_time
+from ...events.resources import Resources, total_of
+from ...policy.books import Ledger
+from ...policy.books.accounts import AppAccount, Booking
+from ...policy.books.agenda import Stage
+from ...policy.decisions import Evict
+from ...policy.jobs import job_of
+from ...policy.order import ask_rank, overall_rank
+from ...policy.preemption import queues
+from ...policy.preemption.plans import plan_preemption
+from ...policy.preemption.victims import Scope, is_too_young
+from ..wording import amounts, counted, listed
+
+_MOST_LISTED = 10
+
+
+def ahead_of(ledger: Ledger, booking: Booking) -> list[Booking]:
+    """The pending asks that are offered room first, in that order. One that does not fit is passed over."""
+    own = overall_rank(booking)
+    by_account = []
+    for account in ledger.accounts.values():
+        if account.app.pending:
+            pending = [other for other in account.bookings.values() if other.group is not None]
+            if account is booking.account:
+                pending = [other for other in pending if other is not booking and ask_rank(other) < own[-1]]
+            if pending and (rank := overall_rank(pending[0])[:-1]) <= own[:-1]:
+                by_account.append((rank, sorted(pending, key=ask_rank)))
+    ahead = [other for _, pending in sorted(by_account, key=lambda pair: pair[0]) for other in pending]
+    holders = [] if booking.ask.reserved else sorted(ledger.holders, key=overall_rank)
+    return list(dict.fromkeys((*holders, *ahead)))
+
+
+def describe_line(ledger: Ledger, booking: Booking) -> dict[str, Any]:
+    by_app: dict[AppAccount, list[Resources]] = {}
+    for other in ahead_of(ledger, booking):
+        if other.account is not booking.account:
+            by_app.setdefault(other.account, []).append(other.spec.resources)
+    first = [
+        {"application": account.app.spec.id, "queue": account.queue.path, "asks": len(needs), "need": total_of(needs)}
+        for account, needs in list(by_app.items())[:_MOST_LISTED]
+    ]
+    in_queue = sum(account.queue is booking.account.queue for account in by_app)
+    return {"applications": len(by_app), "in_queue": in_queue, "first": first}
+
+
+def describe_preemption(ledger: Ledger, booking: Booking) -> dict[str, Any] | None:
+    """None where the question does not arise. `ledger.now` must be the moment asked about."""
+    if booking.group is None or booking.ask.victims or booking.ask.claim_lead:
+        return None
+    code, text = _outlook(ledger, booking)
+    return {"helps": code == "due", "code": code, "text": text}
+
+
+def _outlook(ledger: Ledger, booking: Booking) -> tuple[str, str]:
+    spec, leaf, group = booking.spec, booking.account.queue, booking.group
+    need = job_of(group).total if group is not None and group.demand.stage is Stage.WHOLE else spec.resources
+    if not queues.only_room_is_lacking(booking, need):
+        return "not-room", "it frees only nodes and queue quota, and something else blocks this"
+    if spec.required_node:
+        return "required-node", "it may evict only work of no higher priority on its node, and that is not enough"
+    if not queues.may_ever_preempt(ledger, booking):
+        if not ledger.partition.settings.preemption:
+            return "off", f"it is switched off in partition {ledger.name}"
+        if not spec.preempt_other:
+            return "opted-out", "this ask may not preempt others"
+        return "no-guarantee", f"neither {leaf.path} nor a queue above it has a guarantee"
+    if victims := [order.key for order in plan_preemption(ledger, booking) if isinstance(order, Evict)]:
+        due = booking.ask.created + leaf.rules.preemption_delay_ms
+        when = f"from {format_time(due)}" if due > ledger.now else "at its next attempt"
+        return "due", f"as things stand it will evict {listed(victims)} {when}"
+    scopes = list(queues.scopes(ledger, booking, need))
+    if not scopes and not Scope(ledger, booking, need, False).justified({}):
+        queue = next(queue for queue in leaf.chain if queue.guaranteed)
+        numbers = f"{amounts(queue.used, queue.guaranteed)} in use of {amounts(queue.guaranteed)}"
+        return "over-guarantee", f"this would take {queue.path} above its guarantee ({numbers})"
+    if not scopes:
+        return "no-queue", "no queue within its fences is above its own guarantee and open to preemption"
+    if candidates := sum(len(scope.candidates()) for scope in scopes):
+        evictable = counted(candidates, "allocation")
+        return "no-plan", f"it may evict {evictable}, but no choice that keeps the guarantees makes room for it"
+    placed = (b for scope in scopes for queue in scope.exposed for b in queue.bookings() if b.node is not None)
+    if any(is_too_young(other, ledger.now) for other in placed):
+        return "too-young", "the work that it might evict has not had its minimum run time"
+    return "no-victim", "the work that it might evict has a higher priority, needs its node, or is going already"

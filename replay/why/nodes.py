@@ -1,0 +1,153 @@
+"""Words and numbers for a search that found no node. Whether there is one is the policy's to say."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ...events.commands import AddAsk
+from ...events.resources import Resources, fits, nonzero, shortfall
+from ...policy import node_choice, reservations
+from ...policy.books import Ledger
+from ...policy.books.accounts import Booking
+from ...policy.books.nodes import NodeAccount
+from ...policy.constraints import static_mismatch
+from ..wording import amounts, counted, listed
+from .reasons import Code, Reason
+
+DRAINED, TOO_SMALL, FULL, RESERVED = "drained", "too-small", "full", "reserved"
+_CAUSES_IN_TEXT = 4
+_HOLDERS_LISTED = 10
+
+_Cause = tuple[str, str]  # Its code, and words that are the same for every node.
+
+
+def no_node(ledger: Ledger, spec: AddAsk, tally: bool = True) -> Reason:
+    """For an ask that no open node takes. Without `tally` it stops as soon as the code is known."""
+    need, constraints = spec.resources, spec.constraints
+    if constraints is not None and constraints.unsupported:
+        return Reason(Code.UNSUPPORTED, f"No node can run it: {constraints.unsupported}", True)
+    nodes = ledger.nodes.in_id_order()
+    if not nodes:
+        return Reason(Code.NO_NODES, f"Partition {ledger.name} has no nodes", True, {"need": need})
+    code = _code(ledger, spec)
+    lead = {
+        Code.NO_NODE_FITS: f"No node could hold {amounts(need)} even if it were empty",
+        Code.NODES_DRAINED: f"Every node that could hold {amounts(need)} is drained",
+        Code.NODES_RESERVED: f"The nodes with room for {amounts(need)} are reserved for other asks",
+        Code.NEIGHBOURS: "Work that is running bars it from the nodes that have room",
+        Code.NO_ROOM: f"No node has room for {amounts(need)}",
+    }[code]
+    details: dict[str, Any] = {"need": need}
+    if tally:
+        details |= node_tally(ledger, spec)
+        lead += f". {tally_text(details)}"
+        if (nearest := nearest_node(ledger, spec)) is not None and (short := shortfall(need, nearest.free)):
+            details["nearest"] = {"node": nearest.id, "shortfall": short}
+            lead += f". The nearest is {nearest.id}, {amounts(short)} short"
+    return Reason(code, lead, code is Code.NO_NODE_FITS, details)
+
+
+def _code(ledger: Ledger, spec: AddAsk) -> Code:
+    need, constraints = spec.resources, spec.constraints
+    reserved = (ledger.nodes.by_id[holder.ask.reserved] for holder in ledger.holders)
+    if any(not node.spec.drained and node_choice.has_room(ledger, node, need, constraints) for node in reserved):
+        return Code.NODES_RESERVED
+    if node_choice.depends_on_neighbours(ledger, constraints):
+        if ledger.nodes.first_fit(need, lambda node: static_mismatch(constraints, node)) is not None:
+            return Code.NEIGHBOURS
+    code = Code.NO_NODE_FITS
+    for node in ledger.nodes.in_id_order():
+        if node_choice.could_hold(node, need, constraints):
+            if not node.spec.drained:
+                return Code.NO_ROOM
+            code = Code.NODES_DRAINED
+    return code
+
+
+def node_tally(ledger: Ledger, spec: AddAsk) -> dict[str, Any]:
+    """Each node is counted once, under the most lasting cause that rules it out."""
+    counts: Counter[_Cause] = Counter()
+    examples: dict[_Cause, str] = {}
+    holders: list[Booking] = []
+    for node, cause in _causes(ledger, spec):
+        counts[cause] += 1
+        examples.setdefault(cause, node.id)
+        if cause[0] == RESERVED:
+            holders += sorted(node.holders, key=lambda holder: holder.ask.use)
+    causes = [
+        {"code": code, "text": text, "nodes": count, "example": examples[code, text]}
+        for (code, text), count in counts.most_common()
+    ]
+    reserved_for = [
+        {"node": held.ask.reserved, "key": held.spec.key, "application": held.spec.app, "claim": _is_claim(held)}
+        for held in holders[:_HOLDERS_LISTED]
+    ]
+    return {"nodes": len(ledger.nodes.by_id), "causes": causes, "reserved_for": reserved_for}
+
+
+def tally_text(tally: dict[str, Any]) -> str:
+    parts = []
+    for cause in tally["causes"][:_CAUSES_IN_TEXT]:
+        names = list(dict.fromkeys(held["application"] for held in tally["reserved_for"]))
+        whom = f" for {listed(names)}" if cause["code"] == RESERVED else ""
+        parts.append(f"{cause['nodes']:,} {cause['text']}{whom}")
+    if others := sum(cause["nodes"] for cause in tally["causes"][_CAUSES_IN_TEXT:]):
+        parts.append(f"{others:,} ruled out by other causes")
+    return f"Of {counted(tally['nodes'], 'node')}: {'; '.join(parts)}"
+
+
+def _is_claim(holder: Booking) -> bool:
+    return bool(holder.ask.victims or holder.ask.claim_lead)
+
+
+def _causes(ledger: Ledger, spec: AddAsk) -> Iterator[tuple[NodeAccount, _Cause]]:
+    need, constraints = spec.resources, spec.constraints
+    crowded = node_choice.depends_on_neighbours(ledger, constraints)
+    neighbours = ledger.topology.node_filter(constraints)
+    for node in ledger.nodes.in_id_order():
+        if mismatch := static_mismatch(constraints, node.spec):
+            yield node, (mismatch.code.value, f"ruled out as {mismatch.detail}")
+        elif short := shortfall(need, node.spec.capacity):
+            yield node, (TOO_SMALL, f"too small in {' and '.join(sorted(short))}")
+        elif node.spec.drained:
+            yield node, (DRAINED, "drained")
+        elif crowded and (mismatch := neighbours(node.spec)):
+            yield node, (mismatch.code.value, f"ruled out as {mismatch.detail}")
+        elif short := shortfall(need, node.free):
+            yield node, (FULL, f"short of {' and '.join(sorted(short))}")
+        elif node.holders:
+            yield node, (RESERVED, "reserved")
+
+
+def nearest_node(ledger: Ledger, spec: AddAsk) -> NodeAccount | None:
+    """Of the nodes that its constraints allow, the one that lacks least; one that is large enough if possible."""
+    mismatch = ledger.topology.node_filter(spec.constraints)
+    allowed = (node for node in ledger.nodes.in_id_order() if not node.spec.drained and mismatch(node.spec) is None)
+    need = spec.resources
+    return min(allowed, key=lambda node: (not fits(need, node.spec.capacity), _lack(need, node.free)), default=None)
+
+
+def _lack(need: Resources, room: Resources) -> float:
+    return sum(amount / need[kind] for kind, amount in shortfall(need, room).items())
+
+
+def required_node(ledger: Ledger, booking: Booking) -> Reason | None:
+    """None if it may go there now."""
+    spec = booking.spec
+    node = ledger.nodes.by_id.get(spec.required_node)
+    lead, details = f"It must run on node {spec.required_node}", {"node": spec.required_node, "need": spec.resources}
+    if node is None:
+        return Reason(Code.REQUIRED_NODE, f"{lead}, which partition {ledger.name} does not have", True, details)
+    if reservations.may_use_required_node(ledger, booking, node):
+        return None
+    never = not node_choice.could_hold(node, spec.resources, spec.constraints)
+    if mismatch := ledger.topology.node_filter(spec.constraints)(node.spec):
+        return Reason(Code.REQUIRED_NODE, f"{lead}, but {mismatch.detail}", never, {**details, "cause": mismatch.code})
+    if short := shortfall(spec.resources, node.spec.capacity if never else node.free):
+        text = f"{lead}, which is {amounts(short)} {'too small' if never else 'short'}"
+        numbers = {"cause": TOO_SMALL if never else FULL, "free": nonzero(node.free), "shortfall": short}
+        return Reason(Code.REQUIRED_NODE, text, never, details | numbers)
+    others = sorted(holder.spec.key for holder in node.holders if holder is not booking)
+    return Reason(
+        Code.REQUIRED_NODE, f"{lead}, whose room is held for {listed(others)}", False, details | {"cause": RESERVED}
+    )

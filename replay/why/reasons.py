@@ -1,0 +1,49 @@
+"""A reason for waiting. The codes are stable: scripts, metrics and alerts may rely on them."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from ...policy import gates
+
+
+class Code(StrEnum):
+    RECONCILING = "reconciling"
+    NO_ASKS = "no-asks"
+    SET_ASIDE = gates.SET_ASIDE
+    RELEASING = gates.RELEASING
+    STATEAWARE = gates.STATEAWARE
+    QUEUE_MAX_APPS = gates.QUEUE_MAX_APPS
+    USER_MAX_APPS = gates.USER_MAX_APPS
+    GROUP_MAX_APPS = gates.GROUP_MAX_APPS
+    USER_LIMIT = gates.USER_LIMIT
+    GROUP_LIMIT = gates.GROUP_LIMIT
+    QUEUE_MAX = gates.QUEUE_MAX
+    NO_NODES = "no-nodes"
+    NO_NODE_FITS = "no-node-fits"
+    UNSUPPORTED = "unsupported"
+    NODES_DRAINED = "nodes-drained"
+    NO_ROOM = "no-room"
+    NODES_RESERVED = "nodes-reserved"
+    NEIGHBOURS = "neighbours"
+    REQUIRED_NODE = "required-node"
+    GANG_INCOMPLETE = "gang-incomplete"
+    GANG_TOO_LARGE = "gang-too-large"
+    GANG_NO_ROOM = "gang-no-room"
+    SAME_LABEL = "same-label"
+    BACKFILL = "backfill"
+    AWAITING_PLACEHOLDER = "awaiting-placeholder"
+    AWAITING_RELEASE = "awaiting-release"
+    WOULD_PLACE = "would-place"
+    BEING_PLACED = "being-placed"
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    code: Code
+    text: str  # One line.
+    never: bool = False  # It would hold even if all other work ended.
+    details: dict[str, Any] = field(default_factory=dict)  # The numbers in the text, ready for JSON.
+
+    def plain(self) -> dict[str, Any]:
+        return {"code": self.code.value, "never": self.never, "text": self.text, **self.details}

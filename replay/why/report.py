@@ -1,0 +1,85 @@
+"""The whole answer to `why`, as plain data."""
+
+from typing import Any
+
+from ...events.durations import format_time
+from ...events.resources import total_of
+from ...policy.books.accounts import Booking
+from ...policy.state import FINISHED, App, Ask
+from ..names import Subject
+from ..wording import counted, span
+from .changes import plain_step
+from .explainer import Explainer
+from .limits import release_rows
+from .line import describe_line, describe_preemption
+from .reasons import Reason
+from .search import smallest_change
+
+MOST_GROUPS = 20  # Of asks with the same reasons.
+_KEYS_LISTED = 10
+
+
+def explain(explainer: Explainer, subject: Subject) -> dict[str, Any]:
+    state, now = explainer.state, explainer.now
+    app = state.apps[subject.app]
+    pending = [b for b in explainer.pending_of(subject.app) if subject.key in ("", b.spec.key)]
+    idle = None if subject.key or pending else explainer.first_reason_of_app(subject.app)
+    groups = _grouped(explainer, pending) if pending else [([], [idle])] if idle else []
+    never = bool(groups) and groups[0][1][0].never
+    report = {
+        "application": subject.app,
+        "ask": subject.key or None,
+        "queue": app.queue,
+        "user": app.spec.user,
+        "state": app.state.value,
+        "waiting": bool(groups),
+        "never": never,
+        "summary": _summary(app, state.asks.get(subject.key), pending, never, now),
+        "waits": [_plain_group(bookings, reasons) for bookings, reasons in groups[:MOST_GROUPS]],
+        "releases": release_rows([state.asks[subject.key]] if subject.key else app.asks.values(), now),
+        "gang_deadline": None if app.gang_deadline is None else format_time(app.gang_deadline),
+    } | dict.fromkeys(("ahead", "preemption", "estimated_start", "change"))
+    if pending:
+        ledger, first = explainer.books.of_app(subject.app), pending[0]
+        with explainer.ledger_now(ledger):
+            report["ahead"] = describe_line(ledger, first) if first.group is not None else None
+            if explainer.is_blocked(first.spec.key):
+                report["preemption"] = describe_preemption(ledger, first)
+        keys = [b.spec.key for b in pending if b.spec.placeholder] or [first.spec.key]
+        if (change := smallest_change(explainer, keys)) is not None:
+            report["change"] = {"steps": list(map(plain_step, change.steps)), "tested": change.tested}
+    return report
+
+
+def _grouped(explainer: Explainer, pending: list[Booking]) -> list[tuple[list[Booking], list[Reason]]]:
+    groups: dict[tuple[str, ...], tuple[list[Booking], list[Reason]]] = {}
+    for booking in pending:
+        reasons = explainer.reasons(booking.spec.key)
+        groups.setdefault(tuple(reason.text for reason in reasons), ([], reasons))[0].append(booking)
+    return list(groups.values())
+
+
+def _plain_group(bookings: list[Booking], reasons: list[Reason]) -> dict[str, Any]:
+    return {
+        "asks": len(bookings),
+        "keys": [booking.spec.key for booking in bookings[:_KEYS_LISTED]],
+        "need": total_of(booking.spec.resources for booking in bookings),
+        "reasons": [reason.plain() for reason in reasons],
+    }
+
+
+def _summary(app: App, ask: Ask | None, pending: list[Booking], never: bool, now: int) -> str:
+    name = app.spec.id if ask is None else f"{ask.spec.key} of {app.spec.id}"
+    if pending:
+        waited = span(now - min(booking.ask.created for booking in pending))
+        whole = ask is not None or not app.running
+        what = "" if whole else f" with {counted(len(pending), 'ask')}, beside {app.running:,} running,"
+        verdict = "Waiting will not help: something has to change" if never else "It can start once this clears"
+        return f"{name} has waited {waited}{what} in {app.queue}. {verdict}."
+    if ask is not None:
+        going = f", and is being released ({ask.release.reason})" if ask.release else ""
+        return f"{name} is not waiting: it has been on {ask.node} since {format_time(ask.placed_at)}{going}."
+    outcome = (app.outcome.status, app.outcome.message) if app.outcome else ()
+    why = ", ".join(filter(None, (app.cause, *outcome)))
+    holds = "" if app.state in FINISHED else f", with {counted(app.running + app.placeholders, 'allocation')}"
+    return f"{name} has been {app.state} since {format_time(app.state_since)}{f' ({why})' if why else ''}{holds}."

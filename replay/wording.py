@@ -1,0 +1,28 @@
+"""Pieces of the sentences that the debugger writes."""
+
+from collections.abc import Iterable, Sequence
+
+from ..events.durations import format_duration
+from ..events.quantities import format_resources
+from ..events.resources import Resources
+
+MOST_NAMED = 3
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most + 1 else list(names)
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def span(ms: int) -> str:
+    """To the second, once it is longer than one."""
+    return format_duration(ms if ms < 1000 else ms // 1000 * 1000)
+
+
+def amounts(resources: Resources, kinds: Iterable[str] | None = None) -> str:
+    """With `kinds`, those types only, zeros included."""
+    return format_resources(resources if kinds is None else {kind: resources.get(kind, 0) for kind in kinds})
