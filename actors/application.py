@@ -35,7 +35,11 @@ class ApplicationActor(SagaActor):
         self.emit(e.AppAdded(self.id, message.spec, message.queue, message.rule))
         self.app = self.state.apps[self.id]
 
-    @handles(c.AddAsk)
+    @handles(m.AddAsks)
+    def _add_asks(self, message: m.AddAsks) -> None:
+        for spec in message.specs:
+            self._add_ask(spec)
+
     def _add_ask(self, spec: c.AddAsk) -> None:
         app, state = self.app, self.state
         if (problem := bad_ask(spec, app, state)) is not None:

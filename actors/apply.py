@@ -196,6 +196,7 @@ def _(state: Cluster, event: e.GangCompleted) -> None:
 def _(state: Cluster, event: e.GangTimedOut) -> None:
     app = state.apps[event.app]
     app.gang_deadline, app.requeuing, app.gang_timed_out = None, event.requeue, not event.requeue
+    app.was_requeued |= event.requeue
 
 
 @_applies(e.AskAdded)

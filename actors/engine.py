@@ -1,5 +1,7 @@
 """A turn: a cause goes in, the actors and the scheduling pass run, and events come out. No I/O and no clock."""
 
+from collections.abc import Iterable
+
 from ..events import commands as c
 from ..events.events import Rejected
 from ..events.turn import Cause, Request, Turn
@@ -35,15 +37,15 @@ class Engine:
         for partition in system.partitions.values():
             partition.ledger.now = state.time
         if isinstance(cause, Request):
-            for command in cause.commands:
-                if (actor := self._recipient(command)) is not None:
-                    system.deliver(actor, command)
+            self._deliver(cause.commands)
         self.deciding = True
         if state.reconciling:
             self.unfinished = False
         elif decide:
             self._fire_timers()
             self.unfinished = not state.shadow and self._schedule()
+        else:
+            self.unfinished = True
         turn = Turn(state.seq, state.time, cause, events)
         if isinstance(cause, Request):
             remember_answer(state, turn)
@@ -69,16 +71,33 @@ class Engine:
             return actor.id
         return "" if self._focus is None else self._focus.scheduling.focus
 
+    def _deliver(self, commands: Iterable[c.Command]) -> None:
+        """Each command has had all its effects before the next is looked at."""
+        asks: list[c.AddAsk] = []
+        for command in commands:
+            if asks and not (isinstance(command, c.AddAsk) and command.app == asks[0].app):
+                self._deliver_asks(asks)
+                asks = []
+            if isinstance(command, c.AddAsk):
+                asks.append(command)
+            elif (actor := self._recipient(command)) is not None:
+                self.system.deliver(actor, command)
+        if asks:
+            self._deliver_asks(asks)
+
+    def _deliver_asks(self, asks: list[c.AddAsk]) -> None:
+        app_id = asks[0].app
+        app = self.state.apps.get(app_id)
+        if app is not None and app.state not in FINISHED:
+            self.system.deliver(self.system.application(app_id), m.AddAsks(asks))
+            return
+        for ask in asks:
+            self._refuse("ask", ask.key, f"application {app_id} is {'unknown' if app is None else app.state}", app_id)
+
     def _recipient(self, command: c.Command) -> Actor | None:
         """None if the command concerns something unknown: it is then refused, or a harmless repeat."""
         state, system = self.state, self.system
         match command:
-            case c.AddAsk():
-                app = state.apps.get(command.app)
-                if app is not None and app.state not in FINISHED:
-                    return system.application(command.app)
-                condition = "unknown" if app is None else app.state
-                self._refuse("ask", command.key, f"application {command.app} is {condition}", command.app)
             case c.Release() | c.Confirm() | c.ReturnAsk() | c.ForceRelease():
                 if (ask := state.asks.get(command.key)) is not None:
                     return system.application(ask.spec.app)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ..events.commands import AddApp, Reason
+from ..events.commands import AddApp, AddAsk, Reason
 from ..events.config import PartitionConfig, QueueSettings
 from ..policy.state import App
 
@@ -69,6 +69,12 @@ class Start(_Message):
     spec: AddApp
     queue: str
     rule: str
+
+
+class AddAsks(_Message):
+    """A run of one request's asks, which are booked together."""
+
+    specs: list[AddAsk]
 
 
 class Wake(_Message):

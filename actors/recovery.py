@@ -1,7 +1,9 @@
 """From a log to a state: the newest good snapshot, then the events after it. No decision is made again."""
 
+import gc
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -13,6 +15,18 @@ from .apply import apply_turn
 from .snapshot import decode_state
 
 logger = logging.getLogger("muster")
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Loading a state makes no garbage, and the collector would walk what it makes again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_turns(log: Log, start: int | None = None, stop: int | None = None) -> Iterator[Turn]:

@@ -15,7 +15,8 @@ from ..store.errors import StoreError
 from ..store.log import Log, Record
 from .apply import apply_turn, fingerprint
 from .engine import Engine
-from .recovery import catch_up, newest_snapshot
+from .mentions import write_part
+from .recovery import catch_up, collector_paused, newest_snapshot
 from .reminders import Reminders, outstanding_releases
 from .snapshot import SNAPSHOT_EVERY, encode_state
 
@@ -115,9 +116,11 @@ class Scheduler:
         self._events_since_snapshot = 0
         try:
             self.log.snapshots.write(self.state.seq, encode_state(self.state))
+            write_part(self.log, self.state.seq)
         except StoreError as error:
             logger.warning("no snapshot was written: %s", error)
 
+    @collector_paused()
     def _recover(self) -> None:
         state = newest_snapshot(self.log)
         self._events_since_snapshot = catch_up(state, self.log)

@@ -47,8 +47,9 @@ class System:
         return actor
 
     def app_changed(self, app: App) -> None:
-        self.timers.update(app)
-        if app.state in FINISHED or app.spec.id not in self.state.apps:
+        removed = app.spec.id not in self.state.apps
+        self.timers.update(app, removed)
+        if removed or app.state in FINISHED:
             self._applications.pop(app.spec.id, None)
 
     def then(self, actor: Actor, message: object) -> None:

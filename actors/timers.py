@@ -14,13 +14,12 @@ class Timers:
         for app in state.apps.values():
             self.update(app)
 
-    def update(self, app: App) -> None:
-        app_id = app.spec.id
-        due = next_deadline(app, self._state.shadow) if self._state.apps.get(app_id) is app else None
+    def update(self, app: App, removed: bool = False) -> None:
+        due = None if removed else next_deadline(app, self._state.shadow)
         if app.state in FINISHED:
             self._live.set(app, None)
             self._finished.set(app, due)
-        elif self._live.due.get(app_id) != due:
+        elif self._live.due.get(app.spec.id) != due:
             self._live.set(app, due)
 
     def forget_finished(self, app: App) -> None:

@@ -24,10 +24,11 @@ class Rig:
         self.log = Log.open(folder, sync=False)
         self.now = 1_700_000_000_000
         self.notices = []
-        self._start()
+        self.crash()
         self.send(c.LoadConfig(text))
 
-    def _start(self):
+    def crash(self):
+        """Lose all memory."""
         self.scheduler = Scheduler(self.log)
         self.scheduler.on_turn.append(TurnChecker(load_state(self.log)).apply)
 
@@ -48,7 +49,7 @@ class Rig:
 
     def restart(self):
         before = encode_state(self.state)
-        self._start()
+        self.crash()
         self.wait(0)
         assert encode_state(self.state) == before
 

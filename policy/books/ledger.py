@@ -45,7 +45,7 @@ class Ledger:
         self.protects_young_work = False
         self.replan_at: int | None = None  # When running work outlasts what the planner assumed.
         self._changed_nodes: dict[NodeAccount, bool] = {}  # Whether it may serve more than before.
-        self._changed_queues: dict[QueueAccount, None] = {}
+        self._changed_queues: dict[QueueAccount, None] = {}  # And with each, all above it.
         self._changed_apps: dict[AppAccount, None] = {}
         self._fallen: dict[Meter, None] = {}
         self._capacity_changed = False
@@ -160,11 +160,12 @@ class Ledger:
         if self._changed_queues:
             capacity = self.nodes.capacity
             for queue in self._changed_queues:
-                if queue.parent is not None:
-                    queue.rank = order.queue_rank(queue, queue.parent, capacity)
+                while (parent := queue.parent) is not None:
+                    queue.rank = order.queue_rank(queue, parent, capacity)
                     for branch in queue.branches:
                         if branch is not None:
                             branch.rerank()
+                    queue = parent
             self._changed_queues.clear()
         if self._changed_nodes:
             freed = []
@@ -248,8 +249,7 @@ class Ledger:
             used = meter.used
             for kind, amount in resources.items():
                 used[kind] = used.get(kind, 0) + amount
-        for queue in account.queue.chain:
-            self._changed_queues[queue] = None
+        self._changed_queues[account.queue] = None
         if account.queue.rules.sort == "fair" and not booking.spec.placeholder:
             add_to(account.used, resources)
             self._changed_apps[account] = None
@@ -263,8 +263,7 @@ class Ledger:
             take_from(meter.used, spec.resources)
             if meter.waits:
                 self._fallen[meter] = None
-        for queue in account.queue.chain:
-            self._changed_queues[queue] = None
+        self._changed_queues[account.queue] = None
         if account.queue.rules.sort == "fair" and not spec.placeholder:
             take_from(account.used, spec.resources)
             self._changed_apps[account] = None
@@ -308,7 +307,7 @@ class Ledger:
         weight = sign * sum(spec.resources.values())
         for queue in account.queue.chain:
             queue.pending_weight += weight
-            self._changed_queues[queue] = None
+        self._changed_queues[account.queue] = None
         if _count(account.priorities, spec.priority, sign):
             before, now = account.priority, max(account.priorities, default=None)
             if now != before:

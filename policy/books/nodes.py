@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .accounts import Booking
 
 BLOCK_SIZE = 128
-REMEMBERED_MISSES = 64
+REMEMBERED_MISSES = 256
 
 NodeFilter = Callable[[AddNode], object]  # Returns what is wrong with the node, or None.
 _Entry = tuple[float, str, "NodeAccount"]
@@ -24,7 +24,7 @@ _fence = attrgetter("fence")
 
 
 class NodeAccount:
-    __slots__ = ("block", "bookings", "entry", "free", "holders", "id", "size", "spec")
+    __slots__ = ("block", "bookings", "entry", "fewest_victims", "free", "holders", "id", "size", "spec")
 
     def __init__(self, spec: AddNode) -> None:
         self.id = spec.id
@@ -34,18 +34,19 @@ class NodeAccount:
         self.bookings: dict[Booking, None] = {}  # Allocations, and swaps that are coming from another node.
         self.holders: dict[Booking, None] = {}  # Asks that have reserved it.
         self.block: _Block | None = None  # Set while it is open: not drained, not reserved.
+        self.fewest_victims: tuple[Resources, int] | None = None  # To make room for that, until it next changes.
         self.entry: _Entry = (0.0, spec.id, self)
 
 
 class _Block:
     """A run of nodes in order, with what is known not to fit any of them."""
 
-    __slots__ = ("ceiling", "entries", "fence", "misses", "total")
+    __slots__ = ("entries", "fence", "misses", "skyline", "total")
 
     def __init__(self, entries: list[_Entry], fence: tuple[float, str]) -> None:
         self.entries = entries
         self.fence = fence  # No entry sorts before it, except in the first block.
-        self.ceiling: Resources | None = None  # At least the most that any of its nodes has free, by type.
+        self.skyline: list[Resources] | None = None  # Each of its nodes' free room fits in one of these.
         self.misses: set[object] = set()
         self.total: Resources | None = None
 
@@ -58,11 +59,23 @@ class _Block:
                         total[kind] = total.get(kind, 0) + amount
         return self.total
 
-    def raise_ceiling(self, free: Resources) -> None:
-        if (ceiling := self.ceiling) is not None:
-            for kind, amount in free.items():
-                if amount > ceiling.get(kind, 0):
-                    ceiling[kind] = amount
+    def raise_skyline(self, skyline: list[Resources], free: Resources) -> None:
+        room = {kind: amount for kind, amount in free.items() if amount > 0}
+        if not any(fits(room, peak) for peak in skyline):
+            self.skyline = [*(peak for peak in skyline if not fits(peak, room)), room]
+
+    def redraw_skyline(self) -> None:
+        self.skyline = []
+        for _, _, node in self.entries:
+            self.raise_skyline(self.skyline, node.free)
+
+    def may_fit(self, need: Resources) -> bool:
+        if self.skyline is None:
+            return True
+        for peak in self.skyline:  # noqa: SIM110 (a generator is slower)
+            if fits(need, peak):
+                return True
+        return False
 
 
 class NodeIndex:
@@ -105,6 +118,7 @@ class NodeIndex:
 
     def reorder(self, node: NodeAccount) -> None:
         """Call after its room, its reservations or its spec changed."""
+        node.fewest_victims = None
         if node.holders or node.spec.drained or self.by_id.get(node.id) is not node:
             self._close(node)
             return
@@ -123,23 +137,27 @@ class NodeIndex:
         block = node.block = blocks[position]
         insort(block.entries, entry)
         self._open_room = block.total = None
-        if block.ceiling is not None:
-            block.raise_ceiling(node.free)
+        if block.misses:
             block.misses.clear()
+        if block.skyline is not None:
+            block.raise_skyline(block.skyline, node.free)
         if len(block.entries) > BLOCK_SIZE:
             self._split(position)
 
     def first_fit(self, need: Resources, mismatch: NodeFilter | None, memo: object = None) -> NodeAccount | None:
         """The first open node with room. Searches with the same `memo` must accept the same nodes."""
         for block in self._blocks:
-            if block.ceiling is not None and (memo in block.misses or not fits(need, block.ceiling)):
+            if memo in block.misses:
                 continue
-            for _, _, node in block.entries:
-                if fits(need, node.free) and (mismatch is None or mismatch(node.spec) is None):
-                    return node
-            block.ceiling = {}
-            for _, _, node in block.entries:
-                block.raise_ceiling(node.free)
+            if block.may_fit(need):
+                had_room = False
+                for _, _, node in block.entries:
+                    if fits(need, node.free):
+                        if mismatch is None or mismatch(node.spec) is None:
+                            return node
+                        had_room = True
+                if not had_room:
+                    block.redraw_skyline()
             if memo is not None:
                 if len(block.misses) == REMEMBERED_MISSES:
                     block.misses.clear()

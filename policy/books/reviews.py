@@ -73,6 +73,8 @@ class Reviews:
             if booking.pending:
                 if not self._resting:
                     self._resting_since = ledger.version
+                if review is Review.STALE and ledger.now < self._first_time(review, booking) + RETRY_MS:
+                    self._resting_since = -1  # From now on its node is open to preemptors of a higher priority.
                 self._resting.append((review, booking.timer_token, booking))
                 return review, booking
         return None

@@ -23,22 +23,26 @@ def plan_preemption(ledger: Ledger, booking: Booking) -> Decision:
     if group is None:
         return []
     stage, gang = group.demand.stage, account.app.spec.gang
-    gang_victims = account.queue.rules.gang_victims
+    # Room won piece by piece would be given back at each timeout and won again, for ever.
+    requeued = account.app.was_requeued and not account.app.gang_complete and bool(account.placeholders)
+    if requeued and not (booking.spec.placeholder and gang is not None and gang.total):
+        return []
+    all_or_none = account.queue.rules.gang_victims or requeued
     if stage is Stage.WHOLE:
         job = job_of(group)
-    elif gang_victims and booking.spec.placeholder:
+    elif all_or_none and booking.spec.placeholder:
         members = [other for other in account.bookings.values() if other.pending and other.spec.placeholder]
         if any(member.spec.required_node or member.ask.victims for member in members):
             return []
         job = whole_job(account, sorted(members, key=ask_rank))
     else:
         job = whole_job(account, [booking])
-    as_a_gang = booking.spec.placeholder and (stage is Stage.WHOLE or gang_victims)
+    as_a_gang = booking.spec.placeholder and (stage is Stage.WHOLE or all_or_none)
     if (as_a_gang and job.missing) or not only_room_is_lacking(booking, job.total):
         return []
     planned = stage is Stage.WHOLE or stage is Stage.PLANNED
     if planned and gates.first_blocker(account, job.total) is None and place_now(ledger, job) is not None:
         return []  # There is room, and backfill keeps it for another job.
-    if stage is Stage.WHOLE or gang_victims or (gang is not None and gang.same_label):
+    if stage is Stage.WHOLE or all_or_none or (gang is not None and gang.same_label):
         return preempt_for_job(ledger, job)
     return preempt_for(ledger, booking)

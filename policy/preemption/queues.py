@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from ...events.resources import Resources, add_to, excess, shortfall, take_from, total_of
 from .. import gates, node_choice
 from ..constraints import is_drawn_to
-from ..decisions import Decision, Evict, Reserve
+from ..decisions import Decision, Evict, Reserve, Unreserve
+from ..reservations import STALE_MS
 from .victims import Freed, Scope, count_as_freed, in_the_way
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ def claim(booking: Booking, node: NodeAccount, victims: list[Booking]) -> Decisi
 def preempt_for(ledger: Ledger, booking: Booking) -> Decision:
     for scope in scopes(ledger, booking, booking.spec.resources):
         if (plan := _Search(ledger, booking, scope).best_plan()) is not None:
-            return claim(booking, *plan)
+            displaced = [holder for holder in plan[0].holders if holder is not booking]
+            return [*(Unreserve(holder.spec.app, holder.spec.key) for holder in displaced), *claim(booking, *plan)]
     return []
 
 
@@ -76,7 +78,7 @@ class _Search:
         booking = self._booking
         best: tuple[_Cost, NodeAccount, list[Booking]] | None = None
         for node in self._ledger.nodes.in_id_order():
-            if node.block is None and (node.spec.drained or list(node.holders) != [booking]):
+            if node.block is None and (node.spec.drained or not self._may_take(node)):
                 continue
             if best is not None and (False, False, self._fewest_victims(node)) >= best[0]:
                 continue
@@ -91,13 +93,29 @@ class _Search:
                         break
         return None if best is None else best[1:]
 
+    def _may_take(self, node: NodeAccount) -> bool:
+        """A reservation yields to a higher priority once it has grown stale, unless it has a stronger title."""
+        priority, now = self._booking.spec.priority, self._ledger.now
+        return all(
+            holder is self._booking
+            or (
+                holder.spec.priority < priority
+                and now - holder.ask.created >= STALE_MS
+                and not (holder.spec.required_node or holder.ask.victims or holder.ask.claim_lead)
+            )
+            for holder in node.holders
+        )
+
     def _fewest_victims(self, node: NodeAccount) -> int:
         """A quick lower bound, to pass over nodes that cannot beat the best plan so far."""
+        if node.fewest_victims is not None and node.fewest_victims[0] == self._need:
+            return node.fewest_victims[1]
         fewest = 1
         for kind, amount in self._need.items():
             if (short := amount - node.free.get(kind, 0)) > 0:
                 largest = max([1] + [booking.spec.resources.get(kind, 0) for booking in node.bookings])
                 fewest = max(fewest, -(-short // largest))
+        node.fewest_victims = (self._need, fewest)
         return fewest
 
     def _victims_for(self, node: NodeAccount) -> list[Booking] | None:

@@ -1,0 +1,148 @@
+import msgpack
+import pytest
+from core_rig import config, cores
+from muster.actors import engine, timers
+from muster.actors.application import ApplicationActor
+from muster.actors.recovery import read_turns
+from muster.events import commands as c
+from muster.events import events as e
+from muster.events.turn import Continuation
+from muster.policy import gates
+
+
+@pytest.fixture
+def rig(rig_for):
+    rig = rig_for(config([{"name": "a"}]))
+    rig.nodes(1, 8)
+    rig.send(c.AddApp("job", "root.a", "ann"))
+    return rig
+
+
+def test_a_repeated_request_has_no_second_effect_even_after_a_restart(rig):
+    ask = c.AddAsk("k", "job", cores(1))
+    first = rig.send(ask, request_id="r1")
+    rig.send(c.Release("k"))
+    rig.restart()
+    assert rig.send(ask, request_id="r1") == first
+    assert rig.state.asks == {}
+    assert "another request" in rig.send(c.Release("k"), request_id="r1").rejected[0].reason
+
+
+def test_a_stale_release_does_not_touch_a_later_use_of_the_key(rig):
+    rig.send(c.AddAsk("k", "job", cores(1)))
+    old = rig.state.asks["k"].use
+    rig.send(c.Release("k", old), c.AddAsk("k", "job", cores(1)), c.Release("k", old))
+    assert rig.state.asks["k"].node == "n0"
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        c.AddAsk("\ud800", "job", cores(1)),
+        c.AddAsk("k", "job", {"vcore": 2**64}),
+        c.AddAsk("k", "job", {"vcore": 2**63}),
+        c.AddAsk("k", "job", {"vcore": -1}),
+        c.AddAsk("k", "job", {"vcore": 1.5}),
+        c.AddAsk("k", "job", {1: 1}),
+        c.AddAsk("k", "job", {"vcore": 0}),
+        c.AddAsk("", "job", cores(1)),
+    ],
+    ids=range(8),
+)
+def test_what_the_log_cannot_hold_is_refused_and_the_log_still_opens(rig, ask):
+    assert len(rig.send(ask).rejected) == 1
+    rig.restart()
+    assert rig.state.asks == {}
+
+
+def test_a_record_is_plain_msgpack_with_type_names(rig):
+    *_, last = rig.log.records()
+    seq, _, cause, events = msgpack.unpackb(last.payload)
+    assert (seq, cause[0], [event[0] for event in events]) == (rig.log.head, "Request", ["AppAdded"])
+
+
+def test_a_long_pass_is_cut_by_count_and_goes_on_after_a_crash(rig, monkeypatch):
+    monkeypatch.setattr(engine, "DECISIONS_PER_TURN", 3)
+    rig.scheduler.submit([c.AddAsk(f"k{n}", "job", cores(1)) for n in range(8)], rig.now)
+    rig.scheduler.commit()
+    rig.crash()
+    assert len(rig.placed("job")) == 3
+    rig.wait(0)
+    assert [len(turn.events) for turn in read_turns(rig.log) if isinstance(turn.cause, Continuation)] == [3, 2]
+
+
+def test_a_command_that_raises_is_refused_and_the_rest_of_its_batch_stands(rig, monkeypatch):
+    def half_done(self, command):
+        self.emit(e.OutcomeRecorded(self.id, command.outcome))
+        raise KeyError("planted")
+
+    monkeypatch.setattr(ApplicationActor, "_set_outcome", half_done)
+    rig.scheduler.submit([c.AddAsk("before", "job", cores(1))], rig.now)
+    refused = rig.scheduler.submit([c.SetOutcome("job", c.Outcome("failed"))], rig.now)
+    rig.send(c.AddAsk("after", "job", cores(1)))
+    assert "planted" in refused.rejected[0].reason
+    assert [notice.key for notice in rig.notices if isinstance(notice, e.Allocated)] == ["before", "after"]
+    rig.restart()
+    assert rig.state.apps["job"].outcome is None
+
+
+@pytest.mark.parametrize("comes_with_its_ask", [False, True])
+def test_an_application_that_breaks_the_pass_is_set_aside_and_others_go_on(rig, monkeypatch, comes_with_its_ask):
+    first_blocker = gates.first_blocker
+
+    def poisoned(account, *rest):
+        if account.app.spec.id == "bad" and not account.app.set_aside:
+            raise KeyError("planted")
+        return first_blocker(account, *rest)
+
+    monkeypatch.setattr(gates, "first_blocker", poisoned)
+    request = [c.AddApp("bad", "root.a", "bob"), c.AddAsk("b", "bad", cores(1), priority=9)]
+    if not comes_with_its_ask:
+        rig.send(request.pop(0))
+    rig.send(*request, c.AddAsk("k", "job", cores(1)))
+    rig.wait(1)
+    assert "planted" in rig.state.apps["bad"].set_aside
+    assert (rig.placed("job"), rig.placed("bad")) == (["n0"], [])
+    monkeypatch.undo()
+    rig.send(c.SetAside("bad"))
+    assert rig.placed("bad") == ["n0"]
+
+
+def test_an_unanswered_release_is_asked_for_again_with_back_off_until_forced(rig):
+    rig.gang("gang", "root.a", 2, 8, hard=True, timeout_ms=1000)
+    times = []
+    for second in range(1, 80):
+        rig.notices.clear()
+        rig.wait(1)
+        times += [second for notice in rig.notices if isinstance(notice, e.ReleaseRequested)]
+    assert times == [1, 6, 16, 36, 76]
+    rig.send(c.ForceRelease("gang-p0", "ann"))
+    assert rig.state.apps["gang"].state is e.AppState.FAILED
+
+
+def test_finished_applications_leave_memory_by_count_and_by_age(rig, monkeypatch):
+    monkeypatch.setattr(timers, "MAX_FINISHED", 2)
+    for name in "xyz":
+        rig.send(c.AddApp(name, "root.a", "ann"), c.AddAsk(name, name, cores(1)), c.Release(name))
+        rig.wait(31)
+    assert list(rig.state.apps) == ["job", "y", "z"]
+    rig.wait(3 * 24 * 3600)
+    assert list(rig.state.apps) == ["job"]
+    assert rig.scheduler.next_deadline() is None
+
+
+def test_an_ask_that_cannot_preempt_sets_no_timer_until_something_changes(rig_for):
+    rig = rig_for(config([{"name": "a", "resources": {"guaranteed": {"vcore": 4}}}]))
+    rig.nodes(1, 4)
+    rig.send(c.AddApp("job", "root.a", "ann"), *(c.AddAsk(key, "job", cores(4)) for key in "xy"))
+    rig.wait(60)
+    assert rig.scheduler.next_deadline() is None
+
+
+def test_removing_a_partition_fails_its_applications_and_drops_its_nodes(rig):
+    rig.send(c.AddAsk("k", "job", cores(1)), c.AddForeign("f", "n0", cores(1)))
+    rig.send(c.LoadConfig("partitions: [{name: other, queues: [{name: root}]}]"))
+    rig.restart()
+    job = rig.state.apps["job"]
+    assert (job.state, job.cause) == (e.AppState.FAILED, "PartitionRemoved")
+    assert (list(rig.state.partitions), rig.state.nodes, rig.state.foreign) == (["other"], {}, {})
