@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 
 from muster.events.commands import AddNode
 from muster.events.resources import VCORE
@@ -56,3 +58,7 @@ def played(folder, rows, cluster, config=None):
 
 def starts(tally):
     return {name: (job.started - UNDATED_START) // 1000 for name, job in tally.jobs.items() if job.started}
+
+
+def muster(*arguments):
+    return subprocess.run([sys.executable, "-m", "muster", *map(str, arguments)], capture_output=True, text=True)

@@ -88,6 +88,7 @@ class Tally:
         self.now = 0
         self.last_change = 0  # Of any job.
         self._names = UniqueNames()
+        self._turn_events: list[Event] = []
         self._asks: dict[str, _Ask] = {}
         self._nodes: dict[str, Resources] = {}
         self._handlers: dict[type, Callable[[Any], None]] = {
@@ -105,8 +106,12 @@ class Tally:
             NodeRemoved: self._node_removed,
         }
 
+    def begin(self, turn: Turn) -> None:
+        """Call before `see` is given the turn's events."""
+        self.now, self._turn_events = turn.time, turn.events
+
     def see_turn(self, turn: Turn) -> None:
-        self.now = turn.time
+        self.begin(turn)
         for event in turn.events:
             self.see(event)
 
@@ -116,10 +121,11 @@ class Tally:
 
     def _app_added(self, event: AppAdded) -> None:
         job = self.by_app.get(event.app)
-        # A job that is submitted again keeps its age. Any other use of a known id is a new job.
-        if job is None or not 0 < event.spec.created <= job.arrival:
+        if job is None or not self._is_submitted_again(job, event):
             job = JobRecord(self._names.claim(event.app), event.queue, self.now, waiting_since=self.now)
             self.jobs[job.name] = self.by_app[event.app] = job
+        elif job.started is None:
+            job.ended = None
         elif job.interrupted_at is not None and job.waiting_since is None:
             job.waiting_since = self.now
         job.queue = event.queue
@@ -127,6 +133,11 @@ class Tally:
         if event.queue not in self.queues:
             self.queues[event.queue] = QueueRecord()
         self.last_change = self.now
+
+    def _is_submitted_again(self, job: JobRecord, event: AppAdded) -> bool:
+        """Then it keeps its age, on the application or on its asks. Any other use of a known id is a new job."""
+        asks = (other.spec for other in self._turn_events if isinstance(other, AskAdded) and other.app == event.app)
+        return any(0 < created <= job.arrival for created in (event.spec.created, *(ask.created for ask in asks)))
 
     def _state_changed(self, event: AppStateChanged) -> None:
         if event.state is AppState.FAILING:

@@ -92,7 +92,7 @@ class Recording:
                 if not open_jobs:
                     self.tally.now = max(self.tally.now, self._until)
                     break
-            self.tally.now = turn.time
+            self.tally.begin(turn)
             for event in turn.events:
                 self._see(event)
         self.carried.update(name for name, draft in self.drafts.items() if draft.already_ran)
