@@ -6,10 +6,13 @@ that arrive during one sync share the next.
 
 import asyncio
 import logging
+import os
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..actors.scheduler import Scheduler
 from ..events.commands import Command
@@ -24,6 +27,7 @@ from .clock import Clock
 MAX_WAITING_COMMANDS = 20_000
 ROUND_SECONDS = 0.01  # After this much work, commit and let the sockets have their turn.
 RETRY_SECONDS = 1.0
+ROOM_TO_RESUME_BYTES = 1 << 20
 
 logger = logging.getLogger(__name__)
 
@@ -104,6 +108,8 @@ class Runtime:
                 if self.write_failure:
                     # A failed write reloads the state from the log, which must leave time for reads.
                     await asyncio.sleep(max(RETRY_SECONDS, 5 * (time.monotonic() - began)))
+                    while not await asyncio.to_thread(_has_room, self._scheduler.log.folder):
+                        await asyncio.sleep(RETRY_SECONDS)
                 else:
                     await self._until_there_is_work()
         finally:
@@ -183,3 +189,13 @@ class Runtime:
 
     def _write_refusal(self) -> Unavailable:
         return Unavailable(f"nothing was changed: {self.write_failure}")
+
+
+def _has_room(folder: Path) -> bool:
+    """A small turn can fit in the log's free pages while the disk is still full, so it alone proves little."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(os.urandom(ROOM_TO_RESUME_BYTES))  # Zeros might take no space.
+    except OSError:
+        return False
+    return True

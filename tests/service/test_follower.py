@@ -8,12 +8,14 @@ from contextlib import asynccontextmanager
 import pytest
 import read_functions
 from muster.actors.scheduler import Scheduler
-from muster.actors.snapshot import SNAPSHOT_EVERY, decode_state
+from muster.actors.snapshot import SNAPSHOT_EVERY, decode_state, encode_state
 from muster.events.commands import AddApp, AddAsk, AddNode, LoadConfig
 from muster.managers.port import Overloaded, Unavailable
 from muster.service.configuration import DEFAULT_CONFIG
 from muster.service.errors import ApiError
 from muster.service.reads import MAX_WAITING_READS, Reads
+from muster.service.upkeep import find_base
+from muster.service.view import View
 from muster.store.log import Log
 from service_rig import Service, has_ended, wait_until
 
@@ -127,3 +129,16 @@ def test_the_follower_snapshots_though_nobody_reads(tmp_path):
         [seq] = wait_until(log.snapshots.seqs)
         state = decode_state(log.snapshots.read(seq))
         assert (state.seq, len(state.asks) > SNAPSHOT_EVERY // 4) == (seq, True)
+
+
+def test_a_snapshot_that_disagrees_with_its_history_never_replaces_it(tmp_path):
+    with Log.open(tmp_path) as log:
+        scheduler = Scheduler(log, snapshots=False)
+        for seq, command in enumerate([LoadConfig(DEFAULT_CONFIG), *(AddNode(n, {"vcore": 1}) for n in "abc")], 1):
+            scheduler.submit([command], 1000)
+            scheduler.commit()
+            state = decode_state(encode_state(scheduler.state))
+            if seq == 4:
+                del state.nodes["a"]
+            log.snapshots.write(seq, encode_state(state))
+        assert find_base(View(log, scheduler.state), 2000) == b"2"

@@ -1,6 +1,7 @@
 """The loop, in this process, on a real log and a clock that the test moves."""
 
 import asyncio
+import random
 import resource
 from contextlib import asynccontextmanager, contextmanager
 
@@ -60,9 +61,9 @@ async def running(folder):
 
 
 @contextmanager
-def no_room_to_write():
+def files_limited_to(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
         yield
     finally:
@@ -152,7 +153,7 @@ def test_requests_that_will_wait_outlast_a_failed_write_in_their_order(tmp_path,
         async with running(tmp_path) as (runtime, _, _):
             commits = []
             runtime.on_commit.append(commits.append)
-            with no_room_to_write():
+            with files_limited_to(0):
                 patient = [asyncio.create_task(runtime.submit([ask(key)], wait=True)) for key in "abc"]
                 with pytest.raises(Unavailable, match="nothing was changed"):
                     await runtime.submit([ask("hasty")])
@@ -161,6 +162,22 @@ def test_requests_that_will_wait_outlast_a_failed_write_in_their_order(tmp_path,
             await asyncio.gather(*patient)
             assert list(runtime.state.asks) == ["a", "b", "c"]
             assert runtime.write_failure == ""
+
+    asyncio.run(scenario())
+
+
+def test_writes_stay_refused_while_only_the_smallest_would_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime_module, "RETRY_SECONDS", 0.01)
+
+    async def scenario():
+        async with running(tmp_path) as (runtime, log, _):
+            with files_limited_to(log.size_bytes + 100_000):
+                with pytest.raises(Unavailable):
+                    await runtime.submit([Release(random.Random(1).randbytes(400_000).hex())])
+                await asyncio.sleep(0.5)
+                assert runtime.write_failure
+            while runtime.write_failure:
+                await asyncio.sleep(0.01)
 
     asyncio.run(scenario())
 

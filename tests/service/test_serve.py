@@ -3,6 +3,8 @@
 import json
 import signal
 import socket
+import subprocess
+import sys
 import time
 
 import pytest
@@ -179,3 +181,27 @@ def test_an_application_set_aside_shows_in_health_until_the_operator_resumes_it(
         assert service.client.get("/nodes")[0]["allocations"] == 1
         assert service.health()["healthy"]
         assert_refused(muster("resume", "app", "--data", tmp_path), "not set aside")
+
+
+FAILING_MANAGER = """
+import pathlib, sys
+from muster.events.errors import MusterError
+from muster.service import server
+
+class Manager:
+    async def run(self, port):
+        raise MusterError("the cluster has gone")
+
+try:
+    server.serve(server.Settings(pathlib.Path(sys.argv[1])), Manager())
+except MusterError as error:
+    sys.exit(str(error))
+"""
+
+
+def test_a_managers_failure_ends_the_service_with_its_reason(tmp_path):
+    result = subprocess.run(
+        [sys.executable, "-c", FAILING_MANAGER, tmp_path], capture_output=True, text=True, timeout=90
+    )
+    assert_refused(result, "the cluster has gone")
+    assert not (tmp_path / "muster.sock").exists()
