@@ -10,6 +10,8 @@ from .manager import SimulatedManager
 def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
     """Empty whenever no message is on its way."""
     tasks = {key: task for key, task in manager.tasks.items() if not task.stopped}
+    # A lost allocation is not announced again once it is being released, so the manager never learns its node.
+    unseen = {key for key, task in tasks.items() if task.reason and not task.node}
     return [
         *_differences(
             "node",
@@ -33,7 +35,12 @@ def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
                 for key, task in tasks.items()
             },
             {
-                key: (ask.spec.app, ask.node, nonzero(ask.spec.resources), ask.release and ask.release.reason.value)
+                key: (
+                    ask.spec.app,
+                    "" if key in unseen else ask.node,
+                    nonzero(ask.spec.resources),
+                    ask.release and ask.release.reason.value,
+                )
                 for key, ask in state.asks.items()
             },
         ),

@@ -1,6 +1,7 @@
 """Plays a scenario's steps against a scheduler, on a virtual clock."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,7 @@ from .agreement import disagreements
 from .format import Scenario, Step, milliseconds
 from .manager import SimulatedManager
 from .port import Port
-from .requests import commands_for, load_config
+from .requests import commands_for
 
 START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
 
@@ -35,12 +36,18 @@ class Played:
         self.allocations += sum(type(notice) is Allocated for notice in notices)
 
 
-class Player:
-    def __init__(self, port: Port) -> None:
-        self.port = port
+class BasePlayer(ABC):
+    def __init__(self) -> None:
         self.manager = SimulatedManager()
         self.now = START
         self.played = Played()  # Of the latest step.
+
+    @property
+    @abstractmethod
+    def state(self) -> Cluster: ...
+
+    @abstractmethod
+    def play(self, step: Step) -> None: ...
 
     def run(self, scenario: Scenario) -> Iterator[Step]:
         """Yields each step once it has been played."""
@@ -54,18 +61,9 @@ class Player:
             yield step
 
     def start(self, config: dict[str, Any] | str) -> None:
-        self._request([load_config(config)])
+        self.play(Step(config=config))
         if self.played.rejected:
             raise MusterError(f"the configuration is refused: {self.played.rejected[0].reason}")
-
-    def play(self, step: Step) -> None:
-        self.played = Played()
-        if step.wait is not None:
-            self._wait(milliseconds(step.wait))
-        elif step.restart:
-            self._restart()
-        else:
-            self._request(commands_for(step, self.manager))
 
     def observe(self) -> Observation:
         """Applications and asks are the manager's picture. Only queue usage is read from the scheduler."""
@@ -77,9 +75,30 @@ class Player:
         return {
             "apps": {id: {"state": job.state.value, "queue": job.queue} for id, job in self.manager.jobs.items()},
             "asks": asks,
-            "queues": queue_usage(self.port.state),
+            "queues": queue_usage(self.state),
             "rejected": [no.kind if no.kind == "config" else f"{no.kind} {no.id}" for no in self.played.rejected],
         }
+
+
+class Player(BasePlayer):
+    """Plays steps that have no faults, through any port."""
+
+    def __init__(self, port: Port) -> None:
+        super().__init__()
+        self.port = port
+
+    @property
+    def state(self) -> Cluster:
+        return self.port.state
+
+    def play(self, step: Step) -> None:
+        self.played = Played()
+        if step.wait is not None:
+            self._wait(milliseconds(step.wait))
+        elif step.restart:
+            self._restart()
+        else:
+            self._request(commands_for(step, self.manager))
 
     def _request(self, commands: list[Command]) -> None:
         began = time.perf_counter()

@@ -5,7 +5,6 @@ from typing import Protocol
 
 from ...actors.scheduler import Scheduler
 from ...events.commands import Command
-from ...events.errors import MusterError
 from ...events.events import Notice
 from ...policy.state import Cluster
 from ...store.log import Log
@@ -44,12 +43,16 @@ class LocalPort:
         return self.scheduler.commit()
 
     def wait(self, now: int, until: int) -> list[Notice]:
-        while (deadline := self.scheduler.next_deadline()) is not None and deadline <= until:
-            now = max(now, deadline)
-            self.scheduler.advance(now)
-            if self.scheduler.next_deadline() == deadline:
-                raise MusterError(f"the scheduler's timer for {deadline} did not go off; this is a fault in Muster")
+        run_timers(self.scheduler, now, until)
         return self.scheduler.commit()
 
     def restart(self) -> None:
         self.scheduler = Scheduler(self.log)
+
+
+def run_timers(scheduler: Scheduler, now: int, until: int) -> None:
+    while (deadline := scheduler.next_deadline()) is not None and deadline <= until:
+        now = max(now, deadline)
+        scheduler.advance(now)
+        if scheduler.next_deadline() == deadline:
+            raise RuntimeError(f"the timer for {deadline} did not go off")

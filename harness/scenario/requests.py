@@ -62,7 +62,7 @@ def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
         if (task := manager.tasks.get(key)) and task.reason:
             yield Confirm(key, task.use, task.reason)
     for key in step.return_asks or ():
-        if (task := manager.tasks.get(key)) and task.status == "allocated":
+        if (task := manager.tasks.get(key)) and task.use and task.status == "allocated":
             yield ReturnAsk(key, task.use)
     for key in step.force or ():
         if (task := manager.tasks.get(key)) and task.reason:

@@ -1,0 +1,84 @@
+"""After the faults: the cluster must come to rest, and then empty."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...events.commands import Reason
+from ...events.events import AppState
+from ...policy.state import FINISHED
+from ..scenario.format import Step
+from .broken import Broken, Promise
+from .workload import as_item
+
+if TYPE_CHECKING:
+    from .player import ChaosPlayer
+
+MOST_ROUNDS = 60
+_ROUND_SECONDS = 50  # Longer than a try at preemption waits, and than the harness's `minruntime`.
+_QUIET_ROUNDS = 2
+
+
+def settle(player: ChaosPlayer) -> None:
+    """Every saga ends, and evictions stop although each victim asks again."""
+    _await_repeated_requests(player)
+    quiet = 0
+    for _ in range(MOST_ROUNDS):
+        quiet = 0 if _answer_releases(player, ask_again=True) else quiet + 1
+        if quiet > _QUIET_ROUNDS:
+            return
+        player.play(Step(wait=_ROUND_SECONDS))
+    raise Broken(Promise.EVICTIONS, f"with fixed demand, work was still being preempted after {MOST_ROUNDS} rounds")
+
+
+def finish(player: ChaosPlayer) -> None:
+    """Work ends as soon as it runs, and what cannot run is withdrawn. Then nothing may be left."""
+    manager = player.manager
+    _await_repeated_requests(player)
+    while True:
+        _answer_releases(player, ask_again=False)
+        running = [key for key, task in manager.tasks.items() if task.status == "allocated"]
+        if not running:
+            break
+        player.play(Step(release=running))
+    player.play(Step(release=[*manager.tasks, *manager.foreign]))
+    player.play(Step(wait=65))
+    state = player.rig.state
+    if state.asks or state.foreign:
+        raise Broken(Promise.BOOKS, f"all work has ended, but {next(iter(state.asks or state.foreign))} is still held")
+    for id, app in state.apps.items():
+        if app.state not in (*FINISHED, AppState.NEW):
+            raise Broken(Promise.STATES, f"{id} has been empty for a minute, but is {app.state}")
+    for id in [id for id, app in state.apps.items() if app.state is AppState.NEW]:
+        player.play(Step(remove_app=id))
+    player.play(Step(wait=15))
+    for partition in player.rig.state.partitions.values():
+        for path, queue in partition.queues.items():
+            if queue.draining:
+                raise Broken(Promise.RELOAD, f"no application is left, but {path} is still draining")
+
+
+def _await_repeated_requests(player: ChaosPlayer) -> None:
+    """An acknowledgement that was lost is made up for only by the scheduler's asking again."""
+    for _ in range(MOST_ROUNDS):
+        unasked = [key for key, task in player.manager.tasks.items() if task.stopped and key in player.rig.state.asks]
+        if not unasked:
+            player.lost_acks = False
+            return
+        player.play(Step(wait=_ROUND_SECONDS))
+    raise Broken(Promise.ONE_FATE, f"the release of {unasked[0]} was not acknowledged, and was never asked for again")
+
+
+def _answer_releases(player: ChaosPlayer, ask_again: bool) -> bool:
+    """Returns whether any was a preemption."""
+    manager, preempted = player.manager, False
+    for _ in range(MOST_ROUNDS):
+        keys = manager.releasing()
+        if not keys:
+            return preempted
+        victims = [as_item(manager.tasks[key]) for key in keys if manager.tasks[key].reason is Reason.PREEMPTED]
+        preempted |= bool(victims)
+        player.play(Step(confirm=keys))
+        if ask_again and (gone := [victim for victim in victims if victim.key not in manager.tasks]):
+            player.play(Step(asks=gone))
+    raise Broken(Promise.ONE_FATE, f"{keys[0]} is still being released after {MOST_ROUNDS} rounds of acknowledgements")

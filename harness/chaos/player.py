@@ -1,0 +1,201 @@
+"""Plays steps, faults included, with every check on."""
+
+from collections.abc import Sequence
+
+from ...events.commands import AddApp, AddAsk, BeginReconcile, Command, LoadConfig
+from ...events.config import DEFAULT_PARTITION
+from ...events.events import AppState, Rejected
+from ...policy.state import FINISHED, Cluster
+from ..scenario.agreement import disagreements
+from ..scenario.format import OWN_FAULTS, Fault, Step, milliseconds
+from ..scenario.manager import Job
+from ..scenario.player import BasePlayer, Played
+from ..scenario.requests import commands_for
+from . import coverage, ending
+from .broken import Broken, Promise, errors_as_broken
+from .rig import Exchange, Rig
+
+
+class ChaosPlayer(BasePlayer):
+    def __init__(self, rig: Rig) -> None:
+        super().__init__()
+        self.rig = rig
+        self.lost_acks = False
+        self._lost_notices = False
+        self._late_acks: list[Command] = []
+        self._written_off: dict[str, set[str]] = {}  # The keys that each lost node ran.
+
+    @property
+    def calm(self) -> bool:
+        """No message is lost or on its way, so the manager and the scheduler must agree."""
+        return not (self._lost_notices or self.lost_acks or self._late_acks or self.rig.late_notices)
+
+    @property
+    def state(self) -> Cluster:
+        return self.rig.state
+
+    def play(self, step: Step) -> None:
+        self.played = Played()
+        with errors_as_broken():
+            self._act(step)
+            self.rig.check_at_rest(self.now)
+            if self.calm and (wrong := disagreements(self.manager, self.rig.state)):
+                raise Broken(Promise.AGREEMENT, wrong[0])
+
+    def _act(self, step: Step) -> None:
+        rig = self.rig
+        if step.wait is not None:
+            since, self.now = self.now, self.now + milliseconds(step.wait)
+            self._take([], rig.pass_time(since, self.now, step.fault, step.at))
+        elif step.jump is not None:
+            self.now += milliseconds(step.jump)
+            rig.coverage.faults[coverage.CLOCK_BACK if step.jump < 0 else coverage.CLOCK_FORWARD] += 1
+            self._take([], rig.pass_time(self.now, self.now, step.fault, step.at))
+        elif step.restart:
+            self._restart_with(step)
+        elif step.snapshot:
+            self._take([], rig.snapshot(step.fault, step.at))
+        elif step.deliver:
+            self._deliver()
+        elif step.reconcile:
+            self._reconcile(changes_nothing=self.calm)
+        elif step.settle:
+            self._make_calm()
+            ending.settle(self)
+        elif step.finish:
+            self._make_calm()
+            ending.finish(self)
+        elif step.fault in OWN_FAULTS["confirm"]:
+            self._acknowledge_badly(commands_for(step, self.manager), step.fault)
+        else:
+            self._count_upsets(step)
+            self._send(commands_for(step, self.manager), step.fault, step.at)
+            if DEFAULT_PARTITION not in rig.state.partitions:  # Its nodes went with it, and no notice says so.
+                self.manager.nodes.clear()
+                self.manager.foreign.clear()
+
+    def _count_upsets(self, step: Step) -> None:
+        """Faults that are ordinary steps at an awkward time."""
+        faults, manager, lost = self.rig.coverage.faults, self.manager, self._written_off
+        if step.remove_node in manager.nodes:
+            lost[step.remove_node] = {key for key, task in manager.tasks.items() if task.node == step.remove_node}
+            faults[coverage.NODE_LOST] += 1
+        faults[coverage.NODE_BACK] += any(node.id in lost for node in step.nodes or ())
+        faults[coverage.WORK_BACK] += any(ask.key in lost.get(ask.node, ()) for ask in step.asks or ())
+        faults[coverage.RELOAD_IN_SAGA] += step.config is not None and bool(manager.releasing())
+
+    def _send(self, commands: list[Command], fault: Fault | None = None, at: int = 0) -> None:
+        # A manager catches up before it names a new thing: it could not tell news of the old one from the new.
+        if self.rig.late_notices and any(self._has_late_news(command) for command in commands):
+            self.manager.hear(self.rig.deliver())
+        self._take(commands, self.rig.request(commands, self.now, fault, at))
+
+    def _has_late_news(self, command: Command) -> bool:
+        late = self.rig.late_notices
+        if isinstance(command, AddAsk):
+            return any(getattr(notice, "key", None) == command.key for notice in late)
+        return isinstance(command, AddApp) and any(getattr(notice, "app", None) == command.id for notice in late)
+
+    def _take(self, commands: Sequence[Command], exchange: Exchange) -> None:
+        self.manager.sent(commands, exchange.rejected, self.now)
+        self.manager.hear(exchange.notices)
+        self.played.rejected += exchange.rejected or ()
+        self.played.count(exchange.notices)
+        self._lost_notices |= exchange.lost
+        if exchange.restarted:
+            self._reconcile()
+
+    def _acknowledge_badly(self, acks: list[Command], fault: Fault) -> None:
+        self.rig.coverage.faults[fault] += bool(acks)
+        if fault is Fault.ACKS_REORDERED:
+            for ack in reversed(acks):
+                self._send([ack])
+        elif fault is Fault.ACKS_DOUBLED:
+            self._send(acks + acks)
+            self._late_acks += acks
+        else:
+            self.manager.sent(acks, (), self.now)
+            self.lost_acks |= bool(acks) and fault is Fault.ACKS_LOST
+            self._late_acks += acks if fault is Fault.ACKS_LATE else ()
+
+    def _deliver(self) -> None:
+        self.manager.hear(self.rig.deliver())
+        acks, self._late_acks = self._late_acks, []
+        for ack in acks:
+            self._take([], self.rig.request([ack], self.now))
+
+    def _make_calm(self) -> None:
+        if (behind := self.rig.latest_time - self.now) > 0:
+            self.play(Step(wait=behind / 1000))
+        self._deliver()
+        if self._lost_notices:
+            self._reconcile()
+
+    def _restart_with(self, step: Step) -> None:
+        rig, manager = self.rig, self.manager
+        invisible = self.calm and not step.down and step.fault is not Fault.LOG_LOST
+        self.now += milliseconds(step.down)
+        preamble: list[Command] = []
+        if step.fault is Fault.LOG_LOST:
+            preamble = [LoadConfig(rig.state.config.text)]
+            self._late_acks.clear()  # Use numbers start again.
+            for task in manager.tasks.values():
+                task.use = 0
+        rig.crash(step.fault, step.at)
+        if step.fault is Fault.CRASH_IN_RECONCILE:
+            reports = manager.report()[:-1] if invisible else []
+            rig.request([BeginReconcile(), *reports[: len(reports) * (step.at % 4) // 3]], self.now)
+            rig.crash()
+        self._reconcile(preamble, backwards=step.fault is Fault.REPORTS_REORDERED, changes_nothing=invisible)
+
+    def _reconcile(
+        self, preamble: Sequence[Command] = (), backwards: bool = False, changes_nothing: bool = False
+    ) -> None:
+        rig, manager = self.rig, self.manager
+        before = rig.fingerprint() if changes_nothing else None
+        manager.hear(rig.deliver())
+        rig.request([BeginReconcile(), *preamble], self.now)
+        self._read_app_states()
+        *reports, end = manager.report()
+        if backwards:
+            kinds = list(dict.fromkeys(map(type, reports)))
+            reports = [report for kind in kinds for report in reversed(reports) if type(report) is kind]
+        for task in manager.tasks.values():
+            task.reason = None  # Each release must be asked for again.
+        for batch in reports, [end]:
+            exchange = rig.request(batch, self.now)
+            for refusal in exchange.rejected or ():
+                self._drop_refused(refusal)
+            manager.hear(exchange.notices)
+        self._lost_notices = self.lost_acks = False
+        if before is not None:
+            rig.check_unchanged(before, Promise.RESTART, "reconciling with nothing new")
+
+    def _read_app_states(self) -> None:
+        """Notices of state are not sent again, so after a break a manager reads them. Asks it must get right alone."""
+        for id, ended in self.state.apps.items():
+            if ended.state in FINISHED:  # It is history, which reconciling leaves alone.
+                self.manager.jobs.setdefault(id, Job(ended.spec, ended.submitted))
+        for id, job in list(self.manager.jobs.items()):
+            if app := self.rig.state.apps.get(id):
+                job.state, job.queue = app.state, app.queue
+            elif job.state in FINISHED:
+                self.manager.forget_job(id)
+            else:
+                job.state = AppState.NEW
+
+    def _drop_refused(self, refusal: Rejected) -> None:
+        manager = self.manager
+        lost = [
+            key
+            for key, task in manager.tasks.items()
+            if refusal.id == (task.spec.app if refusal.kind == "app" else key)
+        ]
+        if refusal.kind not in ("app", "ask") or any(manager.tasks[key].node for key in lost):
+            raise Broken(
+                Promise.RUNNING_WORK, f"the report of {refusal.kind} {refusal.id} was refused: {refusal.reason}"
+            )
+        if refusal.kind == "app":
+            manager.forget_job(refusal.id)
+        else:
+            manager.tasks.pop(refusal.id, None)

@@ -1,0 +1,71 @@
+"""Once the scheduler says that it has nothing to do, is that true?
+
+These checks may miss an idle ask, but must never blame one that has a reason to wait. So wherever a
+rule might hold an ask back, they take it that it does.
+"""
+
+from ...events.events import AppState
+from ...events.resources import fits
+from ...policy.state import App, Ask, Cluster
+from .broken import Broken, Promise
+from .tally import caps_of, free_room, leaf_property, may_run_on, swaps_across_nodes
+
+_ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)
+_HOLDS_OTHERS_BACK = ("muster.backfill",)
+
+
+def check_progress(state: Cluster) -> None:
+    if state.reconciling or state.shadow:
+        return
+    waiting = [ask for ask in state.asks.values() if not ask.node and not ask.swap_placeholder]
+    if not waiting:
+        return
+    reserved = {ask.reserved for ask in waiting}
+    open_room = {
+        id: free_room(state, id) for id, node in state.nodes.items() if not node.drained and id not in reserved
+    }
+    room_is_held = any(_may_hold_room(state, ask) for ask in state.asks.values())
+    for ask in waiting:
+        app = state.apps[ask.spec.app]
+        if app.state not in _ACTIVE or app.set_aside:
+            continue
+        group = [a for a in app.asks.values() if a.spec.placeholder and a.spec.task_group == ask.spec.task_group]
+        if group and not ask.spec.placeholder:
+            _check_swap(state, app, ask, group)
+        elif not room_is_held and _is_eligible(state, app, ask):
+            for node, room in open_room.items():
+                if fits(ask.spec.resources, room) and may_run_on(state, ask, node):
+                    raise Broken(Promise.PROGRESS, f"{ask.spec.key} waits, but fits {node} and every limit")
+
+
+def _check_swap(state: Cluster, app: App, ask: Ask, placeholders: list[Ask]) -> None:
+    if app.state is AppState.ACCEPTED and leaf_property(state, app, "application.sort.policy") == "stateaware":
+        return
+    for placeholder in placeholders:
+        idle = placeholder.node and not placeholder.release and not state.nodes[placeholder.node].drained
+        if idle and fits(ask.spec.resources, placeholder.spec.resources) and may_run_on(state, ask, placeholder.node):
+            raise Broken(Promise.PROGRESS, f"{ask.spec.key} waits, but could replace {placeholder.spec.key}")
+
+
+def _may_hold_room(state: Cluster, ask: Ask) -> bool:
+    if ask.node:
+        return False
+    app = state.apps[ask.spec.app]
+    planned = any(leaf_property(state, app, name) for name in _HOLDS_OTHERS_BACK)
+    return bool(ask.victims or planned or app.lost_members or swaps_across_nodes(state, ask))
+
+
+def _is_eligible(state: Cluster, app: App, ask: Ask) -> bool:
+    gang = app.spec.gang
+    if gang and (gang.same_label or leaf_property(state, app, "muster.gang.admission")):
+        return False
+    if ask.spec.placeholder and (app.requeuing or leaf_property(state, app, "muster.gang.admission")):
+        return False
+    if app.state is AppState.ACCEPTED and leaf_property(state, app, "application.sort.policy") == "stateaware":
+        return False
+    has_a_slot = any(other.node for other in app.asks.values())
+    for cap in caps_of(state, app):
+        rivals = sum(other is not app and other.state is not AppState.NEW for other in cap.apps)
+        if cap.excess(ask.spec.resources) or (cap.max_apps and not has_a_slot and rivals >= cap.max_apps):
+            return False
+    return True

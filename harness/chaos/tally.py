@@ -1,0 +1,92 @@
+"""Room and limits, summed afresh from the state. It shares no code with the scheduler's books, on purpose."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...events.config import Limit, QueueSettings
+from ...events.resources import Resources, excess, take_from, total_of
+from ...policy.state import FINISHED, App, Ask, Cluster
+
+
+class Cap(NamedTuple):
+    """A limit, with the live applications that share it."""
+
+    name: str
+    max_resources: Resources
+    max_apps: int
+    apps: list[App]
+
+    def excess(self, need: Resources) -> Resources:
+        held = total_of(ask.spec.resources for app in self.apps for ask in app.asks.values() if ask.node)
+        return excess(need, held, self.max_resources)
+
+
+def path_of(state: Cluster, app: App) -> dict[str, QueueSettings]:
+    """Its queue, and then each ancestor."""
+    queues, parts = state.partitions[app.spec.partition].queues, app.queue.split(".")
+    paths = [".".join(parts[:depth]) for depth in range(len(parts), 0, -1)]
+    return {path: queues[path].settings for path in paths}
+
+
+def leaf_property(state: Cluster, app: App, name: str) -> str:
+    return state.partitions[app.spec.partition].queues[app.queue].settings.properties.get(name, "")
+
+
+def is_under(app: App, path: str) -> bool:
+    return f"{app.queue}.".startswith(f"{path}.")
+
+
+def free_room(state: Cluster, node: str, for_key: str = "") -> Resources:
+    """Room that is promised to a swap from another node is taken, except to the ask that it is promised to."""
+    room = dict(state.nodes[node].capacity)
+    for other in state.foreign.values():
+        if other.node == node:
+            take_from(room, other.resources)
+    for key, ask in state.asks.items():
+        moving_in = ask.swap_node == node and key != for_key and swaps_across_nodes(state, ask)
+        if ask.node == node or moving_in:
+            take_from(room, ask.spec.resources)
+    return room
+
+
+def swaps_across_nodes(state: Cluster, ask: Ask) -> bool:
+    placeholder = state.asks.get(ask.swap_placeholder)
+    return placeholder is not None and placeholder.node != ask.swap_node
+
+
+def may_run_on(state: Cluster, ask: Ask, node: str) -> bool:
+    wanted = ask.spec.constraints.node_selector if ask.spec.constraints else ()
+    labels = state.nodes[node].labels
+    return ask.spec.required_node in ("", node) and all(labels.get(name) == value for name, value in wanted)
+
+
+def caps_of(state: Cluster, app: App) -> Iterator[Cap]:
+    for path, settings in path_of(state, app).items():
+        if not (settings.max or settings.max_apps or settings.limits):
+            continue
+        below = [
+            other
+            for other in state.apps.values()
+            if other.state not in FINISHED and other.spec.partition == app.spec.partition and is_under(other, path)
+        ]
+        yield Cap(f"the max of {path}", settings.max, settings.max_apps, below)
+        user = app.spec.user
+        if limit := _first_naming(settings.limits, "users", user) or _first_naming(settings.limits, "users", "*"):
+            own = [other for other in below if other.spec.user == user]
+            yield Cap(f"the limit of user {user} in {path}", limit.max_resources, limit.max_apps, own)
+        group = _charged_group(state, app)
+        if group and (limit := _first_naming(settings.limits, "groups", group)):
+            own = [other for other in below if _charged_group(state, other) == group]
+            yield Cap(f"the limit of group {group} in {path}", limit.max_resources, limit.max_apps, own)
+
+
+def _first_naming(limits: tuple[Limit, ...], kind: str, name: str) -> Limit | None:
+    return next((limit for limit in limits if name in getattr(limit, kind)), None)
+
+
+def _charged_group(state: Cluster, app: App) -> str:
+    for settings in path_of(state, app).values():
+        for group in (group for limit in settings.limits for group in limit.groups):
+            if group == "*" or group in app.spec.groups:
+                return group
+    return ""

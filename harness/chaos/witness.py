@@ -1,0 +1,137 @@
+"""Follows the log, and judges each committed event against the moment before it."""
+
+from ...actors.apply import apply_event, remember_answer
+from ...actors.invariants import TurnChecker
+from ...actors.recovery import read_turns
+from ...events import events as e
+from ...events.commands import Reason
+from ...events.config import Config
+from ...events.resources import add_to, excess, fits, total_of
+from ...events.turn import Turn
+from ...policy.state import App, Ask, Cluster
+from ...store.log import Log
+from .broken import Broken, Promise
+from .coverage import Coverage
+from .tally import caps_of, free_room, is_under, leaf_property, may_run_on, path_of
+
+
+class Witness:
+    def __init__(self, coverage: Coverage) -> None:
+        self.state = Cluster()  # Replayed from the first record, with no snapshot.
+        self._checker = TurnChecker(Cluster())
+        self._coverage = coverage
+
+    def catch_up(self, log: Log) -> list[Turn]:
+        state = self.state
+        turns = list(read_turns(log, state.seq + 1)) if state.seq < log.head else []
+        for turn in turns:
+            self._checker.apply(turn)
+            state.seq, state.time = turn.seq, turn.time
+            for position, event in enumerate(turn.events):
+                self._coverage.count(state, event)
+                self._judge(event, turn.events, position)
+                apply_event(state, event)
+            remember_answer(state, turn)
+            if any(isinstance(event, e.ConfigLoaded) for event in turn.events):
+                _check_reload(state, state.config)
+        self._coverage.turns += len(turns)
+        return turns
+
+    def _judge(self, event: e.Event, events: list[e.Event], position: int) -> None:
+        state = self.state
+        if isinstance(event, e.Allocated) and not event.reported:
+            app, ask = state.apps[event.app], state.asks[event.key]
+            if not ask.swap_placeholder:
+                _check_placement(state, app, ask, event.node)
+                _check_gang(state, app, ask, event.node, events[position:])
+        elif isinstance(event, e.SwapBegan):
+            _check_swap(state, state.asks[event.key], state.asks[event.placeholder], event.node)
+        elif isinstance(event, e.Reserved) and event.victims:
+            _check_claim(state, state.asks[event.key], event)
+        elif isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED:
+            _check_victim(state, state.asks[event.key], event)
+
+
+def _require(holds: object, promise: Promise, detail: str) -> None:
+    if not holds:
+        raise Broken(promise, detail)
+
+
+def _check_placement(state: Cluster, app: App, ask: Ask, node: str) -> None:
+    key, need = ask.spec.key, ask.spec.resources
+    _require(fits(need, free_room(state, node)), Promise.LIMITS, f"{key} was placed on {node}, which lacks the room")
+    _require(may_run_on(state, ask, node), Promise.LIMITS, f"{key} was placed on {node}, which it did not ask for")
+    _require(ask.spec.required_node or not state.nodes[node].drained, Promise.LIMITS, f"{key} went to drained {node}")
+    holders = [other.spec.key for other in state.asks.values() if other.reserved == node]
+    may_share = key in holders or ask.spec.required_node
+    _require(may_share or not holders, Promise.LIMITS, f"{key} was placed on {node}, which is held for {holders}")
+    for cap in caps_of(state, app):
+        _require(not cap.excess(need), Promise.LIMITS, f"{key} was placed past {cap.name}")
+
+
+def _check_gang(state: Cluster, app: App, ask: Ask, node: str, rest_of_turn: list[e.Event]) -> None:
+    gang, id = app.spec.gang, app.spec.id
+    if gang is None or not ask.spec.placeholder:
+        return
+    if leaf_property(state, app, "muster.gang.admission") == "atomic":
+        placed = {event.key for event in rest_of_turn if isinstance(event, e.Allocated)}
+        left = [
+            key for key, other in app.asks.items() if other.spec.placeholder and not other.node and key not in placed
+        ]
+        _require(not left, Promise.WHOLE_GANGS, f"{ask.spec.key} of the atomic gang {id} was placed without {left}")
+    if gang.same_label and gang.same_label_required:
+        _check_label(state, ask, node, gang.same_label)
+
+
+def _check_swap(state: Cluster, ask: Ask, placeholder: Ask, node: str) -> None:
+    key, other = ask.spec.key, placeholder.spec.key
+    _require(fits(ask.spec.resources, placeholder.spec.resources), Promise.LIMITS, f"{key} is larger than {other}")
+    _require(may_run_on(state, ask, node), Promise.LIMITS, f"{key} was given {node}, which it did not ask for")
+    if node != placeholder.node:
+        _require(fits(ask.spec.resources, free_room(state, node)), Promise.LIMITS, f"{node} lacks room for {key}")
+    gang = state.apps[ask.spec.app].spec.gang
+    if node != placeholder.node and gang is not None and gang.same_label and gang.same_label_required:
+        _check_label(state, ask, node, gang.same_label)
+
+
+def _check_label(state: Cluster, ask: Ask, node: str, label: str) -> None:
+    """Nodes may have been relabelled since, so it is enough to join any one member."""
+    held = {other.node for other in state.apps[ask.spec.app].asks.values() if other.node}
+    value = state.nodes[node].labels.get(label)
+    together = value is not None and (not held or any(state.nodes[id].labels.get(label) == value for id in held))
+    _require(together, Promise.WHOLE_GANGS, f"{ask.spec.key} went to {label} {value}, away from its gang")
+
+
+def _check_claim(state: Cluster, ask: Ask, claim: e.Reserved) -> None:
+    """With its victims gone, and whatever else is on its way out, the preemptor fits its node."""
+    room = free_room(state, claim.node)
+    for other in state.asks.values():
+        leaving = other.release is not None and (ask.spec.required_node or other.spec.key in claim.victims)
+        if other.node == claim.node and leaving:
+            add_to(room, other.spec.resources)
+    placed = fits(ask.spec.resources, room) and may_run_on(state, ask, claim.node)
+    _require(placed, Promise.EVICTIONS, f"{claim.victims} were evicted, but {claim.key} will not fit {claim.node}")
+
+
+def _check_victim(state: Cluster, victim: Ask, eviction: e.ReleaseRequested) -> None:
+    key, app = eviction.key, state.apps[eviction.app]
+    _require(not victim.spec.required_node, Promise.EVICTIONS, f"{key} was evicted, though it requires its node")
+    if not eviction.for_key:
+        maxima = {path: settings.max for path, settings in path_of(state, app).items()}
+        held = [(state.apps[ask.spec.app], ask) for ask in state.asks.values() if ask.node]
+        usage = {path: total_of(ask.spec.resources for owner, ask in held if is_under(owner, path)) for path in maxima}
+        over = any(excess(usage[path], {}, most) for path, most in maxima.items())
+        _require(over, Promise.EVICTIONS, f"{key} was evicted for a quota, but no queue above it is over its max")
+    elif not state.asks[eviction.for_key].spec.required_node:
+        protected = leaf_property(state, app, "preemption.policy") == "disabled"
+        _require(not protected, Promise.EVICTIONS, f"{key} was evicted from {app.queue}, which gives no victims")
+
+
+def _check_reload(state: Cluster, config: Config) -> None:
+    for name, wanted in config.partitions.items():
+        partition = state.partitions[name]
+        in_force = {p: q.settings for p, q in partition.queues.items() if not (q.draining or q.settings.dynamic)}
+        for path in sorted(in_force.keys() | wanted.queues.keys()):
+            same = in_force.get(path) == wanted.queues.get(path)
+            _require(same, Promise.RELOAD, f"{path} is {in_force.get(path)}, not {wanted.queues.get(path)}")
+        _require(partition.settings == wanted.settings, Promise.RELOAD, f"partition {name} kept old settings")
