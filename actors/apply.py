@@ -15,6 +15,7 @@ REMEMBERED_ANSWERS = 20_000
 REMEMBERED_USERS = 10_000
 
 _Event = TypeVar("_Event")
+_Fact = TypeVar("_Fact")
 APPLY: dict[type, Callable[[Cluster, Any], None]] = {}
 
 
@@ -150,6 +151,8 @@ def _(state: Cluster, event: e.AppAdded) -> None:
         spec, event.queue, event.rule, state.next_serial, state.seq, now, submitted, AppState.NEW, now
     )
     state.next_serial += 1
+    if event.groups_given:
+        _remember(state.partitions[spec.partition].user_groups, spec.user, (now, spec.groups))
 
 
 @_applies(e.AppStateChanged)
@@ -157,7 +160,7 @@ def _(state: Cluster, event: e.AppStateChanged) -> None:
     app = state.apps[event.app]
     if event.state is AppState.COMPLETING or event.state in FINISHED:
         app.queue_slot = False
-        app.lost_members = 0
+        app.lost_members, app.backoff_until = 0, None
         app.user_slot = app.user_slot and bool(app.asks)
     elif app.state is AppState.COMPLETING and app.started_at is not None:
         app.queue_slot = app.user_slot = True
@@ -180,6 +183,11 @@ def _(state: Cluster, event: e.OutcomeRecorded) -> None:
 @_applies(e.AppSetAside)
 def _(state: Cluster, event: e.AppSetAside) -> None:
     state.apps[event.app].set_aside = event.error
+
+
+@_applies(e.BackOffSet)
+def _(state: Cluster, event: e.BackOffSet) -> None:
+    state.apps[event.app].backoff_until = event.until
 
 
 @_applies(e.GangTimerSet)
@@ -242,6 +250,7 @@ def _(state: Cluster, event: e.Allocated) -> None:
 def _(state: Cluster, event: e.Reserved) -> None:
     ask = state.asks[event.key]
     ask.reserved, ask.victims, ask.claim_lead = event.node, event.victims, event.lead
+    ask.reserved_at = state.time
     state.apps[event.app].queue_slot = True
 
 
@@ -310,7 +319,12 @@ def _uncount(app: App, ask: Ask) -> None:
 
 def _remember_run_time(state: Cluster, app: App) -> None:
     run_times = state.partitions[app.spec.partition].run_times
-    earlier = run_times.pop(app.spec.user, ())[1 - HISTORY_LENGTH :]
-    run_times[app.spec.user] = (*earlier, (state.time - app.running_since, app.spec.time_limit_ms))
-    if len(run_times) > REMEMBERED_USERS:
-        del run_times[next(iter(run_times))]
+    earlier = run_times.get(app.spec.user, ())[1 - HISTORY_LENGTH :]
+    _remember(run_times, app.spec.user, (*earlier, (state.time - app.running_since, app.spec.time_limit_ms)))
+
+
+def _remember(by_user: dict[str, _Fact], user: str, fact: _Fact) -> None:
+    by_user.pop(user, None)
+    by_user[user] = fact
+    if len(by_user) > REMEMBERED_USERS:
+        del by_user[next(iter(by_user))]

@@ -33,6 +33,7 @@ class Ask(_Record):
     placed_at: int = 0
     release: PendingRelease | None = None
     reserved: str = ""  # The node held for it.
+    reserved_at: int = 0
     victims: tuple[str, ...] = ()  # Its claim.
     claim_lead: str = ""  # Where a whole job preempts as one: the member that has the victims.
     swap_placeholder: str = ""  # The placeholder whose release it waits for.
@@ -65,6 +66,8 @@ class App(_Record):
     lost_members: int = 0  # Lost with a node and not yet replaced.
     outcome: Outcome | None = None
     set_aside: str = ""
+    backoff_until: int | None = None
+    was_requeued: bool = False
 
 
 class Queue(_Record):
@@ -79,6 +82,7 @@ class Partition(_Record):
     settings: PartitionSettings
     queues: dict[str, Queue] = {}  # By path, each parent before its children.
     run_times: dict[str, tuple[tuple[int, int], ...]] = {}  # By user: the latest (run time, time limit) pairs.
+    user_groups: dict[str, tuple[int, tuple[str, ...]]] = {}  # By user, oldest first: when last given, and which.
 
 
 class Answer(_Record):

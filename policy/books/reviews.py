@@ -24,6 +24,7 @@ class Review(IntEnum):
     MATURE = 0  # It may now reserve a node.
     STALE = 1  # Its reservation is dropped if a limit blocks it.
     PREEMPT = 2
+    YIELD = 3  # Its reserved node is now open to preemptors of a higher priority.
 
 
 class Reviews:
@@ -51,6 +52,8 @@ class Reviews:
                 continue
             if review is Review.MATURE:
                 self._ledger.waiting.rejoin(booking)
+            elif review is Review.YIELD:
+                self._ledger.version += 1
             else:
                 self._due.append((review, booking))
                 self._due_sorted = False
@@ -73,8 +76,6 @@ class Reviews:
             if booking.pending:
                 if not self._resting:
                     self._resting_since = ledger.version
-                if review is Review.STALE and ledger.now < self._first_time(review, booking) + RETRY_MS:
-                    self._resting_since = -1  # From now on its node is open to preemptors of a higher priority.
                 self._resting.append((review, booking.timer_token, booking))
                 return review, booking
         return None
@@ -89,6 +90,8 @@ class Reviews:
                     self._push(booking.ask.created + reservations.DELAY_MS, Review.MATURE, booking)
             elif booking.ask.reserved:
                 self._repeat(Review.STALE, booking)
+                if (yields_at := booking.ask.created + reservations.STALE_MS) > ledger.now:
+                    self._push(yields_at, Review.YIELD, booking)
             if may_ever_preempt(ledger, booking):
                 self._repeat(Review.PREEMPT, booking)
         self.untimed.clear()
@@ -104,10 +107,9 @@ class Reviews:
             self._heap_limit = max(1024, 2 * len(self._heap))
 
     def _first_time(self, review: Review, booking: Booking) -> int:
-        stale = review is Review.STALE
-        return booking.ask.created + (
-            reservations.STALE_MS if stale else booking.account.queue.rules.preemption_delay_ms
-        )
+        if review is Review.STALE:
+            return booking.ask.reserved_at + reservations.STALE_MS
+        return booking.ask.created + booking.account.queue.rules.preemption_delay_ms
 
     def _repeat(self, review: Review, booking: Booking) -> None:
         first, now = self._first_time(review, booking), self._ledger.now

@@ -33,7 +33,7 @@ def may_ever_preempt(ledger: Ledger, booking: Booking) -> bool:
 
 def only_room_is_lacking(booking: Booking, need: Resources) -> bool:
     """Victims can free nodes and queues' quota, but not a slot or a user's limit."""
-    return all(blocker.code == gates.QUEUE_MAX for blocker in gates.blockers(booking.account, need))
+    return all(blocker.code in (gates.QUEUE_MAX, gates.BACK_OFF) for blocker in gates.blockers(booking.account, need))
 
 
 def scopes(ledger: Ledger, booking: Booking, need: Resources) -> Iterable[Scope]:
