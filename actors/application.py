@@ -32,7 +32,7 @@ class ApplicationActor(SagaActor):
 
     @handles(m.Start)
     def _start(self, message: m.Start) -> None:
-        self.emit(e.AppAdded(self.id, message.spec, message.queue, message.rule))
+        self.emit(e.AppAdded(self.id, message.spec, message.queue, message.rule, message.groups_given))
         self.app = self.state.apps[self.id]
 
     @handles(m.AddAsks)
@@ -180,6 +180,8 @@ class ApplicationActor(SagaActor):
         app, now = self.app, self.state.time
         if app.gang_deadline is not None and app.gang_deadline <= now and not self.state.shadow:
             self.time_out_gang()
+        if app.backoff_until is not None and app.backoff_until <= now:
+            self.emit(e.BackOffSet(self.id, None))
         deadline = state_deadline(app)
         if deadline is None or deadline > now:
             return
@@ -209,6 +211,10 @@ class ApplicationActor(SagaActor):
     def _unreserve(self, order: d.Unreserve) -> None:
         if (ask := self.app.asks[order.key]).reserved:  # Else it went with the rest of its job's claim.
             self.unreserve(ask)
+
+    @handles(d.BackOff)
+    def _back_off(self, order: d.BackOff) -> None:
+        self.emit(e.BackOffSet(self.id, order.until))
 
     @handles(d.Evict)
     def _evict(self, order: d.Evict) -> None:

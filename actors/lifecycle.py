@@ -66,7 +66,8 @@ def state_deadline(app: App) -> int | None:
 def next_deadline(app: App, shadow: bool) -> int | None:
     if app.set_aside and app.state not in FINISHED:
         return None
-    if shadow:
-        return None if app.placeholders and app.state is _S.COMPLETING else state_deadline(app)
-    due, gang_due = state_deadline(app), app.gang_deadline
-    return due if gang_due is None else gang_due if due is None else min(due, gang_due)
+    due = None if shadow and app.placeholders and app.state is _S.COMPLETING else state_deadline(app)
+    for other in app.backoff_until, None if shadow else app.gang_deadline:
+        if other is not None and (due is None or other < due):
+            due = other
+    return due

@@ -61,6 +61,7 @@ class Dissolve(_Message):
 class Admit(_Message):
     spec: AddApp
     rule: str
+    groups_given: bool
 
 
 class Start(_Message):
@@ -69,6 +70,7 @@ class Start(_Message):
     spec: AddApp
     queue: str
     rule: str
+    groups_given: bool
 
 
 class AddAsks(_Message):

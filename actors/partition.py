@@ -159,7 +159,7 @@ class PartitionActor(Actor):
             self.reject("app", spec.id, problem)
             return
         partition = self.ledger.partition
-        identified = placement.identify(spec)
+        identified = placement.identify(placement.with_recent_groups(spec, partition, self.state.time))
         if isinstance(identified, placement.Refused):
             self.reject("app", spec.id, identified.reason)
             return
@@ -169,7 +169,7 @@ class PartitionActor(Actor):
             return
         for path, settings in placed.create.items():
             self.queue(path).tell(m.Configure(settings))
-        self.queue(placed.path).tell(m.Admit(identified, placed.rule))
+        self.queue(placed.path).tell(m.Admit(identified, placed.rule, bool(spec.groups)))
 
     @handles(c.AddNode)
     def _add_node(self, spec: c.AddNode) -> None:

@@ -55,7 +55,7 @@ class QueueActor(Actor):
             if (problem := bad_gang(spec.gang.total, self.path, self.queues)) is not None:
                 self.reject("app", spec.id, problem)
                 return
-        self.system.new_application(spec.id).tell(m.Start(spec, self.path, message.rule))
+        self.system.new_application(spec.id).tell(m.Start(spec, self.path, message.rule, message.groups_given))
 
     @handles(d.SetQuotaTimer)
     def _set_quota_timer(self, order: d.SetQuotaTimer) -> None:

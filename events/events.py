@@ -119,6 +119,7 @@ class AppAdded(AppEvent, frozen=True):
     spec: AddApp  # With the user and groups in force.
     queue: str
     rule: str  # The placement rule that chose the queue.
+    groups_given: bool = False  # Rather than remembered or assumed.
 
 
 class AppStateChanged(AppEvent, frozen=True):
@@ -136,6 +137,12 @@ class OutcomeRecorded(AppEvent, frozen=True):
 
 class AppSetAside(AppEvent, frozen=True):
     error: str  # Empty when it is let back in.
+
+
+class BackOffSet(AppEvent, frozen=True):
+    """Only its reserved asks are served until then. None ends that."""
+
+    until: int | None
 
 
 class GangTimerSet(AppEvent, frozen=True):
@@ -244,6 +251,7 @@ Event = (
     | AppRemoved
     | OutcomeRecorded
     | AppSetAside
+    | BackOffSet
     | GangTimerSet
     | GangCompleted
     | GangTimedOut

@@ -47,6 +47,11 @@ class DropPlaceholder(_Order):
     for_key: str
 
 
+class BackOff(_Order):
+    app: str
+    until: int
+
+
 class SetQuotaTimer(_Order):
     path: str
     since: int | None
@@ -56,6 +61,6 @@ class EnforceQuota(_Order):
     path: str
 
 
-AppOrder = Place | Reserve | Unreserve | Evict | Swap | DropPlaceholder
+AppOrder = Place | Reserve | Unreserve | Evict | Swap | DropPlaceholder | BackOff
 QueueOrder = SetQuotaTimer | EnforceQuota
 Decision = list[AppOrder | QueueOrder]  # Carried out in order, with nothing decided in between.

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 SET_ASIDE = "set-aside"
 RELEASING = "releasing"
 STATEAWARE = "stateaware"
+BACK_OFF = "back-off"
 QUEUE_MAX_APPS = "queue-max-applications"
 USER_MAX_APPS = "user-max-applications"
 GROUP_MAX_APPS = "group-max-applications"
@@ -33,10 +34,12 @@ class Blocker(NamedTuple):
 
 
 def blockers(account: AppAccount, need: Resources, claimant: Booking | None = None) -> Iterator[Blocker]:
-    """Everything that keeps `need` from this application. A claimant may use the quota that it holds."""
+    """Everything that keeps `need` from this application. `claimant`, the ask, may use what it has reserved."""
     app, leaf = account.app, account.queue
     if app.set_aside:
         yield Blocker(SET_ASIDE)
+    if app.backoff_until is not None and leaf.rules.backoff_asks and not (claimant and claimant.ask.reserved):
+        yield Blocker(BACK_OFF)
     if app.state is not AppState.RUNNING:
         if app.state in _WINDING_DOWN:
             yield Blocker(RELEASING)

@@ -13,8 +13,9 @@ from ..events.errors import quoted
 from ..events.resources import MAX_AMOUNT, Resources
 from .acl import parse_acl, passes
 from .names import QUEUE_NAME, QUEUE_NAME_RULE, USER_NAME, USER_NAME_RULE, is_full_path, is_reserved, upwards
-from .state import Queue
+from .state import Partition, Queue
 
+GROUPS_KEPT_MS = 300_000
 DEFAULT_QUEUE = "root.default"
 DEFAULT_RULES = (Rule("provided"),)
 MAX_QUEUE_DEPTH = 50
@@ -58,6 +59,12 @@ def tag_value(tags: Mapping[str, str], name: str) -> str:
 def is_forced(app: AddApp) -> bool:
     """Whether it may have work running already, and so must be taken in whatever the configuration says."""
     return tag_value(app.tags, FORCE_TAG) in _TRUE
+
+
+def with_recent_groups(app: AddApp, partition: Partition, now: int) -> AddApp:
+    """An application that names no groups has those that its user last gave, if that was lately."""
+    given_at, groups = partition.user_groups.get(app.user, (0, ()))
+    return replace(app, groups=groups) if groups and not app.groups and now - given_at < GROUPS_KEPT_MS else app
 
 
 def identify(app: AddApp) -> AddApp | Refused:

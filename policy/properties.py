@@ -21,6 +21,8 @@ class QueueRules:
     preemption_disabled: bool = False
     preemption_delay_ms: int = 30_000
     quota_delay_ms: int = 0  # 0 is off.
+    backoff_asks: int = 0  # 0 is off.
+    backoff_delay_ms: int = 30_000
     atomic: bool = False
     requeue: bool = False
     backfill: str = ""  # Or easy, shortest or predicted.
@@ -63,15 +65,10 @@ def _offset(text: str) -> dict[str, Any]:
     return {"priority_offset": int(text)}
 
 
-def _unused_count(text: str) -> dict[str, Any]:
-    if not re.fullmatch(r"[0-9]+", text):
+def _backoff(text: str) -> dict[str, Any]:
+    if not re.fullmatch(r"[0-9]{1,19}", text):
         raise MusterError(f"{quoted(text)} is not a whole number")
-    return {}
-
-
-def _unused_duration(text: str) -> dict[str, Any]:
-    parse_duration(text)
-    return {}
+    return {"backoff_asks": int(text)}
 
 
 PROPERTIES: dict[str, _Reader] = {
@@ -79,9 +76,8 @@ PROPERTIES: dict[str, _Reader] = {
         {name: {"sort": name} for name in ("fifo", "fair", "stateaware")}, exact_case=True
     ),
     "application.sort.priority": _switch("priority_first", off="disabled", on="enabled"),
-    # A blocked ask is looked at again only when what blocked it changes, so there is nothing to back off from.
-    "application.unschedasks.backoff": _unused_count,
-    "application.unschedasks.backoff.delay": _unused_duration,
+    "application.unschedasks.backoff": _backoff,
+    "application.unschedasks.backoff.delay": _duration("backoff_delay_ms", may_be_zero=False),
     "priority.policy": _switch("priority_fence", off="default", on="fence"),
     "priority.offset": _offset,
     "preemption.policy": _choice(

@@ -3,7 +3,7 @@
 It reads the state and changes none of it. It does tidy the agenda, by parking what it finds blocked.
 """
 
-from . import gates, node_choice, planner, reservations
+from . import backoff, gates, node_choice, planner, reservations
 from .books.accounts import Booking
 from .books.agenda import Agenda, Group, Stage, WaitList
 from .books.ledger import Ledger
@@ -49,8 +49,11 @@ class SchedulingPass:
             ):
                 return planned[1]
         if found:
-            return found[1]
-        if decision := self._review() or quota.next_quota_step(ledger):
+            booking, decision = found
+            if booking.account.queue.rules.backoff_asks:
+                return backoff.back_off(ledger, booking.account, booking.entry) or decision
+            return decision
+        if decision := self._review() or backoff.next_back_off(ledger) or quota.next_quota_step(ledger):
             return decision
         ledger.reviews.arm()
         return []
@@ -155,7 +158,7 @@ class SchedulingPass:
         return []
 
     def _drop_stale(self, booking: Booking) -> Decision:
-        blocked = gates.first_blocker(booking.account, booking.spec.resources) is not None
+        blocked = gates.first_blocker(booking.account, booking.spec.resources, booking) is not None
         return [Unreserve(booking.spec.app, booking.spec.key)] if blocked and booking.ask.reserved else []
 
     def _preempt(self, booking: Booking) -> Decision:

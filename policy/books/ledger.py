@@ -137,13 +137,23 @@ class Ledger:
         account.job = None
         for key in keys:
             self._refresh_ask(account, key)
-        status = (app.state, app.queue_slot, app.user_slot, app.set_aside, app.submitted, app.lost_members > 0)
+        status = (
+            app.state,
+            app.queue_slot,
+            app.user_slot,
+            app.set_aside,
+            app.submitted,
+            app.lost_members > 0,
+            app.backoff_until,
+        )
         if not live:
             self._book_status(account, (None, False, False))
             account.leave_allowances()
             del self.accounts[app_id], account.queue.apps[app_id]
         elif status != account.status:
             self._book_status(account, status)
+        if account.queue.rules.backoff_asks:
+            self.waiting.may_back_off[account] = None
         if account.queue.rules.sort == "stateaware":
             self._book_turn(account)
 

@@ -53,6 +53,7 @@ class Waiting:
         self.stuck_swappers: dict[AppAccount, None] = {}  # They need room on another node for it.
         self.repairing: dict[AppAccount, None] = {}  # Whole gangs that lost members with a node.
         self.least_planned: Resources = {}  # No ask that the planner holds is smaller in any type.
+        self.may_back_off: dict[AppAccount, None] = {}
         self._demands: dict[object, Demand] = {}
 
     def join(self, booking: Booking) -> None:

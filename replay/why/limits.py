@@ -52,6 +52,10 @@ class Limits:
         if code is Code.RELEASING:
             lead = f"Its gang timed out, so it is {account.app.state} and gets nothing"
             return awaited_releases(code, lead, account.app.asks.values(), self._now)
+        if code is Code.BACK_OFF:
+            until, queue = format_time(account.app.backoff_until or 0), account.queue
+            text = f"{queue.rules.backoff_asks} of its asks found no node, so {queue.path} passes it over until {until}"
+            return Reason(code, text, details={"queue": queue.path, "until": until})
         short = blocker.shortfall
         key = (code, meter or account.queue, short and (*need.items(), *short.items()))
         if key not in self._known:

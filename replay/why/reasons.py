@@ -13,6 +13,7 @@ class Code(StrEnum):
     SET_ASIDE = gates.SET_ASIDE
     RELEASING = gates.RELEASING
     STATEAWARE = gates.STATEAWARE
+    BACK_OFF = gates.BACK_OFF
     QUEUE_MAX_APPS = gates.QUEUE_MAX_APPS
     USER_MAX_APPS = gates.USER_MAX_APPS
     GROUP_MAX_APPS = gates.GROUP_MAX_APPS

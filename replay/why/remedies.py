@@ -51,6 +51,8 @@ class Remedies:
                 yield ch.Resume(booking.spec.app)
             case Code.RELEASING | Code.AWAITING_RELEASE:
                 yield ch.AcknowledgeReleases(tuple(row["key"] for row in details["releases"]))
+            case Code.BACK_OFF:
+                yield ch.SetProperty(ledger.name, details["queue"], "application.unschedasks.backoff", "0")
             case Code.STATEAWARE:
                 yield ch.SetProperty(ledger.name, details["queue"], "application.sort.policy", "fifo")
             case Code.QUEUE_MAX_APPS | Code.USER_MAX_APPS | Code.GROUP_MAX_APPS:
