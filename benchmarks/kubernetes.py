@@ -115,6 +115,10 @@ def family(pid):
     return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
 
 
+def cpu_seconds(*pids):
+    return sum(sum(process.cpu_times()[:2]) for pid in pids for process in family(pid))
+
+
 def check_placement(api, apart):
     placed = [(each["spec"]["nodeName"], each["metadata"]["labels"]["applicationId"]) for each in api.list("Pod")]
     assert max(Counter(name for name, _ in placed).values()) <= 110, "a node is overfull"
@@ -129,20 +133,25 @@ def race(folder, nodes, pods, apart, rounds):
         populate(bed, nodes, (make_pod(number, apart) for number in range(pods)))
     rates = {name: [] for name in contenders}
     print(f"{pods:,} pods on {nodes:,} nodes" + (", each with required anti-affinity" if apart else ""))
-    print(f"  {'':15}{'pods/s':>8}{'launch to last, s':>19}{'CPU s':>7}{'load':>6}")
+    print(f"  {'':15}{'pods/s':>8}{'launch to last, s':>19}{'own CPU s':>11}{'server CPU s':>14}{'load':>6}")
     for number in range(rounds):
         for name, run in contenders.items():
             shutil.copytree(folder / "seed" / "etcd", folder / f"{name}-{number}" / "etcd")
             with ControlPlane(folder / f"{name}-{number}", controllers="") as bed:
                 Account(bed).kubeconfig()
                 version, launched = latest_version(bed.api), time.monotonic()
+                servers = [process.pid for process in bed.processes.values()]
+                idle = cpu_seconds(*servers)
                 with run(bed, nodes, pods) as pid:
                     times = binding_times(bed.api, version, pods)
-                    cpu = sum(sum(process.cpu_times()[:2]) for process in family(pid))
+                    own, served = cpu_seconds(pid), cpu_seconds(*servers) - idle
                 check_placement(bed.api, apart)
             shutil.rmtree(bed.folder)
             rates[name].append(rate := (pods - 1) / (times[-1] - times[0]))
-            print(f"  {name:15}{rate:8.0f}{times[-1] - launched:19.1f}{cpu:7.1f}{os.getloadavg()[0]:6.1f}", flush=True)
+            print(
+                f"  {name:15}{rate:8.0f}{times[-1] - launched:19.1f}{own:11.1f}{served:14.1f}{os.getloadavg()[0]:6.1f}",
+                flush=True,
+            )
     medians = {name: statistics.median(values) for name, values in rates.items()}
     print(f"  muster / kube-scheduler: {medians['muster'] / medians['kube-scheduler']:.2f}")
     return medians
@@ -161,7 +170,7 @@ def memory(folder, nodes, pods):
             ready = time.monotonic() - launched
             binding_times(bed.api, version, pending)
             subprocess.run(
-                [sys.executable, "-m", "muster", "apps", "--data", muster.data], check=True, capture_output=True
+                [sys.executable, "-m", "muster", "queues", "--data", muster.data], check=True, capture_output=True
             )
             statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in family(muster.process.pid)]
             peaks = [int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6 for status in statuses]

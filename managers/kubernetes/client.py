@@ -19,6 +19,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 NO_ANSWER = 0
 _REQUEST_SECONDS = 60
 _RELOAD_PAUSE_SECONDS = 1.0
+_RELOAD_EVERY_SECONDS = 600.0  # So that a rotated token is usually taken up before the old one is refused.
 
 _RESOURCES = {
     "ConfigMap": ("/api/v1", "configmaps"),
@@ -70,7 +71,7 @@ class Client:
         self._session = session
         self._kubeconfig = kubeconfig
         self._reloading = asyncio.Lock()
-        self._reloaded_at = 0.0
+        self._reloaded_at = time.monotonic()
 
     @classmethod
     @asynccontextmanager
@@ -116,6 +117,8 @@ class Client:
         data: bytes | None,
         seconds: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if time.monotonic() > self._reloaded_at + _RELOAD_EVERY_SECONDS:
+            await self._reload(self.credentials)
         used = self.credentials
         try:
             async with self._session.request(

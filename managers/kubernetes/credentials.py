@@ -61,7 +61,7 @@ async def _of_kubeconfig(files: str) -> Credentials:
         if not found.verify_ssl:
             tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
         return Credentials(
-            server=found.host or "",
+            server=vars(loader)["host"],  # Not that of `found`, which defaults to localhost.
             tls=tls,
             namespace=(loader.current_context or {})["context"].get("namespace") or "default",
             authorization=found.api_key.get("BearerToken", "").strip(),
@@ -73,9 +73,11 @@ async def _of_kubeconfig(files: str) -> Credentials:
 
 
 def _cause(error: Exception) -> str:
-    """A YAML error quotes the file, which holds secrets, so only its position is passed on."""
+    """The library's errors quote parts of the file, which holds secrets, so those are cut off."""
     if mark := getattr(error, "problem_mark", None):
         return f"line {mark.line + 1} is not valid YAML"
+    if isinstance(error, UnicodeError):
+        return "it is not UTF-8 text"
     if isinstance(error, AttributeError | TypeError | KeyError | AssertionError):
-        return "it does not have the clusters, users and contexts of one"
-    return str(error).strip().partition("\n")[0][:300]
+        return "it must have a current context, whose cluster has a server"
+    return str(error).strip().partition("\n")[0].partition("{")[0][:300]

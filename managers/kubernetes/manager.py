@@ -8,6 +8,8 @@ from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from ...events.errors import MusterError
 from ...events.events import Notice
 from ..port import Port
@@ -52,8 +54,8 @@ class KubernetesManager:
         async with Client.connect(options.kubeconfig) as client:
             namespace = options.namespace or client.credentials.namespace
             recorder = Recorder(client, seat, silent=options.shadow)
+            await _greet(client)
             try:
-                await client.get("/version", seconds=15)
                 if options.shadow:
                     return await self._schedule(port, client, namespace, recorder, None)
                 lease = Lease(client, namespace, seat)
@@ -63,7 +65,8 @@ class KubernetesManager:
                 finally:
                     await lease.release()
             except ApiError as error:
-                raise MusterError(f"cannot use the Kubernetes API: {error}; {_advice(error)}") from None
+                advice = "grant the roles in deploy/helm/muster" if error.code == 403 else "check --namespace"
+                raise MusterError(f"cannot use the Kubernetes API: {error}; {advice}") from None
 
     async def _schedule(
         self, port: Port, client: Client, namespace: str, recorder: Recorder, lease: Lease | None
@@ -113,7 +116,10 @@ async def _until_one_fails(*parts: Coroutine[object, object, None]) -> None:
         raise failures.exceptions[0] from None
 
 
-def _advice(error: ApiError) -> str:
-    if error.code == 403:
-        return "grant the roles in deploy/helm/muster"
-    return "check --namespace" if error.code == 404 else "check the kubeconfig"
+async def _greet(client: Client) -> None:
+    """Later outages are waited out, but at the start one most likely means a wrong kubeconfig."""
+    try:
+        msgspec.json.decode(await client.get("/version", seconds=15))
+    except (ApiError, msgspec.DecodeError) as error:
+        problem = str(error) if isinstance(error, ApiError) else f"{client.credentials.server} does not answer in JSON"
+        raise MusterError(f"cannot reach the Kubernetes API: {problem}; check the kubeconfig") from None

@@ -6,6 +6,7 @@ same thing, and an event that is late, repeated or merged with another does no h
 
 from msgspec.structs import replace
 
+from ...actors.mentions import NAMESPACE_TAG, POD_NAME_TAG
 from ...actors.saga import GANG_TIMEOUT
 from ...events.commands import (
     FORCE_TAG,
@@ -28,8 +29,6 @@ from .annotations import namespace_tags
 from .cache import Cache, Members
 from .pods import PodFacts, Verdict
 
-POD_NAME_TAG = "kubernetes.io/meta/podName"
-NAMESPACE_TAG = "kubernetes.io/meta/namespace"
 _NODE_FIELDS = ("capacity", "labels", "taints", "drained", "attach_limits")
 
 

@@ -53,6 +53,7 @@ class Sync:
         self._reads_queues = reads_queues
         self._looking = asyncio.Lock()
         self._refused_queues = ""
+        self._config_checksum = ""
 
     def notify(self, notices: Sequence[Notice]) -> None:
         """A notice only says where to look. What to do there comes from the state."""
@@ -108,7 +109,6 @@ class Sync:
                     self._refused_queues = text
                     raise BadSetting(source, "the queues are refused", rejected[0].reason)
                 self._announcer.queues_loaded(source)
-                self._forgive()
             if text != self._refused_queues:
                 self._refused_queues = ""
             cache.adopt(settings, at_start=state.reconciling)
@@ -122,6 +122,9 @@ class Sync:
         cache, dirty = self._cache, self._cache.take_dirty()
         if dirty.config:
             await self.load_settings()
+        if self._config_checksum != self._port.state.config.checksum:
+            self._config_checksum = self._port.state.config.checksum
+            self._forgive()
         reports = Reports(cache, self._port.state)
         commands = [command for name in dirty.nodes for command in reports.of_node(name)]
         added = [command for app_id in dirty.apps for command in reports.of_app(app_id)]

@@ -63,6 +63,7 @@ class Watch:
         self._path = path_of(kind, namespace)
         self._versions: dict[_Name, str] = {}
         self._resume_from = ""  # Empty when it must list.
+        self._heard: set[_Name] | None = None  # During an audit: the objects that have changed since it began.
         self._patience: asyncio.Timeout | None = None
 
     async def start(self) -> None:
@@ -100,17 +101,20 @@ class Watch:
 
         A difference counts only if the watch says nothing of that object from before the list until well after it.
         """
-        before = dict(self._versions)
-        listed = {}
-        async for page in self._pages(_METADATA_ONLY):
-            for raw in page.items or ():
-                meta = _decode_item(raw).metadata
-                listed[meta.namespace, meta.name] = meta.resource_version
-        differing = [name for name in before.keys() | listed.keys() if before.get(name) != listed.get(name)]
-        if differing:
-            await asyncio.sleep(settle_seconds)
-        missed = [name for name in differing if self._versions.get(name) == before.get(name)]
-        # One that came and went since the list looks missed too. Listing again costs little and settles it.
+        known, listed = dict(self._versions), {}
+        heard: set[_Name] = set()
+        self._heard = heard
+        try:
+            async for page in self._pages(_METADATA_ONLY):
+                for raw in page.items or ():
+                    meta = _decode_item(raw).metadata
+                    listed[meta.namespace, meta.name] = meta.resource_version
+            differing = {name for name in known.keys() | listed.keys() if known.get(name) != listed.get(name)}
+            if differing - heard:
+                await asyncio.sleep(settle_seconds)
+        finally:
+            self._heard = None
+        missed = differing - heard
         if missed and self._patience and not self._patience.expired():
             self._patience.reschedule(0)
         return len(missed)
@@ -166,6 +170,7 @@ class Watch:
         name = (meta.namespace, meta.name)
         if self._versions.get(name) != meta.resource_version:
             self._versions[name] = meta.resource_version
+            self._note(name)
             try:
                 self._sink.put(self.kind, bytes(raw))
             except Exception:  # One odd object must not stop the scheduling of all the others.
@@ -173,4 +178,9 @@ class Watch:
 
     def _drop(self, name: _Name) -> None:
         if self._versions.pop(name, None):
+            self._note(name)
             self._sink.drop(self.kind, *name)
+
+    def _note(self, name: _Name) -> None:
+        if self._heard is not None:
+            self._heard.add(name)

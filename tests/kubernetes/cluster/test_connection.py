@@ -1,6 +1,11 @@
+import asyncio
 import json
+import shutil
 import sys
 
+import pytest
+from muster.managers.kubernetes import credentials
+from muster.managers.kubernetes.client import ApiError, Client
 from testbed.api import wait_for
 from testbed.objects import node, pod
 from testbed.scheduler import Muster
@@ -69,3 +74,23 @@ def test_a_user_without_the_roles_is_told_in_one_line(bed, muster):
     assert muster.process.returncode == 1
     assert 'User "alice" cannot get resource "leases"' in last_line
     assert last_line.endswith("grant the roles in deploy/helm/muster")
+
+
+def test_in_a_pod_it_uses_the_service_account_and_takes_up_a_rotated_token(bed, account, tmp_path, monkeypatch):
+    shutil.copy(bed.certificate, tmp_path / "ca.crt")
+    (tmp_path / "namespace").write_text(account.namespace)
+    (tmp_path / "token").write_text("expired")
+    monkeypatch.setattr(credentials, "_ACCOUNT", tmp_path)
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(bed.port))
+
+    async def list_nodes():
+        async with Client.connect(None) as client:
+            (tmp_path / "token").write_text(account.token)
+            await asyncio.sleep(1.1)  # Credentials are read at most once a second.
+            with pytest.raises(ApiError, match="Unauthorized"):
+                await client.get("/api/v1/nodes")
+            return client.credentials.namespace, json.loads(await client.get("/api/v1/nodes"))["kind"]
+
+    assert asyncio.run(list_nodes()) == (account.namespace, "NodeList")
