@@ -15,7 +15,7 @@ MAX_FINISHED = 10_000  # Beyond this many, the oldest finished applications expi
 class Trigger(StrEnum):
     ASKED = "an ask or running work arrives"
     STARTED = "first real allocation, or whole gang placed"
-    STARTED_IN_TURN = "the same, under stateaware"
+    STARTED_IN_TURN = "it starts, under stateaware"
     SETTLED = "next allocation, or 5 minutes"
     EMPTIED = "nothing real or pending is left"
     FINISHED = "30 seconds, and no placeholder is left"

@@ -143,6 +143,24 @@ def quota_backlog(bench):
         bench.send([c.Release(f"k{n}")], timed=True, after_ms=10)
 
 
+def planned_backlog(bench):
+    """300 single releases on 1,000 full nodes under EASY backfill, with 2,000 gangs of 1 to 4 waiting"""
+    properties = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
+    bench.configure([{"name": f"q{n}", "properties": properties} for n in range(20)])
+    bench.nodes(1000)
+    member = size(8, 32)
+    bench.send([c.AddApp("old", "root.q0", "ann", time_limit_ms=3_600_000)])
+    bench.send([c.AddAsk(f"old{n}", "old", member) for n in range(4000)])
+    for n in range(2000):
+        count = 4 - n // 20 % 4
+        gang = c.Gang(size(8 * count, 32 * count), timeout_ms=c.NEVER)
+        app = c.AddApp(f"g{n}", f"root.q{n % 20}", "bob", gang=gang, time_limit_ms=(1 + n % 9) * 600_000)
+        bench.scheduler.submit([app, *(c.AddAsk(f"g{n}-{i}", app.id, member, "w", True) for i in range(count))], START)
+    bench.send([])
+    for n in range(300):
+        bench.send([c.Release(f"old{n}")], timed=True, after_ms=10)
+
+
 def preemption(bench):
     """1,000 asks that each preempt two allocations, on 5,000 full nodes"""
     bench.configure([{"name": "a", "resources": {"guaranteed": {"vcore": 16_000}}}, {"name": "b"}])
@@ -217,6 +235,7 @@ CASES = [
     past_blocked_gpus,
     fair_queue,
     quota_backlog,
+    planned_backlog,
     preemption,
     come_and_go,
     disk,
