@@ -8,6 +8,7 @@ import click
 
 from ..policy.config import Checked, check_file
 from .config_live import apply, show
+from .config_plan import plan
 from .options import json_option
 from .output import print_json, printable
 
@@ -67,5 +68,6 @@ def _summary(checked: Checked) -> str:
     return f"{verdict} ({', '.join(f'{n} {noun}' + 's' * (n != 1) for noun, n in counts.items())})"
 
 
+config.add_command(plan)
 config.add_command(apply)
 config.add_command(show)

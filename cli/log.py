@@ -1,6 +1,7 @@
 """`muster log` and `muster verify`."""
 
 import json
+import os
 import sys
 import time
 from contextlib import closing, nullcontext, suppress
@@ -71,7 +72,7 @@ def verify(client: Client, as_json: bool) -> None:
     """
     try:
         with closing(open_source(client, check=True)) as source:
-            report = source.verify()
+            report = source.verify(os.cpu_count() or 1)
     except Damaged as error:
         if not as_json:
             raise

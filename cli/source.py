@@ -33,7 +33,7 @@ class RemoteDebugger:
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return lambda **arguments: self._client.get(f"/{method}", **_query(arguments))
 
-    def verify(self) -> Any:
+    def verify(self, workers: int) -> Any:
         return self._client.post("/verify")
 
     def rerun(self, **arguments: Any) -> Any:
@@ -43,7 +43,7 @@ class RemoteDebugger:
         return self._client.post("/plan", {"text": config}, **_query(arguments))
 
     def events(self, pause: Callable[[], None] | None = None, **arguments: Any) -> Iterator[dict[str, Any]]:
-        query = _query(arguments)
+        query = _query(arguments) | {"follow": pause is not None}
         while True:
             page = self._client.get("/log", **query)
             yield from page["entries"]

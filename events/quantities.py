@@ -16,7 +16,7 @@ def parse_quantity(kind: str, text: str) -> int:
     """The amount in base units: thousandths for `vcore`, and otherwise whole bytes or items."""
     match = _QUANTITY.fullmatch(text.strip())
     if not match:
-        examples = "2 or 500m" if kind == VCORE else "4Gi or 1536Mi" if _is_bytes(kind) else "2 or 10k"
+        examples = "2 or 500m" if kind == VCORE else "4Gi or 1536Mi" if is_bytes(kind) else "2 or 10k"
         raise MusterError(
             f"{quoted(text)} is not a quantity: write a whole number and an optional unit, like {examples}"
         )
@@ -38,7 +38,7 @@ def format_amount(kind: str, amount: int) -> str:
     """Exact, so that `parse_quantity` gives back any amount that is not negative."""
     if kind == VCORE:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and _is_bytes(kind):
+    if amount and is_bytes(kind):
         exact = [f"{amount // factor}{suffix}" for suffix, factor in _LARGEST_FIRST if amount % factor == 0]
         return min(exact, key=lambda text: len(text.rstrip("i")), default=str(amount))
     return str(amount)
@@ -50,5 +50,5 @@ def format_resources(resources: Resources) -> str:
     return ",".join(f"{kind}={format_amount(kind, resources[kind])}" for kind in kinds)
 
 
-def _is_bytes(kind: str) -> bool:
+def is_bytes(kind: str) -> bool:
     return kind.endswith((MEMORY, "storage")) or kind.startswith("hugepages-")

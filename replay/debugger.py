@@ -1,29 +1,80 @@
-"""The debugger's questions, as one object over one log."""
+"""The debugger's questions, as one object over one log. The commands and the routes both ask here."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from ..events.durations import format_time
+from ..events.errors import quoted
+from ..policy.books import Books
+from ..policy.state import Cluster
 from ..store.log import Log
-from . import verify
+from . import difference, history, lookup, names, overview, plan, rerun, stepping, usage, verify
+from .cursor import Cursor
 from .entries import EventReader, Filter
-from .moments import Moment, find_period, present
+from .moments import Moment, find_moment, find_period, present
+from .why import Explainer
+from .why.report import explain, explain_absence
 
 When = str | int | None
+Answer = dict[str, Any]
 
 
 class Debugger:
-    def __init__(self, log: Log, clock: Callable[[], int] | None = None) -> None:
+    """Reads a log and never writes to it. Each answer is the plain data that the command prints with `--json`.
+
+    A moment is a sequence number, or text: a time, `-10m`, or `now`, which is the default.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        clock: Callable[[], int] | None = None,
+        latest: tuple[Cluster, Callable[[], Books]] | None = None,
+    ) -> None:
+        """`latest` is a state that the caller keeps anyway, and its books. It is then taken as the present."""
         self._log = log
         self._clock = clock
+        self._latest = latest
+        self._cursor = Cursor(log)
 
     @classmethod
     def open(cls, folder: Path | str, *, clock: Callable[[], int] | None = None, check: bool = False) -> Self:
+        """Without `clock` (milliseconds since the epoch), now is the time of the log's last turn."""
         return cls(Log.read(folder, check=check), clock)
 
     def close(self) -> None:
         self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def why(self, name: str, at: When = None) -> Answer:
+        """Every blocker of an application, an ask or a pod, and a change that would start it."""
+        moment = self._moment(at)
+        state = self._state(moment.seq)
+        if (subject := names.find_subject(state, name)) is None:
+            app = self._app_named(name, moment)
+            return {"at": moment.plain(), **explain_absence(name, app, lookup.turns_of(self._log, app, moment.seq))}
+        books = self._latest[1]() if self._latest and self._latest[0] is state else Books(state)
+        return {"at": moment.plain(), **explain(Explainer(state, books, moment.time), subject)}
+
+    def history(self, name: str, at: When = None) -> Answer:
+        """The story of an application, which may be named by one of its asks or pods."""
+        moment = self._moment(at)
+        return {"at": moment.plain(), **history.history(self._log, self._app_named(name, moment), moment)}
+
+    def state(self, at: When = None, asks: bool = False) -> Answer:
+        moment = self._moment(at)
+        return {"at": moment.plain(), **overview.overview(self._state(moment.seq), asks)}
+
+    def diff(self, since: When, until: When = None) -> Answer:
+        one, other = self._moment(since), self._moment(until)
+        changes = difference.difference(Cursor(self._log).state_at(one.seq), self._state(other.seq))
+        return {"from": one.plain(), "to": other.plain(), **changes}
 
     def events(
         self,
@@ -36,16 +87,68 @@ class Debugger:
         since: When = None,
         until: When = None,
         pause: Callable[[], None] | None = None,
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[Answer]:
+        """With `pause`, it follows the log for ever, and calls that whenever there is nothing new."""
         start, stop = find_period(self._log, since, until, self._present())
         reader = EventReader(self._log, Filter(app or "", ask or "", queue or "", node or "", tuple(types)), start.seq)
-        yield from reader.read(stop.seq)
+        found = False
+        for entry in reader.read(stop.seq):
+            found = True
+            yield entry
+        if not found and pause is None:
+            reader.check_names(self._state(stop.seq) if stop.seq >= self._log.first else Cluster())
         while pause is not None:
             pause()
             yield from reader.read(self._log.head)
 
-    def verify(self) -> dict[str, Any]:
-        return verify.verify(self._log, os.cpu_count() or 1)
+    def usage(self, by: str = "queue", since: When = None, until: When = None) -> Answer:
+        start, stop = find_period(self._log, since, until, self._present())
+        rows = usage.usage(self._log, by, start, stop)
+        return {"by": by, "from": format_time(start.time), "to": format_time(stop.time), "usage": rows}
+
+    def plan(self, config: str, at: When = None) -> Answer:
+        """What loading `config`, the text of a queues.yaml, would do."""
+        moment = self._moment(at)
+        return {"at": moment.plain(), **plan.plan(self._state(moment.seq), moment.time, config)}
+
+    def turn(self, at: When = None, by: int = 0) -> Answer:
+        """The last turn by that moment or, with `by`, the one so many further on or back, within the log."""
+        first, head = self._log.first, self._present().seq
+        seq = min(head, max(first, self._moment(at).seq + by))
+        return {**stepping.show_turn(self._log, seq), "first": first, "head": head}
+
+    def find(self, condition: str, at: When = None, backwards: bool = False) -> Answer | None:
+        """The next turn that meets a condition, such as `app=train state=Failing`. None if there is none."""
+        wanted = stepping.parse_condition(condition)
+        found = stepping.run_to(self._log, wanted, self._moment(at).seq, self._present().seq, backwards)
+        return None if found is None else {**self.turn(found[0]), "broken": found[1]}
+
+    def rerun(self, since: When = None, until: When = None) -> Answer:
+        """Whether this release decides as the one that wrote the log did."""
+        start, stop = find_period(self._log, since, until, self._present())
+        return rerun.rerun(self._log, start.seq, stop.seq)
+
+    def verify(self, workers: int = 1) -> Answer:
+        return verify.verify(self._log, workers)
 
     def _present(self) -> Moment:
-        return present(self._log, self._clock() if self._clock else None)
+        return present(self._log, self._clock() if self._clock else None, self._latest[0].seq if self._latest else None)
+
+    def _moment(self, at: When) -> Moment:
+        return find_moment(self._log, at, self._present())
+
+    def _state(self, seq: int) -> Cluster:
+        return self._latest[0] if self._latest and self._latest[0].seq == seq else self._cursor.state_at(seq)
+
+    def _app_named(self, name: str, moment: Moment) -> str:
+        if (app := lookup.app_named(self._log, name, moment.seq)) is not None:
+            return app
+        state = self._state(moment.seq)
+        if (subject := names.find_subject(state, name)) is not None:
+            return subject.app  # Retention has dropped all that it did.
+        head = self._present().seq
+        if moment.seq < head and (app := lookup.app_named(self._log, name, head)) is not None:
+            turn = lookup.turns_of(self._log, app, head)[0]
+            arrival = f"application {app} first shows in turn {turn.seq}, at {format_time(turn.time)}"
+            raise names.UnknownName(f"{quoted(name)} had not arrived by turn {moment.seq}: {arrival}")
+        raise names.unknown("application, ask or pod", name, names.known_names(state))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -15,6 +15,7 @@ from ..events.durations import format_time
 from ..events.plain import plain
 from ..events.quantities import format_resources
 from ..events.turn import Cause, Request, Turn
+from ..policy.state import Cluster
 from ..store.log import Log
 from .names import unknown
 
@@ -80,6 +81,14 @@ class EventReader:
         self._wanted = wanted
         self._types = tuple(map(event_type, wanted.types))
         self._queue = wanted.queue.lower()
+        tests: dict[str, tuple[str, Callable[[e.Event], bool]]] = {
+            "application": (wanted.app, lambda event: app_of(event) == wanted.app),
+            "ask": (wanted.ask, lambda event: wanted.ask in (key_of(event), getattr(event, "for_key", ""))),
+            "queue": (wanted.queue, self._is_in_queue),
+            "node": (wanted.node, self._is_on_node),
+        }
+        self._tests = [(kind, test) for kind, (name, test) in tests.items() if name]
+        self._seen: set[str] = set()
         # Most events name neither their queue nor their node, so those are tracked.
         self._apps_in_queue: set[str] = set()
         self._keys_on_node: set[str] = set()
@@ -94,17 +103,27 @@ class EventReader:
             self.after = turn.seq
             yield from entries_of(turn, [event for event in turn.events if self._passes(event)])
 
-    def _passes(self, event: e.Event) -> bool:
+    def check_names(self, state: Cluster) -> None:
+        """After finding nothing: refuse a name that neither the state nor any event read has, as a likely slip."""
+        paths = [path for partition in state.partitions.values() for path in partition.queues]
         wanted = self._wanted
-        in_queue = not wanted.queue or self._is_in_queue(event)
-        on_node = not wanted.node or self._is_on_node(event)
-        return (
-            in_queue
-            and on_node
-            and (not self._types or isinstance(event, self._types))
-            and (not wanted.app or app_of(event) == wanted.app)
-            and (not wanted.ask or wanted.ask in (key_of(event), getattr(event, "for_key", "")))
-        )
+        for kind, name, known in (
+            ("application", wanted.app, state.apps),
+            ("ask", wanted.ask, state.asks),
+            ("queue", self._queue, paths),
+            ("node", wanted.node, state.nodes),
+        ):
+            if name and name not in known and kind not in self._seen:
+                raise unknown(kind, name, known, " in that part of the log")
+
+    def _passes(self, event: e.Event) -> bool:
+        passes = not self._types or isinstance(event, self._types)
+        for kind, test in self._tests:  # All of them, since some keep track as they go.
+            if test(event):
+                self._seen.add(kind)
+            else:
+                passes = False
+        return passes
 
     def _covers(self, path: str) -> bool:
         return path == self._queue or path.startswith(self._queue + ".")

@@ -26,7 +26,7 @@ class Trial:
         self.state = decode_state(frozen)
         self.engine = Engine(self.state)
         self.now = max(now, self.state.time)
-        self.events: list[Event] = []
+        self.events: list[tuple[int, Event]] = []  # Each with its time.
         self._acknowledges = acknowledges
 
     def send(self, commands: Sequence[Command]) -> None:
@@ -42,7 +42,7 @@ class Trial:
     def _run(self, cause: Cause) -> None:
         for _ in range(MOST_TURNS):
             events = self.engine.turn(self.now, cause).events
-            self.events += events
+            self.events += [(self.now, event) for event in events]
             requests = (event for event in events if isinstance(event, ReleaseRequested))
             if answers := [Confirm(request.key, request.use) for request in requests if self._acknowledges(request)]:
                 cause = Request(tuple(answers))

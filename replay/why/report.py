@@ -2,10 +2,15 @@
 
 from typing import Any
 
+from ...actors.mentions import pod_names
+from ...events import events as e
 from ...events.durations import format_time
 from ...events.resources import total_of
+from ...events.turn import Turn
 from ...policy.books.accounts import Booking
+from ...policy.estimates import estimate_starts
 from ...policy.state import FINISHED, App, Ask
+from ..entries import key_of
 from ..names import Subject
 from ..wording import counted, span
 from .changes import plain_step
@@ -17,6 +22,7 @@ from .search import smallest_change
 
 MOST_GROUPS = 20  # Of asks with the same reasons.
 _KEYS_LISTED = 10
+_OF_THE_WAITING = ("ahead", "preemption", "position", "estimated_start", "change")
 
 
 def explain(explainer: Explainer, subject: Subject) -> dict[str, Any]:
@@ -38,17 +44,49 @@ def explain(explainer: Explainer, subject: Subject) -> dict[str, Any]:
         "waits": [_plain_group(bookings, reasons) for bookings, reasons in groups[:MOST_GROUPS]],
         "releases": release_rows([state.asks[subject.key]] if subject.key else app.asks.values(), now),
         "gang_deadline": None if app.gang_deadline is None else format_time(app.gang_deadline),
-    } | dict.fromkeys(("ahead", "preemption", "estimated_start", "change"))
+    } | dict.fromkeys(_OF_THE_WAITING)
     if pending:
         ledger, first = explainer.books.of_app(subject.app), pending[0]
         with explainer.ledger_now(ledger):
             report["ahead"] = describe_line(ledger, first) if first.group is not None else None
             if explainer.is_blocked(first.spec.key):
                 report["preemption"] = describe_preemption(ledger, first)
+        estimate = estimate_starts(ledger, now).get(subject.app)
+        if estimate is not None and first is explainer.pending_of(subject.app)[0]:
+            report["position"] = estimate.position
+            report["estimated_start"] = None if estimate.start is None or never else format_time(estimate.start)
         keys = [b.spec.key for b in pending if b.spec.placeholder] or [first.spec.key]
         if (change := smallest_change(explainer, keys)) is not None:
             report["change"] = {"steps": list(map(plain_step, change.steps)), "tested": change.tested}
     return report
+
+
+def explain_absence(name: str, app: str, turns: list[Turn]) -> dict[str, Any]:
+    """For what is no longer in the state, or never got in. `turns` are its application's."""
+    events = [(turn.time, event) for turn in turns for event in turn.events]
+    key = "" if name == app else name
+    for _, event in events:
+        if isinstance(event, e.AskAdded) and name in pod_names(event.spec.tags):
+            key = event.spec.key
+    own = [(time, event) for time, event in events if key and key_of(event) == key]
+    time, last = (own or events)[-1]
+    if isinstance(last, e.Rejected):
+        summary = f"{name} was rejected at {format_time(time)}: {last.reason}."
+    else:
+        how = f" ({last.reason})" if isinstance(last, e.AskEnded) else ""
+        summary = f"{name} is gone since {format_time(time)}{how}. `muster history {app}` tells its story."
+    never = isinstance(last, e.Rejected)
+    return {
+        **dict.fromkeys(("queue", "user", "gang_deadline", *_OF_THE_WAITING)),
+        "application": app,
+        "ask": key or None,
+        "state": "Rejected" if never else "Gone",
+        "summary": summary,
+        "waiting": False,
+        "never": never,
+        "waits": [],
+        "releases": [],
+    }
 
 
 def _grouped(explainer: Explainer, pending: list[Booking]) -> list[tuple[list[Booking], list[Reason]]]:

@@ -33,8 +33,8 @@ def smallest_change(explainer: Explainer, keys: list[str]) -> Change | None:
     if not any(map(explainer.is_blocked, keys)):
         return None
     if not trials:
-        steps = _next_steps(explainer, keys, generous=True, edit_config=True)
-        return Change(steps, tested=False) if steps else None
+        guess = _next_steps(explainer, keys, generous=True, edit_config=True)
+        return Change(guess, tested=False) if guess else None
     frozen, app = freeze(state), state.asks[keys[0]].spec.app
     own = state.apps[app].asks
     steps: list[Step] = []
@@ -49,11 +49,11 @@ def smallest_change(explainer: Explainer, keys: list[str]) -> Change | None:
         # The going of its placeholders, and of work that it preempts, is part of its start.
         trial = Trial(frozen, explainer.now, lambda request: request.app == app or request.for_key in own)
         trial.send([SetShadow(False), *commands_for(longer, state)])
-        if any(isinstance(event, e.Rejected) and event.kind == "config" for event in trial.events):
+        if any(isinstance(event, e.Rejected) and event.kind == "config" for _, event in trial.events):
             edit_config = False
             continue
         steps = longer
-        if {event.key for event in trial.events if isinstance(event, e.Allocated)}.issuperset(keys):
+        if {event.key for _, event in trial.events if isinstance(event, e.Allocated)}.issuperset(keys):
             return Change(steps, tested=True)
         seen = Explainer(trial.state, trial.engine.books, trial.now)
     steps = _extended(steps, _next_steps(seen, keys, True, edit_config), state)

@@ -1,0 +1,110 @@
+"""`muster why` and `muster history`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from ..replay.wording import amounts, counted, listed, span
+from .options import json_option
+from .output import print_json, print_lines
+from .source import Source, at_option, source_options
+
+_STORY_LINES = 200
+_RELEASES_SHOWN = 5
+
+
+@click.command()
+@click.argument("name")
+@at_option
+@source_options
+@json_option
+def why(name: str, at: str | None, source: Source, as_json: bool) -> None:
+    """Explain why NAME waits: an application, an ask, or a pod (NAME or NAMESPACE/NAME).
+
+    It gives every blocker with its numbers, who is ahead, whether preemption will help, and the smallest
+    change that it finds to start the job.
+
+    \b
+    Examples:
+      muster why train
+      muster why train --at 2026-03-01T02:30:00Z
+      muster why research/worker-3 --at -10m
+      muster why train --json | jq -r '.waits[].reasons[].code'
+    """
+    answer = source.why(name=name, at=at)
+    if as_json:
+        print_json(answer)
+    else:
+        print_lines(why_lines(answer))
+
+
+def moment_text(moment: dict[str, Any]) -> str:
+    return f"{moment['time']} (turn {moment['seq']})"
+
+
+def why_lines(answer: dict[str, Any]) -> Iterator[str]:
+    yield f"At {moment_text(answer['at'])}: {answer['summary']}"
+    for wait in answer["waits"]:
+        yield ""
+        if wait["asks"]:
+            keys = wait["keys"] + [""] * (wait["asks"] - len(wait["keys"]))
+            yield f"{listed(keys)} ({amounts(wait['need'])}):"
+        for reason in wait["reasons"]:
+            yield f"  {reason['code']}, {'never' if reason['never'] else 'not yet'}: {reason['text']}."
+    if notes := list(_notes(answer)):
+        yield from ("", *notes)
+    if change := answer["change"]:
+        yield ""
+        yield f"To start it now ({'tried on a copy of the state' if change['tested'] else 'an estimate, not tried'}):"
+        yield from (f"  {step['text']}." for step in change["steps"])
+
+
+def _notes(answer: dict[str, Any]) -> Iterator[str]:
+    releases = answer["releases"]
+    for row in releases[:_RELEASES_SHOWN]:
+        waited = span(int(row["waited_seconds"] * 1000)) + (", overdue" if row["overdue"] else "")
+        yield f"Outstanding: the release of {row['key']} on {row['node']} ({row['reason']}), for {waited}."
+    if len(releases) > _RELEASES_SHOWN:
+        yield f"Outstanding: {counted(len(releases) - _RELEASES_SHOWN, 'more release')}."
+    if ahead := answer["ahead"]:
+        names = [row["application"] for row in ahead["first"]]
+        names += [""] * (ahead["applications"] - len(names))
+        yield f"Ahead: {listed(names)} ({ahead['in_queue']:,} in the same queue)." if names else "Ahead: nobody."
+    if preemption := answer["preemption"]:
+        yield f"Preemption {'will help' if preemption['helps'] else 'does not help'}: {preemption['text']}."
+    if answer["gang_deadline"]:
+        yield f"Its placeholders time out at {answer['gang_deadline']}."
+    if answer["estimated_start"]:
+        yield f"Estimated start: {answer['estimated_start']}."
+
+
+@click.command()
+@click.argument("name")
+@at_option
+@click.option("--all", "everything", is_flag=True, help=f"Do not cut a story of over {_STORY_LINES} lines.")
+@source_options
+@json_option
+def history(name: str, at: str | None, everything: bool, source: Source, as_json: bool) -> None:
+    """Tell the story of the application NAME, or of the one that the ask or pod NAME belongs to.
+
+    \b
+    Examples:
+      muster history train
+      muster history train --at -1h --json
+    """
+    answer = source.history(name=name, at=at)
+    if as_json:
+        print_json(answer)
+    else:
+        print_lines(history_lines(answer, everything))
+
+
+def history_lines(answer: dict[str, Any], everything: bool = False) -> Iterator[str]:
+    if not answer["complete"]:
+        yield "(Retention has dropped the start of this story.)"
+    story, half = answer["story"], _STORY_LINES // 2
+    lines = [f"{line['seq']:>6}  {line['time'][:19]}Z  {line['text']}" for line in story]
+    if len(lines) > _STORY_LINES and not everything:
+        lines[half:-half] = [f"(--all shows {counted(len(lines) - _STORY_LINES, 'more line')} here.)"]
+    yield from lines

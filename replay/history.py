@@ -1,0 +1,65 @@
+"""An application's story up to a moment, with what it waited for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..events.durations import format_time
+from ..policy.books import Books
+from ..store.log import Log
+from .cursor import Cursor
+from .lookup import turns_of
+from .moments import Moment
+from .story import Line, Story, Wait
+from .why import Explainer
+from .wording import span
+
+# A reason needs the whole state of its moment. Past this effort, the shorter waits are told without one.
+EXPLAINING_EFFORT = 100_000
+_EFFORT_PER_BOOKING = 5
+_MOST_EXPLAINED = 20
+
+
+def history(log: Log, app: str, moment: Moment) -> dict[str, Any]:
+    story = Story()
+    for turn in turns_of(log, app, moment.seq):
+        story.add(turn)
+    lines = [*story.lines, *_waits(log, app, story.waits, moment)]
+    lines += [Line(moment.seq, moment.time, "Outstanding", text) for text in story.outstanding(moment.time)]
+    lines.sort(key=lambda line: line.seq)
+    return {
+        "application": app,
+        "complete": log.first == 1 or (bool(lines) and lines[0].kind == "AppAdded"),
+        "story": [line._asdict() | {"time": format_time(line.time)} for line in lines],
+    }
+
+
+def _waits(log: Log, app: str, waits: list[Wait], moment: Moment) -> Iterator[Line]:
+    """The longest first: each as it began, and again at its end if the reason had changed."""
+    cursor, booked = Cursor(log), 0
+
+    def length(wait: Wait) -> int:
+        return (moment.time if wait.end_time is None else wait.end_time) - wait.time
+
+    lasting = [wait for wait in waits if length(wait) or wait.end_seq is None]
+    for wait in sorted(lasting, key=length, reverse=True)[:_MOST_EXPLAINED]:
+        last = moment.seq if wait.end_seq is None else wait.end_seq - 1
+        first = min(log.seq_at(wait.time), last)  # Once all that came in that millisecond is in.
+        told = None
+        for seq in dict.fromkeys((first, last)):
+            if cursor.effort + booked > EXPLAINING_EFFORT:
+                if seq == first:
+                    yield Line(
+                        wait.seq, wait.time, "Waited", f"{_lead(wait, length(wait))}; `why --at {seq}` says why."
+                    )
+                break
+            state = cursor.state_at(seq)
+            booked += _EFFORT_PER_BOOKING * len(state.asks)
+            reason = Explainer(state, Books(state), state.time).first_reason_of_app(app)
+            if reason is not None and reason.code != told:
+                lead = _lead(wait, length(wait)) if told is None else "The reason had changed"
+                yield Line(seq, state.time, "Waited", f"{lead} ({reason.code}). {reason.text}.")
+                told = reason.code
+
+
+def _lead(wait: Wait, length: int) -> str:
+    return f"Has waited {span(length)} so far" if wait.end_seq is None else f"Waited {span(length)}"

@@ -1,0 +1,196 @@
+"""An application's events as plain sentences. Like events of one turn share a sentence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..events import events as e
+from ..events.commands import AddApp, AddAsk, Reason
+from ..events.durations import format_time
+from ..events.resources import total_of
+from ..events.turn import Turn
+from .entries import key_of
+from .wording import amounts, counted, listed, span
+
+_ENDINGS = {
+    Reason.STOPPED: "ended",
+    Reason.TIMEOUT: "timed out",
+    Reason.NODE_REMOVED: "went with the node",
+    Reason.APP_REMOVED: "went with the application",
+    Reason.NOT_REPORTED: "went missing from the resource manager's report",
+}
+_RULES = {"default": "as no placement rule matched", "recovery": "as no placement rule would take its running work"}
+
+
+class Line(NamedTuple):
+    seq: int
+    time: int
+    kind: str
+    text: str
+
+
+@dataclass(slots=True)
+class Wait:
+    """A stretch in which some ask was pending."""
+
+    seq: int
+    time: int
+    end_seq: int | None = None
+    end_time: int | None = None
+
+
+class Story:
+    def __init__(self) -> None:
+        self.lines: list[Line] = []
+        self.waits: list[Wait] = []
+        self._specs: dict[str, AddAsk] = {}
+        self._since: dict[str, int] = {}  # When each ask became pending, or was placed.
+        self._pending: set[str] = set()
+        self._requested: dict[str, int] = {}
+        self._now = 0
+
+    def add(self, turn: Turn) -> None:
+        self._now = turn.time
+        alike: dict[object, list[Any]] = {}
+        for position, event in enumerate(turn.events):
+            alike.setdefault(self._likeness(event) or position, []).append(event)
+            if isinstance(event, e.AskAdded | e.AskChanged):
+                self._specs[event.spec.key] = event.spec
+        for events in alike.values():
+            if text := self._sentence(events[0], events):
+                self.lines.append(Line(turn.seq, turn.time, type(events[0]).__name__, text))
+        for event in turn.events:
+            self._note(event)
+        waiting = bool(self.waits) and self.waits[-1].end_seq is None
+        if self._pending and not waiting:
+            self.waits.append(Wait(turn.seq, turn.time))
+        elif waiting and not self._pending:
+            self.waits[-1].end_seq, self.waits[-1].end_time = turn.seq, turn.time
+
+    def outstanding(self, now: int) -> Iterator[str]:
+        if self._requested:
+            waited = span(now - min(self._requested.values()))
+            yield f"The release of {listed(list(self._requested))} is still not acknowledged, after {waited}."
+
+    def _note(self, event: e.Event) -> None:
+        key = key_of(event)
+        match event:
+            case e.AskAdded() | e.AskRequeued() | e.SwapCancelled():
+                self._pending.add(key)
+                self._since[key] = self._now
+                self._requested.pop(key, None)
+            case e.Allocated():
+                self._pending.discard(key)
+                self._since[key] = self._now
+            case e.SwapBegan():
+                self._pending.discard(key)  # Its wait is told as the placeholder's release.
+            case e.ReleaseRequested():
+                self._requested[key] = self._now
+            case e.AskEnded():
+                self._pending.discard(key)
+                self._since.pop(key, None)
+                self._requested.pop(key, None)
+
+    def _likeness(self, event: e.Event) -> tuple[object, ...] | None:
+        match event:
+            case e.AskAdded():
+                return type(event), event.spec.placeholder, bool(event.spec.node)
+            case e.Allocated():
+                return type(event), event.reported
+            case e.ReleaseRequested():
+                return type(event), event.reason, event.detail
+            case e.AskEnded():
+                return type(event), event.reason, event.acknowledged, bool(event.node)
+            case e.Rejected():
+                return type(event), event.kind, event.reason
+            case e.Reserved():
+                return type(event), bool(event.victims)
+            case e.SwapBegan() | e.AskRequeued() | e.Unreserved() | e.AskChanged() | e.SwapCancelled():
+                return (type(event),)
+        return None
+
+    def _longest(self, keys: list[str], since: dict[str, int]) -> str:
+        """Such as ` after 5m`; nothing if no time passed."""
+        spans = {self._now - since.get(key, self._now) for key in keys}
+        return f" after {'up to ' * (len(spans) > 1)}{span(max(spans))}" if max(spans) else ""
+
+    def _sentence(self, event: e.Event, events: list[Any]) -> str:
+        keys = [key_of(each) for each in events]
+        names = listed(keys)
+        nodes = listed(list(dict.fromkeys(getattr(each, "node", "") for each in events)))
+        match event:
+            case e.AskAdded() if not event.spec.node:
+                total = amounts(total_of(each.spec.resources for each in events))
+                what = counted(len(keys), "placeholder" if event.spec.placeholder else "allocation")
+                return f"Asked for {what} ({names}): {total}{' in all' * (len(keys) > 1)}."
+            case e.AskChanged():
+                return f"{names} changed, to {amounts(event.spec.resources)}."
+            case e.Allocated(reported=True):
+                return f"The resource manager reported {names} running on {nodes}."
+            case e.Allocated():
+                return f"Placed {names} on {nodes}{self._longest(keys, self._since)}."
+            case e.Reserved() if event.victims:
+                victims = [key for each in events for key in each.victims]
+                return f"Preempted {listed(victims)} to make room for {names} on {nodes}."
+            case e.Reserved():
+                return f"Reserved {nodes} for {names}."
+            case e.Unreserved():
+                return f"Gave up the reservation for {names}."
+            case e.SwapBegan():
+                return f"Began to swap {names} in for {listed([each.placeholder for each in events])}."
+            case e.SwapCancelled():
+                return f"The swap of {names} was called off."
+            case e.ReleaseRequested(reason=Reason.PREEMPTED):
+                for_whom = listed(list(dict.fromkeys(each.for_key for each in events)))
+                return f"Lost {names} to preemption{self._longest(keys, self._since)}, {event.detail}" + (
+                    f" (its ask {for_whom})." if for_whom else "."
+                )
+            case e.ReleaseRequested(reason=Reason.TIMEOUT):
+                return f"Asked the resource manager to release {names}: {event.detail or 'the gang timed out'}."
+            case e.ReleaseForced():
+                return f"{event.operator or 'An operator'} forced the release of {names}."
+            case e.AskEnded(acknowledged=True):
+                left = len(self._requested.keys() - keys)
+                others = f"; {left:,} more {'is' if left == 1 else 'are'} awaited" if left else ""
+                return f"The release of {names} was acknowledged{self._longest(keys, self._requested)}{others}."
+            case e.AskEnded():
+                ending = _ENDINGS.get(event.reason, "ended")
+                where = f" on {nodes} {ending}" if event.node else f", never placed, {ending}"
+                return f"{names}{where}{self._longest(keys, self._since)}."
+            case e.AskRequeued():
+                return f"{names} went back to waiting{self._longest(keys, self._requested)}."
+            case e.Rejected():
+                return f"Rejected{'' if event.kind == 'app' else ' ' + names}: {event.reason}."
+        return _of_the_whole(event)
+
+
+def _of_the_whole(event: e.Event) -> str:
+    match event:
+        case e.AppAdded():
+            how = _RULES.get(event.rule, f"by the {event.rule} rule")
+            return f"Submitted by {event.spec.user}{_as_what(event.spec)}, and put in {event.queue} {how}."
+        case e.AppStateChanged():
+            return f"Became {event.state}{f' ({event.cause})' if event.cause else ''}."
+        case e.AppRemoved():
+            return "Expired from the state." if event.expired else "Removed by the resource manager."
+        case e.OutcomeRecorded():
+            outcome = event.outcome
+            code = f"exit code {outcome.exit_code}" if outcome.exit_code else ""
+            details = ", ".join(filter(None, (code, outcome.message)))
+            return f"Outcome: {outcome.status}{f' ({details})' if details else ''}."
+        case e.AppSetAside():
+            return f"Set aside after a fault in the scheduler: {event.error}." if event.error else "Let back in."
+        case e.GangTimerSet(deadline=int(deadline)):
+            return f"Its placeholders time out at {format_time(deadline)}."
+        case e.BackOffSet(until=int(until)):
+            return f"Too many of its asks found no node, so it is passed over until {format_time(until)}."
+        case e.GangCompleted():
+            return "The whole gang has room."
+        case e.GangTimedOut():
+            return "The gang timed out" + (", and goes back in line." if event.requeue else ".")
+    return ""
+
+
+def _as_what(spec: AddApp) -> str:
+    gang = f" as a {'Hard' if spec.gang.hard else 'Soft'} gang of {amounts(spec.gang.total)}" if spec.gang else ""
+    return gang + (f" with a time limit of {span(spec.time_limit_ms)}" if spec.time_limit_ms else "")

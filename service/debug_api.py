@@ -1,0 +1,153 @@
+"""The debugger's commands as routes, for those who cannot read the data folder. None of them changes anything."""
+
+import re
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from ..events.errors import quoted
+from ..replay.debugger import Debugger
+from ..replay.entries import EventReader, Filter
+from ..replay.moments import find_period, present
+from ..replay.names import UnknownName
+from .access import Role
+from .long_reads import long_read
+from .view import View
+from .web import PREFIX, RUNTIME, ApiError, allow, read, read_body
+
+routes = web.RouteTableDef()
+
+# A page of /log ends after the turn that reaches either.
+PAGE_ENTRIES = 2_000
+PAGE_TURNS = 20_000
+
+_FILTERS = ("app", "ask", "queue", "node")
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
+
+
+class ConfigToPlan(msgspec.Struct, forbid_unknown_fields=True):
+    text: str
+
+
+@routes.get(f"{PREFIX}/why")
+async def get_why(request: web.Request) -> web.Response:
+    return await _ask(request, "why", name=_required(request, "name"), at=request.query.get("at"))
+
+
+@routes.get(f"{PREFIX}/history")
+async def get_history(request: web.Request) -> web.Response:
+    return await _ask(request, "history", name=_required(request, "name"), at=request.query.get("at"))
+
+
+@routes.get(f"{PREFIX}/state")
+async def get_state(request: web.Request) -> web.Response:
+    return await _ask(request, "state", at=request.query.get("at"), asks=_flag(request, "asks"))
+
+
+@routes.get(f"{PREFIX}/diff")
+async def get_diff(request: web.Request) -> web.Response:
+    return await _ask(request, "diff", since=_required(request, "from"), until=request.query.get("to"))
+
+
+@routes.get(f"{PREFIX}/turn")
+async def get_turn(request: web.Request) -> web.Response:
+    return await _ask(request, "turn", at=request.query.get("at"), by=_number(request, "by") or 0)
+
+
+@routes.get(f"{PREFIX}/log")
+async def get_log(request: web.Request) -> web.Response:
+    query = request.query
+    wanted = Filter(**{name: query.get(name, "") for name in _FILTERS}, types=tuple(query.getall("type", ())))
+    period = (query.get("from"), query.get("to"))
+    return await read(
+        request, log_page, _now(request), wanted, period, _number(request, "after"), _flag(request, "follow")
+    )
+
+
+@routes.get(f"{PREFIX}/find")
+async def get_find(request: web.Request) -> web.Response:
+    arguments = {"condition": _required(request, "condition"), "backwards": _flag(request, "backwards")}
+    return await long_read(request, _now(request), "find", at=request.query.get("at"), **arguments)
+
+
+@routes.get(f"{PREFIX}/usage")
+async def get_usage(request: web.Request) -> web.Response:
+    return await long_read(request, _now(request), "usage", by=request.query.get("by", "queue"), **_period(request))
+
+
+@routes.post(f"{PREFIX}/plan")
+@allow(Role.READER)
+async def post_plan(request: web.Request) -> web.Response:
+    text = (await read_body(request, ConfigToPlan)).text
+    return await long_read(request, _now(request), "plan", config=text, at=request.query.get("at"))
+
+
+@routes.post(f"{PREFIX}/rerun")
+@allow(Role.READER)
+async def post_rerun(request: web.Request) -> web.Response:
+    return await long_read(request, _now(request), "rerun", **_period(request))
+
+
+@routes.post(f"{PREFIX}/verify")
+@allow(Role.READER)
+async def post_verify(request: web.Request) -> web.Response:
+    return await long_read(request, None, "verify")
+
+
+def answer(view: View, now: int | None, method: str, arguments: tuple[tuple[str, Any], ...]) -> bytes:
+    debugger = Debugger(view.log, None if now is None else lambda: now, (view.state, lambda: view.books))
+    try:
+        return msgspec.json.encode(getattr(debugger, method)(**dict(arguments)))
+    except UnknownName as error:
+        raise ApiError(404, str(error)) from None
+
+
+def log_page(
+    view: View, now: int | None, wanted: Filter, period: tuple[str | None, str | None], after: int | None, follow: bool
+) -> bytes:
+    start, stop = find_period(view.log, *period, present(view.log, now, view.state.seq))
+    reader = EventReader(view.log, wanted, start.seq if after is None else min(max(after, 0), stop.seq))
+    entries: list[dict[str, Any]] = []
+    last = min(stop.seq, reader.after + PAGE_TURNS)
+    for entry in reader.read(last):
+        if len(entries) >= PAGE_ENTRIES and entry["seq"] != entries[-1]["seq"]:
+            last = entries[-1]["seq"]
+            break
+        entries.append(entry)
+    if not (entries or follow) and after is None and last == stop.seq:
+        reader.check_names(view.state)
+    return msgspec.json.encode({"entries": entries, "after": last, "more": last < stop.seq})
+
+
+async def _ask(request: web.Request, method: str, **arguments: Any) -> web.Response:
+    return await read(request, answer, _now(request), method, tuple(arguments.items()))
+
+
+def _now(request: web.Request) -> int | None:
+    """Up to the next second, so that callers share answers. None for a log that no scheduler writes."""
+    return (request.app[RUNTIME].now() // 1000 + 1) * 1000 if RUNTIME in request.app else None
+
+
+def _period(request: web.Request) -> dict[str, str | None]:
+    return {"since": request.query.get("from"), "until": request.query.get("to")}
+
+
+def _required(request: web.Request, name: str) -> str:
+    if not request.query.get(name):
+        raise ApiError(400, f"this route needs `{name}` in its query")
+    return request.query[name]
+
+
+def _flag(request: web.Request, name: str) -> bool:
+    text = request.query.get(name, "false").lower()
+    if text not in ("true", "false"):
+        raise ApiError(400, f"`{name}` is true or false, not {quoted(text)}")
+    return text == "true"
+
+
+def _number(request: web.Request, name: str) -> int | None:
+    text = request.query.get(name)
+    if text is not None and not _WHOLE_NUMBER.fullmatch(text):
+        raise ApiError(400, f"`{name}` is a whole number, not {quoted(text)}")
+    return None if text is None else int(text)
