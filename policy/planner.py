@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..events.resources import fits
+from ..events.resources import fits, within
 from . import backfill, gates
-from .jobs import Job, Placements, job_of, place_now
+from .books.accounts import QueueAccount
+from .jobs import Job, Placements, job_of, place_now, single_job
 from .prediction import expected_duration
 
 if TYPE_CHECKING:
-    from .books.agenda import Group
+    from .books.agenda import Branch, Group
     from .books.ledger import Ledger
 
 # A job that waits for these, or for nodes, is owed a start. Other limits are its user's own affair.
@@ -51,7 +52,7 @@ class Plan:
         self._ledger = ledger
         self._thorough = thorough
         self.held_back = False  # A promise has kept some job waiting.
-        self._heads: list[_Head] = []
+        self._heads: dict[object, _Head] = {}  # Like jobs under the same limits have the same promise.
         self._unplaceable: set[object] = set()
 
     def verdicts(self) -> Iterator[Verdict]:
@@ -60,62 +61,79 @@ class Plan:
         for account in sorted(waiting.repairing, key=lambda account: account.app.serial):
             if (branch := account.branches[planned.tier]) is not None:
                 yield from self._in_order(planned.in_order(branch))
-        others = (group for group in planned.in_order() if group.account not in waiting.repairing)
-        for _, groups in groupby(others, key=lambda group: group.account.queue):
+        for apps in _apps_by_queue(planned.root):
+            groups = (entry[-1] for app in apps if app.owner not in waiting.repairing for entry in app.open)
             yield from self._in_order(groups)
 
-    def _in_order(self, groups: Iterable[Group]) -> Iterator[Verdict]:
+    def _in_order(self, groups: Iterator[Group]) -> Iterator[Verdict]:
         """The jobs of one queue."""
-        jobs = map(job_of, groups)
-        for job in jobs:
+        for job in map(job_of, groups):
             verdict = self._judge(job)
             yield verdict
             mode = job.account.queue.rules.backfill
             if mode and verdict.placements is None and self._is_owed_a_start(job):
-                self._heads.append(_Head(self._ledger, job))
-                behind = jobs if self._thorough else self._hopeful(jobs)
+                limits = (meter for meter in job.account.meters if meter.max)
+                head = self._heads.setdefault((_kind_of(job), *limits), _Head(self._ledger, job))
+                behind = map(job_of, groups) if self._thorough else self._hopeful(groups, job.account.queue, head)
                 yield from map(self._judge, behind if mode == "easy" else sorted(behind, key=self._duration))
+                return
 
-    def _hopeful(self, jobs: Iterator[Job]) -> Iterator[Job]:
-        ledger, head = self._ledger, self._heads[-1]
-        room = ledger.nodes.open_room()
-        for job in jobs:
-            if not fits(job.total, room):
-                continue
-            if (promise := head.promise) and promise.has_no_room_for(job.total) and self._all_outlast(job, promise):
-                self.held_back = True
-            else:
-                yield job
+    def _hopeful(self, groups: Iterator[Group], queue: QueueAccount, head: _Head) -> Iterator[Job]:
+        alike = self._ledger.waiting.alike
+        room = self._ledger.nodes.open_room()
+        open_sets = set()
+        for key, asks in alike.sets[queue].items():
+            sample = next(reversed(asks))
+            if key is None or (fits(sample.spec.resources, room) and self._could_start(single_job(sample), head)):
+                open_sets.add(key)
+        for group in groups if open_sets else ():
+            if alike.keys[group.first] in open_sets:
+                job = job_of(group)
+                if fits(job.total, room) and not self._plainly_delays(job, head):
+                    yield job
+
+    def _could_start(self, job: Job, head: _Head) -> bool:
+        """But for what is particular to its application."""
+        if not all(within(job.total, meter.used, meter.max) for meter in job.account.meters):
+            return False
+        placements = None if self._plainly_delays(job, head) else place_now(self._ledger, job)
+        return placements is not None and self._keep_promises(job, placements).placements is not None
+
+    def _plainly_delays(self, job: Job, head: _Head) -> bool:
+        promise = head.promise
+        delays = promise is not None and promise.has_no_room_for(job.total) and self._all_outlast(job, promise)
+        self.held_back |= delays
+        return delays
 
     def _all_outlast(self, job: Job, promise: backfill.Promise) -> bool:
         by_limit = {member.spec.time_limit_ms: member for member in job.members}
         return all(promise.outlasts(member, self._ledger.now) for member in by_limit.values())
 
     def _judge(self, job: Job) -> Verdict:
-        ledger = self._ledger
         placements = None if job.missing else self._placements(job)
-        if placements is None:
-            return Verdict(job)
-        promises = [head.promise for head in self._heads if job.account.queue.rules.backfill and head.promise]
+        return Verdict(job) if placements is None else self._keep_promises(job, placements)
+
+    def _keep_promises(self, job: Job, placements: Placements) -> Verdict:
+        ledger = self._ledger
+        heads = self._heads.values() if job.account.queue.rules.backfill else ()
+        promises = [head.promise for head in heads if head.promise]
         broken = next((promise for promise in promises if backfill.would_delay(ledger, promise, placements)), None)
         if broken is None:
             return Verdict(job, placements)
         # The node sort policy knows nothing of promises, and may have chosen a node that one of them counts on.
         nodes, need = ledger.nodes.by_id, job.shapes[0][0].resources
-        placements = place_now(ledger, job, lambda node: all(p.can_spare(nodes[node.id], need) for p in promises))
-        if placements and not any(backfill.would_delay(ledger, promise, placements) for promise in promises):
-            return Verdict(job, placements)
+        aside = place_now(ledger, job, lambda node: all(p.can_spare(nodes[node.id], need) for p in promises))
+        if aside and not any(backfill.would_delay(ledger, promise, aside) for promise in promises):
+            return Verdict(job, aside)
         self.held_back = True
         return Verdict(job, would_delay=broken.job)
 
     def _placements(self, job: Job) -> Placements | None:
-        gang = job.account.app.spec.gang
-        shapes = tuple((count, spec.constraints, *spec.resources.items()) for spec, count in job.shapes)
-        kind = job.account if gang is not None and gang.same_label else shapes
+        kind = _kind_of(job)
         if kind in self._unplaceable or gates.first_blocker(job.account, job.total) is not None:
             return None
         placements = place_now(self._ledger, job)
-        if placements is None and kind is shapes:
+        if placements is None:
             self._unplaceable.add(kind)
         return placements
 
@@ -127,6 +145,24 @@ class Plan:
     def _duration(self, job: Job) -> float:
         duration = expected_duration(self._ledger, job.first)
         return math.inf if duration is None else duration
+
+
+def _apps_by_queue(branch: Branch) -> Iterator[Iterator[Branch]]:
+    """For each queue in order, the branches of its own applications, which come before its children."""
+    apps = len(branch.open)
+    while apps and isinstance(branch.open[apps - 1][-1].owner, QueueAccount):
+        apps -= 1
+    if apps:
+        yield (entry[-1] for entry in islice(branch.open, apps))
+    for entry in branch.open[apps:]:
+        yield from _apps_by_queue(entry[-1])
+
+
+def _kind_of(job: Job) -> object:
+    """Jobs of one kind fit the same nodes."""
+    gang = job.account.app.spec.gang
+    shapes = tuple((count, spec.constraints, *spec.resources.items()) for spec, count in job.shapes)
+    return (job.account, shapes) if gang is not None and gang.same_label else shapes
 
 
 def next_job(ledger: Ledger) -> tuple[Job, Placements] | None:
