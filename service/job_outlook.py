@@ -6,10 +6,12 @@ import msgspec
 
 from ..actors.engine import Engine
 from ..actors.snapshot import decode_state, encode_state
+from ..events.durations import format_time
 from ..events.turn import Continuation, Request
 from ..managers.local import steps
 from ..managers.local.spool import Ticket
 from ..policy.books import Books
+from ..policy.estimates import estimate_starts
 from ..policy.state import Cluster
 from ..replay.why import Explainer
 from .view import View
@@ -33,12 +35,14 @@ def outlook_of_new_job(view: View, ticket_json: bytes, now: int) -> bytes:
 
 def _outlooks(state: Cluster, books: Books, names: Iterable[str], now: int) -> dict[str, dict[str, object]]:
     explainer = Explainer(state, books, now)
+    ledger = books.ledgers.get(steps.partition_of(state))
+    estimates = {} if ledger is None else estimate_starts(ledger, now)
     outlooks: dict[str, dict[str, object]] = {}
     for name in names:
-        reason = explainer.first_reason_of_app(name)
+        reason, estimate = explainer.first_reason_of_app(name), estimates.get(name)
         outlooks[name] = {
             "reason": None if reason is None else {"code": reason.code, "text": reason.text},
-            "position": None,
-            "estimated_start": None,
+            "position": None if estimate is None else estimate.position,
+            "estimated_start": None if estimate is None or estimate.start is None else format_time(estimate.start),
         }
     return outlooks

@@ -87,7 +87,7 @@ class Box:
         if self.service is not None:
             with suppress(MusterError):
                 for job in self.client.get("/jobs"):
-                    self.client.post(f"/jobs/{job['id']}/cancel")
+                    self.cancel(job["id"])
             self.kill()
 
 

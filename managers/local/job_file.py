@@ -82,6 +82,7 @@ def _group(fields: Fields, name: str, env: dict[str, str]) -> Group:
 def _command(fields: Fields) -> tuple[str, ...]:
     """A list is run as it is, and text by the shell."""
     node = fields.get("command")
+    words: tuple[str, ...]
     if isinstance(node, Scalar):
         words = ("/bin/sh", "-c", node.text) if node.text.strip() else ()
     else:

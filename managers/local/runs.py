@@ -19,6 +19,7 @@ from pathlib import Path
 
 import psutil
 
+from ...events.errors import MusterError
 from . import supervisor
 from .environment import RUN_VARIABLE, Grant, member_variables, shared_variables
 from .spec import JobSpec
@@ -58,15 +59,16 @@ class Run:
         self._folder.make_output()
         self._folder.write(self._file("grant").name, self.grant)
         for path in self._folder.path.glob("run-*"):
-            if path != self._file("grant"):
+            if not path.name.startswith(f"run-{self.number}."):
                 path.unlink()
-        os.mkfifo(self._file("fifo"), 0o600)
+        with suppress(FileExistsError):
+            os.mkfifo(self._file("fifo"), 0o600)
         fifo = os.open(self._file("fifo"), os.O_RDWR)
         try:
-            subprocess.run(
+            launcher = subprocess.run(
                 [sys.executable, "-I", "-S", "-X", "utf8", supervisor.__file__, ticket.id],
                 input=json.dumps(self._plan(ticket, spec, fifo)).encode(),
-                stdout=subprocess.DEVNULL,
+                capture_output=True,
                 pass_fds=[fifo],
                 cwd="/",
                 start_new_session=True,
@@ -74,6 +76,9 @@ class Run:
             )
         finally:
             os.close(fifo)
+        if launcher.returncode:
+            reason = launcher.stderr.decode(errors="replace").strip()[-500:] or f"status {launcher.returncode}"
+            raise MusterError(f"its supervisor did not start: {reason}")
 
     def watch(self, on_exit: Callable[[], None]) -> None:
         """Connect to the supervisor, if there still is one."""

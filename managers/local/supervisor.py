@@ -56,8 +56,10 @@ class Supervisor:
         self._plan = plan
         self._ranks: dict[int, int] = {}  # Of the members still running, by process id.
         self._verdict: Verdict | None = None
+        self._problems, self._report = os.pipe()  # From members that could not get as far as their command.
         self._signals, wakeup = os.pipe()
-        os.set_blocking(wakeup, False)
+        for descriptor in (self._problems, self._report, wakeup):
+            os.set_blocking(descriptor, False)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *_ENDING_SIGNALS):
             signal.signal(number, lambda *_: None)
@@ -83,18 +85,18 @@ class Supervisor:
         self._verdict = self._verdict or verdict
 
     def _start_members(self) -> None:
-        problems, report = os.pipe()
         parent = os.getpid()
+        # A member takes no signal until it has dropped our handlers.
+        signal.pthread_sigmask(signal.SIG_SETMASK, _ENDING_SIGNALS)
         try:
             for rank in range(len(self._plan.members)):
-                pid = _fork(_become_member, self._plan, rank, parent, report)
+                pid = _fork(_become_member, self._plan, rank, parent, self._report)
                 self._ranks[pid] = rank
+                with suppress(OSError):
+                    os.setpgid(pid, pid)  # So does the member: either of us may get there first.
         except OSError as error:
             self._decide((FAILED, EXIT_CANNOT_RUN, f"its members could not be started: {error.strerror}"))
-        os.close(report)
-        with open(problems, "rb") as pipe:  # It ends once every member has reached its command, or given up.
-            if line := pipe.readline():
-                self._decide((FAILED, *json.loads(line)))
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def _reap(self) -> bool:
         """Whether any child is left. Orphaned descendants become our children."""
@@ -107,6 +109,9 @@ class Supervisor:
                 return True
             rank, code = self._ranks.pop(pid, None), os.waitstatus_to_exitcode(status)
             if rank is not None and code > 0:
+                with suppress(BlockingIOError, ValueError):
+                    exit_code, problem = json.loads(os.read(self._problems, 4096).partition(b"\n")[0])
+                    self._decide((FAILED, exit_code, problem))
                 self._decide((FAILED, code, f"member {rank} exited with status {code}"))
             elif rank is not None and code < 0:
                 self._decide((FAILED, 128 - code, f"member {rank} got signal {-code} ({signal.strsignal(-code)})"))
@@ -142,7 +147,7 @@ def _become_member(plan: Plan, rank: int, parent: int, report: int) -> None:
     command, own, output = plan.members[rank]
     step, subject = "open its output", output
     try:
-        os.setsid()
+        os.setpgid(0, 0)
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, *_ENDING_SIGNALS):
             signal.signal(number, signal.SIG_DFL)
@@ -199,6 +204,10 @@ def _write_durably(path: str, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     os.replace(file.name, path)
+    _sync_folder_of(path)
+
+
+def _sync_folder_of(path: str) -> None:
     folder = os.open(os.path.dirname(path), os.O_RDONLY)
     try:
         os.fsync(folder)
@@ -218,9 +227,7 @@ def _record(plan: Plan, verdict: Verdict) -> None:
 
 def _supervise(plan: Plan) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    supervisor = Supervisor(plan)
-    _write_durably(plan.started_file, b"")  # From here on, this run is never launched again.
-    _record(plan, supervisor.run())
+    _record(plan, Supervisor(plan).run())
 
 
 def _keep(plan: Plan) -> None:
@@ -249,9 +256,19 @@ def _fork(body: Callable[..., None], *args: object) -> int:
         os._exit(EXIT_CANNOT_RUN)  # Only a member's is looked at, and it gets here only if it could not start.
 
 
-if __name__ == "__main__":
+def main() -> None:
     os.umask(0o077)
-    _plan = Plan(sys.stdin.buffer.read())
-    os.set_inheritable(_plan.fifo, False)
-    _fork(_keep, _plan)
+    try:
+        plan = Plan(sys.stdin.buffer.read())
+        # Only one process can ever make this file, and no member starts without it: that is "at most once".
+        os.close(os.open(plan.started_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        _sync_folder_of(plan.started_file)
+        os.set_inheritable(plan.fifo, False)
+        _fork(_keep, plan)
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -15,8 +15,7 @@ from .spec import JobSpec
 from .spool import DamagedFile, Ending
 from .supervisor import CANCEL, CANCELLED_VERDICT, EXIT_LOST, FAILED, PREEMPT
 
-RETRY_SECONDS = 2.0
-MAX_LAUNCHES = 3  # Of one run whose supervisor dies before it starts anything.
+RETRY_SECONDS = 5.0  # After a full disk, or no room for another process.
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +25,6 @@ class Tender:
         self._job = job
         self._port = port
         self._grant = grant
-        self._launches = 0
 
     async def run(self) -> None:
         """Until the job has ended and the log says so."""
@@ -56,7 +54,6 @@ class Tender:
             return
         if (ending := run.ending()) is not None:
             job.take_ending(ending)
-            self._launches = 0
         elif run.started:
             await asyncio.to_thread(run.kill_leftovers)
             self._fail("its supervisor vanished: it was killed, or the machine restarted")
@@ -91,12 +88,9 @@ class Tender:
             spec = None
         if spec is None:
             self._fail("its command is missing from the spool, or damaged")
-        elif self._launches >= MAX_LAUNCHES:
-            self._fail("its supervisor could not be started: see the service's log")
         elif (grant := self._grant(job)) is not None:
             job.run = Run(job.folder, job.attempt, grant)
             await asyncio.to_thread(job.run.launch, job.ticket, spec)
-            self._launches += 1
             logger.info("job started", extra={"job": job.name, "attempt": job.attempt})
             job.changed.set()
 

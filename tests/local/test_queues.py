@@ -1,4 +1,5 @@
 import json
+from datetime import datetime, timedelta
 
 import pytest
 from local_rig import Box, until
@@ -138,5 +139,11 @@ def test_a_dry_run_foretells_what_jobs_then_shows(box):
     shown = box.job("later")
     for field in ("queue", "reason", "position", "estimated_start"):
         assert foretold[field] == shown[field]
+    started, start = map(datetime.fromisoformat, (box.job("now")["started_at"], shown["estimated_start"]))
+    assert shown["position"] == 1
+    assert timedelta(minutes=58) < start - started <= timedelta(hours=1)  # Room is booked a moment before the launch.
+    box.submit("last", "true", gpus=4)
+    assert box.job("last")["position"] == 2
+    assert datetime.fromisoformat(box.job("last")["estimated_start"]) == start + timedelta(hours=1)
     box.cancel("now")
-    box.wait("later")
+    box.wait("last")
