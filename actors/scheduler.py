@@ -8,7 +8,7 @@ import msgspec
 
 from ..events.commands import BeginReconcile, Command, SetAside
 from ..events.events import Notice, ReconcileEnded, Rejected, ReleaseRequested
-from ..events.turn import Cause, Continuation, Request, Timer, Turn, decode_turn, encode
+from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn, decode_turn, encode
 from ..policy.books import Books
 from ..policy.state import Cluster
 from ..store.errors import StoreError
@@ -169,6 +169,9 @@ class Scheduler:
         else:
             # The culprit may have come with this very request, and can be set aside once that is in.
             self._paused_until = time + (1 if culprit and app is None else FAULT_PAUSE_MS)
+            turn = Turn(self.state.seq + 1, time, Pause(self._paused_until, summary), [])
+            apply_turn(self.state, turn)
+            self._record(turn, encode(turn))
         return self._run(time, cause)
 
     def _refuse(self, time: int, request: Request, reason: str) -> Turn:

@@ -184,7 +184,7 @@ def _turn_lines(turn: dict[str, Any]) -> Iterator[str]:
 
 def _rerun_lines(answer: dict[str, Any]) -> Iterator[str]:
     if faults := answer["faults_passed_over"]:
-        yield f"Passed over {counted(faults, 'request')} that the old release failed on."
+        yield f"Passed over {counted(faults, 'turn')} in which the old release failed."
     if (difference := answer["difference"]) is None:
         yield f"This release decides the same in all of {counted(answer['turns'], 'turn')}."
         return

@@ -22,7 +22,14 @@ class Continuation(Value, frozen=True, tag=True):
     """The turn before ended with decisions still to make."""
 
 
-Cause = Request | Timer | Continuation
+class Pause(Value, frozen=True, tag=True):
+    """After a fault with no application to blame, nothing is decided until then. Its turn has no events."""
+
+    until: int
+    error: str
+
+
+Cause = Request | Timer | Continuation | Pause
 
 
 class Turn(Value, frozen=True):

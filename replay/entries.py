@@ -14,7 +14,7 @@ from ..events import events as e
 from ..events.durations import format_time
 from ..events.plain import plain
 from ..events.quantities import format_resources
-from ..events.turn import Cause, Request, Turn
+from ..events.turn import Cause, Pause, Request, Turn
 from ..policy.state import Cluster
 from ..store.log import Log
 from .names import unknown
@@ -158,7 +158,9 @@ def entries_of(turn: Turn, events: list[e.Event]) -> list[dict[str, Any]]:
 
 
 def describe_cause(cause: Cause) -> str:
-    """`timer`, `continuation`, or the request's commands."""
+    """Such as `timer`, `continuation`, or the request's commands."""
+    if isinstance(cause, Pause):
+        return f"a fault, which pauses deciding until {format_time(cause.until)}: {cause.error}"
     if not isinstance(cause, Request):
         return type(cause).__name__.lower()
     if len(cause.commands) == 1:

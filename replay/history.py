@@ -23,7 +23,7 @@ def history(log: Log, app: str, moment: Moment) -> dict[str, Any]:
     story = Story()
     for turn in turns_of(log, app, moment.seq):
         story.add(turn)
-    lines = [*story.lines, *_waits(log, app, story.waits, moment)]
+    lines = [*story.lines, *_waits(log, app, story, moment)]
     lines += [Line(moment.seq, moment.time, "Outstanding", text) for text in story.outstanding(moment.time)]
     lines.sort(key=lambda line: line.seq)
     return {
@@ -33,19 +33,20 @@ def history(log: Log, app: str, moment: Moment) -> dict[str, Any]:
     }
 
 
-def _waits(log: Log, app: str, waits: list[Wait], moment: Moment) -> Iterator[Line]:
-    """The longest first: each as it began, and again at its end if the reason had changed."""
+def _waits(log: Log, app: str, story: Story, moment: Moment) -> Iterator[Line]:
+    """The longest first: each as it began, and at its own later turns and its end if the reason had changed."""
     cursor, booked = Cursor(log), 0
 
     def length(wait: Wait) -> int:
         return (moment.time if wait.end_time is None else wait.end_time) - wait.time
 
-    lasting = [wait for wait in waits if length(wait) or wait.end_seq is None]
+    lasting = [wait for wait in story.waits if length(wait) or wait.end_seq is None]
     for wait in sorted(lasting, key=length, reverse=True)[:_MOST_EXPLAINED]:
         last = moment.seq if wait.end_seq is None else wait.end_seq - 1
         first = min(log.seq_at(wait.time), last)  # Once all that came in that millisecond is in.
         told = None
-        for seq in dict.fromkeys((first, last)):
+        own = list(dict.fromkeys(line.seq for line in story.lines if first < line.seq < last))
+        for seq in dict.fromkeys((first, *own[:_MOST_EXPLAINED], last)):
             if cursor.effort + booked > EXPLAINING_EFFORT:
                 if seq == first:
                     yield Line(
@@ -56,7 +57,7 @@ def _waits(log: Log, app: str, waits: list[Wait], moment: Moment) -> Iterator[Li
             booked += _EFFORT_PER_BOOKING * len(state.asks)
             reason = Explainer(state, Books(state), state.time).first_reason_of_app(app)
             if reason is not None and reason.code != told:
-                lead = _lead(wait, length(wait)) if told is None else "The reason had changed"
+                lead = _lead(wait, length(wait)) if told is None else "By now the reason was another"
                 yield Line(seq, state.time, "Waited", f"{lead} ({reason.code}). {reason.text}.")
                 told = reason.code
 

@@ -6,7 +6,7 @@ differs is tried again the way a scheduler that had just recovered would run it.
 """
 
 from collections.abc import Iterator
-from itertools import chain, pairwise, zip_longest
+from itertools import product, zip_longest
 from typing import Any
 
 from ..actors.apply import apply_turn
@@ -16,7 +16,8 @@ from ..events.commands import BeginReconcile, SetAside
 from ..events.durations import format_time
 from ..events.events import Event, Rejected
 from ..events.plain import plain
-from ..events.turn import Continuation, Request, Timer, Turn
+from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn
+from ..policy.state import Cluster
 from ..store.log import Log
 from .entries import describe_cause, describe_event
 
@@ -25,22 +26,21 @@ _EVENTS_SHOWN = 5
 
 def rerun(log: Log, after: int, stop: int) -> dict[str, Any]:
     after = after if log.first == 1 else max(after, log.first)
-    runner = _Runner(Engine(load_state(log, after)))
+    runner = _Runner(load_state(log, after), 0)
     turns = faults = 0
     difference = None
-    for logged, following in pairwise(chain(read_turns(log, after + 1, stop), [None])):
-        assert logged is not None
-        if any(isinstance(event, Rejected) and event.kind == "request" for event in logged.events):
-            # The old code failed on it. What it would have done is not in the log, and all that follows assumes that.
-            apply_turn(runner.engine.state, logged)
-            runner = _Runner(Engine(runner.engine.state))
+    for logged in read_turns(log, after + 1, stop):
+        state, cause = runner.engine.state, logged.cause
+        if isinstance(cause, Pause) or any(isinstance(e, Rejected) and e.kind == "request" for e in logged.events):
+            # The old code failed here. What it would have done is not in the log, and all that follows assumes that.
+            apply_turn(state, logged)
+            runner = _Runner(state, cause.until if isinstance(cause, Pause) else runner.paused_until)
             faults += 1
             continue
         if _begins_reconciling(logged):
-            runner = _Runner(Engine(runner.engine.state))
+            runner = _Runner(state, runner.paused_until)
         if not _agree(outcome := runner.run(logged), logged):
-            retried = _after_recovery(log, logged, paused=_sets_aside(logged) or _sets_aside(following))
-            if (recovered := next(retried, None)) is None:
+            if (recovered := next(_after_recovery(log, logged, runner.paused_until), None)) is None:
                 difference = _difference(logged, outcome)
                 break
             runner = recovered
@@ -49,34 +49,37 @@ def rerun(log: Log, after: int, stop: int) -> dict[str, Any]:
 
 
 class _Runner:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self._clock = engine.state.time
+    def __init__(self, state: Cluster, paused_until: int) -> None:
+        self.engine = Engine(state)
+        self.paused_until = paused_until
+        self._clock = state.time
 
-    def run(self, logged: Turn, decide: bool = True, timers: bool = True, settle: bool = False) -> Turn | Exception:
+    def run(self, logged: Turn, settle: bool = False, decide: bool = True) -> Turn | Exception:
         """The next turn that today's code would log, were it given what the old code was."""
         try:
-            if settle and (turn := self.engine.turn(self._clock, Continuation())).events:
+            if settle and (turn := self._turn(max(self._clock, self.paused_until), Continuation())).events:
                 return turn
-            while timers and not _begins_reconciling(logged) and (due := self._due_by(logged.time)) is not None:
-                self._clock = max(self._clock, due)
-                if (turn := self.engine.turn(self._clock, Timer())).events:
+            while decide and not _begins_reconciling(logged) and (due := self._due_by(logged.time)) is not None:
+                if (turn := self._turn(due, Timer())).events:
                     return turn
-            self._clock = logged.time
-            return self.engine.turn(logged.time, logged.cause, decide)
+            return self._turn(logged.time, logged.cause, decide and self.paused_until <= logged.time)
         except Exception as error:  # Whatever today's code raises is the finding.
             return error
 
+    def _turn(self, time: int, cause: Cause, decide: bool = True) -> Turn:
+        self._clock = max(self._clock, time)
+        return self.engine.turn(self._clock, cause, decide)
+
     def _due_by(self, time: int) -> int | None:
         due = self.engine.next_deadline()
-        return due if due is not None and due <= time else None
+        return max(due, self.paused_until) if due is not None and max(due, self.paused_until) <= time else None
 
 
-def _after_recovery(log: Log, logged: Turn, paused: bool) -> Iterator[_Runner]:
-    """Runners that started afresh just before this turn, and agree with it."""
-    ways = [{"settle": True}, {}, *([{"decide": False, "timers": False}] if paused else [])]
-    for way in ways:
-        runner = _Runner(Engine(load_state(log, logged.seq - 1)))
+def _after_recovery(log: Log, logged: Turn, paused_until: int) -> Iterator[_Runner]:
+    """Runners that started afresh just before this turn, and agree with it. A restart ends a pause."""
+    ways = [{"settle": True}, {}, *([{"decide": False}] if _sets_aside(logged) else [])]
+    for pause, way in product(dict.fromkeys((paused_until, 0)), ways):
+        runner = _Runner(load_state(log, logged.seq - 1), pause)
         if _agree(runner.run(logged, **way), logged):
             yield runner
 
@@ -89,9 +92,9 @@ def _begins_reconciling(turn: Turn) -> bool:
     return isinstance(turn.cause, Request) and any(isinstance(c, BeginReconcile) for c in turn.cause.commands[:1])
 
 
-def _sets_aside(turn: Turn | None) -> bool:
-    """The scheduler does that after a fault, in a turn that decides nothing. Nor may the one before it have."""
-    commands = turn.cause.commands if turn is not None and isinstance(turn.cause, Request) else ()
+def _sets_aside(turn: Turn) -> bool:
+    """The scheduler does that after a fault, in a turn that decides nothing."""
+    commands = turn.cause.commands if isinstance(turn.cause, Request) else ()
     return any(isinstance(command, SetAside) and command.error for command in commands)
 
 

@@ -104,7 +104,7 @@ class Story:
             case e.Rejected():
                 return type(event), event.kind, event.reason
             case e.Reserved():
-                return type(event), bool(event.victims)
+                return type(event), bool(event.victims or event.lead)
             case e.SwapBegan() | e.AskRequeued() | e.Unreserved() | e.AskChanged() | e.SwapCancelled():
                 return (type(event),)
         return None
@@ -129,7 +129,7 @@ class Story:
                 return f"The resource manager reported {names} running on {nodes}."
             case e.Allocated():
                 return f"Placed {names} on {nodes}{self._longest(keys, self._since)}."
-            case e.Reserved() if event.victims:
+            case e.Reserved() if event.victims or event.lead:
                 victims = [key for each in events for key in each.victims]
                 return f"Preempted {listed(victims)} to make room for {names} on {nodes}."
             case e.Reserved():
@@ -187,7 +187,7 @@ def _of_the_whole(event: e.Event) -> str:
         case e.GangCompleted():
             return "The whole gang has room."
         case e.GangTimedOut():
-            return "The gang timed out" + (", and goes back in line." if event.requeue else ".")
+            return "Its placeholders timed out" + (", and the gang goes back in line." if event.requeue else ".")
     return ""
 
 

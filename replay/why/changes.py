@@ -173,7 +173,7 @@ def describe(step: Step) -> str:
             labels = ",".join(f"{key}={value}" for key, value in step.labels.items())
             kind = f" like {step.like}" if step.like else f" labelled {labels}" if labels else ""
             nodes = f"the node {step.name}" if step.name else counted(step.count, "node")
-            return f"Add {nodes}{kind}, with {amounts(step.capacity)}"
+            return f"Add {nodes}{kind}, {'each ' * (step.count > 1)}with {amounts(step.capacity)}"
         case DropRule(rule=Rule.TAINT):
             return f"Have {listed(step.keys)} tolerate the nodes' taints"
         case DropRule(rule=Rule.OTHERS_ANTI_AFFINITY):

@@ -75,7 +75,8 @@ def _outlook(ledger: Ledger, booking: Booking) -> tuple[str, str]:
     scopes = list(queues.scopes(ledger, booking, need))
     if not scopes and not Scope(ledger, booking, need, False).justified({}):
         queue = next(queue for queue in leaf.chain if queue.guaranteed)
-        numbers = f"{amounts(queue.used, queue.guaranteed)} in use of {amounts(queue.guaranteed)}"
+        taken = total_of((queue.used, queue.claimed))
+        numbers = f"{amounts(taken, queue.guaranteed)} of {amounts(queue.guaranteed)} is taken"
         return "over-guarantee", f"this would take {queue.path} above its guarantee ({numbers})"
     if not scopes:
         return "no-queue", "no queue within its fences is above its own guarantee and open to preemption"

@@ -93,6 +93,8 @@ def tally_text(tally: dict[str, Any]) -> str:
         parts.append(f"{cause['nodes']:,} {cause['text']}{whom}")
     if others := sum(cause["nodes"] for cause in tally["causes"][_CAUSES_IN_TEXT:]):
         parts.append(f"{others:,} ruled out by other causes")
+    if usable := tally["nodes"] - sum(cause["nodes"] for cause in tally["causes"]):
+        parts.append(f"{usable:,} with room for a member")
     return f"Of {counted(tally['nodes'], 'node')}: {'; '.join(parts)}"
 
 

@@ -54,7 +54,9 @@ def explain(explainer: Explainer, subject: Subject) -> dict[str, Any]:
         estimate = estimate_starts(ledger, now).get(subject.app)
         if estimate is not None and first is explainer.pending_of(subject.app)[0]:
             report["position"] = estimate.position
-            report["estimated_start"] = None if estimate.start is None or never else format_time(estimate.start)
+            # A forecast takes it that overdue work ends at once, which is no news to someone who asks why.
+            if estimate.start is not None and estimate.start > now and not never:
+                report["estimated_start"] = format_time(estimate.start)
         keys = [b.spec.key for b in pending if b.spec.placeholder] or [first.spec.key]
         if (change := smallest_change(explainer, keys)) is not None:
             report["change"] = {"steps": list(map(plain_step, change.steps)), "tested": change.tested}
