@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...events.commands import AddAsk
 from ...events.config import Limit
+from ...events.events import AppState
 from ...events.resources import Resources
 from ..order import app_rank
 from ..properties import queue_rules
@@ -117,6 +118,18 @@ class QueueAccount(Meter):
                 yield from account.bookings.values()
 
 
+class Status(NamedTuple):
+    """All that the books need of an application besides its asks. The default is that of one that has gone."""
+
+    state: AppState | None = None
+    queue_slot: bool = False
+    user_slot: bool = False
+    set_aside: str = ""
+    submitted: int = 0
+    has_lost_members: bool = False
+    backoff_until: int | None = None
+
+
 class AppAccount:
     __slots__ = (
         "accepted_entry",
@@ -151,7 +164,7 @@ class AppAccount:
         self.awaiting: dict[Booking, None] = {}  # Real asks that wait for a placeholder to replace.
         self.priorities: dict[int, int] = {}
         self.priority: int | None = None
-        self.status: tuple[Any, ...] = (None, False, False)  # As last booked: see `Ledger.refresh_app`.
+        self.status = Status()  # As last booked.
         self.accepted_entry: tuple[int, int, AppAccount] | None = None
         self.rank: Rank = app_rank(self)
         self.branches: list[Branch | None] = [None, None, None]
