@@ -32,7 +32,8 @@ class Promise:
         self._places = sum(self._places_in(node, room) for node, room in outlook.rooms.items())
         gang = job.account.app.spec.gang
         self._count_is_enough = len(job.shapes) == 1 and not (gang and gang.same_label_required)
-        self._room: Resources | None = None
+        self._spare: Resources | None = None
+        self._gaps: list[Resources] | None = None
 
     @classmethod
     def after(cls, ledger: Ledger, job: Job, outlook: Outlook, ends: Iterable[Ending]) -> Promise | None:
@@ -50,11 +51,26 @@ class Promise:
         duration = expected_duration(self._ledger, member)
         return duration is None or start + duration > self.time
 
-    def has_no_room_for(self, total: Resources) -> bool:
-        """Whether this much would break the promise, on whichever nodes."""
-        if self._room is None:
-            self._room = self._outlook.total_room()
-        return not fits(plus(self.job.total, total, 1), self._room)
+    def has_no_room_for(self, other: Job) -> bool:
+        """A quick and partial test: whether that job, started now and still there, would break the promise anywhere."""
+        if self._spare is None:
+            self._spare = plus(self._outlook.total_room(), self.job.total, -1)
+            self._gaps = self._find_gaps() if self._places == self._needed else None
+        if not fits(other.total, self._spare):
+            return True
+        need = other.shapes[0][0].resources
+        return self._gaps is not None and not any(fits(need, gap) for gap in self._gaps)
+
+    def _find_gaps(self) -> list[Resources]:
+        """What is free on each node now and can stay taken, for a job that needs every place it will have."""
+        gaps: dict[object, Resources] = {}
+        for node, room in self._outlook.rooms.items():
+            gap = node.free
+            if places := self._places_in(node, room):
+                left = plus(room, self._shape.resources, -places)
+                gap = gap | {kind: min(gap.get(kind, 0), left.get(kind, 0)) for kind in self._shape.resources}
+            gaps[tuple(gap.items())] = gap
+        return list(gaps.values())
 
     def can_spare(self, node: NodeAccount, resources: Resources) -> bool:
         room = self._outlook.rooms.get(node, {})
@@ -68,7 +84,7 @@ class Promise:
         for batch in batches if only_ask or not kept else ():
             self._end(batch)
         if kept and not only_ask:
-            self._room = None
+            self._spare = None
         return kept
 
     def _end(self, batch: Batch) -> None:

@@ -16,7 +16,7 @@ from ..events.commands import AddApp, AddAsk
 from ..events.resources import fits
 from .backfill import Promise
 from .books.accounts import AppAccount, Booking, Meter
-from .jobs import Job, label_choices, pack, whole_job
+from .jobs import Job, label_choices, pack, single_job, whole_job
 from .order import app_rank, ask_rank
 from .outlook import Batch, Ending, Outlook, endings, moment_of, plus
 from .prediction import expected_duration, latest_end
@@ -80,7 +80,7 @@ def _jobs_of(account: AppAccount) -> Iterator[Job]:
         return
     for booking in pending:
         if booking not in account.awaiting:
-            yield Job(account, booking, [booking], booking.spec.resources, [(booking.spec, 1)])
+            yield single_job(booking)
 
 
 class _Forecast:

@@ -33,12 +33,16 @@ class Job:
 
 
 def job_of(group: Group) -> Job:
-    account, first = group.account, group.first
+    account = group.account
     if group.demand.stage is not Stage.WHOLE:
-        return Job(account, first, [first], first.spec.resources, [(first.spec, 1)])
+        return single_job(group.first)
     if account.job is None:
         account.job = whole_job(account, group.bookings())
     return account.job
+
+
+def single_job(ask: Booking) -> Job:
+    return Job(ask.account, ask, [ask], ask.spec.resources, [(ask.spec, 1)])
 
 
 def whole_job(account: AppAccount, members: list[Booking]) -> Job:

@@ -94,14 +94,14 @@ class Plan:
 
     def _could_start(self, job: Job, head: _Head) -> bool:
         """But for what is particular to its application."""
-        if not all(within(job.total, meter.used, meter.max) for meter in job.account.meters):
+        if self._plainly_delays(job, head) or not all(within(job.total, m.used, m.max) for m in job.account.meters):
             return False
-        placements = None if self._plainly_delays(job, head) else place_now(self._ledger, job)
+        placements = place_now(self._ledger, job)
         return placements is not None and self._keep_promises(job, placements).placements is not None
 
     def _plainly_delays(self, job: Job, head: _Head) -> bool:
         promise = head.promise
-        delays = promise is not None and promise.has_no_room_for(job.total) and self._all_outlast(job, promise)
+        delays = promise is not None and promise.has_no_room_for(job) and self._all_outlast(job, promise)
         self.held_back |= delays
         return delays
 

@@ -12,6 +12,7 @@ from .. import gates, order, reservations
 from ..constraints import may_open_a_node
 from .accounts import AppAccount, Booking, Meter, QueueAccount
 from .agenda import Agenda, Demand, Stage
+from .alike import Alike
 from .nodes import NodeAccount
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Waiting:
         self.swappers = OldestFirst()  # They may have a placeholder to replace.
         self.stuck_swappers: dict[AppAccount, None] = {}  # They need room on another node for it.
         self.repairing: dict[AppAccount, None] = {}  # Whole gangs that lost members with a node.
+        self.alike = Alike()
         self.least_planned: Resources = {}  # No ask that the planner holds is smaller in any type.
         self.may_back_off: dict[AppAccount, None] = {}
         self._demands: dict[object, Demand] = {}
@@ -78,6 +80,7 @@ class Waiting:
             agenda = self.reserved if ask.reserved else self.planned if planned else self.ordinary
             demand = self._demands[key] = Demand(key, agenda, stage, spec.resources, spec.constraints)
         if demand.agenda is self.planned:
+            self.alike.add(booking, demand)
             if not self.planned.hopeful:
                 self.least_planned = spec.resources
             elif not fits(self.least_planned, spec.resources):
@@ -91,6 +94,8 @@ class Waiting:
             booking.account.awaiting.pop(booking, None)
             return
         demand = group.demand
+        if demand.agenda is self.planned:
+            self.alike.remove(booking)
         demand.agenda.remove(booking, group)
         if not demand.groups:
             del self._demands[demand.key]

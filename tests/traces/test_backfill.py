@@ -7,6 +7,7 @@ from muster.events.events import AppAdded
 from muster.harness.traces.player import Player
 from muster.harness.traces.tally import Tally
 from muster.policy.estimates import Estimate, estimate_newcomer, estimate_starts
+from muster.policy.planner import Plan
 from muster.store.log import Log
 from trace_rig import backfilling, nodes, played, random_rows, row, starts, workload_of
 
@@ -88,6 +89,28 @@ def test_backfill_never_delays_the_first_waiting_job_while_limits_hold(tmp_path,
     assert len(promised) > 5
     assert began != sorted(began), "nothing was backfilled, so nothing was tested"
     assert [name for name, time in promised.items() if tally.jobs[name].started > time] == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_planners_short_cuts_never_pass_over_a_job_that_could_start(tmp_path, seed):
+    rows = random_rows(seed, 70, most_members=2, most_cores=4, queue_names="ab")
+    for job in rows:
+        job.gang, job.limit_ms = job.members > 1, job.limit_ms if job.run_ms > 50_000 else 0
+    limits = [{"limit": "each", "users": ["*"], "maxresources": {"vcore": 8}}]
+    config = backfilling(["easy", "shortest", "predicted"][seed % 3], {"name": "a", "limits": limits}, {"name": "b"})
+    verdicts = []
+
+    def look_at_every_job(turn):
+        if ledger := scheduler.books.ledgers.get("default"):
+            verdicts.extend(Plan(ledger).verdicts())
+
+    with Log.open(tmp_path, sync=False) as log:
+        scheduler = Scheduler(log)
+        scheduler.on_turn.append(look_at_every_job)
+        Player(scheduler, workload_of(rows, nodes(4, 5, 6), config)).play()
+
+    assert any(verdict.would_delay for verdict in verdicts)
+    assert not any(verdict.placements for verdict in verdicts)
 
 
 def test_a_job_is_backfilled_onto_a_node_that_the_first_job_cannot_use(tmp_path):
