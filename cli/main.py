@@ -31,6 +31,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "diff": ("state", "Show what changed between two moments."),
     "replay": ("replay", "Step through the log, or rerun it on this release."),
     "usage": ("usage", "Add up resource-hours by queue or user."),
+    "ui": ("ui", "Show a log as a web page, with a slider to any moment."),
     "log": ("log", "Print the events, each with its cause."),
     "verify": ("log", "Check the log: checksums, invariants and snapshots."),
     "whatif": ("whatif", "Play the recorded jobs under another configuration or cluster size."),

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from ..events.commands import BeginReconcile, Command, LoadConfig
 from ..events.errors import MusterError
 from ..managers.port import Manager
 from ..store.log import Log
+from . import metrics
 from .access import Access, is_loopback, kept_token
 from .address import READ_TOKEN_FILE, SOCKET_FILE, TOKEN_FILE, read_token
 from .app import LIVE_ROUTES, make_app
@@ -27,8 +29,11 @@ from .listeners import Listener, let_users_reach, serving, tcp_listener, tls_con
 from .pruning import keep_pruning
 from .reads import Reads
 from .runtime import Commit, Runtime
+from .ui.reader import OnDemandReads
+from .ui.routes import add_page, sign_in_link
 from .upkeep import Duties
 from .web import MANAGER, RUNTIME, URL
+from .ws import api as yunikorn_api
 
 STOP_SECONDS = 10.0  # For each part to wind up.
 # A young collection stays within a few milliseconds, and the whole heap is seldom walked.
@@ -86,7 +91,10 @@ async def _serve(
         reads = Reads(folder, lambda: runtime.state.seq, Duties(settings.retain_ms))
         app = make_app(folder, reads, access, (*LIVE_ROUTES, *routes))
         app[RUNTIME], app[MANAGER], app[URL] = runtime, manager, listeners[1].url if settings.http else ""
+        add_page(app, OnDemandReads(folder, lambda: runtime.state.seq), runtime.now)
         runtime.on_commit += [lambda commit: _notify(manager, commit), lambda _: reads.log_grew()]
+        yunikorn_api.add_to(app)
+        metrics.add_to(app, log)
         _announce_when_ready(runtime)
 
         # They stop in the opposite order, so requests and the manager can write to the last.
@@ -97,6 +105,8 @@ async def _serve(
         await stack.enter_async_context(serving(app, listeners))
         where = {"socket": folder / SOCKET_FILE, **({"url": app[URL]} if app[URL] else {})}
         logger.info("listening", extra={**where, "seq": runtime.state.seq})
+        if app[URL] and sys.stderr.isatty():  # Never into a file or a journal, since it holds a token.
+            print(f"The web page: {sign_in_link(app[URL], access.read_token)}", file=sys.stderr)
         tasks.append(await stack.enter_async_context(_running(stop.wait())))
         for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
             _raise_failure(task)

@@ -1,0 +1,105 @@
+"""One partition at one moment, with the costly things that screens share. It lives in the page's follower."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...actors.recovery import collector_paused
+from ...events.config import DEFAULT_PARTITION
+from ...events.resources import GPU, MEMORY, VCORE, Resources, total_of
+from ...policy.estimates import Estimate, estimate_starts
+from ...replay.cursor import Cursor
+from ...replay.moments import Moment, find_moment, present
+from ...replay.why import Explainer
+from ..view import View
+
+_FIRST_KINDS = (GPU, VCORE, MEMORY)
+
+
+@dataclass(frozen=True)
+class Query:
+    """What the page's address says. A screen ignores the fields that it has no use for."""
+
+    at: str = ""
+    partition: str = ""
+    resource: str = ""
+    queue: str = ""
+    show: str = ""
+    search: str = ""
+    name: str = ""
+    group: str = ""
+    page: int = 1
+
+
+class Scene:
+    def __init__(self, view: View, moment: Moment, partition: str) -> None:
+        self.view = view
+        self.state = view.state
+        self.moment = moment
+        self.partition = partition  # Empty before any configuration.
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        with collector_paused():
+            return Explainer(self.state, self.view.books, self.moment.time)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        if not self.partition:
+            return {}
+        ledger = self.explainer.books.ledgers[self.partition]
+        with self.explainer.ledger_now(ledger):
+            return estimate_starts(ledger, self.moment.time)
+
+    @cached_property
+    def capacity(self) -> Resources:
+        return total_of(node.capacity for node in self.state.nodes.values() if node.partition == self.partition)
+
+    @cached_property
+    def resources(self) -> list[str]:
+        """The types that nodes offer, the likeliest to be scarce first."""
+        offered = {kind for kind, amount in self.capacity.items() if amount} or {VCORE, MEMORY}
+        return [kind for kind in _FIRST_KINDS if kind in offered] + sorted(offered.difference(_FIRST_KINDS))
+
+
+class _Stage:
+    """Keeps the last past state, so that paging costs nothing and moving forward applies only the turns between."""
+
+    def __init__(self) -> None:
+        self._cursor: Cursor | None = None
+        self._past: View | None = None
+        self._scene: Scene | None = None
+
+    def scene(self, live: View, query: Query, now: int | None) -> Scene:
+        log = live.log
+        moment = find_moment(log, query.at, present(log, now, live.state.seq))
+        view = live if moment.seq == live.state.seq else self._view_at(live, moment.seq)
+        partition = _partition(view, query)
+        kept = self._scene
+        if kept is None or (kept.view, kept.moment, kept.partition) != (view, moment, partition):
+            kept = self._scene = Scene(view, moment, partition)
+        return kept
+
+    def _view_at(self, live: View, seq: int) -> View:
+        if self._past is None or self._past.state.seq != seq:
+            self._past = self._scene = None  # The cursor moves their state.
+            self._cursor = self._cursor or Cursor(live.log)
+            with collector_paused():
+                self._past = View(live.log, self._cursor.state_at(seq))
+        return self._past
+
+
+def _partition(view: View, query: Query) -> str:
+    """A link may name one that did not exist yet at this moment."""
+    names = view.state.partitions
+    return next((name for name in (query.partition, DEFAULT_PARTITION, *names) if name in names), "")
+
+
+def page_of(items: list[Any], page: int, size: int) -> tuple[list[Any], dict[str, int]]:
+    """The last page stands in for one beyond it, since a list shrinks under its reader."""
+    pages = max(1, -(-len(items) // size))
+    page = min(page, pages)
+    return items[(page - 1) * size : page * size], {"total": len(items), "page": page, "pages": pages, "size": size}
+
+
+scene_for = _Stage().scene

@@ -1,0 +1,100 @@
+"""The read functions. One answer holds a whole screen, so that all its parts show the same moment."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+
+from ...actors.recovery import read_turns
+from ...events.durations import format_time
+from ...replay.entries import describe_cause
+from ...replay.moments import find_period, present
+from ...replay.names import find_subject
+from ..view import View
+from .cluster import node_details, node_map, queue_rows
+from .jobs import job_details, job_list
+from .scene import Query, Scene, scene_for
+from .story import story_around
+
+JOBS_ON_OVERVIEW = 10
+JOBS_PER_PAGE = 50
+ACTIVITY_BARS = 160
+
+
+def overview(view: View, query: Query, now: int | None) -> bytes:
+    scene = scene_for(view, query, now)
+    return _answer(
+        scene,
+        query,
+        queues=queue_rows(scene),
+        nodes=node_map(scene, query, _resource(scene, query)),
+        jobs=job_list(scene, Query(), JOBS_ON_OVERVIEW),
+    )
+
+
+def jobs(view: View, query: Query, now: int | None) -> bytes:
+    scene = scene_for(view, query, now)
+    return _answer(scene, query, jobs=job_list(scene, query, JOBS_PER_PAGE))
+
+
+def job(view: View, query: Query, now: int | None) -> bytes:
+    """`job` is null at a moment before it arrived or after it was removed. Its story is told all the same."""
+    scene = scene_for(view, query, now)
+    end = present(view.log, now, view.state.seq)
+    details = None
+    if subject := find_subject(scene.state, query.name):
+        scene = scene_for(view, replace(query, partition=scene.state.apps[subject.app].spec.partition), now)
+        details = job_details(scene, subject, query.page)
+    return _answer(scene, query, job=details, story=story_around(scene, subject.app if subject else query.name, end))
+
+
+def nodes(view: View, query: Query, now: int | None) -> bytes:
+    scene = scene_for(view, query, now)
+    return _answer(scene, query, nodes=node_map(scene, query, _resource(scene, query)), node=node_details(scene, query))
+
+
+def timeline(view: View, since: str, until: str, now: int | None) -> bytes:
+    """The log's extent, and how many turns fall in each equal part of a period."""
+    log = view.log
+    end = present(log, now, view.state.seq)
+    start, stop = find_period(log, since, until, end)
+    inner = (start.time + (stop.time - start.time) * bar // ACTIVITY_BARS for bar in range(1, ACTIVITY_BARS))
+    edges = [start.seq, *(min(log.seq_at(time), stop.seq) for time in inner), stop.seq]
+    return msgspec.json.encode(
+        {
+            "live": now is not None,
+            "first": {"seq": log.first, "time": format_time(log.time_at(log.first))},
+            "last": end.plain(),
+            "from": format_time(start.time),
+            "to": format_time(stop.time),
+            "turns": [after - before for before, after in pairwise(edges)],
+        }
+    )
+
+
+def _resource(scene: Scene, query: Query) -> str:
+    return query.resource if query.resource in scene.resources else scene.resources[0]
+
+
+def _answer(scene: Scene, query: Query, **parts: Any) -> bytes:
+    state = scene.state
+    turn = next(read_turns(scene.view.log, state.seq, state.seq))
+    return msgspec.json.encode(
+        {
+            "moment": scene.moment.plain(),
+            "turn": {
+                "cause": describe_cause(turn.cause),
+                "events": Counter(type(event).__name__ for event in turn.events),
+            },
+            "shadow": state.shadow,
+            "reconciling": state.reconciling,
+            "partitions": list(state.partitions),
+            "partition": scene.partition,
+            "resources": scene.resources,
+            "resource": _resource(scene, query),
+            "capacity": scene.capacity,
+            **parts,
+        }
+    )

@@ -1,0 +1,99 @@
+// Keeps what is shown up to date. One request is in flight at a time, and the next asks for the newest address,
+// so dragging the slider skips the moments in between rather than queueing them.
+
+import { Failure, get } from "./api.js";
+import { changes, route } from "./route.js";
+
+const POLL_MS = 1000;
+const LONGEST_RETRY_MS = 10_000;
+const REST_PER_BUSY_MS = 3; // Following a large cluster takes at most a quarter of the reader's time.
+
+export const feed = {
+  timeline: null,
+  period: {}, // The part of the log under the slider; empty for all of it.
+  shown: null, // {screen, query, data} or, if that address was refused, {screen, query, refusal}.
+  failure: null, // Why nothing can be read.
+  busy: false, // The address has changed, and its answer has not come.
+};
+
+let wake = () => {};
+let addressChanged = true;
+let periodChanged = true;
+let shownLast = null; // The log's end when the screen was last fetched.
+
+export function retryNow() {
+  addressChanged = true;
+  wake();
+}
+
+export function setPeriod(period) {
+  feed.period = period;
+  periodChanged = true;
+  wake();
+}
+
+export async function follow(draw) {
+  changes.addEventListener("change", () => {
+    feed.busy = true;
+    retryNow();
+    draw();
+  });
+  document.addEventListener("visibilitychange", () => wake());
+  for (let failures = 0; ; ) {
+    const began = performance.now();
+    try {
+      await refresh();
+      feed.failure = null;
+      failures = 0;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      if (error.status === 401) feed.shown = feed.timeline = null;
+      feed.failure = error;
+      addressChanged = false;
+      shownLast = null;
+      failures += 1;
+    }
+    feed.busy = addressChanged;
+    draw();
+    if (failures) await rest(isSignedOut() ? Infinity : Math.min(POLL_MS * failures, LONGEST_RETRY_MS));
+    else if (!addressChanged && !periodChanged) await rest(Math.max(POLL_MS, REST_PER_BUSY_MS * (performance.now() - began)));
+    while (document.hidden && !addressChanged) await rest(Infinity);
+  }
+}
+
+export const isSignedOut = () => feed.failure?.status === 401;
+
+function rest(ms) {
+  return new Promise((resolve) => {
+    wake = resolve;
+    if (ms < Infinity) setTimeout(resolve, ms);
+  });
+}
+
+async function refresh() {
+  if (periodChanged || !addressChanged || !feed.timeline) await refreshTimeline();
+  const last = JSON.stringify(feed.timeline.last);
+  // A job's story runs on past the moment shown, and a refused moment may yet come.
+  const followsTheLog = !route.query.at || route.screen === "job" || feed.shown?.refusal;
+  if (!addressChanged && shownLast !== null && (last === shownLast || !followsTheLog)) return;
+  addressChanged = false;
+  const asked = { ...route };
+  try {
+    const data = await get(asked.screen, asked.query);
+    if (asked.screen === route.screen) feed.shown = { ...asked, data };
+  } catch (error) {
+    if (error.status !== 400) throw error;
+    feed.shown = { ...asked, refusal: error.message };
+  }
+  shownLast = last;
+}
+
+async function refreshTimeline() {
+  periodChanged = false;
+  try {
+    feed.timeline = await get("timeline", feed.period);
+  } catch (error) {
+    if (error.status === 400) feed.period = {}; // Retention may have dropped it.
+    throw error;
+  }
+}

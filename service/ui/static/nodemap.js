@@ -1,0 +1,213 @@
+// <node-map>: a cell for each node, filled from the bottom. A canvas, since there may be many thousands.
+
+import { h } from "./dom.js";
+import { amount, isBytes, label, withUnit } from "./format.js";
+
+const FILL_ORDER = ["used", "foreign", "placeholder", "reserved", "drained"];
+const PITCHES = [120, 96, 72, 56, 44, 36, 30, 26, 22, 18, 15, 12, 10, 8, 7, 6, 5]; // Of cells, in pixels.
+const NAMED_FROM_PITCH = 72;
+const CAPTION_HEIGHT = 20;
+const GROUP_GAP = 14;
+const NARROWEST_GROUP = 72;
+const MOST_SLICES = 16; // Whole devices are drawn apart.
+
+// From the service's columns to a record for each node. Room on a reserved or drained node is not free.
+export function shares(nodes) {
+  const [reserved, drained] = [new Set(nodes.reserved), new Set(nodes.drained)];
+  return nodes.name.map((name, index) => {
+    const [capacity, used, placeholder, foreign] = ["capacity", "used", "placeholder", "foreign"].map((column) => nodes[column][index]);
+    const room = drained.has(index) ? "drained" : reserved.has(index) ? "reserved" : "free";
+    const left = Math.max(0, capacity - used - placeholder - foreign);
+    return { name, capacity, used, placeholder, foreign, room, free: 0, reserved: 0, drained: 0, [room]: left };
+  });
+}
+
+// Groups are blocks that flow like words.
+function arrange(groups, width, pitch) {
+  const places = [];
+  const captions = [];
+  const rowPitch = pitch + (pitch >= NAMED_FROM_PITCH ? CAPTION_HEIGHT : 0);
+  const fitting = Math.max(1, Math.floor(width / pitch));
+  let [x, y, bottom] = [0, 0, 0];
+  for (const { name, nodes } of groups) {
+    const compact = Math.max(Math.ceil(Math.sqrt(nodes * 4)), Math.ceil(NARROWEST_GROUP / pitch));
+    const columns = Math.min(fitting, groups.length > 4 ? compact : fitting);
+    if (x && x + columns * pitch > width) [x, y] = [0, bottom + GROUP_GAP / 2];
+    const top = name === undefined ? y : y + CAPTION_HEIGHT;
+    if (name !== undefined) captions.push({ text: name || "(none)", x, y, width: columns * pitch });
+    for (let index = 0; index < nodes; index++) {
+      places.push({ x: x + (index % columns) * pitch, y: top + Math.floor(index / columns) * rowPitch });
+    }
+    bottom = Math.max(bottom, top + Math.ceil(nodes / columns) * rowPitch);
+    x += columns * pitch + GROUP_GAP;
+  }
+  return { places, captions, pitch, height: bottom };
+}
+
+function describe(cell, kind) {
+  const uses = ["used", "placeholder", "foreign", "free"].filter((use) => cell[use]);
+  const parts = uses.map((use) => `${amount(kind, cell[use])} ${use === "foreign" ? "by other schedulers" : use}`);
+  const size = cell.capacity ? withUnit(kind, cell.capacity) : `no ${label(kind)}`;
+  return `${cell.name}: ${[size, ...parts, cell.room !== "free" && cell.room].filter(Boolean).join(", ")}`;
+}
+
+class NodeMap extends HTMLElement {
+  #model;
+  #layout;
+  #cursor = null; // A name, so that it stays on its node as others come and go.
+  #canvas = h("canvas", {
+    tabindex: 0,
+    role: "application",
+    "aria-label": "Map of nodes. Arrow keys move, Enter opens.",
+    onpointermove: (event) => this.#point(this.#indexAt(event)),
+    onpointerleave: () => this.#canvas.matches(":focus-visible") || this.#point(-1),
+    onclick: (event) => this.#open(this.#indexAt(event)),
+    onfocus: () => this.#cursor ?? this.#point(Math.max(0, this.#indexOf(this.#model.selected))),
+    onblur: () => this.#point(-1),
+    onkeydown: (event) => this.#press(event),
+  });
+  #ring = h("div.ring");
+  #readout = h("p.readout", { role: "status" });
+  #resizes = new ResizeObserver(() => requestAnimationFrame(this.#draw));
+
+  get model() {
+    return this.#model;
+  }
+
+  set model(model) {
+    this.#model = model;
+    this.#draw();
+  }
+
+  connectedCallback() {
+    this.append(this.#canvas, this.#ring, this.#readout);
+    this.#resizes.observe(this);
+    this.#draw();
+  }
+
+  disconnectedCallback() {
+    this.#resizes.disconnect();
+  }
+
+  #draw = () => {
+    const width = this.clientWidth;
+    if (!width) return;
+    const { cells, groups, height, selected } = this.#model;
+    for (const pitch of PITCHES) {
+      this.#layout = arrange(groups.length ? groups : [{ nodes: cells.length }], width, pitch);
+      if (this.#layout.height <= height) break;
+    }
+    const { places, captions, pitch } = this.#layout;
+    this.#canvas.width = Math.round(width * devicePixelRatio);
+    this.#canvas.height = Math.round(this.#layout.height * devicePixelRatio);
+    const pen = this.#canvas.getContext("2d");
+    const style = getComputedStyle(this);
+    const colours = Object.fromEntries([...FILL_ORDER, "free", "muted", "text"].map((name) => [name, this.#colour(name)]));
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = `11px ${style.fontFamily}`;
+    cells.forEach((cell, index) => this.#drawCell(pen, colours, cell, places[index], cell.name === selected));
+    pen.fillStyle = colours.muted;
+    for (const { text, x, y, width: room } of captions) pen.fillText(shortened(pen, text, room), x, y + 14);
+    if (pitch >= NAMED_FROM_PITCH) {
+      cells.forEach(({ name }, index) => pen.fillText(shortened(pen, name, pitch - 6), places[index].x, places[index].y + pitch + 8));
+    }
+    this.#point(this.#indexOf(this.#cursor));
+  };
+
+  // A canvas does not understand light-dark(), but a computed colour has it resolved.
+  #colour(name) {
+    this.#ring.style.color = `var(--${name})`;
+    return getComputedStyle(this.#ring).color;
+  }
+
+  #side() {
+    const { pitch } = this.#layout;
+    return pitch - (pitch >= 44 ? 6 : pitch >= 22 ? 3 : pitch >= 10 ? 2 : 1);
+  }
+
+  #drawCell(pen, colours, cell, { x, y }, isSelected) {
+    const side = this.#side();
+    const { resource } = this.#model;
+    const outline = (colour, thickness) => {
+      [pen.strokeStyle, pen.lineWidth] = [colour, thickness];
+      pen.strokeRect(x + thickness / 2, y + thickness / 2, side - thickness, side - thickness);
+    };
+    if (cell.capacity) {
+      pen.fillStyle = colours.free;
+      pen.fillRect(x, y, side, side);
+      let filled = 0;
+      for (const use of FILL_ORDER.filter((name) => cell[name])) {
+        const height = Math.min(side - filled, Math.max(1, (side * cell[use]) / cell.capacity));
+        filled += height;
+        pen.fillStyle = colours[use];
+        pen.fillRect(x, y + side - filled, side, height);
+      }
+      const isCounted = resource !== "vcore" && !isBytes(resource) && cell.capacity <= MOST_SLICES;
+      for (let slice = 1; isCounted && side >= 6 * cell.capacity && slice < cell.capacity; slice++) {
+        pen.clearRect(x, y + Math.round((side * slice) / cell.capacity), side, 1);
+      }
+    } else outline(colours.free, 1);
+    if (cell.room !== "free") outline(colours[cell.room], side > 12 ? 2 : 1);
+    if (isSelected) outline(colours.text, 2);
+  }
+
+  #indexOf(name) {
+    return name ? this.#model.cells.findIndex((cell) => cell.name === name) : -1;
+  }
+
+  #indexAt({ offsetX, offsetY }) {
+    const { places, pitch } = this.#layout;
+    return places.findIndex(({ x, y }) => offsetX >= x && offsetX < x + pitch && offsetY >= y && offsetY < y + pitch);
+  }
+
+  #point(index) {
+    const cell = this.#model.cells[index];
+    const text = cell ? describe(cell, this.#model.resource) : `Each square is a node, filled by its ${label(this.#model.resource)}.`;
+    this.#cursor = cell?.name ?? null;
+    this.#ring.hidden = !cell;
+    this.#canvas.classList.toggle("pointing", Boolean(cell));
+    if (this.#readout.textContent !== text) this.#readout.textContent = text;
+    if (!cell) return;
+    const { x, y } = this.#layout.places[index];
+    Object.assign(this.#ring.style, { left: `${x}px`, top: `${y}px`, width: `${this.#side()}px`, height: `${this.#side()}px` });
+  }
+
+  #open(index) {
+    if (index >= 0) this.#model.open(this.#model.cells[index].name);
+  }
+
+  #press(event) {
+    const at = Math.max(0, this.#indexOf(this.#cursor));
+    const last = this.#model.cells.length - 1;
+    const moves = {
+      ArrowLeft: () => Math.max(at - 1, 0),
+      ArrowRight: () => Math.min(at + 1, last),
+      ArrowUp: () => this.#nearest(at, -1),
+      ArrowDown: () => this.#nearest(at, 1),
+      Home: () => 0,
+      End: () => last,
+    };
+    if (event.altKey || event.metaKey) return;
+    if (event.key === "Enter" || event.key === " ") this.#open(at);
+    else if (event.key in moves) this.#point(moves[event.key]());
+    else return;
+    event.preventDefault();
+    this.#ring.scrollIntoView({ block: "nearest" });
+  }
+
+  #nearest(from, direction) {
+    const { places } = this.#layout;
+    const { x, y } = places[from];
+    const distance = (place) => ((place.y - y) * direction > 0 ? Math.abs(place.y - y) + 2 * Math.abs(place.x - x) : Infinity);
+    return places.reduce((best, place, index) => (distance(place) < distance(places[best]) ? index : best), from);
+  }
+}
+
+// The end is kept, since that is where names differ.
+function shortened(pen, text, width) {
+  let kept = text.slice(-100);
+  while (kept.length > 1 && pen.measureText(kept === text ? kept : `…${kept}`).width > width) kept = kept.slice(1);
+  return kept === text ? text : `…${kept}`;
+}
+
+customElements.define("node-map", NodeMap);

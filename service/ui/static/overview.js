@@ -1,0 +1,47 @@
+// The first screen: totals, the queue tree, the map, and the jobs at the head of their queues.
+
+import { h } from "./dom.js";
+import { amount, amountOf, counted, label, number } from "./format.js";
+import { waitingTable } from "./jobs.js";
+import { mapOf } from "./nodes.js";
+import { bar, card, empty } from "./parts.js";
+import { queueTree } from "./queues.js";
+import { linkTo } from "./route.js";
+
+const MOST_RESOURCE_TILES = 4;
+
+export function overviewScreen(data) {
+  const { jobs, nodes } = data;
+  const more = (screen, text) => h("a", { href: linkTo(screen) }, text);
+  return [
+    h("h1.unseen", "Overview"),
+    h(
+      "div.tiles",
+      data.resources.slice(0, MOST_RESOURCE_TILES).map((kind) => resourceTile(data, kind)),
+      jobTile("Running", jobs.counts.running, "running"),
+      jobTile("Waiting", jobs.counts.waiting, "waiting"),
+    ),
+    h("div.pair", queueTree(data), card("Nodes", more("nodes", counted(nodes.total, "node")), mapOf(data, 250))),
+    card(
+      "Waiting",
+      jobs.total > 0 && more("jobs", jobs.pages > 1 ? `All ${number(jobs.total)}` : counted(jobs.total, "job")),
+      jobs.total ? waitingTable(data) : empty("Nothing is waiting", "Every job has what it asked for."),
+    ),
+  ];
+}
+
+function resourceTile(data, kind) {
+  const root = data.queues[0];
+  const [capacity, used, placeholder] = [data.capacity, root?.used, root?.placeholder].map((amounts) => amountOf(amounts ?? {}, kind) ?? 0);
+  return h(
+    "div.tile",
+    h("span", `${label(kind)} in use`, capacity > 0 && h("span", `${Math.round((100 * used) / capacity)}%`)),
+    h("p", h("strong", amount(kind, used)), ` of ${amount(kind, capacity)}`),
+    bar(capacity, [["used", used - placeholder], ["placeholder", placeholder]]),
+  );
+}
+
+function jobTile(title, count, show) {
+  const href = linkTo("jobs", { show });
+  return h("a.tile.count", { href }, h("span", title), h("p", h("strong", number(count)), count === 1 ? " job" : " jobs"));
+}
