@@ -80,7 +80,7 @@ def simulate(label, *arguments):
 def verify_and_play_again(label, data):
     muster(f"{label}, verify", "verify", "--data", data)
     result = muster(f"{label}, what-if", "whatif", "--data", data)
-    check(result["wait_less"] == result["wait_longer"] == 0, f"{label}: what-if gives every wait again")
+    check(result["largest_wait_change_seconds"] == 0, f"{label}: what-if gives every wait again")
     check(result["whatif"]["started"] == result["recorded"]["started"], f"{label}: what-if starts every job")
 
 

@@ -10,28 +10,28 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ..events.errors import MusterError, quoted
-from ..events.quantities import parse_quantity
-from ..events.resources import GPU, VCORE, Resources
+from ..events.resources import Resources
 from .output import print_json, print_table, printable
 
 if TYPE_CHECKING:
     from ..harness.traces.summary import Report
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_KIND_ALIASES = {"cpu": VCORE, "gpu": GPU}
 
 
 def _capacity(_context: click.Context, _option: click.Parameter, text: str | None) -> Resources | None:
     if text is None:
         return None
+    from ..managers.local.spec import parse_amount, resource_type
+
     capacity = {}
     for part in text.split(","):
         name, equals, amount = (piece.strip() for piece in part.partition("="))
         if not name or not equals:
             raise MusterError(f"--capacity: {quoted(part)} is not TYPE=AMOUNT: write it like vcore=64,memory=256Gi")
-        kind = _KIND_ALIASES.get(name, name)
         try:
-            capacity[kind] = parse_quantity(kind, amount)
+            kind = resource_type(name)
+            capacity[kind] = parse_amount(kind, amount)
         except MusterError as error:
             raise MusterError(f"--capacity: {error}") from None
     return capacity

@@ -72,6 +72,7 @@ def _as_json(comparison: Comparison) -> dict[str, object]:
         "jobs": comparison.recorded.report.total.jobs,
         "wait_less": comparison.sooner,
         "wait_longer": comparison.later,
+        "largest_wait_change_seconds": comparison.largest_change_ms / 1000,
         "never_started_in_log": comparison.never_started,
         "of_which_start": comparison.now_start,
         "unfinished_by_reason": comparison.unplayed.counts(),

@@ -53,6 +53,7 @@ class _Attempt:
     """A job from when it is submitted until it ends or, being a gang, loses a member and must start again."""
 
     job: Job
+    created: int  # Its age goes on its asks: on the application it would shorten the gang's timeout.
     asks: dict[str, tuple[AddAsk, int]] = field(default_factory=dict)  # Live ones, with their run times.
     unfinished: int = 0
     admitted: bool = False  # It has been given room, or has stopped waiting for its gang.
@@ -178,9 +179,9 @@ class Player:
                 self._run(attempt, allocations)
 
     def _arrive(self, job: Job, again: bool = False) -> None:
-        attempt = _Attempt(job, unfinished=sum(group.count for group in job.members))
+        attempt = _Attempt(job, job.arrival if again else 0, unfinished=sum(group.count for group in job.members))
         self._attempts[job.app.id] = attempt
-        self._send(replace(job.app, created=job.arrival) if again else job.app)
+        self._send(job.app)
         self._ask_in_time(attempt, job.placeholders or (group for group in job.members if not group.after_start))
         if job.give_up_after_ms is not None and not again:
             self._at(self._now + job.give_up_after_ms, _Order.END, attempt, partial(self._give_up, attempt))
@@ -209,7 +210,7 @@ class Player:
         app = attempt.job.app.id
         for group in groups:
             for _ in range(group.count):
-                ask = replace(group.ask, key=f"{app}/{next(attempt.numbers)}", app=app)
+                ask = replace(group.ask, key=f"{app}/{next(attempt.numbers)}", app=app, created=attempt.created)
                 attempt.asks[ask.key] = (ask, group.run_ms)
                 self._outbox.append(ask)
 

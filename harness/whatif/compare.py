@@ -24,6 +24,7 @@ from ..traces.workload import Job, Workload
 from . import drafts
 from .recording import Recording
 
+NOTICEABLE_MS = 1000  # A real manager takes some milliseconds over each step, and the player takes none.
 TOO_BIG = "it can never fit the new cluster"
 
 _GUESSES = {
@@ -57,11 +58,15 @@ class Comparison:
 
     @property
     def sooner(self) -> int:
-        return sum(change < 0 for change in self.wait_changes_ms.values())
+        return sum(change <= -NOTICEABLE_MS for change in self.wait_changes_ms.values())
 
     @property
     def later(self) -> int:
-        return sum(change > 0 for change in self.wait_changes_ms.values())
+        return sum(change >= NOTICEABLE_MS for change in self.wait_changes_ms.values())
+
+    @property
+    def largest_change_ms(self) -> int:
+        return max(map(abs, self.wait_changes_ms.values()), default=0)
 
 
 def what_if(

@@ -20,7 +20,8 @@ def verdicts(comparison: Comparison) -> list[str]:
     if sooner or later:
         lines.append(f"Jobs that wait less: {sooner:,}; longer: {later:,}; the same: {total - sooner - later:,}.")
     elif total:
-        lines.append(f"Every job that starts ({total:,}) waits exactly as long as it did.")
+        closeness = "to within a second" if comparison.largest_change_ms else "exactly"
+        lines.append(f"Every job that starts ({total:,}) waits as long as it did, {closeness}.")
     if comparison.never_started:
         lines.append(
             f"Jobs that never started in the log, and so are not in the table: {comparison.never_started:,}, "

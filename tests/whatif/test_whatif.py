@@ -128,6 +128,17 @@ def test_executors_follow_their_driver_and_not_the_clock(rig):
     assert (spark.waited_ms, spark.ended - spark.arrival) == (0, 27_000)
 
 
+def test_the_milliseconds_that_a_real_manager_takes_are_not_called_a_change(rig):
+    rig.send(c.AddApp("job", "root.default", "ann", gang=c.Gang(cores(1))), c.AddAsk("p", "job", cores(1), "w", True))
+    rig.send(c.AddAsk("real", "job", cores(1), "w"))
+    rig.wait(0.02)
+    rig.confirm()
+
+    comparison = what_if(rig.log)
+    assert (comparison.sooner, comparison.largest_change_ms) == (0, 20)
+    assert "to within a second" in page.render(comparison)
+
+
 def test_changes_of_nodes_and_configuration_and_reused_names_are_played_as_recorded(rig):
     submit(rig, "train", 2)
     submit(rig, "second", 2)
