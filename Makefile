@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := dev,kubernetes
+EXTRAS := dev,grpc,kubernetes
 
-.PHONY: demo test test-kubernetes test-kubelet lint
+.PHONY: demo test test-kubernetes test-kubelet lint proto
 
 $(BIN)/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -30,3 +30,6 @@ lint: $(BIN)/.installed
 	mkdir -p .mypy_path && ln -sfn .. .mypy_path/muster
 	cd .mypy_path && ../$(BIN)/mypy --config-file ../pyproject.toml -p muster
 	$(BIN)/lint-imports
+
+proto: $(BIN)/.installed
+	$(BIN)/python -m grpc_tools.protoc -Imanagers/grpc --descriptor_set_out=managers/grpc/si.binpb si.proto

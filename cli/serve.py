@@ -12,6 +12,7 @@ from ..events.durations import parse_duration
 from ..events.errors import MusterError
 from ..service import logs
 from .options import data_option
+from .serve_grpc import grpc_manager, grpc_options
 from .serve_kubernetes import kubernetes_manager, kubernetes_options
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ _NEED_PORT = ("host", "tls_cert", "tls_key", "token_file", "read_token_file", "o
 )
 @click.option("--capacity", metavar="RESOURCES", help="Override this machine's size: vcore=8,memory=16Gi.")
 @kubernetes_options
+@grpc_options
 def serve(data: Path, config: Path | None, retain: str | None, log_format: str, **options: Any) -> None:
     """Run the scheduler, with this machine as its node or for a Kubernetes cluster.
 
@@ -54,6 +56,7 @@ def serve(data: Path, config: Path | None, retain: str | None, log_format: str, 
       muster serve --data /var/lib/muster --config queues.yaml --retain 30d
       muster serve --port 9080 --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
       muster serve --kubernetes --kubeconfig ~/.kube/config --scheduler-name yunikorn
+      muster serve --grpc-port 3333
     """
     _check_http_options(options)
     retain_ms = _retention(retain)
@@ -73,7 +76,8 @@ def serve(data: Path, config: Path | None, retain: str | None, log_format: str, 
             allowed_hosts=options["allow_host"],
         )
     logs.configure(log_format)
-    if cluster := kubernetes_manager(data.absolute(), config, options):
+    remote = grpc_manager(config, options)
+    if cluster := kubernetes_manager(data.absolute(), config, options) or remote:
         from ..policy.config import YUNIKORN_DEFAULT
 
         return server.serve(server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms), cluster)

@@ -54,14 +54,14 @@ def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
 
 
 @contextmanager
-def tcp_listener(host: str, port: int, tls: ssl.SSLContext | None = None) -> Iterator[Listener]:
+def tcp_listener(host: str, port: int, tls: ssl.SSLContext | None = None, option: str = "--port") -> Iterator[Listener]:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         bound = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, TypeError) as error:
         number = getattr(error, "errno", None) or 0
         if number == errno.EADDRINUSE:
-            raise MusterError(f"port {port} on {host} is taken: choose another with --port") from None
+            raise MusterError(f"port {port} on {host} is taken: choose another with {option}") from None
         why = os.strerror(number) if number > 0 else "no such host"
         raise MusterError(f"cannot listen on {host} port {port}: {why}") from None
     with bound:
