@@ -12,6 +12,7 @@ from ..events.errors import MusterError
 from ..managers.port import Overloaded, Unavailable
 from . import cluster_api, debug_api, health_api, operator_api
 from .access import Access, Caller, Role, local_caller
+from .pacing import PACE, Pace
 from .reads import Reads
 from .web import CALLER, FOLDER, MAX_BODY_BYTES, READS, ApiError, json_response, least_role
 
@@ -34,6 +35,7 @@ def make_app(folder: Path, reads: Reads, access: Access, routes: Iterable[web.Ro
     app = web.Application(middlewares=[_as_json_errors, _Gate(access).admit], client_max_size=MAX_BODY_BYTES)
     app[FOLDER] = folder
     app[READS] = reads
+    app[PACE] = Pace()
     app.on_response_prepare.append(_add_headers)
     for table in (*READ_ROUTES, *routes):
         app.add_routes(table)

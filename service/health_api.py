@@ -15,7 +15,7 @@ from .web import PREFIX, READS, RUNTIME, URL, allow, json_response
 routes = web.RouteTableDef()
 
 
-def _why_not_ready(app: web.Application) -> str:
+def why_not_ready(app: web.Application) -> str:
     runtime = app[RUNTIME]
     if runtime.write_failure:
         return "the log cannot be written"
@@ -34,14 +34,14 @@ async def live(request: web.Request) -> web.Response:
 @routes.get(f"{PREFIX}/ready")
 @allow(Role.ANYONE)
 async def ready(request: web.Request) -> web.Response:
-    reason = _why_not_ready(request.app)
+    reason = why_not_ready(request.app)
     return json_response({"ready": not reason, "reason": reason}, 503 if reason else 200)
 
 
 @routes.get(f"{PREFIX}/health")
 async def health(request: web.Request) -> web.Response:
     runtime, reads = request.app[RUNTIME], request.app[READS]
-    problems = [problem for problem in (_why_not_ready(request.app), runtime.write_failure) if problem]
+    problems = [problem for problem in (why_not_ready(request.app), runtime.write_failure) if problem]
     if not reads.failure:
         problems += msgspec.json.decode(await reads.run(list_problems, runtime.now() // 1000))
     return json_response(

@@ -151,7 +151,7 @@ class Reads:
         if seq != self._cache_seq or len(self._cache) >= MAX_CACHED_READS or self._cache_bytes > MAX_CACHED_BYTES:
             self._cache, self._cache_seq, self._cache_bytes = {}, seq, 0
         self._cache[key] = result
-        self._cache_bytes += len(result)
+        self._cache_bytes += len(result) + sum(len(arg) for arg in key[1] if isinstance(arg, str | bytes))
 
 
 async def _exchange(channel: socket.socket, job: Job) -> _Outcome:

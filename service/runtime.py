@@ -39,6 +39,7 @@ class Commit:
     seq: int
     notices: Sequence[Notice]
     sync_seconds: float
+    turn_seconds: float
 
 
 @dataclass(slots=True)
@@ -132,7 +133,8 @@ class Runtime:
 
     def _round(self) -> None:
         durable = self.state.seq
-        until = time.monotonic() + ROUND_SECONDS
+        started = time.monotonic()
+        until = started + ROUND_SECONDS
         batch = self._run_requests(until)
         while self._scheduler.step(self.now()) and time.monotonic() < until:
             pass
@@ -148,7 +150,7 @@ class Runtime:
             self._refuse_writes(error, [request for request, _ in batch])
             return
         if notices or self.state.seq != durable:
-            self._announce(Commit(self.state.seq, notices, time.monotonic() - began))
+            self._announce(Commit(self.state.seq, notices, time.monotonic() - began, began - started))
         for request, outcome in batch:
             request.settle(outcome)
 

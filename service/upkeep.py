@@ -14,6 +14,7 @@ from ..policy.state import Cluster
 from ..store.log import Log
 from ..store.retention import choose_base, thin_snapshots
 from .view import View
+from .ws.chronicle import chronicle_of
 
 # History goes in steps from one snapshot to the next, so a quiet log needs some by the clock.
 SNAPSHOTS_PER_RETENTION = 10
@@ -55,6 +56,7 @@ class Upkeep:
             self._events = 0
             write_part(self._log, state.seq)
             thin_snapshots(self._log)
+            chronicle_of(self._log).save(state.seq)
         except MusterError as error:
             self._events = min(self._events, SNAPSHOT_EVERY - _RETRY_EVENTS)
             logger.error("snapshot failed", extra={"reason": str(error)})

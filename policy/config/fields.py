@@ -14,7 +14,7 @@ from .problems import Problem
 
 MAX_MAP_ENTRIES = 256  # Children inherit these maps, so their size multiplies.
 
-_FLAGS = {
+FLAGS = {
     **dict.fromkeys(("true", "yes", "on", "y"), True),
     **dict.fromkeys(("false", "no", "off", "n"), False),
 }
@@ -104,9 +104,9 @@ class Fields:
 
     def flag(self, key: str, default: bool = False) -> bool:
         text = self.text(key)
-        if text and text.lower() not in _FLAGS:
+        if text and text.lower() not in FLAGS:
             self.error(key, f"{key} must be true or false, not {quoted(text)}")
-        return _FLAGS.get(text.lower(), default)
+        return FLAGS.get(text.lower(), default)
 
     def count(self, key: str) -> int:
         text = self.text(key) or "0"

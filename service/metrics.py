@@ -1,0 +1,78 @@
+"""Prometheus metrics: the service's own timings, and the routes that serve them with those of the log."""
+
+import contextlib
+import shutil
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import disable_created_metrics as leave_out_creation_times
+
+from ..events.errors import MusterError
+from ..store.log import Log
+from .health_api import why_not_ready
+from .metrics_collectors import render
+from .pacing import send_paced
+from .runtime import Commit
+from .web import PREFIX, READS, RUNTIME
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_YUNIKORN_BUCKETS = (0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000)
+
+
+class Metrics:
+    def __init__(self, app: web.Application, log: Log) -> None:
+        runtime = app[RUNTIME]
+        leave_out_creation_times()  # type: ignore[no-untyped-call]
+        own = self._own = CollectorRegistry()
+        self._yunikorns = CollectorRegistry()
+        ProcessCollector(registry=own)
+        for name, text, value in (
+            ("muster_ready", "1 if the service is ready.", lambda: not why_not_ready(app)),
+            ("muster_reconciling", "1 while the manager's reports are awaited.", lambda: runtime.state.reconciling),
+            ("muster_writes_refused", "1 while the log cannot be written.", lambda: bool(runtime.write_failure)),
+            ("muster_waiting_commands", "Commands that wait for their turn.", lambda: runtime.waiting_commands),
+            ("muster_log_size_bytes", "The size of the log.", lambda: log.size_bytes),
+            ("muster_log_head", "The number of the last turn.", lambda: runtime.state.seq),
+            ("muster_disk_free_bytes", "Room on the data folder's disk.", lambda: shutil.disk_usage(log.folder).free),
+        ):
+            Gauge(name, text, registry=own).set_function(value)
+        self._commit = Histogram(
+            "muster_commit_seconds", "Writing and syncing a commit.", registry=own, buckets=_BUCKETS
+        )
+        text = "Running the turns of one commit, in seconds."
+        self._rounds = [Histogram("muster_round_seconds", text, registry=own, buckets=_BUCKETS)] + [
+            Histogram(
+                f"yunikorn_scheduler_{name}_milliseconds", text, registry=self._yunikorns, buckets=_YUNIKORN_BUCKETS
+            )
+            for name in ("scheduling_latency", "scheduling_cycle")
+        ]
+        self._seq = runtime.state.seq
+
+    def observe(self, commit: Commit) -> None:
+        if commit.seq != self._seq:
+            self._seq = commit.seq
+            self._commit.observe(commit.sync_seconds)
+            for histogram in self._rounds:
+                histogram.observe(commit.turn_seconds)
+
+    async def get_all(self, request: web.Request) -> web.StreamResponse:
+        return await self._answer(request, with_yunikorns=True)
+
+    async def get_own(self, request: web.Request) -> web.StreamResponse:
+        return await self._answer(request, with_yunikorns=False)
+
+    async def _answer(self, request: web.Request, with_yunikorns: bool) -> web.StreamResponse:
+        of_log = b""
+        if not request.app[READS].failure:  # With the follower down, the rest is needed all the more.
+            with contextlib.suppress(MusterError):
+                of_log = await request.app[READS].run(render, request.app[RUNTIME].now() // 1000, with_yunikorns)
+        timings = generate_latest(self._own) + (generate_latest(self._yunikorns) if with_yunikorns else b"")
+        return await send_paced(request, timings + of_log, {"Content-Type": CONTENT_TYPE})
+
+
+def add_to(app: web.Application, log: Log) -> None:
+    """`app` has its runtime."""
+    metrics = Metrics(app, log)
+    app[RUNTIME].on_commit.append(metrics.observe)
+    app.add_routes([web.get("/ws/v1/metrics", metrics.get_all), web.get(f"{PREFIX}/metrics", metrics.get_own)])

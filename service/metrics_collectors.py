@@ -1,0 +1,159 @@
+"""The metrics that come from the log. They are worked out in the follower, and a restart resets no counter."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, UnknownMetricFamily
+from prometheus_client.registry import Collector
+
+from ..actors.reminders import overdue_releases
+from ..events.events import AppState
+from ..policy.state import FINISHED
+from ..replay.why import Code, Explainer
+from .view import View
+from .ws.chronicle import memory_of
+from .ws.nodes import BUCKETS, allocated_by_node, nodes_by_fullness
+from .ws.queues import max_of, pending_by_queue
+
+_LIVE_STATES = [state.lower() for state in AppState if state not in FINISHED]
+_ENDINGS = {"completed": "completed", "failed": "failed", "rejected": "rejected app"}
+_RANGES = ["[0,10%]", *(f"({10 * tenth}%,{10 * tenth + 10}%]" for tenth in range(1, BUCKETS))]
+
+_Labels = str | tuple[str, ...]
+_Kind = type[GaugeMetricFamily] | type[CounterMetricFamily] | type[UnknownMetricFamily]
+
+
+class _Fixed(Collector):
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+def render(view: View, now_seconds: int, with_yunikorns: bool) -> bytes:
+    now = max(now_seconds * 1000, view.state.time)
+    families = [*_own(view, now), *((*_of_scheduler(view), *_of_queues(view)) if with_yunikorns else ())]
+    return generate_latest(_Fixed(families))
+
+
+def _family(kind: _Kind, name: str, text: str, labels: str, values: Iterable[tuple[_Labels, float]]) -> Metric:
+    family = kind(name, text, labels=labels.split())
+    for key, value in values:
+        family.add_metric([key] if isinstance(key, str) else key, value)
+    return family
+
+
+def _gauge(name: str, text: str, labels: str, values: Iterable[tuple[_Labels, float]]) -> Metric:
+    return _family(GaugeMetricFamily, name, text, labels, values)
+
+
+def _counter(name: str, text: str, labels: str, values: Iterable[tuple[_Labels, float]]) -> Metric:
+    return _family(CounterMetricFamily, name, text, labels, values)
+
+
+def _picked(counts: Mapping[str, int], **names: str) -> list[tuple[str, int]]:
+    return [(label, counts.get(name, 0)) for label, name in names.items()]
+
+
+def _name_part(text: str) -> str:
+    """Two names may give the same part, and then share its series."""
+    part = re.sub(rb"[^A-Za-z0-9_:]", b"_", text.encode()).decode()
+    return f"_{part}" if part[:1].isdigit() else part
+
+
+def _own(view: View, now: int) -> Iterator[Metric]:
+    state, memory = view.state, memory_of(view)
+    waiting = [ask for ask in state.asks.values() if not ask.node]
+    reasons: Counter[str] = Counter(dict.fromkeys((code.value for code in Code), 0))
+    impossible = 0
+    oldest: dict[str, float] = {}
+    if waiting:
+        explainer = Explainer(state, view.books, now)
+        for ask in waiting:
+            if (reason := explainer.first_reason(ask.spec.key)) is not None:
+                reasons[reason.code.value] += 1
+                impossible += reason.never
+            queue = state.apps[ask.spec.app].queue
+            oldest[queue] = max(oldest.get(queue, 0), (now - ask.created) / 1000)
+    releases = sum(ask.release is not None for ask in state.asks.values())
+    set_aside = sum(bool(app.set_aside) and app.state not in FINISHED for app in state.apps.values())
+    yield _gauge("muster_waiting_asks", "Pending asks, by the first reason that each waits.", "reason", reasons.items())
+    yield GaugeMetricFamily(
+        "muster_impossible_asks", "Pending asks that would wait even on an idle cluster.", impossible
+    )
+    yield _gauge("muster_oldest_wait_seconds", "The age of a queue's oldest pending ask.", "queue", oldest.items())
+    yield GaugeMetricFamily("muster_outstanding_releases", "Releases that await acknowledgement.", releases)
+    overdue = len(overdue_releases(state, now))
+    yield GaugeMetricFamily("muster_overdue_releases", "Releases unacknowledged for five minutes or more.", overdue)
+    yield GaugeMetricFamily("muster_set_aside_applications", "Applications set aside after a fault.", set_aside)
+    yield CounterMetricFamily(
+        "muster_preemptions", "Allocations ended by preemption.", memory.totals.get("preempted", 0)
+    )
+    text = "Resources held by placeholders, in base units, times seconds."
+    yield _counter("muster_placeholder_resource_seconds", text, "resource", memory.placeholder_seconds(now).items())
+
+
+def _of_scheduler(view: View) -> Iterator[Metric]:
+    state, totals, prefix = view.state, memory_of(view).totals, "yunikorn_scheduler"
+    attempts = _picked(totals, allocated="allocated", released="released", rejected="rejected ask", error="set aside")
+    yield _counter(f"{prefix}_container_allocation_attempt", "Allocations, by what became of them.", "state", attempts)
+    submissions = _picked(totals, new="new", accepted="accepted", rejected="rejected app")
+    yield _counter(f"{prefix}_application_submission", "Applications submitted, by result.", "result", submissions)
+    live = Counter(app.state.lower() for app in state.apps.values())
+    apps = [(name, live[name]) for name in _LIVE_STATES if name not in ("new", "accepted")]
+    apps += _picked(totals, completed="completed", failed="failed")
+    yield _gauge(f"{prefix}_application_total", "Applications by state; finished ones only grow.", "state", apps)
+    nodes = [("active", len(state.nodes)), ("draining", sum(node.drained for node in state.nodes.values()))]
+    nodes += _picked(totals, failed="rejected node", decommissioned="decommissioned")
+    yield _gauge(f"{prefix}_node", "Nodes by state; failed and decommissioned only grow.", "state", nodes)
+    usage: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for kind, tenths in nodes_by_fullness(state.nodes.values(), allocated_by_node(state)).items():
+        usage[_name_part(kind)].update(dict(zip(_RANGES, map(len, tenths), strict=True)))
+    for part, counts in usage.items():
+        yield _gauge(f"{prefix}_{part}_node_usage_total", "Nodes by how full they are.", "range", counts.items())
+
+
+def _of_queues(view: View) -> Iterator[Metric]:
+    """YuniKorn's labels have no partition, so queues with one path are added up."""
+    by_queue = memory_of(view).by_queue
+    apps: Counter[tuple[str, str]] = Counter()
+    resources: Counter[tuple[str, str, str]] = Counter()
+    paths: dict[str, None] = {}
+    for ledger in view.books.ledgers.values():
+        pending = pending_by_queue(ledger)
+        for path, queue in ledger.queues.items():
+            paths[path] = None
+            if queue.queue.settings.leaf:
+                apps.update({(path, name): 0 for name in _LIVE_STATES})
+            apps.update((path, account.app.state.lower()) for account in queue.apps.values())
+            most = max_of(queue, ledger)
+            zeros = dict.fromkeys((*ledger.nodes.capacity, *most, *queue.guaranteed), 0)
+            amounts = {
+                "guaranteed": queue.guaranteed,
+                "max": most,
+                "allocated": zeros | queue.used,
+                "pending": zeros | pending[path],
+                "preempting": zeros | queue.preempting,
+                "maxRunningApps": {"apps": queue.max_apps},
+            }
+            resources.update({(path, kind, name): n for name, each in amounts.items() for kind, n in each.items()})
+    ended = [((path, name), n) for path, counts in by_queue.items() for name, n in _picked(counts, **_ENDINGS)]
+    apps.update({labels: count for labels, count in ended if labels[0] in paths})
+    yield _gauge("yunikorn_queue_app", "A queue's own applications by state.", "queue state", apps.items())
+    yield _counter("yunikorn_queue_app", "A queue's applications that have ended.", "queue state", ended)
+    yield _gauge(
+        "yunikorn_queue_resource", "In base units, children included.", "queue resource state", resources.items()
+    )
+    containers: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for path in paths:
+        if path in by_queue:
+            containers[_name_part(path)].update(
+                dict(_picked(by_queue[path], allocated="allocated", released="released"))
+            )
+    for part, counts in containers.items():
+        # Untyped, since the library would add `_total` to a counter's name.
+        name = f"yunikorn_{part}_queue_container"
+        yield _family(UnknownMetricFamily, name, "A queue's allocations made and ended.", "state", counts.items())

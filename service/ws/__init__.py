@@ -1,0 +1,1 @@
+"""YuniKorn's REST interface, `/ws/v1`."""

@@ -1,0 +1,121 @@
+"""Applications: live, finished and rejected."""
+
+from collections.abc import Iterable
+
+from ...events.events import AppState
+from ...events.resources import nonzero, total_of
+from ...policy.state import FINISHED, App
+from ...replay.why import Explainer
+from ..errors import ApiError
+from ..view import View
+from .allocations import allocation, request
+from .chronicle import memory_of
+from .memory import Refusal, Story
+from .wire import NO_PRIORITY, Json, find_partition, find_queue, nanoseconds, sparse
+
+NEVER_STARTED_MS = -62_135_596_800_000  # Go's zero time.
+ACTIVE_STATUSES = tuple(state.lower() for state in AppState if state not in FINISHED)
+
+
+def of_partition(view: View, partition: str, state: str, status: str) -> list[Json]:
+    find_partition(view.state, partition)
+    match state.lower():
+        case "active":
+            return _shown(view, _with_status(_live(view, partition), status))
+        case "completed":
+            apps = view.state.apps.values()
+            return _shown(view, [app for app in apps if app.spec.partition == partition and app.state in FINISHED])
+        case "rejected":
+            return list(map(_rejected, memory_of(view).recent_refusals(partition, view.state.time)))
+    raise ApiError(400, "Only following application states are allowed: active, rejected, completed")
+
+
+def of_queue(view: View, partition: str, queue: str, state: str, status: str) -> list[Json]:
+    path = find_queue(view.state, partition, queue)
+    if state.lower() != "active":
+        raise ApiError(400, "Only following application states are allowed: active")
+    return _shown(view, _with_status([app for app in _live(view, partition) if app.queue == path], status))
+
+
+def one(view: View, partition: str, queue: str, name: str) -> Json:
+    find_partition(view.state, partition)
+    path = find_queue(view.state, partition, queue) if queue else ""
+    app = view.state.apps.get(name)
+    if app is None or app.state in FINISHED or app.spec.partition != partition or path not in ("", app.queue):
+        raise ApiError(404, "Application not found")
+    return _shown(view, [app])[0]
+
+
+def _live(view: View, partition: str) -> list[App]:
+    return [app for app in view.state.apps.values() if app.spec.partition == partition and app.state not in FINISHED]
+
+
+def _with_status(apps: Iterable[App], status: str) -> list[App]:
+    if status and status.lower() not in ACTIVE_STATUSES:
+        raise ApiError(400, f"Only following active statuses are allowed: {','.join(ACTIVE_STATUSES)}")
+    return [app for app in apps if status.lower() in ("", app.state.lower())]
+
+
+def _shown(view: View, apps: list[App]) -> list[Json]:
+    stories = memory_of(view).stories
+    # The books take a while to build, and only pending asks need them.
+    explainer = Explainer(view.state, view.books, view.state.time) if any(app.pending for app in apps) else None
+    return [_application(app, stories[app.spec.id], explainer) for app in apps]
+
+
+def _application(app: App, story: Story, explainer: Explainer | None) -> Json:
+    spec = app.spec
+    pending = [ask for ask in app.asks.values() if not ask.node]
+    reservations = [ask.spec.key for ask in pending if ask.reserved]
+    started = (time for time, state in reversed(story.states) if state is AppState.RUNNING)
+    placeholders = [
+        sparse(
+            taskGroupName=name,
+            count=group.count,
+            minResource=group.resources,
+            replaced=group.replaced,
+            timedout=group.timed_out,
+        )
+        for name, group in story.groups.items()
+    ]
+    return (
+        {"applicationID": spec.id, "partition": spec.partition, "queueName": app.queue}
+        | sparse(
+            usedResource=nonzero(story.used),
+            maxUsedResource=story.most_used,
+            pendingResource=total_of(ask.spec.resources for ask in pending),
+            submissionTime=nanoseconds(app.submitted),
+            finishedTime=app.state in FINISHED and nanoseconds(app.state_since),
+            requests=explainer and [request(ask, explainer) for ask in pending],
+            allocations=[allocation(ask, story) for ask in app.asks.values() if ask.node],
+            applicationState=app.state,
+            user=spec.user,
+            groups=spec.groups,
+            stateLog=[{"time": nanoseconds(time), "applicationState": state} for time, state in story.states],
+            placeholderData=placeholders,
+            hasReserved=bool(reservations),
+            reservations=reservations,
+            maxRequestPriority=max((ask.spec.priority for ask in pending), default=NO_PRIORITY),
+            startTime=next(started, NEVER_STARTED_MS),
+        )
+        | {"resourceHistory": story.spent}
+    )
+
+
+def _rejected(refusal: Refusal) -> Json:
+    spec, time = refusal.spec, nanoseconds(refusal.time)
+    return (
+        {"applicationID": spec.id, "partition": spec.partition, "queueName": spec.queue}
+        | sparse(
+            submissionTime=time,
+            finishedTime=time,
+            applicationState="Rejected",
+            user=spec.user,
+            groups=spec.groups,
+            rejectedMessage=refusal.reason,
+            stateLog=[{"time": time, "applicationState": "Rejected"}],
+            maxRequestPriority=NO_PRIORITY,
+            startTime=NEVER_STARTED_MS,
+        )
+        | {"resourceHistory": {}}
+    )

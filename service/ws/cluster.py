@@ -1,0 +1,72 @@
+"""Partitions, their history, and the dump of everything."""
+
+from collections import Counter
+
+from ...events.config import ROOT
+from ...events.resources import nonzero, total_of
+from ..view import View
+from . import applications, configuration, nodes, queues
+from .chronicle import memory_of
+from .memory import MINUTE_MS
+from .wire import Json, nanoseconds, percent, sparse
+
+
+def partitions(view: View, cluster_id: str) -> list[Json]:
+    state, shown = view.state, []
+    for name, partition in state.partitions.items():
+        settings, members = partition.settings, nodes.nodes_in(state, name)
+        apps = [app for app in state.apps.values() if app.spec.partition == name]
+        capacity = total_of(node.capacity for node in members)
+        used = nonzero(total_of(ask.spec.resources for app in apps for ask in app.asks.values() if ask.node))
+        states = Counter(app.state.value for app in apps)
+        states["Rejected"] = len(memory_of(view).recent_refusals(name, state.time))
+        always = {
+            "clusterId": cluster_id,
+            "name": name,
+            "capacity": sparse(capacity=capacity, usedCapacity=used, utilization=percent(used, capacity)),
+            "nodeSortingPolicy": sparse(
+                type="binpacking" if settings.binpacking else "fair", resourceWeights=settings.weights
+            ),
+            "preemptionEnabled": settings.preemption,
+            "quotaPreemptionEnabled": settings.quota_preemption,
+            "applications": sparse(**states) | {"total": states.total()},
+            "state": "Active",
+            "lastStateTransitionTime": nanoseconds(
+                memory_of(view).partitions.get(name, partition.queues[ROOT].changed_at)
+            ),
+        }
+        containers = sum(app.running + app.placeholders for app in apps)
+        shown.append(always | sparse(totalNodes=len(members), totalContainers=containers))
+    return shown
+
+
+def app_history(view: View, minute: int) -> list[Json]:
+    samples = memory_of(view).history(minute)
+    return [{"timestamp": nanoseconds(at * MINUTE_MS), "totalApplications": str(apps)} for at, apps, _ in samples]
+
+
+def container_history(view: View, minute: int) -> list[Json]:
+    samples = memory_of(view).history(minute)
+    return [{"timestamp": nanoseconds(at * MINUTE_MS), "totalContainers": str(count)} for at, _, count in samples]
+
+
+def dump(view: View, cluster_id: str, minute: int) -> Json:
+    """The parts that come from the log."""
+    names = view.state.partitions
+    return sparse(
+        partitions=partitions(view, cluster_id),
+        applications=[
+            app
+            for name in names
+            for state in ("active", "completed", "rejected")
+            for app in applications.of_partition(view, name, state, "")
+        ],
+        appHistory=app_history(view, minute),
+        containerHistory=container_history(view, minute),
+        nodes=[
+            {"partitionName": name} | sparse(nodesInfo=nodes.of_partition(view, name, cluster_id)) for name in names
+        ],
+        queues=[queues.tree(view, name) for name in names],
+        config=configuration.as_json(view),
+        placementRules=[{"partition": name, "rules": configuration.rules(view, name)} for name in names],
+    )

@@ -1,0 +1,102 @@
+"""The queue tree."""
+
+from collections import defaultdict
+
+from ...events.events import AppState
+from ...events.resources import Resources, add_to, nonzero, total_of
+from ...policy.books import Ledger
+from ...policy.books.accounts import QueueAccount
+from ...policy.names import upwards
+from ..view import View
+from .wire import NO_PRIORITY, Json, find_partition, find_queue, go_duration, percent, sparse
+
+
+def tree(view: View, partition: str) -> Json:
+    find_partition(view.state, partition)
+    ledger = view.books.ledgers[partition]
+    return _Queues(ledger).show(ledger.root, subtree=True) | {"partition": partition}
+
+
+def one(view: View, partition: str, name: str, subtree: bool) -> Json:
+    path = find_queue(view.state, partition, name)
+    ledger = view.books.ledgers[partition]
+    return _Queues(ledger).show(ledger.queues[path], subtree)
+
+
+def max_of(queue: QueueAccount, ledger: Ledger) -> Resources:
+    return queue.max if queue.parent else nonzero(ledger.nodes.capacity)
+
+
+def pending_by_queue(ledger: Ledger) -> defaultdict[str, Resources]:
+    pending: defaultdict[str, Resources] = defaultdict(dict)
+    for account in ledger.accounts.values():
+        if (app := account.app).pending:
+            total = total_of(ask.spec.resources for ask in app.asks.values() if not ask.node)
+            for path in upwards(app.queue):
+                add_to(pending[path], total)
+    return pending
+
+
+class _Queues:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._pending = pending_by_queue(ledger)
+        # YuniKorn counts those that have a slot and do not run yet apart from the running ones.
+        self._gathering: defaultdict[str, list[str]] = defaultdict(list)
+        for name, account in ledger.accounts.items():
+            if account.app.queue_slot and account.app.state not in (AppState.STARTING, AppState.RUNNING):
+                for path in upwards(account.app.queue):
+                    self._gathering[path].append(name)
+
+    def show(self, queue: QueueAccount, subtree: bool) -> Json:
+        settings, rules, path = queue.queue.settings, queue.rules, queue.path
+        most, used, template = max_of(queue, self._ledger), nonzero(queue.used), settings.template
+        children = sorted(queue.children)
+        always = {
+            "queuename": path,
+            "partition": "",
+            "isLeaf": settings.leaf,
+            "isManaged": not settings.dynamic,
+            "currentPriority": NO_PRIORITY if queue.priority is None else queue.priority,
+            "prioritySorting": rules.priority_first,
+            "preemptionEnabled": not rules.preemption_disabled,
+            "isPreemptionFence": rules.preemption_fence,
+            "isPriorityFence": rules.priority_fence,
+        }
+        return always | sparse(
+            status="Draining" if queue.queue.draining else "Active",
+            parent=queue.parent and queue.parent.path,
+            properties=settings.properties,
+            template=template
+            and not settings.leaf
+            and sparse(
+                maxApplications=template.max_apps,
+                maxResource=template.max,
+                guaranteedResource=template.guaranteed,
+                properties=template.properties,
+            ),
+            maxResource=most,
+            guaranteedResource=queue.guaranteed,
+            allocatedResource=used,
+            pendingResource=self._pending[path],
+            preemptingResource=nonzero(queue.preempting),
+            headroom=self._headroom(queue),
+            absUsedCapacity=percent(used, most),
+            maxRunningApps=queue.max_apps,
+            runningApps=queue.running - len(self._gathering[path]),
+            allocatingAcceptedApps=self._gathering[path],
+            sortingPolicy=rules.sort if settings.leaf else "fair",
+            priorityOffset=rules.priority_offset,
+            preemptionDelay=go_duration(rules.preemption_delay_ms),
+            quotaPreemptionDelay=go_duration(rules.quota_delay_ms),
+            childNames=children,
+            children=subtree and [self.show(queue.children[child], subtree) for child in children],
+        )
+
+    def _headroom(self, leaf: QueueAccount) -> Resources:
+        room: Resources = {}
+        for queue in leaf.chain:
+            for kind, most in max_of(queue, self._ledger).items():
+                left = most - queue.used.get(kind, 0)
+                room[kind] = min(left, room.get(kind, left))
+        return room
