@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..actors.mentions import pod_names
 from ..events.errors import MusterError, quoted
-from ..policy.state import Cluster
+from ..policy.state import FINISHED, App, Cluster
 
 _SUGGESTIONS = 3
 _COMPARED_CLOSELY = 300
@@ -34,10 +34,18 @@ def find_subject(state: Cluster, name: str) -> Subject | None:
     ]
     # A gang's first pod has no ask while its placeholders gather.
     found = found or [Subject(app.spec.id) for app in state.apps.values() if name in pod_names(app.spec.tags)]
+    found = found or [Subject(app.spec.id) for app in state.apps.values() if _is_held_sibling(app, name)]
     pods = {pod_names(state.asks[key].spec.tags if key else state.apps[app].spec.tags)[-1] for app, key in found}
     if len(pods) > 1:
         raise MusterError(f"several pods are named {quoted(name)}: say {' or '.join(sorted(pods)[:_SUGGESTIONS])}")
     return found[-1] if found else None
+
+
+def _is_held_sibling(app: App, name: str) -> bool:
+    """The log names no other pod of a gathering gang, but a controller's pods differ only after the last hyphen."""
+    gathering = app.spec.gang is not None and not app.gang_complete and app.state not in FINISHED
+    stem = name.rpartition("-")[0]
+    return gathering and bool(stem) and any(stem == first.rpartition("-")[0] for first in pod_names(app.spec.tags))
 
 
 def known_names(state: Cluster) -> Iterator[str]:

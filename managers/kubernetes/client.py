@@ -141,7 +141,7 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error, aiohttp.ClientSSLError | aiohttp.ClientOSError):
                 await self._reload(used)  # A rotated certificate is refused before there is any HTTP status.
-            raise ApiError(NO_ANSWER, f"no answer from {used.server}: {str(error) or 'timed out'}") from None
+            raise ApiError(NO_ANSWER, f"no answer from {used.server}: {_cause(error)}") from None
 
     async def _reload(self, refused: Credentials) -> None:
         async with self._reloading:
@@ -151,6 +151,14 @@ class Client:
                 except MusterError as error:
                     logger.warning("cannot renew the credentials", extra={"reason": str(error)})
                 self._reloaded_at = time.monotonic()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return str(error.certificate_error)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return str(error.os_error)
+    return "the connection broke" if isinstance(error, aiohttp.ClientPayloadError) else str(error) or "timed out"
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:

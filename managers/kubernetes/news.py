@@ -75,6 +75,6 @@ class Survey:
         if app is None or app.spec.gang is None:
             return None
         count = sum(group.count for group in app.spec.gang.groups)
-        text = f"Waiting for its gang, which has room for {app.placeholders} of {count} placeholders"
+        text = f"Waiting for its gang: application {app_id} has room for {app.placeholders} of {count} placeholders"
         reason = self._why().first_reason_of_app(app_id)
         return News(("gang", reason.code), f"{text}. {reason.text}") if reason else News("gang", text)

@@ -20,6 +20,7 @@ from muster.managers.kubernetes.placeholders import placeholder_pod
 from muster.managers.kubernetes.recorder import Recorder
 from muster.managers.kubernetes.reports import Reports
 from muster.managers.kubernetes.sync import Sync
+from muster.replay.names import find_subject
 from muster.store.log import Log
 from testbed.objects import gang, node, pod, queues
 
@@ -258,6 +259,15 @@ def test_a_gang_that_is_deleted_and_submitted_again_in_another_size_starts_afres
     cluster.make_placeholders()
     cluster.bind_all()
     assert cluster.state.asks["second-try"].swap_placeholder
+
+
+def test_the_pods_that_a_gathering_gang_holds_back_can_be_asked_about_by_name(rig):
+    cluster = rig()
+    cluster.put(*(pod(name, app="job", annotations=gang(2)) for name in ("train-2t2q7", "train-dldhl")))
+    cluster.start()
+    cluster.make_placeholders()
+    assert [find_subject(cluster.state, name).app for name in ("train-2t2q7", "train-dldhl")] == ["job", "job"]
+    assert find_subject(cluster.state, "other-dldhl") is None
 
 
 def test_a_node_that_arrives_full_takes_nothing_more(rig):

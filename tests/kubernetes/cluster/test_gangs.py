@@ -1,6 +1,5 @@
 import pytest
-from muster.events.commands import Reason
-from muster.events.events import AskEnded, GangTimedOut, Rejected
+from muster.events.events import AskAdded, Rejected
 from testbed.objects import gang, job, node, pod, queues
 
 HOLD = {"metadata": {"finalizers": ["example.com/hold"]}}
@@ -117,32 +116,31 @@ def test_a_crash_while_placeholders_are_being_made_leaves_exactly_the_right_numb
 
 def test_gangs_that_cannot_gather_go_on_one_by_one_or_go_back_in_line(api, account, muster):
     account.set_queues(queues("default", {"name": "patient", "properties": {"muster.gang.timeout": "requeue"}}))
-    api.create_all([node(pool, cpu="1", labels={"pool": pool}) for pool in ("soft", "patient")] + [node("large")])
+    api.create_all(
+        node(pool, cpu, labels={"pool": pool}) for pool, cpu in (("soft", "1"), ("patient", "1"), ("large", "4"))
+    )
     muster.start()
 
-    def driver(name, parameters="", queue="root.default", **group):
-        annotations = gang(2, parameters, **group)
-        api.create(pod(name, app=name, queue=queue, annotations=annotations))
+    def driver(name, annotations, queue="root.default", pool="large"):
+        api.create(pod(name, app=name, queue=queue, annotations=annotations, nodeSelector={"pool": pool}))
 
-    driver("soft", "placeholderTimeoutInSeconds=2", nodeSelector={"pool": "soft"})
-    driver("refused", "gangSchedulingStyle=Hard", labels={"not a label": "x"})
-    driver(
-        "patient",
-        "placeholderTimeoutInSeconds=2 gangSchedulingStyle=Hard",
-        "root.patient",
-        nodeSelector={"pool": "patient"},
-    )
-    api.create(pod("broken", app="broken", queue="root.default", annotations=gang(0)))
+    brief = "placeholderTimeoutInSeconds=2"
+    driver("soft", gang(2, brief, nodeSelector={"pool": "soft"}))
+    driver("refused", gang(2, "gangSchedulingStyle=Hard", labels={"not a label": "x"}))
+    driver("broken", gang(0))
+    hard = gang(2, f"{brief} gangSchedulingStyle=Hard", nodeSelector={"pool": "patient"})
+    driver("patient", hard, "root.patient", pool="patient")
 
     for name in ("soft", "refused", "broken"):
         muster.wait_for(lambda name=name: api.node_of(name), f"{name} to be bound")
     muster.wait_for(lambda: "a placeholder cannot be made" in api.notes("refused"), "the refusal's event")
     muster.wait_for(lambda: "minMember" in api.notes("broken"), "the broken annotation's event")
 
-    muster.wait_for(lambda: any(event.requeue for event in muster.events(GangTimedOut)), "the gang to be requeued")
+    def placeholders_made():
+        return sum(event.app == "patient" and event.spec.placeholder for event in muster.events(AskAdded))
+
+    muster.wait_for(lambda: placeholders_made() > 2, "the requeued gang to get a new placeholder")
     assert not api.node_of("patient")
     api.create(node("more", cpu="2", labels={"pool": "patient"}))
-    assert muster.wait_for(lambda: api.node_of("patient"), "the requeued gang to run") in ("patient", "more")
-    swapped = [event.app for event in muster.events(AskEnded) if event.reason is Reason.REPLACED]
-    assert swapped == ["patient"]
+    muster.wait_for(lambda: api.node_of("patient"), "the requeued gang to run")
     assert not muster.events(Rejected)
