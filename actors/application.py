@@ -140,11 +140,18 @@ class ApplicationActor(SagaActor):
     def _set_aside(self, command: c.SetAside) -> None:
         if command.error != self.app.set_aside:
             self.emit(e.AppSetAside(self.id, command.error))
+            for ask in self.app.asks.values() if command.error else ():
+                if ask.reserved:
+                    self.unreserve(ask)
 
     @handles(c.RemoveApp)
     def _remove(self, command: c.RemoveApp) -> None:
         self._discard_all()
         self.emit(e.AppRemoved(self.id))
+
+    @handles(m.LeaveShadow)
+    def _leave_shadow(self, message: m.LeaveShadow) -> None:
+        self.start_gang_timer()
 
     @handles(m.Abandon)
     def _abandon(self, message: m.Abandon) -> None:

@@ -134,12 +134,12 @@ def _(state: Cluster, event: e.QueueRemoved) -> None:
 @_applies(e.QuotaTimerSet)
 def _(state: Cluster, event: e.QuotaTimerSet) -> None:
     queue = _queue(state, event)
-    queue.over_max_since, queue.quota_enforced = event.since, False
+    queue.over_max_since, queue.quota_enforced_on = event.since, None
 
 
 @_applies(e.QuotaEnforced)
 def _(state: Cluster, event: e.QuotaEnforced) -> None:
-    _queue(state, event).quota_enforced = True
+    _queue(state, event).quota_enforced_on = event.left
 
 
 @_applies(e.AppAdded)

@@ -39,6 +39,8 @@ class ClusterActor(Actor):
             self.emit(e.ShadowSet(command.on))
             for app in self.state.apps.values():
                 self.system.app_changed(app)
+                if app.placeholders and not command.on:
+                    self.system.then(self.system.application(app.spec.id), m.LeaveShadow())
 
     @handles(c.BeginReconcile)
     def _begin_reconcile(self, command: c.BeginReconcile) -> None:

@@ -44,6 +44,8 @@ class Engine:
         elif decide:
             self._fire_timers()
             self.unfinished = not state.shadow and self._schedule()
+            for partition in system.partitions.values() if state.shadow else ():
+                partition.ledger.settle()  # As a pass would, or the books' list of changes would only grow.
         else:
             self.unfinished = True
         turn = Turn(state.seq, state.time, cause, events)
@@ -69,7 +71,7 @@ class Engine:
         actor = self.system.post.handling
         if isinstance(actor, ApplicationActor):
             return actor.id
-        return "" if self._focus is None else self._focus.scheduling.focus
+        return "" if self._focus is None else self._focus.ledger.focus
 
     def _deliver(self, commands: Iterable[c.Command]) -> None:
         """Each command has had all its effects before the next is looked at."""
@@ -155,6 +157,7 @@ class Engine:
                     if isinstance(order, d.QueueOrder):
                         partition.queue(order.path).tell(order)
                     else:
+                        partition.ledger.focus = order.app
                         system.application(order.app).tell(order)
                 system.post.drain()
                 if not (left := left - 1):

@@ -95,6 +95,10 @@ class Drop(_Message):
     reason: Reason
 
 
+class LeaveShadow(_Message):
+    """Placeholders that were reported in shadow mode have no timer yet."""
+
+
 class Abandon(_Message):
     """Its partition is being removed."""
 

@@ -31,7 +31,7 @@ class QueueActor(Actor):
         queue = self.queues.get(self.path)
         if queue is not None and queue.settings == settings and not queue.draining:
             return
-        if queue is not None and queue.quota_enforced and queue.settings.max != settings.max:
+        if queue is not None and queue.quota_enforced_on is not None and queue.settings.max != settings.max:
             self.emit(e.QuotaTimerSet(self.partition.name, self.path, None))
         self.emit(e.QueueConfigured(self.partition.name, self.path, settings))
         self.partition.tell(m.QueueChanged(self.path))
@@ -63,4 +63,4 @@ class QueueActor(Actor):
 
     @handles(d.EnforceQuota)
     def _enforce_quota(self, order: d.EnforceQuota) -> None:
-        self.emit(e.QuotaEnforced(self.partition.name, self.path))
+        self.emit(e.QuotaEnforced(self.partition.name, self.path, order.left))

@@ -58,7 +58,8 @@ class SagaActor(Actor):
         self.emit(Allocated(self.id, spec.key, ask.use, node, reported))
         self.touched.append(spec.key)
         if spec.placeholder:
-            self._placeholder_placed(ask)
+            self.note_if_gathered(ask)
+            self.start_gang_timer()
         if app.state is AppState.RUNNING:
             return
         if app.state is AppState.ACCEPTED:
@@ -189,9 +190,8 @@ class SagaActor(Actor):
             elif ask.reserved:
                 self.unreserve(ask)
 
-    def _placeholder_placed(self, ask: Ask) -> None:
+    def start_gang_timer(self) -> None:
         app, gang = self.app, self.app.spec.gang
-        self.note_if_gathered(ask)
         winding_down = app.state is AppState.FAILING or app.state is AppState.RESUMING
         timeout = gang.timeout_ms if gang is not None else 0
         if app.gang_deadline is not None or timeout == NEVER or winding_down or self.state.shadow:

@@ -114,6 +114,8 @@ class QuotaTimerSet(QueueEvent, frozen=True):
 class QuotaEnforced(QueueEvent, frozen=True):
     """The delay ran out and victims were chosen, which happens once for each start of the timer."""
 
+    left: dict[str, int]  # What the queue will use of its limited types once they have gone.
+
 
 class AppAdded(AppEvent, frozen=True):
     spec: AddApp  # With the user and groups in force.

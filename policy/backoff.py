@@ -39,6 +39,7 @@ def back_off(ledger: Ledger, account: AppAccount, ahead_of: Rank | None = None) 
 def next_back_off(ledger: Ledger) -> Decision:
     """At the end of a pass, for applications of which nothing could be placed."""
     for account in sorted(ledger.waiting.may_back_off, key=lambda account: account.app.serial):
+        ledger.focus = account.app.spec.id
         if account.app.backoff_until is not None or not account.groups:
             del ledger.waiting.may_back_off[account]
         elif decision := back_off(ledger, account):

@@ -59,6 +59,7 @@ class SetQuotaTimer(_Order):
 
 class EnforceQuota(_Order):
     path: str
+    left: dict[str, int]
 
 
 AppOrder = Place | Reserve | Unreserve | Evict | Swap | DropPlaceholder | BackOff

@@ -110,6 +110,7 @@ class Plan:
         return all(promise.outlasts(member, self._ledger.now) for member in by_limit.values())
 
     def _judge(self, job: Job) -> Verdict:
+        self._ledger.focus = job.account.app.spec.id
         placements = None if job.missing else self._placements(job)
         return Verdict(job) if placements is None else self._keep_promises(job, placements)
 

@@ -20,13 +20,12 @@ from .swaps import next_swaps
 class SchedulingPass:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.focus = ""  # The application being considered, to be set aside if that raises.
         self._planned_in_vain = -1  # The ledger's version when the planner last found nothing.
         self._preempted_in_vain: tuple[int, int, set[object]] = (-1, -1, set())
 
     def begin(self, now: int) -> None:
         ledger = self.ledger
-        ledger.now = now
+        ledger.now, ledger.focus = now, ""
         ledger.reviews.collect_due(now)
         if ledger.replan_at is not None and ledger.replan_at <= now:
             ledger.replan_at = None
@@ -35,6 +34,7 @@ class SchedulingPass:
     def next_decision(self) -> Decision:
         """Empty when there is nothing more to do."""
         ledger, waiting = self.ledger, self.ledger.waiting
+        ledger.focus = ""
         ledger.settle()
         if waiting.reserved.hopeful and (found := self._search(waiting.reserved)):
             return found[1]
@@ -53,7 +53,10 @@ class SchedulingPass:
             if booking.account.queue.rules.backoff_asks:
                 return backoff.back_off(ledger, booking.account, booking.entry) or decision
             return decision
-        if decision := self._review() or backoff.next_back_off(ledger) or quota.next_quota_step(ledger):
+        if decision := self._review() or backoff.next_back_off(ledger):
+            return decision
+        ledger.focus = ""
+        if decision := quota.next_quota_step(ledger):
             return decision
         ledger.reviews.arm()
         return []
@@ -68,7 +71,7 @@ class SchedulingPass:
         while agenda.hopeful:
             group = agenda.first()
             demand, booking = group.demand, group.first
-            self.focus = booking.spec.app
+            self.ledger.focus = booking.spec.app
             if demand.missed:
                 agenda.miss(group)
                 continue
@@ -130,7 +133,7 @@ class SchedulingPass:
         swappers = self.ledger.waiting.swappers
         while swappers:
             account = swappers.first()
-            self.focus = account.app.spec.id
+            self.ledger.focus = account.app.spec.id
             if account.awaiting and (decision := next_swaps(self.ledger, account)):
                 return decision
             swappers.drop_first()
@@ -138,7 +141,7 @@ class SchedulingPass:
 
     def _plan(self) -> tuple[Booking, Decision] | None:
         ledger = self.ledger
-        self.focus = ""
+        self.ledger.focus = ""
         if self._planned_in_vain == ledger.version:
             return None
         if (chosen := planner.next_job(ledger)) is None:
@@ -150,7 +153,7 @@ class SchedulingPass:
     def _review(self) -> Decision:
         while (due := self.ledger.reviews.take_due()) is not None:
             review, booking = due
-            self.focus = booking.spec.app
+            self.ledger.focus = booking.spec.app
             if booking.group is None or booking.ask.victims or booking.ask.claim_lead or booking.account.app.set_aside:
                 continue
             if decision := self._drop_stale(booking) if review is Review.STALE else self._preempt(booking):

@@ -75,7 +75,7 @@ class Queue(_Record):
     changed_at: int
     draining: bool = False
     over_max_since: int | None = None
-    quota_enforced: bool = False
+    quota_enforced_on: dict[str, int] | None = None  # The usage that quota preemption left, once it has run.
 
 
 class Partition(_Record):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..events.events import AppState
 from ..events.resources import fits
-from .decisions import Decision, DropPlaceholder, Swap
+from .decisions import Decision, DropPlaceholder, Swap, Unreserve
 from .jobs import label_choices, restricted
 from .order import ask_rank
 
@@ -32,14 +32,13 @@ def _next_swaps(ledger: Ledger, account: AppAccount, imagined: list[tuple[Bookin
     app = account.app
     if app.set_aside or app.state is AppState.FAILING or app.state is AppState.RESUMING:
         return []
-    unused: dict[str, list[Booking]] = {}  # By task group, the oldest last.
-    for booking in account.bookings.values():
-        if is_unused(booking):
-            unused.setdefault(booking.spec.task_group, []).append(booking)
-    for placeholders in unused.values():
-        placeholders.sort(key=lambda placeholder: -placeholder.ask.use)
-    decision: Decision = []
-    for real in sorted(account.awaiting, key=ask_rank):
+    awaiting = sorted(account.awaiting, key=ask_rank)
+    # One that reserved a node before its placeholder came would keep that node from the placeholder.
+    decision: Decision = [Unreserve(app.spec.id, real.spec.key) for real in awaiting if real.ask.reserved]
+    if decision:
+        return decision
+    unused = {task_group: list(placeholders) for task_group, placeholders in account.unused.items()}
+    for real in awaiting:
         spec = real.spec
         placeholders = unused.get(spec.task_group, [])
         for position in range(len(placeholders) - 1, -1, -1):

@@ -149,6 +149,7 @@ class AppAccount:
         "queue",
         "rank",
         "status",
+        "unused",
         "used",
     )
 
@@ -161,6 +162,7 @@ class AppAccount:
         self.bookings: dict[str, Booking] = {}
         self.used: Resources = {}  # Real allocations only, and only where the queue sorts by them.
         self.placeholders: dict[str, int] = {}  # By task group: pending, placed or being released.
+        self.unused: dict[str, list[Booking]] = {}  # Of those, the placed and not being released, the oldest last.
         self.awaiting: dict[Booking, None] = {}  # Real asks that wait for a placeholder to replace.
         self.priorities: dict[int, int] = {}
         self.priority: int | None = None
@@ -182,7 +184,7 @@ class AppAccount:
 class Booking:
     """What the books last recorded for one ask, so that a change can be booked as a difference."""
 
-    __slots__ = ("account", "ask", "entry", "extras", "group", "node", "pending", "spec", "timer_token")
+    __slots__ = ("account", "ask", "entry", "extras", "group", "node", "pending", "spec", "timer_token", "unused")
 
     def __init__(self, account: AppAccount, ask: Ask) -> None:
         self.account = account
@@ -190,6 +192,7 @@ class Booking:
         self.spec: AddAsk = ask.spec
         self.node: NodeAccount | None = None
         self.pending = False
+        self.unused = False  # A placeholder that a real ask could replace.
         self.group: Group | None = None
         self.entry: Rank = ()
         self.extras: Extras | None = None

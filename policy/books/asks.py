@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
 from typing import TYPE_CHECKING, TypeVar
 
 from ...events.commands import Reason
@@ -42,8 +43,10 @@ def refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
     if ask.node:
         if booking.node is None:
             _charge(ledger, booking, ledger.nodes.by_id[ask.node])
-        if spec.placeholder and account.awaiting:
-            ledger.waiting.swappers.add(account)
+        if spec.placeholder:
+            _book_as_unused(booking, ask.release is None)
+            if account.awaiting:
+                ledger.waiting.swappers.add(account)
         if ask.release is not None:
             if ask.release.reason is Reason.PREEMPTED:
                 book_extras(ledger, booking)
@@ -71,7 +74,22 @@ def _close(ledger: Ledger, booking: Booking) -> None:
         if claimant is not None and claimant.ask.victims:
             refresh_ask(ledger, claimant.account, claimant.spec.key)
     if spec.placeholder:
+        _book_as_unused(booking, False)
         _count_placeholder(ledger, account, spec.task_group, -1)
+
+
+def _book_as_unused(placeholder: Booking, unused: bool) -> None:
+    if unused != placeholder.unused:
+        placeholder.unused = unused
+        group = placeholder.account.unused.setdefault(placeholder.spec.task_group, [])
+        if unused:
+            insort(group, placeholder, key=_newest_first)
+        else:
+            del group[-1 if group[-1] is placeholder else bisect_left(group, -placeholder.ask.use, key=_newest_first)]
+
+
+def _newest_first(booking: Booking) -> int:
+    return -booking.ask.use
 
 
 def _charge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:

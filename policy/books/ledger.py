@@ -29,6 +29,7 @@ class Ledger:
         self.name = name
         self.partition = state.partitions[name]
         self.now = state.time
+        self.focus = ""  # The application that the pass is considering, to be set aside if that raises.
         self.version = 0  # Rises with every change.
         self.nodes = NodeIndex(self.partition.settings)
         self.topology = Topology()

@@ -40,9 +40,9 @@ def plan_preemption(ledger: Ledger, booking: Booking) -> Decision:
     as_a_gang = booking.spec.placeholder and (stage is Stage.WHOLE or all_or_none)
     if (as_a_gang and job.missing) or not only_room_is_lacking(booking, job.total):
         return []
-    planned = stage is Stage.WHOLE or stage is Stage.PLANNED
-    if planned and gates.first_blocker(account, job.total) is None and place_now(ledger, job) is not None:
-        return []  # There is room, and backfill keeps it for another job.
+    lacks_quota = any(blocker.code == gates.QUEUE_MAX for blocker in gates.blockers(account, job.total))
+    if not lacks_quota and place_now(ledger, job) is not None:
+        return []  # There is room, and backfill or a back-off keeps it waiting.
     if stage is Stage.WHOLE or all_or_none or (gang is not None and gang.same_label):
         return preempt_for_job(ledger, job)
     return preempt_for(ledger, booking)

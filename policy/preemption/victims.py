@@ -157,4 +157,5 @@ class Scope:
         )
 
     def _exceeds_a_max(self, queue: QueueAccount) -> bool:
-        return not all(within(self._need, queue.used, above.max) for above in queue.chain)
+        maxima = (self._ledger.nodes.capacity, *(above.max for above in queue.chain))
+        return not all(within(self._need, queue.used, most) for most in maxima)

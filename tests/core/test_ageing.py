@@ -58,3 +58,25 @@ def test_a_reservation_moves_off_a_node_that_is_drained(rig_for):
     rig.wait(2)
     rig.send(c.UpdateNode("n0", drained=True), c.Release("x"))
     assert (rig.state.asks["large"].node, rig.state.asks["large"].reserved) == ("", "n1")
+
+
+def test_a_real_ask_gives_its_reserved_node_to_a_placeholder_that_comes_late(rig_for):
+    rig = rig_for(config([{"name": "a"}]))
+    rig.nodes(1, 4)
+    rig.send(c.AddForeign("f", "n0", cores(1)), c.AddApp("job", "root.a", "ann", gang=c.Gang(cores(4))))
+    rig.send(c.AddAsk("real", "job", cores(4), "w"))
+    rig.wait(2)
+    rig.send(c.AddAsk("placeholder", "job", cores(4), "w", True), c.Release("f"))
+    rig.confirm()
+    assert rig.state.asks["real"].node == "n0"
+
+
+def test_an_ask_that_is_backed_off_evicts_nobody_while_a_node_has_room(rig_for):
+    properties = {"application.unschedasks.backoff": "1", "application.unschedasks.backoff.delay": "10m"}
+    guaranteed = {"guaranteed": {"vcore": 8}}
+    rig = rig_for(config([{"name": "a", "properties": properties, "resources": guaranteed}, {"name": "b"}]))
+    rig.nodes(3, 2)
+    rig.send(c.AddApp("old", "root.b", "bob"), c.AddAsk("victim", "old", cores(2)))
+    rig.send(c.AddApp("job", "root.a", "ann"), c.AddAsk("large", "job", cores(3)), c.AddAsk("small", "job", cores(2)))
+    rig.wait(60)
+    assert rig.releasing() == []

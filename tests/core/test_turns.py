@@ -7,7 +7,7 @@ from muster.actors.recovery import read_turns
 from muster.events import commands as c
 from muster.events import events as e
 from muster.events.turn import Continuation
-from muster.policy import gates
+from muster.policy import gates, planner
 
 
 @pytest.fixture
@@ -146,3 +146,41 @@ def test_removing_a_partition_fails_its_applications_and_drops_its_nodes(rig):
     job = rig.state.apps["job"]
     assert (job.state, job.cause) == (e.AppState.FAILED, "PartitionRemoved")
     assert (list(rig.state.partitions), rig.state.nodes, rig.state.foreign) == (["other"], {}, {})
+
+
+def test_a_fault_in_the_planner_is_blamed_on_its_job(rig_for, monkeypatch):
+    def poisoned(ledger, job, *rest):
+        raise KeyError("planted")
+
+    rig = rig_for(config([{"name": "a", "properties": {"muster.gang.admission": "atomic"}}, {"name": "b"}]))
+    rig.nodes(1, 8)
+    rig.send(c.AddApp("job", "root.b", "ann"))
+    monkeypatch.setattr(planner, "place_now", poisoned)
+    rig.gang("bad", "root.a", 2, 1)
+    rig.wait(1)
+    rig.send(c.AddAsk("k", "job", cores(1)))
+    assert (bool(rig.state.apps["bad"].set_aside), rig.placed("job")) == (True, ["n0"])
+
+
+def test_an_application_that_is_set_aside_gives_up_its_node(rig):
+    rig.send(c.AddForeign("f", "n0", cores(1)), c.AddAsk("large", "job", cores(8)))
+    rig.wait(2)
+    assert rig.state.asks["large"].reserved == "n0"
+    rig.send(c.SetAside("job", "fault"))
+    assert rig.state.asks["large"].reserved == ""
+
+
+def test_shadow_mode_keeps_nothing_of_applications_that_have_gone(rig):
+    rig.send(c.SetShadow(True))
+    rig.send(c.AddAsk("k", "job", cores(1), node="n0"), c.RemoveApp("job"))
+    assert not rig.scheduler.books.ledgers["default"].changed.apps
+
+
+def test_a_gang_reported_in_shadow_mode_times_out_once_that_ends(rig):
+    rig.send(c.SetShadow(True), c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(2), True, 60_000)))
+    rig.send(c.AddAsk("p", "gang", cores(1), "w", True, node="n0"))
+    rig.wait(600)
+    rig.send(c.SetShadow(False))
+    assert rig.releasing() == []
+    rig.wait(60)
+    assert rig.releasing() == ["p"]
