@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,7 @@ from . import gates
 from .constraints import static_mismatch
 from .jobs import Job, Placements, how_many_fit, would_fit
 from .outlook import Batch, Ending, Outlook, endings, moment_of, plus, usable_nodes
-from .prediction import expected_duration, latest_end
+from .prediction import expected_duration, promised_end, time_limit
 
 if TYPE_CHECKING:
     from .books.accounts import Booking
@@ -48,7 +50,8 @@ class Promise:
         return None
 
     def outlasts(self, member: Booking, start: float) -> bool:
-        duration = expected_duration(self._ledger, member)
+        # Where no time can be promised, only a limit ensures that a newcomer will not be the next thing waited for.
+        duration = time_limit(member) if self.time == math.inf else expected_duration(self._ledger, member)
         return duration is None or start + duration > self.time
 
     def has_no_room_for(self, other: Job) -> bool:
@@ -112,7 +115,7 @@ def could_ever_start(ledger: Ledger, job: Job) -> bool:
 
 
 def promise_to(ledger: Ledger, job: Job) -> Promise | None:
-    return Promise.after(ledger, job, Outlook.of(ledger), endings(ledger, ledger.now, latest_end))
+    return Promise.after(ledger, job, Outlook.of(ledger), endings(ledger, ledger.now, partial(promised_end, ledger)))
 
 
 def would_delay(ledger: Ledger, promise: Promise, placements: Placements) -> bool:
@@ -121,6 +124,11 @@ def would_delay(ledger: Ledger, promise: Promise, placements: Placements) -> boo
 
 
 def next_overrun(ledger: Ledger) -> int | None:
-    """When some allocation will have outlasted its limit, which changes the forecast."""
-    ends = (latest_end(booking) for node in ledger.nodes.by_id.values() for booking in node.bookings if booking.node)
+    """When some allocation will have outlasted what was expected of it, which changes the forecast."""
+    ends = (
+        promised_end(ledger, booking)
+        for node in ledger.nodes.by_id.values()
+        for booking in node.bookings
+        if booking.node
+    )
     return min((end + 1 for end in ends if end is not None and end >= ledger.now), default=None)

@@ -19,7 +19,7 @@ from .books.accounts import AppAccount, Booking, Meter
 from .jobs import Job, label_choices, pack, single_job, whole_job
 from .order import app_rank, ask_rank
 from .outlook import Batch, Ending, Outlook, endings, moment_of, plus
-from .prediction import expected_duration, latest_end
+from .prediction import expected_duration, likely_end
 from .state import App, Ask
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class _Forecast:
         self._now = now
         self._time = now
         self._outlook = Outlook.of(ledger)
-        self._ends = endings(ledger, now, self._likely_end)
+        self._ends = endings(ledger, now, lambda booking: likely_end(ledger, booking, now))
         self._batches = Counter(ending.batch.booking.account for ending in self._ends)
         self._slots: Counter[Meter] = Counter()  # Applications more, or fewer, than the books count.
         self._room = self._outlook.total_room()
@@ -105,12 +105,6 @@ class _Forecast:
             while self._ends and self._ends[0].time == self._time:
                 self._end(self._ends.pop(0).batch)
         return self._starts
-
-    def _likely_end(self, booking: Booking) -> int | None:
-        duration = expected_duration(self._ledger, booking)
-        if duration is not None and booking.ask.placed_at + duration >= self._now:
-            return booking.ask.placed_at + duration
-        return latest_end(booking)
 
     def _start_some(self, jobs: list[Job]) -> list[Job]:
         """Returns those that still wait."""

@@ -30,7 +30,16 @@ def expected_duration(ledger: Ledger, booking: Booking) -> int | None:
     return sum(recent) // len(recent)
 
 
-def latest_end(booking: Booking) -> int | None:
-    """Promises rest on limits, never on predictions: one that proved short would hold room back for nothing."""
+def likely_end(ledger: Ledger, booking: Booking, now: int) -> int | None:
+    """Of an allocation. Once it has outrun its prediction, only its limit is left to go by."""
+    started = booking.ask.placed_at
+    duration = expected_duration(ledger, booking)
+    if duration is None or started + duration < now:
+        duration = time_limit(booking)
+    return None if duration is None else started + duration
+
+
+def promised_end(ledger: Ledger, booking: Booking) -> int | None:
+    """A promise rests on the limit where there is one: a prediction that proved short would hold room for nothing."""
     limit = time_limit(booking)
-    return None if limit is None else booking.ask.placed_at + limit
+    return likely_end(ledger, booking, ledger.now) if limit is None else booking.ask.placed_at + limit

@@ -137,10 +137,25 @@ def test_prediction_lets_a_user_who_overstates_limits_be_backfilled(tmp_path, mo
     assert (starts(tally)["overstated"], starts(tally)["head"]) == (start, 700)
 
 
-def test_small_jobs_with_no_limits_cannot_starve_a_large_one(tmp_path):
-    small = [row(f"s{n}", n * 10, 25) for n in range(30)]
-    tally, _ = played(tmp_path, [*small, row("large", 15, 10, members=4)], nodes(4), backfilling("easy"))
-    assert starts(tally)["large"] == 35
+@pytest.mark.parametrize("mode", ["easy", "predicted"])
+@pytest.mark.parametrize("growth", [0, 1], ids=["steady", "outrunning-predictions"])
+def test_small_jobs_with_no_limits_cannot_starve_a_large_one(tmp_path, mode, growth):
+    small = [row(f"s{n}", n * 10, 25 + n * growth) for n in range(30)]
+    tally, _ = played(tmp_path, [*small, row("large", 55, 10, members=4)], nodes(4), backfilling(mode))
+    assert starts(tally)["large"] == 75 + 5 * growth
+
+
+def test_with_no_limits_at_all_history_alone_lets_a_short_job_through(tmp_path):
+    rows = [
+        row("long-before", 0, 500, user="slow"),
+        row("short-before", 0, 10, user="quick"),
+        row("running", 600, 500, members=3, user="slow"),
+        row("head", 601, 10, members=4),
+        row("short", 602, 10, user="quick"),
+        row("stranger", 603, 10, user="new"),
+    ]
+    tally, _ = played(tmp_path, rows, nodes(4), backfilling("predicted"))
+    assert [starts(tally)[name] for name in ("short", "head", "stranger")] == [602, 1100, 1110]
 
 
 @pytest.mark.parametrize("seed", range(6))
