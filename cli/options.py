@@ -12,7 +12,7 @@ def default_data_dir() -> Path:
 
 data_option = click.option(
     "--data",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=click.Path(file_okay=False, readable=False, path_type=Path),  # Other users may only reach its socket.
     default=default_data_dir,
     envvar="MUSTER_DATA",
     metavar="DIR",

@@ -60,7 +60,8 @@ def print_state(answer: dict[str, Any], everything: bool = False) -> None:
             print_lines(_rest(rows, everything))
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # So that -10m can be an argument.
+# So that -2h can be an argument, and is not taken for options.
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("since", metavar="WHEN")
 @click.argument("until", metavar="[WHEN]", required=False)
 @_all_option
@@ -75,6 +76,9 @@ def diff(since: str, until: str | None, everything: bool, source: Source, as_jso
       muster diff 48211 48300
       muster diff 2026-03-01T02:00:00Z 2026-03-01T03:00:00Z --json
     """
+    for given in filter(None, (since, until)):
+        if given.startswith("-") and not given[1:2].isdigit():
+            raise click.NoSuchOption(given)
     answer = source.diff(since=since, until=until)
     if as_json:
         print_json(answer)

@@ -57,7 +57,7 @@ def _waits(log: Log, app: str, story: Story, moment: Moment) -> Iterator[Line]:
             booked += _EFFORT_PER_BOOKING * len(state.asks)
             reason = Explainer(state, Books(state), state.time).first_reason_of_app(app)
             if reason is not None and reason.code != told:
-                lead = _lead(wait, length(wait)) if told is None else "By now the reason was another"
+                lead = _lead(wait, length(wait)) if told is None else "The reason had changed"
                 yield Line(seq, state.time, "Waited", f"{lead} ({reason.code}). {reason.text}.")
                 told = reason.code
 

@@ -42,7 +42,7 @@ def parse_condition(text: str) -> Condition:
             raise MusterError(f"a condition has no field {quoted(name)}: use {', '.join(_FIELDS)}")
     types, state = given.pop("type", ""), given.pop("state", "")
     if state and state.lower() not in _STATES:
-        raise unknown("application state", state, _STATES.values())
+        raise unknown("application state", state, map(str, AppState))
     names = ("AppStateChanged",) if state else tuple(filter(None, types.split(",")))
     return Condition(Filter(**given, types=names), _STATES.get(state.lower()))
 

@@ -227,6 +227,11 @@ class Explainer:
             ):
                 text = f"It may not run where its placeholders are. {reason.text}"
                 yield Reason(reason.code, text, reason.never, reason.details)
+            elif (gang := account.app.spec.gang) is not None and gang.same_label_required:
+                text = (
+                    f"It may not run where its placeholders are, and no node with their {gang.same_label} will take it"
+                )
+                yield Reason(Code.SAME_LABEL, text, details={"label": gang.same_label, "need": spec.resources})
             else:
                 text = f"It must run on node {spec.required_node}, which is reserved"
                 yield Reason(Code.REQUIRED_NODE, text, details={"node": spec.required_node, "cause": nodes.RESERVED})

@@ -41,7 +41,7 @@ def no_node(ledger: Ledger, spec: AddAsk, tally: bool = True) -> Reason:
     if tally:
         details |= node_tally(ledger, spec)
         lead += f". {tally_text(details)}"
-        if (nearest := nearest_node(ledger, spec)) is not None and (short := shortfall(need, nearest.free)):
+        if (nearest := nearest_node(ledger, spec, nodes)) is not None and (short := shortfall(need, nearest.free)):
             details["nearest"] = {"node": nearest.id, "shortfall": short}
             lead += f". The nearest is {nearest.id}, {amounts(short)} short"
     return Reason(code, lead, code is Code.NO_NODE_FITS, details)
@@ -121,10 +121,10 @@ def _causes(ledger: Ledger, spec: AddAsk) -> Iterator[tuple[NodeAccount, _Cause]
             yield node, (RESERVED, "reserved")
 
 
-def nearest_node(ledger: Ledger, spec: AddAsk) -> NodeAccount | None:
+def nearest_node(ledger: Ledger, spec: AddAsk, nodes: list[NodeAccount]) -> NodeAccount | None:
     """Of the nodes that its constraints allow, the one that lacks least; one that is large enough if possible."""
     mismatch = ledger.topology.node_filter(spec.constraints)
-    allowed = (node for node in ledger.nodes.in_id_order() if not node.spec.drained and mismatch(node.spec) is None)
+    allowed = (node for node in nodes if not node.spec.drained and mismatch(node.spec) is None)
     need = spec.resources
     return min(allowed, key=lambda node: (not fits(need, node.spec.capacity), _lack(need, node.free)), default=None)
 

@@ -12,9 +12,9 @@ from ...policy import gates
 from ...policy.books.accounts import Booking, Meter
 from ...policy.books.agenda import Stage
 from ...policy.books.nodes import NodeAccount
-from ...policy.constraints import static_mismatch
 from ...policy.constraints.mismatch import Code as Rule
 from ...policy.jobs import label_choices
+from ...policy.node_choice import could_hold
 from . import changes as ch
 from .explainer import Explainer
 from .limits import accounts_under, has_slot
@@ -71,7 +71,7 @@ class Remedies:
             case Code.GANG_TOO_LARGE | Code.WOULD_PLACE | Code.BEING_PLACED | Code.NO_ASKS:
                 pass  # The first holds no single ask back: the limit or the lack of nodes behind it does.
             case _:
-                yield from self._more_room(reason)
+                yield self._more_room(reason)
 
     def _keys(self) -> tuple[str, ...]:
         return tuple(booking.spec.key for booking in self._wanted)
@@ -130,7 +130,7 @@ class Remedies:
         need = total_of(booking.spec.resources for booking in sorted(rivals, key=lambda booking: booking.ask.use))
         return ch.GrowNode(node.id, shortfall(need, node.free) or spec.resources)
 
-    def _more_room(self, reason: Reason) -> Iterator[ch.Step]:
+    def _more_room(self, reason: Reason) -> ch.Step:
         ledger, spec = self._ledger, self._booking.spec
         members, group = self._wanted, self._booking.group
         if group is not None and group.demand.stage is Stage.WHOLE:
@@ -138,41 +138,35 @@ class Remedies:
             if "members" not in reason.details:  # Of a gang's several shapes, it may be another that no node takes.
                 shapes = (member.spec for member in members if member.spec.resources == reason.details["need"])
                 spec = next((shape for shape in shapes if not self._has_open_node(shape)), spec)
+        choices = list(label_choices(ledger, self._booking.account))
+        nodes = [
+            n for n in ledger.nodes.in_id_order() if any(allowed is None or allowed(n.spec) for allowed in choices)
+        ]
+        drained = [node for node in nodes if node.spec.drained and could_hold(node, spec.resources, spec.constraints)]
+        if reason.code is Code.NODES_DRAINED and drained:
+            return ch.UndrainNode(max(drained, key=lambda node: fits(spec.resources, node.free)).id)
+        if (nearest := nearest_node(ledger, spec, nodes)) is None:
+            return self._new_nodes(spec, members, nodes)
+        alone = len(members) == 1 and not (self._generous or reason.never) and nearest.holders.keys() <= {self._booking}
+        if alone and (short := shortfall(spec.resources, nearest.free)):
+            return ch.GrowNode(nearest.id, short)
+        return self._new_nodes(spec, members, [nearest, *nodes])
+
+    def _new_nodes(self, spec: AddAsk, members: list[Booking], models: list[NodeAccount]) -> ch.Step:
+        """Like one that exists, else made to measure. If no new node would do, a constraint has to go."""
+        ledger = self._ledger
         mismatch = ledger.topology.node_filter(spec.constraints)
-        if reason.code is Code.NODES_DRAINED:
-            drained = (node for node in ledger.nodes.in_id_order() if node.spec.drained)
-            suitable = (
-                n
-                for n in drained
-                if fits(spec.resources, n.spec.capacity) and not static_mismatch(spec.constraints, n.spec)
-            )
-            yield ch.UndrainNode(max(suitable, key=lambda node: fits(spec.resources, node.free)).id)
-            return
-        nearest = nearest_node(ledger, spec)
-        alone = len(members) == 1 and not self._generous and "members" not in reason.details
-        if alone and nearest is not None and nearest.holders.keys() <= {self._booking} and not reason.never:
-            if short := shortfall(spec.resources, nearest.free):
-                yield ch.GrowNode(nearest.id, short)
-                return
-        gang = self._booking.account.app.spec.gang
-        allowed = next(label_choices(ledger, self._booking.account), None) if reason.code is Code.SAME_LABEL else None
-        models = [nearest, *ledger.nodes.in_id_order()] if nearest else ledger.nodes.in_id_order()
-        for model in (*(node for node in models if allowed is None or allowed(node.spec)), None):
+        for model in (*models, None):
             step = (
-                ch.AddNodes(ledger.name, 1, {}, like=model.id) if model else self._made_to_measure(spec, len(members))
+                self._made_to_measure(spec, len(members))
+                if model is None
+                else ch.AddNodes(ledger.name, 1, {}, like=model.id)
             )
-            if mismatch(node := ch.new_node(step, ledger.state, "new")) is None:
-                step = self._like(model, members) if model else step
-                if gang is not None and gang.same_label_required and gang.same_label not in node.labels:
-                    step = replace(step, labels=step.labels | {gang.same_label: "new"})
-                yield replace(step, count=step.count + self._nodes_for_those_ahead(step.capacity))
-                return
-        rules = Counter(found.code for node in models if (found := mismatch(node.spec)))
-        if rules:
-            keys = tuple(member.spec.key for member in members)
-            yield ch.DropRule(tuple(dict.fromkeys((spec.key, *keys))), rules.most_common(1)[0][0])
-        else:
-            yield self._made_to_measure(spec, len(members))
+            if (refusal := mismatch(ch.new_node(step, ledger.state, "new"))) is None:
+                step = step if model is None else self._like(model, members)
+                return replace(step, count=step.count + self._nodes_for_those_ahead(step.capacity))
+        assert refusal is not None
+        return ch.DropRule(tuple(dict.fromkeys((spec.key, *(member.spec.key for member in members)))), refusal.code)
 
     def _has_open_node(self, spec: AddAsk) -> bool:
         mismatch = self._ledger.topology.node_filter(spec.constraints)
@@ -204,6 +198,10 @@ class Remedies:
                 if wanted.operator in (Operator.IN, Operator.EXISTS):
                     labels[wanted.key] = wanted.values[0] if wanted.values else "true"
             labels.update(rules.node_selector)
+        account, gang = self._booking.account, self._booking.account.app.spec.gang
+        if gang is not None and gang.same_label_required and (label := gang.same_label):
+            held = (booking.node.spec.labels.get(label) for booking in account.bookings.values() if booking.node)
+            labels[label] = next(filter(None, held), labels.get(label, "new"))
         return ch.AddNodes(self._ledger.name, count, spec.resources, labels)
 
     def _nodes_for_those_ahead(self, capacity: Resources) -> int:

@@ -1,0 +1,243 @@
+"""Moments, the event filters, the index, verify and rerun, on real logs: whole, pruned and spoilt."""
+
+import shutil
+
+import msgspec
+import pytest
+from core_rig import config, cores
+from muster import Debugger, MusterError
+from muster.actors import scheduler
+from muster.actors.recovery import load_state, read_turns
+from muster.actors.snapshot import encode_state
+from muster.events import commands as c
+from muster.events import events as e
+from muster.events.durations import format_time
+from muster.events.turn import Timer, Turn, encode
+from muster.policy import reservations
+from muster.policy.scheduling import SchedulingPass
+from muster.replay import lookup, stepping
+from muster.replay.moments import find_moment
+from muster.store.log import Log, Record
+from replay_rig import debugger, job, run, run_json
+
+TWO_QUEUES = config([{"name": "a", "queues": [{"name": "x"}]}, {"name": "ab"}])
+
+
+@pytest.mark.parametrize(
+    ("text", "seq", "time"),
+    [
+        ("7", 7, "02:00:30"),
+        (7, 7, "02:00:30"),
+        ("2026-01-01T02:00:30Z", 7, "02:00:30"),
+        ("2026-01-01t02:00:29.999z", 6, "02:00:29.999"),
+        ("2026-01-01 03:00:31+01:00", 7, "02:00:31"),
+        ("2026-01-01", 4, "00:00:00"),
+        ("02:00:31", 7, "02:00:31"),
+        ("21:00:31-05:00", 7, "02:00:31"),
+        (" -3h59m29s ", 7, "02:00:31"),
+    ],
+)
+def test_the_ways_to_name_a_moment(night, text, seq, time):
+    with Log.read(night) as log:
+        assert find_moment(log, text).plain() == {"seq": seq, "time": f"2026-01-01T{time}Z"}
+
+
+@pytest.mark.parametrize("text", ["0", "999", "9" * 30, "-7h", "-100000d", "2025-12-31", "9999-12-31T23:59:59-23:00"])
+def test_a_moment_outside_the_log_says_what_is_kept(night, text):
+    kept = r"keeps turns 1 to \d+, from 2026-01-01T00:00:00Z to 2026-01-01T06:00:00Z"
+    with Log.read(night) as log, pytest.raises(MusterError, match=kept):
+        find_moment(log, text)
+
+
+@pytest.mark.parametrize("text", ["yesterday", "10m", "-", "25:00", "2026-13-01", "\N{ARABIC-INDIC DIGIT THREE}"])
+def test_what_is_not_a_moment(night, text):
+    with Log.read(night) as log, pytest.raises(MusterError, match=r"is not a (moment|duration)"):
+        find_moment(log, text)
+
+
+def test_an_empty_log(tmp_path):
+    with Log.open(tmp_path / "data") as log:
+        assert Debugger(log).verify()["ok"]
+        with pytest.raises(MusterError, match="the log is empty"):
+            Debugger(log).state()
+
+
+@pytest.fixture
+def busy(rig_for, monkeypatch):
+    """Thirty jobs come and go beside one that stays, with a snapshot every few."""
+    monkeypatch.setattr(scheduler, "SNAPSHOT_EVERY", 25)
+    rig = rig_for(TWO_QUEUES)
+    rig.nodes(2, 2)
+    job(rig, "stays", "root.ab", cores(2))
+    for number in range(30):
+        job(rig, f"j{number}", "root.a.x", cores(1))
+        rig.wait(60)
+        rig.send(c.Release(f"j{number}-0"), c.RemoveApp(f"j{number}"))
+    rig.send(c.Release("stays-0"))
+    rig.log.sync()
+    return rig
+
+
+def events(rig, **filters):
+    return [(entry["event"]["type"], entry["event"].get("app")) for entry in debugger(rig).events(**filters)]
+
+
+def test_each_filter(busy):
+    assert events(busy, ask="j1-0") == [("AskAdded", "j1"), ("Allocated", "j1"), ("AskEnded", "j1")]
+    assert events(busy, node="n0") == [("NodeAdded", None), ("Allocated", "stays"), ("AskEnded", "stays")]
+    assert events(busy, app="j2", types=["appadded", "AppRemoved"]) == [("AppAdded", "j2"), ("AppRemoved", "j2")]
+    assert {app for _, app in events(busy, queue="ROOT.a")} == {None, *(f"j{number}" for number in range(30))}
+    assert events(busy, queue="root.ab", since=10) == [("AskEnded", "stays"), ("AppStateChanged", "stays")]
+    assert events(busy, types=["Allocated"], since="-3m", until="-2m") == [("Allocated", "j27"), ("Allocated", "j28")]
+    assert len(events(busy, since="-9d", until=10**6)) == sum(len(turn.events) for turn in read_turns(busy.log))
+    assert next(debugger(busy).events(ask="j1-0", types=["AskEnded"]))["cause"] == "Release, RemoveApp"
+
+
+@pytest.mark.parametrize(
+    ("filters", "message"),
+    [
+        ({"types": ["Alocated"]}, "did you mean 'Allocated'"),
+        ({"app": "stay"}, "did you mean 'stays'"),
+        ({"queue": "root.abc"}, "did you mean 'root.ab'"),
+        ({"since": 9, "until": 3}, "ends before it begins"),
+    ],
+)
+def test_a_slip_in_a_filter_is_not_taken_for_no_events(busy, filters, message):
+    with pytest.raises(MusterError, match=message):
+        events(busy, **filters)
+
+
+def stories(rig):
+    moments = [None, rig.log.head - 20]
+    return [debugger(rig).history(name, at) for name in ("stays", "j0", "j7-0", "j15") for at in moments]
+
+
+def test_the_index_saves_reading_and_changes_no_story(busy, monkeypatch):
+    read, records = [], Log.records
+    with monkeypatch.context() as patch:
+        patch.setattr(Log, "records", lambda *args: (read.append(1) or record for record in records(*args)))
+        assert len(lookup.turns_of(busy.log, "j0", busy.log.head)) == 2
+    assert len(read) < 10 < busy.log.head // 5
+    indexed, parts = stories(busy), sorted((busy.log.folder / "index").iterdir())
+    assert len(parts) > 5
+    parts[1].write_bytes(b"spoilt")
+    parts[3].unlink()
+    assert stories(busy) == indexed
+    shutil.rmtree(busy.log.folder / "index")
+    monkeypatch.setattr(lookup, "_UNINDEXED_TURNS", 7)
+    assert stories(busy) == indexed
+
+
+def test_an_id_used_twice_means_the_one_of_that_moment(rig_for):
+    rig = rig_for(TWO_QUEUES)
+    job(rig, "again", "root.ab", cores(1))
+    rig.send(c.RemoveApp("again"), c.AddApp("again", "root.a.x", "bob"))
+    assert [line["text"][:16] for line in debugger(rig).history("again")["story"]] == ["Submitted by bob"]
+    assert debugger(rig).history("again", at=2)["story"][0]["text"].startswith("Submitted by ann")
+
+
+def test_a_pruned_log_answers_for_what_it_keeps(busy):
+    base = busy.log.snapshots.seqs()[3]
+    before = debugger(busy).usage(since=base + 1), debugger(busy).state(base)
+    busy.log.prune(base)
+    pruned = debugger(busy)
+    assert (pruned.usage(since=base + 1), pruned.state(base)) == before
+    assert pruned.usage()["from"] == format_time(busy.log.time_at(base))
+    assert pruned.verify()["ok"] and pruned.rerun()["same"]
+    assert [next(pruned.events(**wanted))["seq"] for wanted in ({}, {"queue": "root.ab"})] == [base, busy.log.head]
+    assert not pruned.history("stays")["complete"] and pruned.history("j29")["complete"]
+    assert pruned.history("stays", at=base)["story"] == []
+    assert pruned.find("app=stays", backwards=True) is None
+    with pytest.raises(MusterError, match=f"keeps turns {base} to"):
+        pruned.why("stays", at=base - 1)
+
+
+def test_searching_backwards_crosses_stretches(busy, monkeypatch):
+    monkeypatch.setattr(stepping, "_TURNS_BACK", 4)
+    assert debugger(busy).find("Allocated queue=root.ab", backwards=True)["seq"] == 3
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_verify_finds_a_snapshot_that_the_events_do_not_give(busy, workers):
+    assert debugger(busy).verify(workers)["events"] == len(events(busy))
+    seq = busy.log.snapshots.seqs()[-1]
+    state = load_state(busy.log, seq)
+    state.apps["stays"].submitted -= 1
+    busy.log.snapshots.write(seq, encode_state(state))
+    assert [fault["seq"] for fault in debugger(busy).verify(workers)["faults"]] == [seq]
+
+
+def test_verify_reports_a_damaged_snapshot_and_checks_the_rest(busy):
+    seq = busy.log.snapshots.seqs()[2]
+    busy.log.snapshots.path(seq).write_bytes(b"spoilt")
+    report = run_json("verify", "--data", busy.log.folder, status=1)
+    assert ([fault["seq"] for fault in report["faults"]], report["events"]) == ([seq], len(events(busy)))
+
+
+def test_verify_finds_a_flipped_byte(busy, tmp_path):
+    busy.log.close()
+    copy = shutil.copytree(busy.log.folder, tmp_path / "copy")
+    file = copy / "log" / "data.mdb"
+    file.write_bytes(file.read_bytes().replace(b"j17-0", b"j17-1"))
+    assert "damaged" in run_json("verify", "--data", copy, status=1)["faults"][0]["message"]
+
+
+@pytest.mark.parametrize(("key", "finding"), [("big-0", "no decision exceeds a limit"), ("ghost", "one fate each")])
+def test_verify_and_replay_find_a_decision_that_breaks_an_invariant(rig_for, key, finding):
+    rig = rig_for(TWO_QUEUES)
+    rig.nodes(1, 1)
+    job(rig, "big", "root.ab", cores(2))
+    wrong = Turn(4, rig.now, Timer(), [e.Allocated("big", key, 2, "n0")])
+    rig.log.append([Record(4, rig.now, encode(wrong))])
+    (fault,) = debugger(rig).verify()["faults"]
+    stop = debugger(rig).find("broken", at=1)
+    assert (fault["seq"], stop["seq"]) == (4, 4)
+    assert finding in fault["message"] and finding in stop["broken"]
+
+
+def test_rerun_shows_a_decision_that_was_planted_in_the_log(busy, tmp_path):
+    with Log.open(tmp_path / "planted", sync=False) as log:
+        for turn in read_turns(busy.log, 1, 3):
+            moved = [msgspec.structs.replace(x, node="n1") if type(x) is e.Allocated else x for x in turn.events]
+            log.append([Record(turn.seq, turn.time, encode(msgspec.structs.replace(turn, events=moved)))])
+    shown = run("replay", "--rerun", "--data", tmp_path / "planted", status=1)
+    assert "Turn 3 is the first to differ" in shown
+    assert shown.index("node=n1") < shown.index("This release") < shown.index("node=n0")
+
+
+def reserving(rig_for):
+    rig = rig_for(TWO_QUEUES)
+    rig.nodes(2, 2)
+    for name, size in ("one", 1), ("two", 1), ("big", 2):
+        job(rig, name, "root.ab", cores(size))
+    rig.wait(10)
+    rig.send(c.Release("one-0"))
+    return rig
+
+
+@pytest.mark.parametrize("delay_ms", [1_000, 3_000])
+def test_rerun_finds_a_timer_that_has_moved(rig_for, monkeypatch, delay_ms):
+    rig = reserving(rig_for)
+    assert debugger(rig).rerun()["same"]
+    monkeypatch.setattr(reservations, "DELAY_MS", delay_ms)
+    difference = debugger(rig).rerun()["difference"]
+    assert (difference["seq"], difference["logged"]["cause"]) == (6, "timer")
+
+
+def test_rerun_reports_what_todays_code_raises(rig_for, monkeypatch):
+    rig = reserving(rig_for)
+    monkeypatch.setattr(reservations, "node_to_reserve", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in debugger(rig).rerun()["difference"]["error"]
+
+
+def test_rerun_follows_a_pause_after_a_fault(rig_for, monkeypatch):
+    rig = rig_for(TWO_QUEUES)
+    with monkeypatch.context() as patch:
+        patch.setattr(SchedulingPass, "begin", lambda *_: 1 / 0)
+        rig.nodes(1, 2)
+    job(rig, "one", "root.ab", cores(1))
+    assert not rig.placed("one")
+    rig.wait(60)
+    assert rig.placed("one")
+    assert "ZeroDivisionError" in debugger(rig).turn(2)["cause"]
+    assert debugger(rig).rerun() == {"same": True, "turns": 4, "faults_passed_over": 1, "difference": None}

@@ -1,0 +1,102 @@
+"""Every command gives the same through a running service as from its folder."""
+
+import json
+import subprocess
+
+import pytest
+from core_rig import config, cores
+from muster.cli import source
+from muster.cli.client import ServiceError
+from muster.events import commands as c
+from muster.service.debug_api import PAGE_ENTRIES
+from replay_rig import run, run_json
+from service_rig import MUSTER, Service, wait_until
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with Service.raw(tmp_path_factory.mktemp("served") / "data") as service:
+        service.send(
+            c.LoadConfig(config([{"name": "a", "resources": {"max": {"vcore": 2}}}])), c.AddNode("n", cores(4))
+        )
+        for name in "one", "a/b c":
+            service.send(c.AddApp(name, "root.a", "ann"), c.AddAsk(f"{name}-0", name, cores(2)))
+        for batch in range(3):
+            service.send(*(c.AddForeign(f"f{batch}-{n}", "n", {"pods": 1}) for n in range(PAGE_ENTRIES // 2 + 1)))
+        service.last = service.send(c.UpdateNode("n", labels={"a": "b"}))["seq"]
+        yield service
+
+
+@pytest.fixture
+def unreadable(monkeypatch):
+    """As for a user who may reach the socket, but not the log."""
+
+    def make():
+        monkeypatch.setattr(source.os, "access", lambda path, _: not str(path).endswith(("data", "log")))
+        monkeypatch.setattr(source.Debugger, "open", None)
+
+    return make
+
+
+def test_each_command_answers_alike(service, unreadable, tmp_path):
+    (tmp_path / "new.yaml").write_text(config([{"name": "a"}]))
+    at, to = ("--at", service.last), ("--to", service.last)
+    commands = [
+        ("why", "a/b c", *at),
+        ("history", "one", *at),
+        ("state", "--asks", *at),
+        ("diff", 1, service.last),
+        ("log", *to),
+        ("log", "--queue", "root.a", "--type", "Allocated,AskAdded", *to),
+        ("usage", *to),
+        ("config", "plan", tmp_path / "new.yaml", *at),
+        ("replay", "-c", "until Allocated", "-c", "back 2", "-c", "state"),
+        ("replay", "--rerun", *to),
+    ]
+
+    def answers():
+        return [run(*command, "--json", "--data", service.folder) for command in commands]
+
+    from_the_folder = answers()
+    unreadable()
+    assert answers() == from_the_folder
+    assert len(from_the_folder[4].splitlines()) > 1.5 * PAGE_ENTRIES
+    assert json.loads(from_the_folder[0])["waits"][0]["reasons"][0]["code"] == "queue-max"
+    assert run_json("verify", "--data", service.folder)["ok"]
+
+
+def test_now_is_the_clock_while_a_service_runs(service):
+    logged = run_json("state", "--at", service.last, "--data", service.folder)["at"]
+    wait_until(lambda: run_json("state", "--data", service.folder)["at"]["time"][:19] > logged["time"][:19])
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "status", "message"),
+    [
+        ("/why", {"name": "oen"}, 404, "did you mean 'one'"),
+        ("/why", {}, 400, "needs `name`"),
+        ("/history", {"name": "one", "at": "2001-01-01"}, 400, "which keeps turns 1 to"),
+        ("/state", {"asks": "perhaps"}, 400, "true or false"),
+        ("/log", {"after": "1e3"}, 400, "whole number"),
+        ("/log", {"type": "Nothing"}, 400, "no event type"),
+        ("/usage", {"by": "colour"}, 400, "by queue or user"),
+    ],
+)
+def test_a_bad_question_gets_one_line(service, path, query, status, message):
+    with pytest.raises(ServiceError, match=message) as refusal:
+        service.client.get(path, **query)
+    assert refusal.value.status == status
+
+
+def test_following_sees_new_events_from_the_folder_and_through_the_service(service):
+    remote = source.RemoteDebugger(service.client).events(
+        app="later", types=["AppAdded"], pause=lambda: service.send(c.AddApp("later", "root.a", "ann"))
+    )
+    command = [MUSTER, "log", "-f", "--type", "AppAdded", "--data", service.folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as local:
+        try:
+            assert ["app=one" in local.stdout.readline(), "a/b c" in local.stdout.readline()] == [True, True]
+            assert next(remote)["cause"] == "AddApp later"
+            assert "app=later" in local.stdout.readline()
+        finally:
+            local.kill()
