@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := dev,grpc,kubernetes
 
-.PHONY: demo test test-kubernetes test-kubelet lint proto
+.PHONY: demo test test-kubernetes test-kubelet lint proto promtool
 
 $(BIN)/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -33,3 +33,9 @@ lint: $(BIN)/.installed
 
 proto: $(BIN)/.installed
 	$(BIN)/python -m grpc_tools.protoc -Imanagers/grpc --descriptor_set_out=managers/grpc/si.binpb si.proto
+
+# Unpacked from Debian's package rather than installed, which would start a Prometheus server.
+promtool: $(BIN)/.installed
+	command -v promtool || test -x $(BIN)/promtool || ( set -e; cd "$$(mktemp -d)"; trap 'rm -r "$$PWD"' EXIT; \
+		apt-get -qq download prometheus || { apt-get -qq update; apt-get -qq download prometheus; }; \
+		dpkg -x prometheus_*.deb .; install usr/bin/promtool "$(CURDIR)/$(BIN)" )

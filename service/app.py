@@ -10,13 +10,13 @@ from aiohttp.typedefs import Handler
 
 from ..events.errors import MusterError
 from ..managers.port import Overloaded, Unavailable
-from . import cluster_api, debug_api, health_api, operator_api
+from . import cluster_api, debug_api, health_api, openapi, operator_api
 from .access import Access, Caller, Role, local_caller
 from .pacing import PACE, Pace
 from .reads import Reads
 from .web import CALLER, FOLDER, MAX_BODY_BYTES, READS, ApiError, json_response, least_role
 
-READ_ROUTES = (cluster_api.routes, debug_api.routes)  # These need only a log.
+READ_ROUTES = (cluster_api.routes, debug_api.routes, openapi.routes)  # These need only a log.
 LIVE_ROUTES = (health_api.routes, operator_api.routes)
 
 MAX_BODY_BYTES_AT_ONCE = 32 << 20
