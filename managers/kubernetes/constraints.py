@@ -147,6 +147,8 @@ class Translator:
 
         A chosen volume is offered to no other claim until this one is bound, planned again or no longer used.
         """
+        if not self._pods[uid].claims:
+            return []
         plan = self._volumes.plan(uid, self._pods[uid].claims, node)
         if plan is None:
             self._stale_pods[uid] = None

@@ -87,7 +87,11 @@ class KubernetesManager:
         watches.append(settings)
         parts = [sync.run(), self._audit(sync, watches), *(watch.follow() for watch in watches)]
         if writer and lease:
-            parts += [writer.run(), recorder.run(), Waiting(port, cache, client, lease, recorder).run()]
+            parts += [
+                writer.run(),
+                recorder.run(writer.queue.has_backlog),
+                Waiting(port, cache, client, lease, recorder).run(),
+            ]
         await _until_one_fails(*parts)
 
     async def _audit(self, sync: Sync, watches: list[Watch]) -> None:

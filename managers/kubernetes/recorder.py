@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Protocol
 
 from .client import ApiError, Client, path_of
@@ -13,6 +14,7 @@ MAX_WAITING = 10_000
 SENDERS = 2
 _MAX_NOTE_BYTES = 1024  # The API server's limit.
 _TRIES = 10
+_GIVE_WAY_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ class Recorder:
         self._silent = silent
         self._client = client
         self._instance = instance[:128]
-        # In a burst, news of a binding gives way to what a user may have to act on.
+        # In a burst, news of a binding gives way to the next binding, and to what a user may have to act on.
         self._urgent: deque[tuple[str, object]] = deque(maxlen=MAX_WAITING)
         self._routine: deque[tuple[str, object]] = deque(maxlen=MAX_WAITING)
         self._arrived = asyncio.Event()
@@ -48,8 +50,8 @@ class Recorder:
     def warning(self, subject: Subject, reason: str, note: str, action: str = "", kind: str = "Pod") -> None:
         self._record("Warning", kind, subject, reason, note, action)
 
-    async def run(self) -> None:
-        await asyncio.gather(*(self._send_all() for _ in range(SENDERS)))
+    async def run(self, writes_wait: Callable[[], bool]) -> None:
+        await asyncio.gather(*(self._send_all(writes_wait) for _ in range(SENDERS)))
 
     def _record(self, level: str, kind: str, subject: Subject, reason: str, note: str, action: str) -> None:
         if self._silent:
@@ -69,10 +71,13 @@ class Recorder:
         (self._routine if reason == "Scheduled" else self._urgent).append((subject.namespace, event))
         self._arrived.set()
 
-    async def _send_all(self) -> None:
+    async def _send_all(self, writes_wait: Callable[[], bool]) -> None:
         while True:
             while waiting := self._urgent or self._routine:
-                await self._send(*waiting.popleft())
+                if waiting is self._routine and writes_wait():
+                    await asyncio.sleep(_GIVE_WAY_SECONDS)
+                else:
+                    await self._send(*waiting.popleft())
             self._arrived.clear()
             await self._arrived.wait()
 

@@ -23,6 +23,9 @@ class WorkQueue(Generic[Key]):
             if key not in self._busy:
                 self._ready.put_nowait(key)
 
+    def has_backlog(self) -> bool:
+        return not self._ready.empty()
+
     async def take(self) -> Key:
         """Answer with `done` or `failed`."""
         key = await self._ready.get()

@@ -45,7 +45,10 @@ def test_it_outlives_a_restart_of_the_api_server_and_the_revoking_of_its_token(b
 
 def test_a_second_scheduler_waits_for_the_lease_and_exits_on_losing_it(api, account, muster, tmp_path):
     api.create(node("a"))
+    abandoned = {"holderIdentity": "dead", "leaseDurationSeconds": 1}
+    account.api.create({"kind": "Lease", "metadata": {"name": "muster"}, "spec": abandoned})
     muster.start()
+    assert "waiting for the lease holder=dead" in muster.output
     second = Muster(tmp_path / "second", muster.kubeconfig)
     try:
         second.launch()

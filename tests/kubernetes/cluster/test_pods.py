@@ -31,6 +31,7 @@ def test_labels_annotations_gates_and_other_schedulers_pods(bed, api, muster):
     assert (ask.priority, ask.preempt_self, ask.time_limit_ms) == (7, False, 60_000)
     assert ([each.node for each in state.foreign.values()], list(muster.asks())) == (["a"], ["plain"])
     muster.wait_for(lambda: "namespace.maxApps is ignored" in api.notes("plain"), "the namespace's warning")
+    muster.wait_for(lambda: api.notes("plain", "Scheduled").endswith("/plain to a"), "the binding's event")
     muster.wait_for(lambda: "example.com/wait" in api.notes("gated"), "the gate to be named")
 
     api.patch("Pod", "gated", {"spec": {"schedulingGates": None}})
@@ -76,6 +77,11 @@ def test_only_pods_that_a_new_node_would_help_are_unschedulable(bed, api, accoun
 
 def test_queues_reload_and_a_bad_config_map_leaves_the_old_in_force(api, account, muster):
     account.set_queues(queues("ignored"), name="yunikorn-defaults")
+    account.set_queues("partitions: 7", name="yunikorn-configs")
+    muster.launch()  # With no older queues to keep, it must not run without quotas.
+    assert muster.process.wait(90) == 1
+    assert "muster: ConfigMap muster-system/yunikorn-configs: the queues are refused: " in muster.output
+
     account.set_queues(good := queues("first"), name="yunikorn-configs")
     api.create(node("a"))
     muster.start()
