@@ -522,6 +522,7 @@ paths:
         - {name: name, in: query, schema: *text, example: train}
         - {name: group, in: query, schema: *text}
         - {name: page, in: query, schema: {type: integer, minimum: 1}}
+        - {name: quick, in: query, description: A large cluster's overview may leave out the jobs' rows., schema: *flag}
       responses: *screen
   /muster/v1/page/jobs:
     get: {operationId: pageJobs, tags: [page], summary: The list of jobs., parameters: *address, responses: *screen}

@@ -25,7 +25,6 @@ def queue_rows(scene: Scene) -> list[dict[str, Any]]:
             "draining": queues[path].draining,
             "guaranteed": queues[path].settings.guaranteed,
             "max": queues[path].settings.max,
-            "running": 0,
             "waiting": 0,
         }
         | {name: {} for name in _AMOUNTS}
@@ -34,7 +33,6 @@ def queue_rows(scene: Scene) -> list[dict[str, Any]]:
     for app in scene.state.apps.values():
         if app.spec.partition == scene.partition and app.state not in FINISHED:
             row = rows[app.queue]
-            row["running"] += bool(app.running)
             row["waiting"] += bool(app.pending)
             for ask in app.asks.values():
                 add_to(row["used" if ask.node else "pending"], ask.spec.resources)
@@ -42,7 +40,6 @@ def queue_rows(scene: Scene) -> list[dict[str, Any]]:
                     add_to(row["placeholder"], ask.spec.resources)
     for path, row in reversed(rows.items()):
         if parent := rows.get(path.rpartition(".")[0]):
-            parent["running"] += row["running"]
             parent["waiting"] += row["waiting"]
             for name in _AMOUNTS:
                 add_to(parent[name], row[name])

@@ -17,7 +17,7 @@ MOST_RELEASES = 50
 
 SHOWN: dict[str, Callable[[App], bool]] = {
     "waiting": lambda app: app.pending > 0,
-    "running": lambda app: app.running > 0,
+    "running": lambda app: app.running > 0 or (app.placeholders > 0 and not app.pending),
     "ended": lambda app: app.state in FINISHED,
     "all": lambda app: True,
 }
@@ -32,14 +32,17 @@ def job_list(scene: Scene, query: Query, size: int) -> dict[str, Any]:
         and (not query.queue or (app.queue + ".").startswith(below))
         and (not wanted or _mentions(app, wanted))
     ]
+    counts = {name: sum(map(passes, apps)) for name, passes in SHOWN.items()}
+    if not size:
+        return {"counts": counts, "rows": None}
     show = query.show or "waiting"
     chosen = list(filter(SHOWN[show], apps))
-    if show == "waiting":  # The head of every queue first.
-        chosen.sort(key=lambda app: (scene.estimates[app.spec.id].position, app.submitted, app.serial))
+    if show == "waiting":  # The head of every queue first, after those that only wait for a release and are in no line.
+        positions = {name: estimate.position for name, estimate in scene.estimates.items()}
+        chosen.sort(key=lambda app: (positions.get(app.spec.id, 0), app.submitted, app.serial))
     else:
         chosen.sort(key=lambda app: -app.serial)
     shown, paging = page_of(chosen, query.page, size)
-    counts = {name: sum(map(passes, apps)) for name, passes in SHOWN.items()}
     return paging | {"counts": counts, "rows": [_job_row(scene, app) for app in shown]}
 
 

@@ -116,4 +116,5 @@ def _query(request: web.Request) -> Query:
         raise ApiError(400, f"page must be a number from 1, not {quoted(page)}")
     if given["show"] not in ("", *SHOWN):
         raise ApiError(400, f"show must be one of {', '.join(SHOWN)}, not {quoted(given['show'])}")
-    return Query(page=int(page), **given)
+    quick = given.pop("quick") == "true"
+    return Query(page=int(page), quick=quick, **given)

@@ -29,6 +29,7 @@ class Query:
     name: str = ""
     group: str = ""
     page: int = 1
+    quick: bool = False
 
 
 class Scene:

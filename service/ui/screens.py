@@ -21,16 +21,19 @@ from .story import story_around
 JOBS_ON_OVERVIEW = 10
 JOBS_PER_PAGE = 50
 ACTIVITY_BARS = 160
+MOST_ASKS_WHEN_QUICK = 5_000
 
 
 def overview(view: View, query: Query, now: int | None) -> bytes:
+    """A quick one of a large cluster leaves out the waiting jobs' rows, whose reasons and starts cost the most."""
     scene = scene_for(view, query, now)
+    counts_only = query.quick and len(scene.state.asks) > MOST_ASKS_WHEN_QUICK
     return _answer(
         scene,
         query,
         queues=queue_rows(scene),
         nodes=node_map(scene, query, _resource(scene, query)),
-        jobs=job_list(scene, Query(), JOBS_ON_OVERVIEW),
+        jobs=job_list(scene, Query(), 0 if counts_only else JOBS_ON_OVERVIEW),
     )
 
 

@@ -54,8 +54,11 @@ TEAMS = {
 }
 
 
+NODE = {"nvidia.com/gpu": 8, "vcore": 96_000, "memory": 1 << 40}
+
+
 def shape(gpus):
-    return {"nvidia.com/gpu": gpus, "vcore": 10_000 * gpus, "memory": gpus * 96 << 30}
+    return {"nvidia.com/gpu": gpus, "vcore": 8_000 * gpus, "memory": gpus * 64 << 30}
 
 
 class Day:
@@ -65,14 +68,14 @@ class Day:
         self.scheduler = Scheduler(log)
         self.chance = random.Random(3)
         self.agenda, self.order = [], count()
-        self.members, self.minutes = {}, {}
+        self.members, self.minutes, self.acknowledged = {}, {}, set()
 
     def later(self, time, *commands):
         heapq.heappush(self.agenda, (time, next(self.order), commands))
 
     def plan(self, hours):
         labels = [{"rack": f"rack-{n // 16 + 1}", "zone": "ab"[n // 80]} for n in range(160)]
-        self.later(START, c.LoadConfig(CONFIG), *(c.AddNode(f"gpu-{n:03}", shape(8), labels[n]) for n in range(160)))
+        self.later(START, c.LoadConfig(CONFIG), *(c.AddNode(f"gpu-{n:03}", NODE, labels[n]) for n in range(160)))
         self.later(START + 200 * MINUTE, *(c.UpdateNode(f"gpu-{n}", drained=True) for n in (140, 141, 142)))
         time = START
         for number in count(101):
@@ -105,7 +108,8 @@ class Day:
                 self.react(notice, now)
 
     def react(self, notice, now):
-        if isinstance(notice, e.ReleaseRequested):
+        if isinstance(notice, e.ReleaseRequested) and notice.use not in self.acknowledged:
+            self.acknowledged.add(notice.use)
             self.later(now + 5_000, c.Confirm(notice.key, notice.use))
         elif isinstance(notice, e.Allocated) and "-ph" not in notice.key:
             self.later(now + self.minutes[notice.app] * MINUTE, c.Release(notice.key))
@@ -121,10 +125,10 @@ def main(folder, picture):
     with Log.open(folder, sync=False) as log:
         Day(log).play(hours=8)
     with Viewer(folder) as viewer, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1440, "height": 1000})
+        page = browser.new_page(viewport={"width": 1440, "height": 985})
         page.goto(viewer.link)
-        page.goto(f"{viewer.url}/#/overview?at=2026-03-02T11:40:00Z")
-        page.wait_for_selector('main[aria-busy="false"] canvas')
+        page.goto(f"{viewer.url}/#/overview?at=2026-03-02T10:55:55Z")
+        page.wait_for_selector('.past main[aria-busy="false"] canvas')
         page.screenshot(path=picture)
 
 

@@ -5,6 +5,7 @@ import { Failure, get } from "./api.js";
 import { changes, route } from "./route.js";
 
 const POLL_MS = 1000;
+const SETTLE_MS = 200; // How long the slider rests before a quick answer is completed.
 const LONGEST_RETRY_MS = 10_000;
 const REST_PER_BUSY_MS = 3; // Following a large cluster takes at most a quarter of the reader's time.
 
@@ -49,19 +50,21 @@ export async function follow(draw) {
       if (!(error instanceof Failure)) throw error;
       if (error.status === 401) feed.shown = feed.timeline = null;
       feed.failure = error;
-      addressChanged = false;
       shownLast = null;
       failures += 1;
     }
     feed.busy = addressChanged;
     draw();
+    if (addressChanged || periodChanged) continue;
     if (failures) await rest(isSignedOut() ? Infinity : Math.min(POLL_MS * failures, LONGEST_RETRY_MS));
-    else if (!addressChanged && !periodChanged) await rest(Math.max(POLL_MS, REST_PER_BUSY_MS * (performance.now() - began)));
+    else if (isPartial()) await rest(SETTLE_MS);
+    else await rest(Math.max(POLL_MS, REST_PER_BUSY_MS * (performance.now() - began)));
     while (document.hidden && !addressChanged) await rest(Infinity);
   }
 }
 
 export const isSignedOut = () => feed.failure?.status === 401;
+const isPartial = () => feed.shown?.data?.jobs?.rows === null;
 
 function rest(ms) {
   return new Promise((resolve) => {
@@ -71,15 +74,19 @@ function rest(ms) {
 }
 
 async function refresh() {
-  if (periodChanged || !addressChanged || !feed.timeline) await refreshTimeline();
+  const isNewAddress = addressChanged;
+  addressChanged = false;
+  if (periodChanged || !isNewAddress || !feed.timeline || feed.failure) await refreshTimeline();
   const last = JSON.stringify(feed.timeline.last);
   // A job's story runs on past the moment shown, and a refused moment may yet come.
   const followsTheLog = !route.query.at || route.screen === "job" || feed.shown?.refusal;
-  if (!addressChanged && shownLast !== null && (last === shownLast || !followsTheLog)) return;
+  if (!isNewAddress && !isPartial() && shownLast !== null && (last === shownLast || !followsTheLog)) return;
   addressChanged = false;
   const asked = { ...route };
+  const isNewMoment = feed.shown?.screen !== asked.screen || feed.shown.query.at !== asked.query.at;
+  const quick = asked.screen === "overview" && isNewMoment;
   try {
-    const data = await get(asked.screen, asked.query);
+    const data = await get(asked.screen, { ...asked.query, ...(quick && { quick }) });
     if (asked.screen === route.screen) feed.shown = { ...asked, data };
   } catch (error) {
     if (error.status !== 400) throw error;
@@ -90,8 +97,9 @@ async function refresh() {
 
 async function refreshTimeline() {
   periodChanged = false;
+  const { period } = feed;
   try {
-    feed.timeline = await get("timeline", feed.period);
+    feed.timeline = { ...(await get("timeline", period)), period };
   } catch (error) {
     if (error.status === 400) feed.period = {}; // Retention may have dropped it.
     throw error;

@@ -29,6 +29,20 @@ export function resources(amounts) {
   return kinds.map((kind) => withUnit(kind, amounts[kind])).join(" · ");
 }
 
+const QUANTITY = String.raw`(?:vcore|memory|nvidia\.com/gpu)=\d+(?:[KMGTPE]i|m)?`;
+const QUANTITIES = new RegExp(String.raw`(?<=^|[ (])${QUANTITY}(?:,${QUANTITY})*(?=$|[ );:]|[.,](?: |$))`, "g");
+
+// The scheduler's sentences give amounts as in the configuration. This writes the common ones as the tables do.
+export function readable(text) {
+  return text.replace(QUANTITIES, (list) => {
+    const pairs = [...list.matchAll(/([^,=]+)=(\d+)(\w?)/g)].map(([, kind, digits, unit]) => {
+      const factor = unit === "m" ? 1 : (kind === "vcore" ? 1000 : 1) * (unit ? 1024 ** ("KMGTPE".indexOf(unit) + 1) : 1);
+      return [kind, Number(digits) * factor];
+    });
+    return resources(Object.fromEntries(pairs));
+  });
+}
+
 export function span(ms) {
   const seconds = Math.max(0, Math.round(ms / 1000));
   const first = SPAN_UNITS.findIndex(([, size]) => seconds >= size);

@@ -1,7 +1,7 @@
 // One job: why it waits, its saga, its members and its timeline.
 
 import { h } from "./dom.js";
-import { between, clock, counted, number, resources, span } from "./format.js";
+import { between, clock, counted, number, readable, resources, span } from "./format.js";
 import { estimate, memberCounts, reasonBadge, stateBadge } from "./jobs.js";
 import { badge, card, dash, empty, facts, jobLink, nodeLink, pager, queueLink, sentence, table } from "./parts.js";
 import { linkTo, linkWith } from "./route.js";
@@ -54,11 +54,11 @@ function whyCard({ why }, { time }) {
     why.waits.map((wait) =>
       note(
         wait.asks ? [counted(wait.asks, "ask"), h("small", resources(wait.need))] : "Reason",
-        wait.reasons.map((reason) => h("p", reasonBadge(reason), " ", reason.never && [badge("will not clear", "never"), " "], sentence(reason.text))),
+        wait.reasons.map(reasonParagraph),
       ),
     ),
     ahead && note("Ahead of it", aheadOf(ahead)),
-    preemption && note("Preemption", h("p", `${preemption.helps ? "Will help" : "Does not help"}: ${preemption.text}.`)),
+    preemption && note("Preemption", h("p", `${preemption.helps ? "Will help" : "Does not help"}: ${readable(preemption.text)}.`)),
     why.gang_deadline && note("Timeout", h("p", `Its placeholders time out at ${clock(why.gang_deadline, time)}.`)),
     change &&
       note(
@@ -66,6 +66,11 @@ function whyCard({ why }, { time }) {
         change.steps.map((step) => h("p.remedy", sentence(step.text))),
       ),
   );
+}
+
+function reasonParagraph(reason) {
+  const lasting = reason.never && [badge("will not clear", "never"), " "];
+  return h("p", { title: reason.text }, reasonBadge(reason), " ", lasting, sentence(readable(reason.text)));
 }
 
 function aheadOf({ applications, in_queue: inQueue, first }) {
@@ -132,13 +137,13 @@ function storyCard({ lines, earlier, later, complete }, moment) {
       "li",
       { "data-key": seq, class: seq > moment.seq ? "later" : "", "aria-current": seq === current && "step" },
       h("a", { href: linkWith({ at: seq }), title: `Go to turn ${number(seq)}` }, clock(told[0].time, moment.time)),
-      h("div", told.map((line) => h("p", { class: line.kind === "Waited" ? "waited" : "" }, line.text))),
+      h("div", told.map((line) => h("p", { class: line.kind === "Waited" ? "waited" : "" }, readable(line.text)))),
     ),
   );
   const cut = (count, side) => count > 0 && h("p.lead.faint", `${counted(count, `${side} line`)}: move the slider to see them.`);
   return card(
     "Timeline",
-    null,
+    h("span.faint", "Its whole life; each time is a link"),
     !complete && h("p.lead.faint", "Its beginning is older than the log keeps."),
     cut(earlier, "earlier"),
     h("ol.story", items),

@@ -1,7 +1,7 @@
 // Lists of jobs.
 
 import { h } from "./dom.js";
-import { between, clock, number, resources } from "./format.js";
+import { between, clock, counted, number, readable, resources } from "./format.js";
 import { badge, dash, empty, jobLink, pager, queueLink, searchField, table } from "./parts.js";
 import { linkWith } from "./route.js";
 
@@ -51,7 +51,7 @@ export function estimate(job, now) {
 const nameCell = (job) => h("th", { scope: "row" }, jobLink(job.name), h("small", [job.user, job.gang && "gang"].filter(Boolean).join(" · ")));
 
 export const reasonBadge = (reason) => badge(reason.code, reason.never ? "never" : "reason");
-const reasonLine = (reason) => h("div.reason", { title: reason.text }, reasonBadge(reason), " ", reason.text);
+const reasonLine = (reason) => h("div.reason", { title: reason.text }, reasonBadge(reason), " ", readable(reason.text));
 
 export function waitingTable({ jobs, moment }) {
   const rows = jobs.rows.map((job) =>
@@ -60,7 +60,7 @@ export function waitingTable({ jobs, moment }) {
       { "data-key": job.name },
       nameCell(job),
       h("td.path", queueLink(job.queue)),
-      h("td.num", number(job.position)),
+      h("td.num", job.position ? number(job.position) : dash()),
       h("td.amounts", resources(job.needs)),
       h("td.num", between(job.waiting_since, moment.time)),
       h("td.wide", job.reason && reasonLine(job.reason)),
@@ -71,8 +71,9 @@ export function waitingTable({ jobs, moment }) {
 }
 
 export function memberCounts(job) {
-  const counts = [[job.running, "running"], [job.placeholders, "held"], [job.pending, "pending"]];
-  return counts.filter(([count]) => count).map(([count, what]) => `${number(count)}\u00a0${what}`).join(", ");
+  const { running, placeholders, pending } = job;
+  const counts = [running && `${number(running)} running`, placeholders && counted(placeholders, "placeholder"), pending && `${number(pending)} pending`];
+  return counts.filter(Boolean).join(", ");
 }
 
 function jobTable({ jobs, moment }) {

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { amount, isBytes, label, withUnit } from "./format.js";
 
 const FILL_ORDER = ["used", "foreign", "placeholder", "reserved", "drained"];
-const PITCHES = [120, 96, 72, 56, 44, 36, 30, 26, 22, 18, 15, 12, 10, 8, 7, 6, 5]; // Of cells, in pixels.
+const [SMALLEST_PITCH, LARGEST_PITCH] = [5, 150]; // Of cells, in pixels.
 const NAMED_FROM_PITCH = 72;
 const CAPTION_HEIGHT = 20;
 const GROUP_GAP = 14;
@@ -42,6 +42,13 @@ function arrange(groups, width, pitch) {
     x += columns * pitch + GROUP_GAP;
   }
   return { places, captions, pitch, height: bottom };
+}
+
+function largestFitting(groups, count, width, height) {
+  for (let pitch = Math.min(LARGEST_PITCH, Math.floor(Math.sqrt((width * height) / count))); ; pitch--) {
+    const layout = arrange(groups, width, Math.max(pitch, SMALLEST_PITCH));
+    if (layout.height <= height || pitch <= SMALLEST_PITCH) return layout;
+  }
 }
 
 function describe(cell, kind) {
@@ -93,10 +100,7 @@ class NodeMap extends HTMLElement {
     const width = this.clientWidth;
     if (!width) return;
     const { cells, groups, height, selected } = this.#model;
-    for (const pitch of PITCHES) {
-      this.#layout = arrange(groups.length ? groups : [{ nodes: cells.length }], width, pitch);
-      if (this.#layout.height <= height) break;
-    }
+    this.#layout = largestFitting(groups.length ? groups : [{ nodes: cells.length }], cells.length, width, height);
     const { places, captions, pitch } = this.#layout;
     this.#canvas.width = Math.round(width * devicePixelRatio);
     this.#canvas.height = Math.round(this.#layout.height * devicePixelRatio);
@@ -143,7 +147,7 @@ class NodeMap extends HTMLElement {
         pen.fillRect(x, y + side - filled, side, height);
       }
       const isCounted = resource !== "vcore" && !isBytes(resource) && cell.capacity <= MOST_SLICES;
-      for (let slice = 1; isCounted && side >= 6 * cell.capacity && slice < cell.capacity; slice++) {
+      for (let slice = 1; isCounted && side >= 5 * cell.capacity && slice < cell.capacity; slice++) {
         pen.clearRect(x, y + Math.round((side * slice) / cell.capacity), side, 1);
       }
     } else outline(colours.free, 1);
@@ -162,7 +166,7 @@ class NodeMap extends HTMLElement {
 
   #point(index) {
     const cell = this.#model.cells[index];
-    const text = cell ? describe(cell, this.#model.resource) : `Each square is a node, filled by its ${label(this.#model.resource)}.`;
+    const text = cell ? describe(cell, this.#model.resource) : `Each square is a node, filled by ${label(this.#model.resource)} use.`;
     this.#cursor = cell?.name ?? null;
     this.#ring.hidden = !cell;
     this.#canvas.classList.toggle("pointing", Boolean(cell));

@@ -24,10 +24,15 @@ export function overviewScreen(data) {
     h("div.pair", queueTree(data), card("Nodes", more("nodes", counted(nodes.total, "node")), mapOf(data, 250))),
     card(
       "Waiting",
-      jobs.total > 0 && more("jobs", jobs.pages > 1 ? `All ${number(jobs.total)}` : counted(jobs.total, "job")),
-      jobs.total ? waitingTable(data) : empty("Nothing is waiting", "Every job has what it asked for."),
+      jobs.counts.waiting > 0 && more("jobs", counted(jobs.counts.waiting, "job")),
+      waitingList(data),
     ),
   ];
+}
+
+function waitingList(data) {
+  if (!data.jobs.counts.waiting) return empty("Nothing is waiting", "Every job has what it asked for.");
+  return data.jobs.rows ? waitingTable(data) : h("div.empty", "Working out reasons and start times…");
 }
 
 function resourceTile(data, kind) {

@@ -39,7 +39,7 @@ export function queueTree(data) {
 
   const tree = (children.get("") ?? []).map((root) => rows(root, 0, amountOf(data.capacity, kind) ?? 0));
   const key = legend([["used", "Used"], ["placeholder", "Placeholder"], ["pending", "Pending"], ["mark", "Guaranteed"]]);
-  const headings = ["Queue", `${label(kind)}, of the most allowed`, "#Used", "#Guaranteed", "#Max", "#Pending", "#Waiting"];
+  const headings = ["Queue", `${label(kind)}, up to its limit`, "#Used", "#Guaranteed", "#Max", "#Pending", "#Waiting"];
   return card("Queues", key, table("queues", headings, tree));
 }
 

@@ -37,8 +37,12 @@ export function goLive() {
 
 export function zoom(inwards) {
   const { from, to } = period();
+  centre(Math.round(Math.max(inwards ? (to - from) / ZOOM : (to - from) * ZOOM, SHORTEST_PERIOD_MS)));
+}
+
+// Put a period of this length, around the moment, under the slider.
+function centre(length) {
   const [first, last] = [feed.timeline.first, feed.timeline.last].map(({ time }) => Date.parse(time));
-  const length = Math.round(Math.max(inwards ? (to - from) / ZOOM : (to - from) * ZOOM, SHORTEST_PERIOD_MS));
   const start = Math.max(first, Math.round(Date.parse(wantedTime()) - length / 2));
   if (length >= last - first) setPeriod({});
   else if (start + length >= last) setPeriod({ from: `-${length}ms` });
@@ -140,8 +144,8 @@ export function pinMoment() {
   if (!isTurn(at) && at !== data.moment.time) return adjust({ at: data.moment.time });
   const { from, to } = period();
   const time = Date.parse(data.moment.time);
-  const answered = feed.period.to ? Date.parse(feed.period.to) === to : false;
-  if (answered && (time < from || time > to)) setPeriod({});
+  const isZoomed = feed.period.from && feed.timeline.period === feed.period;
+  if (isZoomed && !dragged && (time < from || (feed.period.to && time > to))) centre(to - from);
 }
 
 export function timebar() {
