@@ -1,0 +1,60 @@
+"""What users stored with any release must open, whole, in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from formats.write_sample import state_as_data
+from muster.actors.apply import apply_turn
+from muster.actors.invariants import check_invariants
+from muster.actors.recovery import newest_snapshot, read_turns
+from muster.actors.scheduler import Scheduler
+from muster.events import commands as c
+from muster.events.events import Event
+from muster.events.turn import Cause
+from muster.policy.state import Cluster
+from muster.replay.verify import verify
+from muster.store.log import Log
+
+SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
+
+
+def open_copy(sample, tmp_path):
+    return Log.open(shutil.copytree(sample / "data", tmp_path / sample.name))
+
+
+def as_known_then(now, then):
+    """A later release may add fields to a record. It may not add or drop entries of a table."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        added = {name: value for name, value in now.items() if name not in then and isinstance(value, dict) and value}
+        return {name: as_known_then(now.get(name), value) for name, value in then.items()} | added
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_known_then, now, then))
+    return now
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+def test_it_gives_the_state_that_it_gave_when_written_and_can_be_added_to(sample, tmp_path):
+    then = json.loads((sample / "state.json").read_text())
+    with open_copy(sample, tmp_path) as log:
+        replayed, scheduler = Cluster(), Scheduler(log)
+        for turn in read_turns(log):
+            apply_turn(replayed, turn)
+        assert newest_snapshot(log).seq > 0
+        assert as_known_then(state_as_data(replayed), then) == then
+        assert as_known_then(state_as_data(scheduler.state), then) == then
+        assert not scheduler.submit([c.AddNode("new", {"vcore": 1000})], then["time"]).rejected
+        scheduler.commit()
+        check_invariants(scheduler)
+        assert verify(log)["faults"] == []
+
+
+def test_the_samples_hold_every_cause_command_and_event(tmp_path):
+    seen = set()
+    for sample in SAMPLES:
+        with open_copy(sample, tmp_path) as log:
+            for turn in read_turns(log):
+                seen.update(map(type, (turn.cause, *getattr(turn.cause, "commands", ()), *turn.events)))
+    assert {*get_args(Cause), *get_args(c.Command), *get_args(Event)} - seen == set()
