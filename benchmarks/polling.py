@@ -19,6 +19,7 @@ from pathlib import Path
 
 import aiohttp
 import msgspec
+import psutil
 from muster.events import commands as c
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -54,9 +55,9 @@ def fill(service, allocations):
         service.send(*asks, until_placed=asks[-1].key)
 
 
-async def schedule(session, url, numbers, allocations, seconds):
-    """Allocations a second."""
-    began, placed = time.perf_counter(), 0
+async def schedule(session, url, process, numbers, allocations, seconds):
+    """Allocations for each second, and for each second of the service's own CPU time."""
+    began, cpu, placed = time.perf_counter(), sum(process.cpu_times()[:2]), 0
     while time.perf_counter() - began < seconds:
         batch = list(itertools.islice(numbers, PER_APP))
         asks = [ask(n, allocations // PER_APP) for n in batch]
@@ -65,7 +66,7 @@ async def schedule(session, url, numbers, allocations, seconds):
         async with session.post(f"{url}/muster/v1/raw", data=body) as response:
             assert not (await response.json())["rejected"]
         placed += len(batch)
-    return placed / (time.perf_counter() - began)
+    return placed / (time.perf_counter() - began), placed / (sum(process.cpu_times()[:2]) - cpu)
 
 
 async def poll(session, url, first, options, answers):
@@ -88,21 +89,26 @@ async def measure(service, options):
         async def catch_up():
             await (await session.get(f"{url}/ws/v1/history/apps")).read()
 
+        work = session, url, psutil.Process(service.process.pid), numbers, options.allocations, options.seconds
         for _ in range(options.rounds):
             await catch_up()
-            quiet.append(await schedule(session, url, numbers, options.allocations, options.seconds))
+            quiet.append(await schedule(*work))
             await catch_up()
             pollers = [asyncio.create_task(poll(session, url, n, options, answers)) for n in range(options.clients)]
-            polled.append(await schedule(session, url, numbers, options.allocations, options.seconds))
+            polled.append(await schedule(*work))
             for poller in pollers:
                 if not poller.cancel():
                     poller.result()
+    (alone, alone_by_cpu), (beside, beside_by_cpu) = (
+        map(statistics.mean, zip(*each, strict=True)) for each in (quiet, polled)
+    )
     return {
         "allocations": options.allocations,
         "clients": options.clients,
-        "quiet_per_second": round(statistics.mean(quiet)),
-        "polled_per_second": round(statistics.mean(polled)),
-        "speed_kept": round(statistics.mean(polled) / statistics.mean(quiet), 3),
+        "quiet_per_second": round(alone),
+        "polled_per_second": round(beside),
+        "speed_kept": round(beside / alone, 3),
+        "speed_kept_by_cpu_time": round(beside_by_cpu / alone_by_cpu, 3),
         "answers": len(answers),
         "median_answer_seconds": round(statistics.median(answers), 3),
         "longest_answer_seconds": round(max(answers), 3),

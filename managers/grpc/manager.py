@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 from grpc import StatusCode
 
-from ...events.commands import BeginReconcile, LoadConfig
+from ...events.commands import BeginReconcile, LoadConfig, SetShadow
 from ...events.errors import MusterError, quoted
 from ...events.events import Notice
 from ...policy.admission import bad_name
@@ -136,7 +136,8 @@ class GrpcManager:
             if before is not None:
                 before.end()
             self._registration = None
-            reply = await self._port.submit([BeginReconcile(), *config])
+            await asyncio.sleep(0)  # What it has already started goes first, above all the end of its reports.
+            reply = await self._port.submit([BeginReconcile(), SetShadow(False), *config])
             if reply.rejected:
                 raise MusterError(f"the registration is refused: {reply.rejected[0].reason}")
             call_later = self._call_later or asyncio.get_running_loop().call_later

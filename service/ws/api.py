@@ -23,6 +23,7 @@ from .wire import Json, nanoseconds
 PARTITION = f"{BASE}/partition/{{partition}}"
 QUEUE = f"{PARTITION}/queue/{{queue}}"
 STARTED = web.AppKey("started", int)
+BOOK_CHECKS = web.AppKey("book checks", health.BookChecks)
 
 _Answer = web.StreamResponse
 
@@ -30,6 +31,7 @@ _Answer = web.StreamResponse
 def add_to(app: web.Application) -> None:
     """`app` has its runtime and manager."""
     app[STARTED] = app[RUNTIME].now()
+    app[BOOK_CHECKS] = health.BookChecks()
     app[events.STREAMS] = []
     app.add_routes(routes)
 
@@ -166,7 +168,7 @@ async def get_utilizations(request: web.Request) -> _Answer:
 async def get_health(request: web.Request) -> _Answer:
     runtime = request.app[RUNTIME]
     of_log = await ask(request, health.of_log, runtime.now() // 1000, why_not_ready(request.app))
-    checks = [*of_log[:2], *health.of_books(runtime.books), *of_log[2:]]
+    checks = [*of_log[:2], *request.app[BOOK_CHECKS].recent(runtime.books), *of_log[2:]]
     return json_answer({"Healthy": all(check["Succeeded"] for check in checks), "HealthChecks": checks})
 
 

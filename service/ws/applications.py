@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ...events.events import AppState
 from ...events.resources import nonzero, total_of
+from ...policy.order import LOWEST_PRIORITY
 from ...policy.state import FINISHED, App
 from ...replay.why import Explainer
 from ..errors import ApiError
@@ -11,7 +12,7 @@ from ..view import View
 from .allocations import allocation, request
 from .chronicle import memory_of
 from .memory import Refusal, Story
-from .wire import NO_PRIORITY, Json, find_partition, find_queue, nanoseconds, sparse
+from .wire import Json, find_partition, find_queue, nanoseconds, sparse
 
 NEVER_STARTED_MS = -62_135_596_800_000  # Go's zero time.
 ACTIVE_STATUSES = tuple(state.lower() for state in AppState if state not in FINISHED)
@@ -95,7 +96,7 @@ def _application(app: App, story: Story, explainer: Explainer | None) -> Json:
             placeholderData=placeholders,
             hasReserved=bool(reservations),
             reservations=reservations,
-            maxRequestPriority=max((ask.spec.priority for ask in pending), default=NO_PRIORITY),
+            maxRequestPriority=max((ask.spec.priority for ask in pending), default=LOWEST_PRIORITY),
             startTime=next(started, NEVER_STARTED_MS),
         )
         | {"resourceHistory": story.spent}
@@ -114,7 +115,7 @@ def _rejected(refusal: Refusal) -> Json:
             groups=spec.groups,
             rejectedMessage=refusal.reason,
             stateLog=[{"time": time, "applicationState": "Rejected"}],
-            maxRequestPriority=NO_PRIORITY,
+            maxRequestPriority=LOWEST_PRIORITY,
             startTime=NEVER_STARTED_MS,
         )
         | {"resourceHistory": {}}

@@ -122,9 +122,10 @@ class Chronicle:
     def _starts(self) -> list[tuple[int, int]]:
         """Where reading can begin: (next id, seq), oldest first."""
         found = [(next_id, seq) for seq in self._saved.seqs() if (next_id := self._next_id(seq)) is not None]
-        origin = self._origin()
-        same_count = self._present is not None and self._present.memory.instance == _instance(self._log, origin)
-        return [(0, origin), *found] if same_count or not found else found
+        origin, present = self._origin(), self._present
+        if present is None or present.memory.instance == _instance(self._log, origin):
+            return [(0, origin), *found]
+        return found or [(present.first_id, present.seq)]  # Every copy is lost, so only memory can answer.
 
     def _next_id(self, seq: int) -> int | None:
         if seq < self._origin():

@@ -1,5 +1,7 @@
 """YuniKorn's nine health checks."""
 
+import time
+
 import msgspec
 
 from ...events.resources import nonzero, total_of
@@ -15,6 +17,21 @@ FAILED_NODE_MS = 10 * 60_000  # How long a rejected node keeps its check failing
 def check(name: str, description: str, culprits: list[str], finding: str) -> Json:
     message = f"{finding}: {msgspec.json.encode(culprits[:100]).decode()}"
     return {"Name": name, "Succeeded": not culprits} | sparse(Description=description, DiagnosisMessage=message)
+
+
+class BookChecks:
+    """They take the scheduler's thread, so a result is used again until they have cost it under 1%."""
+
+    def __init__(self) -> None:
+        self._checks: list[Json] = []
+        self._good_until = 0.0
+
+    def recent(self, books: Books) -> list[Json]:
+        if time.monotonic() >= self._good_until:
+            began = time.thread_time()
+            self._checks = of_books(books)
+            self._good_until = time.monotonic() + 100 * (time.thread_time() - began)
+        return self._checks
 
 
 def of_books(books: Books) -> list[Json]:

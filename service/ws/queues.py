@@ -7,8 +7,9 @@ from ...events.resources import Resources, add_to, nonzero, total_of
 from ...policy.books import Ledger
 from ...policy.books.accounts import QueueAccount
 from ...policy.names import upwards
+from ...policy.order import LOWEST_PRIORITY
 from ..view import View
-from .wire import NO_PRIORITY, Json, find_partition, find_queue, go_duration, percent, sparse
+from .wire import Json, find_partition, find_queue, go_duration, percent, sparse
 
 
 def tree(view: View, partition: str) -> Json:
@@ -57,7 +58,7 @@ class _Queues:
             "partition": "",
             "isLeaf": settings.leaf,
             "isManaged": not settings.dynamic,
-            "currentPriority": NO_PRIORITY if queue.priority is None else queue.priority,
+            "currentPriority": LOWEST_PRIORITY if queue.priority is None else queue.priority,
             "prioritySorting": rules.priority_first,
             "preemptionEnabled": not rules.preemption_disabled,
             "isPreemptionFence": rules.preemption_fence,

@@ -8,7 +8,6 @@ from ...policy.names import QUEUE_NAME, QUEUE_NAME_RULE
 from ...policy.state import Cluster, Partition
 from ..errors import ApiError
 
-NO_PRIORITY = -(2**31)
 MAX_PERCENT = 2**31 - 1
 
 Json = dict[str, Any]

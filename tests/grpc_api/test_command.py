@@ -13,6 +13,7 @@ from google.protobuf import descriptor_pb2
 from muster.cli.serve import serve
 from muster.events.errors import MusterError
 from muster.managers.grpc import si
+from rest_rig import Rest
 from service_rig import PATIENCE_SECONDS, Service, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -31,7 +32,7 @@ class GrpcService(Service):
 
 
 def test_the_example_runs_its_gang(tmp_path):
-    with GrpcService.local(tmp_path, "--grpc-port", 0) as service:
+    with GrpcService.local(tmp_path, "--grpc-port", 0, "--port", 0) as service:
         assert service.address.startswith("127.0.0.1:") and not service.is_ready()
         command = [sys.executable, ROOT / "examples/resource_manager.py", service.address]
         ran = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
@@ -39,6 +40,7 @@ def test_the_example_runs_its_gang(tmp_path):
         assert sum(line.startswith("worker-") for line in ran.stdout.splitlines()) == 3
         assert ran.stdout.endswith("train is done\n")
         assert service.is_ready()
+        assert Rest(service).get("clusters")[0]["rmBuildInformation"] == [{"rmId": "example"}]
         assert service.stop() == 0
         assert "Traceback" not in service.errors()
 
