@@ -113,15 +113,22 @@ class Totals:
         self.used: defaultdict[Holder, Resources] = defaultdict(dict)
         self.slots: Counter[Holder] = Counter()
         self.starting: Counter[Holder] = Counter()
-        for foreign in state.foreign.values():
-            add_to(self.used["node", foreign.node], foreign.resources)
+        self.known_limits: dict[object, list[tuple[Holder, Resources, int]]] = {}
+        for key in state.foreign:
+            self.count_foreign(key, 1)
         for app in state.apps.values():
             if app.state not in FINISHED:
-                self.count_app(app, 1)
+                self.count_app(app, self.status(app), 1)
                 for ask in app.asks.values():
                     self.count_ask(app, ask, 1)
 
-    def limits(self, app: App) -> Iterator[tuple[Holder, Resources, int]]:
+    def limits(self, app: App) -> list[tuple[Holder, Resources, int]]:
+        key = (app.spec.partition, app.queue, app.spec.user, app.spec.groups)
+        if key not in self.known_limits:
+            self.known_limits[key] = list(self._find_limits(app))
+        return self.known_limits[key]
+
+    def _find_limits(self, app: App) -> Iterator[tuple[Holder, Resources, int]]:
         partition, path, spec = app.spec.partition, app.queue, app.spec
         chain = []
         while path:
@@ -138,16 +145,28 @@ class Totals:
                 if group is not None and group in limit.groups:
                     yield ("group", partition, path, group), limit.max_resources, limit.max_apps
 
-    def count_app(self, app: App, sign: int) -> None:
-        self.starting["queue", app.spec.partition, app.queue] += sign * (app.state is AppState.STARTING)
-        if app.queue_slot or app.user_slot:
+    def count_foreign(self, key: str, sign: int) -> None:
+        if (foreign := self.state.foreign.get(key)) is not None:
+            (add_to if sign > 0 else take_from)(self.used["node", foreign.node], foreign.resources)
+
+    def status(self, app: App) -> tuple[bool, bool, bool]:
+        """Whether it is Starting, has a queue's slot, and has a user's."""
+        if app.spec.id not in self.state.apps:
+            return False, False, False
+        return app.state is AppState.STARTING, app.queue_slot, app.user_slot
+
+    def count_app(self, app: App, status: tuple[bool, bool, bool], sign: int) -> None:
+        starting, queue_slot, user_slot = status
+        self.starting["queue", app.spec.partition, app.queue] += sign * starting
+        if queue_slot or user_slot:
             for holder, _, _ in self.limits(app):
-                self.slots[holder] += sign * (app.queue_slot if holder[0] == "queue" else app.user_slot)
+                self.slots[holder] += sign * (queue_slot if holder[0] == "queue" else user_slot)
 
     def count_ask(self, app: App, ask: Ask, sign: int) -> None:
         change = add_to if sign > 0 else take_from
         if ask.node:
-            for holder in ("node", ask.node), *(holder for holder, _, _ in self.limits(app)):
+            change(self.used["node", ask.node], ask.spec.resources)
+            for holder, _, _ in self.limits(app):
                 change(self.used[holder], ask.spec.resources)
         elif ask.swap_placeholder and (placeholder := app.asks.get(ask.swap_placeholder)):
             if placeholder.node != ask.swap_node:
@@ -195,9 +214,7 @@ class TurnChecker:
                 if isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED:
                     self._check_eviction(event, turn)
             else:
-                apply_event(state, event)
-                if isinstance(event, e.QueueConfigured | e.ForeignAdded | e.ForeignRemoved):
-                    self._totals = None
+                self._apply_to_cluster(event)
         remember_answer(state, turn)
         for app_id in {event.app for event in turn.events if isinstance(event, e.AppEvent)}:
             if (app := state.apps.get(app_id)) is not None and len(app.asks) <= 4 * len(turn.events):
@@ -211,13 +228,28 @@ class TurnChecker:
             justified = any(isinstance(other, e.QuotaEnforced) for other in turn.events)
         _require(justified, "evictions are justified", f"{event.key} was preempted with no plan")
 
+    def _apply_to_cluster(self, event: e.Event) -> None:
+        state, totals = self.state, self._totals
+        if totals is not None and isinstance(event, e.ForeignAdded | e.ForeignRemoved):
+            key = event.foreign.key if isinstance(event, e.ForeignAdded) else event.key
+            totals.count_foreign(key, -1)
+            apply_event(state, event)
+            totals.count_foreign(key, 1)
+            return
+        if totals is not None and isinstance(event, e.QueueConfigured):
+            totals.known_limits.clear()
+            if event.path in state.partitions[event.partition].queues:  # A new one has no work yet.
+                self._totals = None
+        apply_event(state, event)
+
     def _apply_to_app(self, event: e.Event) -> None:
         state = self.state
         totals = self._totals = self._totals or Totals(state)
         app = state.apps.get(getattr(event, "app", ""))
         if app is None or app.state in FINISHED:
             allowed = e.AppAdded | e.AppRemoved | e.OutcomeRecorded | e.AppSetAside
-            _require(isinstance(event, allowed), "state matches contents", f"a finished application revived: {event}")
+            if not isinstance(event, allowed):
+                raise InvariantBroken("state matches contents", f"a finished application revived: {event}")
             apply_event(state, event)
             return
         key = event.spec.key if isinstance(event, e.AskAdded | e.AskChanged) else getattr(event, "key", "")
@@ -226,13 +258,16 @@ class TurnChecker:
         # A swap onto another node is charged there only while its placeholder lasts.
         heir = app.asks.get(ask.release.for_key) if ask is not None and ask.release is not None else None
         keys = [key] if heir is None or heir.swap_placeholder != key else [key, heir.spec.key]
+        before = totals.status(app)
         for sign in -1, 1:
             if sign > 0:
                 apply_event(state, event)
-            if app.spec.id in state.apps:
-                totals.count_app(app, sign)
-            for touched in filter(None, map(app.asks.get, keys)):
-                totals.count_ask(app, touched, sign)
+            for each in keys:
+                if (touched := app.asks.get(each)) is not None:
+                    totals.count_ask(app, touched, sign)
+        if (after := totals.status(app)) != before:
+            totals.count_app(app, before, -1)
+            totals.count_app(app, after, 1)
 
     def _judge(self, event: e.Event, app: App, ask: Ask | None, totals: Totals) -> None:
         if isinstance(event, e.AppStateChanged):
@@ -255,11 +290,14 @@ class TurnChecker:
         _require(not (self.state.shadow or self.state.reconciling), limit, f"{key} was placed while decisions are off")
         capacity = {kind: self.state.nodes[node].capacity.get(kind, 0) for kind in need}
         for holder, most, max_apps in [(("node", node), capacity, 0), *totals.limits(app)]:
+            if not (most or max_apps):
+                continue
             used = totals.used[holder]
-            over = [kind for kind in need if kind in most and used.get(kind, 0) + need[kind] > most[kind]]
-            _require(not over, limit, f"{key} takes {' '.join(holder)} past {most}, with {used} in use")
+            if any(kind in most and used.get(kind, 0) + need[kind] > most[kind] for kind in need):
+                raise InvariantBroken(limit, f"{key} takes {' '.join(holder)} past {most}, with {used} in use")
             has_slot = app.queue_slot if holder[0] == "queue" else app.user_slot
-            _require(has_slot or not 0 < max_apps <= totals.slots[holder], limit, f"{key} has no slot in {holder}")
+            if not has_slot and 0 < max_apps <= totals.slots[holder]:
+                raise InvariantBroken(limit, f"{key} has no slot in {holder}")
         properties = self.state.partitions[app.spec.partition].queues[app.queue].settings.properties
         if app.state is AppState.ACCEPTED and queue_rules(properties).sort == "stateaware":
             alone = not totals.starting["queue", app.spec.partition, app.queue]

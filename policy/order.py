@@ -26,7 +26,7 @@ def shown_priority(queue: QueueAccount) -> int | None:
     return max(LOWEST_PRIORITY, min(HIGHEST_PRIORITY, max(queue.priorities) + offset))
 
 
-def queue_share(queue: QueueAccount, cluster: Resources) -> float:
+def queue_share(queue: QueueAccount, cluster: Resources, used: Resources | None = None) -> float:
     """Its largest usage of any type, against its guarantee, else the nearest max, else the cluster."""
     base = queue.share_base
     if base is None:
@@ -35,7 +35,7 @@ def queue_share(queue: QueueAccount, cluster: Resources) -> float:
             base.update(ancestor.max)
         base.update(queue.guaranteed)
     share = 0.0
-    for kind, amount in queue.used.items():
+    for kind, amount in (used or queue.used).items():
         if amount:
             whole = base[kind] if kind in base else cluster.get(kind, 0)
             part = amount / whole if whole > 0 else 1.0

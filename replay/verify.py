@@ -4,7 +4,6 @@ The stretches between snapshots are checked on their own, and so on several core
 replay from the start would, because each stretch must end in the very snapshot from which the next one begins.
 """
 
-import gc
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..actors.invariants import TurnChecker, check_invariants
-from ..actors.recovery import read_turns
+from ..actors.recovery import collector_paused, read_turns
 from ..actors.snapshot import decode_state, encode_state
 from ..events.errors import MusterError
 from ..policy.books import Books
@@ -55,7 +54,7 @@ def verify(log: Log, workers: int = 1) -> dict[str, Any]:
     stretches = list(zip(starts, [*starts[1:], head], strict=False))
     workers = min(workers, len(stretches) // _STRETCHES_PER_WORKER)
     if workers > 1:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), gc.freeze) as pool:
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
             results = list(pool.map(partial(_check_in_folder, log.folder, sound), stretches))
     else:
         results = [_check_stretch(log, sound, *stretch) for stretch in stretches]
@@ -80,6 +79,7 @@ def _check_in_folder(folder: Path, snapshots: list[int], stretch: tuple[int, int
         return _check_stretch(log, snapshots, *stretch)
 
 
+@collector_paused()
 def _check_stretch(log: Log, snapshots: list[int], start: int, stop: int) -> tuple[int, Fault | None]:
     """How many events passed, and the first fault."""
     events, seq = 0, start

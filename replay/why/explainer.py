@@ -9,6 +9,7 @@ from ...policy import gates, node_choice, swaps
 from ...policy.books import Books, Ledger
 from ...policy.books.accounts import AppAccount, Booking
 from ...policy.books.agenda import Stage
+from ...policy.books.nodes import NodeAccount
 from ...policy.constraints.mismatch import Code as MismatchCode
 from ...policy.jobs import Job, job_of, place_now, whole_job
 from ...policy.order import ask_rank
@@ -20,7 +21,7 @@ from .limits import Limits, awaited_releases
 from .reasons import Code, Reason
 
 # Counting nodes by cause takes a look at each. Past this many looks, further demands get the code and the need only.
-TALLY_BUDGET = 500_000
+TALLY_BUDGET = 150_000
 
 _NEEDS_NODES = frozenset(
     {Code.NO_NODES, Code.NO_NODE_FITS, Code.NODES_DRAINED, Code.NO_ROOM, Code.NODES_RESERVED, Code.NEIGHBOURS}
@@ -44,6 +45,7 @@ class Explainer:
         self._by_kind: dict[object, list[Reason]] = {}
         self._by_demand: dict[object, Reason | None] = {}
         self._too_large: dict[AppAccount, Reason | None] = {}
+        self._kinds: dict[Ledger, list[NodeAccount]] = {}
         self._promises: dict[Ledger, dict[Booking, Job]] = {}
         for ledger in books.ledgers.values():
             ledger.settle()
@@ -74,7 +76,7 @@ class Explainer:
         if app is None:
             return None
         if app.pending:
-            return self.first_reason(min(self.pending_of(app_id), key=_in_turn).spec.key)
+            return self.first_reason(self.pending_of(app_id)[0].spec.key)
         if app.state is AppState.NEW or (app.state is AppState.ACCEPTED and not app.asks):
             return Reason(Code.NO_ASKS, "It has not asked for anything")
         if app.state in (AppState.FAILING, AppState.RESUMING, AppState.COMPLETING):
@@ -166,8 +168,14 @@ class Explainer:
     def _no_open_node(self, ledger: Ledger, spec: AddAsk) -> Reason | None:
         demand = (ledger, spec.constraints, *spec.resources.items())
         if demand not in self._by_demand:
-            found = node_choice.first_open_node(ledger, spec.resources, spec.constraints)
-            self._by_demand[demand] = None if found else nodes.no_node(ledger, spec, self._may_tally(ledger))
+            self._by_demand[demand] = None
+            if node_choice.first_open_node(ledger, spec.resources, spec.constraints) is None:
+                if ledger not in self._kinds:
+                    self._kinds[ledger] = nodes.one_of_each_kind(ledger)
+                # Only the count shows a volume that another pod holds, which no new node would help.
+                sole_use = spec.constraints is not None and any(v.exclusive for v in spec.constraints.volumes)
+                tally = self._may_tally(ledger) or sole_use
+                self._by_demand[demand] = nodes.no_node(ledger, spec, self._kinds[ledger], tally)
         return self._by_demand[demand]
 
     def _may_tally(self, ledger: Ledger) -> bool:

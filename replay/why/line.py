@@ -1,15 +1,16 @@
 """Who is served before an ask, and whether preemption will let it pass them."""
 
+from itertools import pairwise
 from typing import Any
 
 from ...events.durations import format_time
-from ...events.resources import Resources, total_of
+from ...events.resources import Resources, add_to, total_of
 from ...policy.books import Ledger
 from ...policy.books.accounts import AppAccount, Booking
 from ...policy.books.agenda import Stage
 from ...policy.decisions import Evict
 from ...policy.jobs import job_of
-from ...policy.order import ask_rank, overall_rank
+from ...policy.order import ask_rank, overall_rank, queue_share
 from ...policy.preemption import queues
 from ...policy.preemption.plans import plan_preemption
 from ...policy.preemption.victims import Scope, is_too_young
@@ -32,6 +33,25 @@ def ahead_of(ledger: Ledger, booking: Booking) -> list[Booking]:
     ahead = [other for _, pending in sorted(by_account, key=lambda pair: pair[0]) for other in pending]
     holders = [] if booking.ask.reserved else sorted(ledger.holders, key=overall_rank)
     return list(dict.fromkeys((*holders, *ahead)))
+
+
+def served_before(ledger: Ledger, booking: Booking) -> list[Booking]:
+    """Those ahead, and those of other queues that will overtake it as its own queue is served and its share grows."""
+    served = dict.fromkeys(ahead_of(ledger, booking))
+    capacity = ledger.nodes.capacity
+    for own, parent in pairwise(booking.account.queue.chain):
+        taken = (other.spec.resources for other in served if own in other.account.queue.chain)
+        share = queue_share(own, capacity, total_of((own.used, *taken)))
+        for rival in parent.children.values():
+            outranked = parent.rules.priority_first and (rival.priority or 0) < (own.priority or 0)
+            if rival.rank > own.rank and rival.priority is not None and not outranked:
+                used = dict(rival.used)
+                for other in sorted((b for b in rival.bookings() if b.group is not None), key=overall_rank):
+                    if queue_share(rival, capacity, used) > share:
+                        break
+                    served[other] = None
+                    add_to(used, other.spec.resources)
+    return list(served)
 
 
 def describe_line(ledger: Ledger, booking: Booking) -> dict[str, Any]:

@@ -21,15 +21,15 @@ _HOLDERS_LISTED = 10
 _Cause = tuple[str, str]  # Its code, and words that are the same for every node.
 
 
-def no_node(ledger: Ledger, spec: AddAsk, tally: bool = True) -> Reason:
-    """For an ask that no open node takes. Without `tally` it stops as soon as the code is known."""
+def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool) -> Reason:
+    """For an ask that no open node takes. `kinds` is `one_of_each_kind`. Without `tally`, nodes are not counted."""
     need, constraints = spec.resources, spec.constraints
     if constraints is not None and constraints.unsupported:
         return Reason(Code.UNSUPPORTED, f"No node can run it: {constraints.unsupported}", True)
     nodes = ledger.nodes.in_id_order()
     if not nodes:
         return Reason(Code.NO_NODES, f"Partition {ledger.name} has no nodes", True, {"need": need})
-    code = _code(ledger, spec)
+    code = _code(ledger, spec, kinds)
     lead = {
         Code.NO_NODE_FITS: f"No node could hold {amounts(need)} even if it were empty",
         Code.NODES_DRAINED: f"Every node that could hold {amounts(need)} is drained",
@@ -47,7 +47,14 @@ def no_node(ledger: Ledger, spec: AddAsk, tally: bool = True) -> Reason:
     return Reason(code, lead, code is Code.NO_NODE_FITS, details)
 
 
-def _code(ledger: Ledger, spec: AddAsk) -> Code:
+def one_of_each_kind(ledger: Ledger) -> list[NodeAccount]:
+    """Empty nodes differ only in these, to an ask with no constraints."""
+    return list(
+        {(node.size, node.spec.taints, node.spec.drained): node for node in ledger.nodes.in_id_order()}.values()
+    )
+
+
+def _code(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount]) -> Code:
     need, constraints = spec.resources, spec.constraints
     reserved = (ledger.nodes.by_id[holder.ask.reserved] for holder in ledger.holders)
     if any(not node.spec.drained and node_choice.has_room(ledger, node, need, constraints) for node in reserved):
@@ -56,7 +63,8 @@ def _code(ledger: Ledger, spec: AddAsk) -> Code:
         if ledger.nodes.first_fit(need, lambda node: static_mismatch(constraints, node)) is not None:
             return Code.NEIGHBOURS
     code = Code.NO_NODE_FITS
-    for node in ledger.nodes.in_id_order():
+    choosy = constraints is not None and any(fits(need, node.spec.capacity) for node in kinds)
+    for node in ledger.nodes.in_id_order() if choosy else kinds:
         if node_choice.could_hold(node, need, constraints):
             if not node.spec.drained:
                 return Code.NO_ROOM

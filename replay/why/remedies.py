@@ -18,7 +18,7 @@ from ...policy.node_choice import could_hold
 from . import changes as ch
 from .explainer import Explainer
 from .limits import accounts_under, has_slot
-from .line import ahead_of
+from .line import served_before
 from .nodes import RESERVED, nearest_node
 from .reasons import Code, Reason
 
@@ -36,7 +36,7 @@ class Remedies:
         self._ledger = explainer.books.of_app(wanted[0].spec.app)
         self._edit_config = edit_config
         self._generous = generous
-        self._ahead = ahead_of(self._ledger, self._booking) if generous else []
+        self._ahead = served_before(self._ledger, self._booking) if generous else []
 
     def steps(self) -> Iterator[ch.Step]:
         for reason in self._explainer.reasons(self._booking.spec.key):

@@ -195,6 +195,20 @@ def test_verify_and_replay_find_a_decision_that_breaks_an_invariant(rig_for, key
     assert finding in fault["message"] and finding in stop["broken"]
 
 
+def test_verify_follows_foreign_work_as_it_comes_and_goes(rig_for):
+    rig = rig_for(TWO_QUEUES)
+    rig.nodes(1, 3)
+    job(rig, "one", "root.ab", cores(1))
+    rig.send(c.AddForeign("f", "n0", cores(2)), c.AddForeign("g", "n0", cores(1)), c.Release("g"))
+    job(rig, "two", "root.ab", cores(1))
+    rig.send(c.AddForeign("f", "n0", cores(1)))
+    job(rig, "three", "root.ab", cores(1))
+    assert rig.placed("two") and debugger(rig).verify()["ok"]
+    wrong = Turn(rig.log.head + 1, rig.now, Timer(), [e.Allocated("three", "three-0", 6, "n0")])
+    rig.log.append([Record(wrong.seq, rig.now, encode(wrong))])
+    assert "takes node n0 past" in debugger(rig).verify()["faults"][0]["message"]
+
+
 def test_rerun_shows_a_decision_that_was_planted_in_the_log(busy, tmp_path):
     with Log.open(tmp_path / "planted", sync=False) as log:
         for turn in read_turns(busy.log, 1, 3):

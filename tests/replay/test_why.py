@@ -102,6 +102,16 @@ def test_on_a_cluster_too_large_to_copy_the_change_is_an_estimate(rig_for, monke
     assert (change["tested"], change["steps"][0]["max"]) == (False, cores(4))
 
 
+def test_a_single_trial_allows_for_other_queues_that_will_overtake(rig_for, monkeypatch):
+    rig = rig_for(config([{"name": "a"}, {"name": "b"}]))
+    rig.send(c.AddNode("n", cores(1)), c.AddForeign("full", "n", cores(1)))
+    for name, count in ("a", 4), ("b", 20):
+        rig.send(c.AddApp(name, f"root.{name}", "ann"), *(c.AddAsk(f"{name}{n}", name, cores(1)) for n in range(count)))
+    monkeypatch.setattr(search, "TRIAL_BUDGET", 30)
+    (step,) = make_the_change(rig, "b5")
+    assert step.count == 6 + 4
+
+
 def test_raising_one_users_limit_leaves_the_wildcard_alone(rig_for):
     rig = rig_for(config([{"name": "a"}], limits=[{"users": ["*"], "maxresources": {"vcore": 1}}]))
     rig.nodes(1, 8)
