@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,7 +11,7 @@ if TYPE_CHECKING:
     from .books.ledger import Ledger
 
 HISTORY_LENGTH = 16
-RUNS_AVERAGED = 2
+_SHORTEST_RUN_MS = 1000
 
 
 def time_limit(booking: Booking) -> int | None:
@@ -22,12 +24,16 @@ def expected_duration(ledger: Ledger, booking: Booking) -> int | None:
     if account.queue.rules.backfill != "predicted":
         return limit
     history = ledger.partition.run_times.get(account.app.spec.user)
-    if not history:
-        return limit
+    return _typical_run(history, limit or 0) if history else limit
+
+
+@lru_cache(maxsize=4096)
+def _typical_run(history: tuple[tuple[int, int], ...], limit: int) -> int:
     # People reuse a limit for one kind of job, so runs with the same limit say most.
-    runs = [run for run, its_limit in history if its_limit == (limit or 0)] or [run for run, _ in history]
-    recent = [min(run, limit or run) for run in runs[-RUNS_AVERAGED:]]
-    return sum(recent) // len(recent)
+    runs = [run for run, its_limit in history if its_limit == limit] or [run for run, _ in history]
+    # Run times differ by orders of magnitude, so one long run would decide an arithmetic mean.
+    typical = round(geometric_mean(max(min(run, limit or run), _SHORTEST_RUN_MS) for run in runs))
+    return min(typical, limit or typical)
 
 
 def likely_end(ledger: Ledger, booking: Booking, now: int) -> int | None:
