@@ -28,7 +28,7 @@ def queue_rows(scene: Scene) -> list[dict[str, Any]]:
             "waiting": 0,
         }
         | {name: {} for name in _AMOUNTS}
-        for path in sorted(queues, key=lambda path: path.split("."))
+        for path in sorted(queues, key=lambda path: list(map(_natural, path.split("."))))
     }
     for app in scene.state.apps.values():
         if app.spec.partition == scene.partition and app.state not in FINISHED:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...actors.mentions import pod_names
 from ...events.durations import format_time
+from ...events.events import AppState
 from ...events.plain import plain
 from ...events.resources import total_of
 from ...policy.state import FINISHED, App, Ask
@@ -17,8 +18,8 @@ MOST_RELEASES = 50
 
 SHOWN: dict[str, Callable[[App], bool]] = {
     "waiting": lambda app: app.pending > 0,
-    "running": lambda app: app.running > 0 or (app.placeholders > 0 and not app.pending),
-    "ended": lambda app: app.state in FINISHED,
+    "running": lambda app: app.running > 0 or (app.placeholders > 0 and app.state is AppState.RUNNING),
+    "ended": lambda app: app.state in FINISHED or (app.outcome is not None and not app.asks),
     "all": lambda app: True,
 }
 

@@ -125,9 +125,9 @@ def main(folder, picture):
     with Log.open(folder, sync=False) as log:
         Day(log).play(hours=8)
     with Viewer(folder) as viewer, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1440, "height": 985})
+        page = browser.new_page(viewport={"width": 1440, "height": 992})
         page.goto(viewer.link)
-        page.goto(f"{viewer.url}/#/overview?at=2026-03-02T10:55:55Z")
+        page.goto(f"{viewer.url}/#/overview?at=2026-03-02T10:56:10Z")
         page.wait_for_selector('.past main[aria-busy="false"] canvas')
         page.screenshot(path=picture)
 

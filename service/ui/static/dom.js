@@ -13,7 +13,8 @@ export function h(selector, options, ...children) {
   element.append(...present(children));
   element[PROPERTIES] = {};
   for (const [name, value] of Object.entries(rest)) {
-    if (name.startsWith("on") || name === "value" || name === "model") element[name] = element[PROPERTIES][name] = value;
+    if (name.startsWith("on") || name === "value" || name === "model")
+      element[name] = element[PROPERTIES][name] = value;
     else if (name.startsWith("aria-") ? value != null : value || value === 0) element.setAttribute(name, value);
   }
   return element;
@@ -22,7 +23,10 @@ export function h(selector, options, ...children) {
 // Make `parent` show `children`, keeping the elements it has so that focus, selection and scrolling survive.
 export function render(parent, ...children) {
   const focused = document.activeElement;
-  patchChildren(parent, present(children).map((child) => (child instanceof Node ? child : new Text(child))));
+  patchChildren(
+    parent,
+    present(children).map((child) => (child instanceof Node ? child : new Text(child))),
+  );
   if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
@@ -56,7 +60,8 @@ function patch(old, node) {
   for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) {
     if (old.getAttribute(name) === value) continue;
-    if (name === "style") old.style.cssText = value; // The security policy forbids setting the attribute.
+    if (name === "style")
+      old.style.cssText = value; // The security policy forbids setting the attribute.
     else old.setAttribute(name, value);
   }
   if (!("model" in node[PROPERTIES])) patchChildren(old, [...node.childNodes]);

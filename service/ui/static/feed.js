@@ -7,7 +7,7 @@ import { changes, route } from "./route.js";
 const POLL_MS = 1000;
 const SETTLE_MS = 200; // How long the slider rests before a quick answer is completed.
 const LONGEST_RETRY_MS = 10_000;
-const REST_PER_BUSY_MS = 3; // Following a large cluster takes at most a quarter of the reader's time.
+const REST_PER_BUSY_MS = 3; // Following a large cluster takes about a quarter of the reader's time.
 
 export const feed = {
   timeline: null,
@@ -40,7 +40,7 @@ export async function follow(draw) {
     draw();
   });
   document.addEventListener("visibilitychange", () => wake());
-  for (let failures = 0; ; ) {
+  for (let failures = 0, tookBefore = 0; ;) {
     const began = performance.now();
     try {
       await refresh();
@@ -56,9 +56,12 @@ export async function follow(draw) {
     feed.busy = addressChanged;
     draw();
     if (addressChanged || periodChanged) continue;
+    const took = performance.now() - began;
+    const usual = Math.min(took, tookBefore); // One slow answer, such as the first, says little.
+    tookBefore = took;
     if (failures) await rest(isSignedOut() ? Infinity : Math.min(POLL_MS * failures, LONGEST_RETRY_MS));
     else if (isPartial()) await rest(SETTLE_MS);
-    else await rest(Math.max(POLL_MS, REST_PER_BUSY_MS * (performance.now() - began)));
+    else await rest(Math.max(POLL_MS, REST_PER_BUSY_MS * usual));
     while (document.hidden && !addressChanged) await rest(Infinity);
   }
 }
@@ -88,6 +91,7 @@ async function refresh() {
   try {
     const data = await get(asked.screen, { ...asked.query, ...(quick && { quick }) });
     if (asked.screen === route.screen) feed.shown = { ...asked, data };
+    if (data.moment.seq > feed.timeline.last.seq) feed.timeline.last = data.moment;
   } catch (error) {
     if (error.status !== 400) throw error;
     feed.shown = { ...asked, refusal: error.message };

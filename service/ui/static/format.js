@@ -1,8 +1,17 @@
 // Numbers and times for the eye. Times are UTC, as in the reasons and on the command line.
 
-const LABELS = new Map([["vcore", "CPU"], ["memory", "Memory"], ["nvidia.com/gpu", "GPU"]]);
+const LABELS = new Map([
+  ["vcore", "CPU"],
+  ["memory", "Memory"],
+  ["nvidia.com/gpu", "GPU"],
+]);
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-const SPAN_UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const SPAN_UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 export const number = (value, digits = 0) => value.toLocaleString("en-US", { maximumFractionDigits: digits });
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -36,7 +45,8 @@ const QUANTITIES = new RegExp(String.raw`(?<=^|[ (])${QUANTITY}(?:,${QUANTITY})*
 export function readable(text) {
   return text.replace(QUANTITIES, (list) => {
     const pairs = [...list.matchAll(/([^,=]+)=(\d+)(\w?)/g)].map(([, kind, digits, unit]) => {
-      const factor = unit === "m" ? 1 : (kind === "vcore" ? 1000 : 1) * (unit ? 1024 ** ("KMGTPE".indexOf(unit) + 1) : 1);
+      const factor =
+        unit === "m" ? 1 : (kind === "vcore" ? 1000 : 1) * (unit ? 1024 ** ("KMGTPE".indexOf(unit) + 1) : 1);
       return [kind, Number(digits) * factor];
     });
     return resources(Object.fromEntries(pairs));

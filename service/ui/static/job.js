@@ -17,7 +17,9 @@ export function jobScreen({ job, story, moment }, query) {
     const search = h("a", { href: linkTo("jobs", { show: "all", search: query.name }) }, "Search the jobs");
     return [h("h1.unseen", "Job"), empty(`The log has no job named ${query.name ?? ""}`, search)];
   }
-  const left = job ? [whyCard(job, moment), sagaCard(job.saga, moment), membersCard(job, moment)] : absence(story, moment);
+  const left = job
+    ? [whyCard(job, moment), sagaCard(job.saga, moment), membersCard(job, moment)]
+    : absence(story, moment);
   return [
     h("div.title", h("h1", job?.name ?? query.name), job && stateBadge(job), job?.gang && badge("gang", "label")),
     job && summary(job, moment),
@@ -58,7 +60,8 @@ function whyCard({ why }, { time }) {
       ),
     ),
     ahead && note("Ahead of it", aheadOf(ahead)),
-    preemption && note("Preemption", h("p", `${preemption.helps ? "Will help" : "Does not help"}: ${readable(preemption.text)}.`)),
+    preemption &&
+      note("Preemption", h("p", `${preemption.helps ? "Will help" : "Does not help"}: ${readable(preemption.text)}.`)),
     why.gang_deadline && note("Timeout", h("p", `Its placeholders time out at ${clock(why.gang_deadline, time)}.`)),
     change &&
       note(
@@ -98,12 +101,15 @@ function sagaCard({ total, rows }, { time }) {
     h("span.faint", `${counted(total, "acknowledgement")} awaited`),
     table("saga", ["Allocation", "Node", "Because it is", "#Requested", "#Waited"], lines),
     total > rows.length && h("p.lead.faint", `And ${number(total - rows.length)} more.`),
-    rows.some((release) => release.overdue) && h("p.lead", "An operator can stand in for the resource manager: see ", h("code", "muster release --help"), "."),
+    rows.some((release) => release.overdue) &&
+      h("p.lead", "An operator can stand in for the resource manager: see ", h("code", "muster release --help"), "."),
   );
 }
 
 function membersCard(job, moment) {
-  const groups = job.task_groups.map((group) => badge(`${group.name}: ${number(group.count)} × (${resources(group.resources)})`, "label"));
+  const groups = job.task_groups.map((group) =>
+    badge(`${group.name}: ${number(group.count)} × (${resources(group.resources)})`, "label"),
+  );
   return card(
     "Members",
     h("span.faint", memberCounts(job)),
@@ -137,10 +143,14 @@ function storyCard({ lines, earlier, later, complete }, moment) {
       "li",
       { "data-key": seq, class: seq > moment.seq ? "later" : "", "aria-current": seq === current && "step" },
       h("a", { href: linkWith({ at: seq }), title: `Go to turn ${number(seq)}` }, clock(told[0].time, moment.time)),
-      h("div", told.map((line) => h("p", { class: line.kind === "Waited" ? "waited" : "" }, readable(line.text)))),
+      h(
+        "div",
+        told.map((line) => h("p", { class: line.kind === "Waited" ? "waited" : "" }, readable(line.text))),
+      ),
     ),
   );
-  const cut = (count, side) => count > 0 && h("p.lead.faint", `${counted(count, `${side} line`)}: move the slider to see them.`);
+  const cut = (count, side) =>
+    count > 0 && h("p.lead.faint", `${counted(count, `${side} line`)}: move the slider to see them.`);
   return card(
     "Timeline",
     h("span.faint", "Its whole life; each time is a link"),

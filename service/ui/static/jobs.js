@@ -16,7 +16,12 @@ export function jobsScreen(data, query) {
   const { jobs } = data;
   const show = query.show ?? "waiting";
   const tabs = Object.entries(LISTS).map(([name, [title]]) =>
-    h("a", { href: linkWith({ show: name, page: null }), "aria-current": name === show }, title, h("b", number(jobs.counts[name]))),
+    h(
+      "a",
+      { href: linkWith({ show: name, page: null }), "aria-current": name === show },
+      title,
+      h("b", number(jobs.counts[name])),
+    ),
   );
   const advice = query.search || query.queue ? "That is, among those that match." : "The slider shows other moments.";
   return [
@@ -24,7 +29,12 @@ export function jobsScreen(data, query) {
     h(
       "div.toolbar",
       h("nav.segments", { "aria-label": "Which jobs" }, tabs),
-      query.queue && h("a.button", { href: linkWith({ queue: null, page: null }), title: "Show every queue" }, `In ${query.queue} ×`),
+      query.queue &&
+        h(
+          "a.button",
+          { href: linkWith({ queue: null, page: null }), title: "Show every queue" },
+          `In ${query.queue} ×`,
+        ),
       searchField("Job, user, queue or pod"),
     ),
     h(
@@ -38,7 +48,7 @@ export function jobsScreen(data, query) {
 
 export function stateBadge(job) {
   const status = job.outcome?.status;
-  if (status && ["Completed", "Failed"].includes(job.state)) return badge(status[0].toUpperCase() + status.slice(1));
+  if (status && !memberCounts(job)) return badge(status[0].toUpperCase() + status.slice(1));
   return badge(job.state);
 }
 
@@ -48,7 +58,8 @@ export function estimate(job, now) {
   return [`in\u00a0${between(now, job.estimated_start)}`, h("small", clock(job.estimated_start, now))];
 }
 
-const nameCell = (job) => h("th", { scope: "row" }, jobLink(job.name), h("small", [job.user, job.gang && "gang"].filter(Boolean).join(" · ")));
+const nameCell = (job) =>
+  h("th", { scope: "row" }, jobLink(job.name), h("small", [job.user, job.gang && "gang"].filter(Boolean).join(" · ")));
 
 export const reasonBadge = (reason) => badge(reason.code, reason.never ? "never" : "reason");
 const reasonLine = (reason) => h("div.reason", { title: reason.text }, reasonBadge(reason), " ", readable(reason.text));
@@ -72,7 +83,11 @@ export function waitingTable({ jobs, moment }) {
 
 export function memberCounts(job) {
   const { running, placeholders, pending } = job;
-  const counts = [running && `${number(running)} running`, placeholders && counted(placeholders, "placeholder"), pending && `${number(pending)} pending`];
+  const counts = [
+    running && `${number(running)} running`,
+    placeholders && counted(placeholders, "placeholder"),
+    pending && `${number(pending)} pending`,
+  ];
   return counts.filter(Boolean).join(", ");
 }
 

@@ -45,12 +45,27 @@ function moveRow(direction) {
 
 function nextResource() {
   const { resources, resource } = feed.shown?.data ?? {};
-  if (resources) adjust({ resource: resources[(resources.indexOf(route.query.resource ?? resource) + 1) % resources.length] });
+  if (resources)
+    adjust({ resource: resources[(resources.indexOf(route.query.resource ?? resource) + 1) % resources.length] });
 }
 
 export function showHelp() {
-  const rows = SHORTCUTS.map(([text, actions]) => h("div", h("dt", Object.keys(actions).map((key) => h("kbd", key))), h("dd", text)));
-  render(byId("help"), h("h2", "Keyboard"), h("dl", rows), h("button", { onclick: () => byId("help").close() }, "Close"));
+  const rows = SHORTCUTS.map(([text, actions]) =>
+    h(
+      "div",
+      h(
+        "dt",
+        Object.keys(actions).map((key) => h("kbd", key)),
+      ),
+      h("dd", text),
+    ),
+  );
+  render(
+    byId("help"),
+    h("h2", "Keyboard"),
+    h("dl", rows),
+    h("button", { onclick: () => byId("help").close() }, "Close"),
+  );
   byId("help").showModal();
 }
 

@@ -56,10 +56,20 @@ function redraw() {
 function content() {
   const { shown, failure } = feed;
   if (isSignedOut()) return signInForm(failure.tokenRefused);
-  if (!shown && failure) return empty(failure.status === 400 ? "Nothing to show yet" : "Not connected", sentence(failure.message), " This page keeps trying.");
+  if (!shown && failure)
+    return empty(
+      failure.status === 400 ? "Nothing to show yet" : "Not connected",
+      sentence(failure.message),
+      " This page keeps trying.",
+    );
   if (!shown) return h("div.empty.loading", { role: "status" }, h("strong", "Reading the log…"));
   if (shown.refusal) {
-    return empty("That cannot be shown", sentence(shown.refusal), " ", h("a", { href: route.query.at ? linkWith({ at: null }) : linkTo("overview") }, "Go to the present"));
+    return empty(
+      "That cannot be shown",
+      sentence(shown.refusal),
+      " ",
+      h("a", { href: route.query.at ? linkWith({ at: null }) : linkTo("overview") }, "Go to the present"),
+    );
   }
   return [
     shown.data.shadow && h("p.notice", "Shadow mode: Muster watches another scheduler and places nothing."),
@@ -78,7 +88,9 @@ function trouble() {
 function header() {
   const data = feed.shown?.data;
   const current = route.screen === "job" ? "jobs" : route.screen;
-  const tabs = Object.entries(TABS).map(([screen, text]) => h("a", { href: linkTo(screen), "aria-current": screen === current && "page" }, text));
+  const tabs = Object.entries(TABS).map(([screen, text]) =>
+    h("a", { href: linkTo(screen), "aria-current": screen === current && "page" }, text),
+  );
   const toggleTheme = () => {
     theme.set(isDark() === systemIsDark.matches ? (isDark() ? "light" : "dark") : null);
     redraw();
@@ -88,10 +100,26 @@ function header() {
     !isSignedOut() && h("nav.tabs", { "aria-label": "Screens" }, tabs),
     h(
       "div.tools",
-      data?.partitions.length > 1 && choice("Partition", data.partition, data.partitions.map((name) => [name, name]), (partition) => adjust({ partition })),
+      data?.partitions.length > 1 &&
+        choice(
+          "Partition",
+          data.partition,
+          data.partitions.map((name) => [name, name]),
+          (partition) => adjust({ partition }),
+        ),
       data && ["overview", "nodes"].includes(route.screen) && resourcePicker(data),
-      h("button.icon.theme", { "data-key": "theme", title: "Dark theme", "aria-label": "Dark theme", "aria-pressed": isDark(), onclick: toggleTheme }),
-      h("button.icon", { "data-key": "help", title: "Keyboard shortcuts", "aria-label": "Keyboard shortcuts", onclick: showHelp }, "?"),
+      h("button.icon.theme", {
+        "data-key": "theme",
+        title: "Dark theme",
+        "aria-label": "Dark theme",
+        "aria-pressed": isDark(),
+        onclick: toggleTheme,
+      }),
+      h(
+        "button.icon",
+        { "data-key": "help", title: "Keyboard shortcuts", "aria-label": "Keyboard shortcuts", onclick: showHelp },
+        "?",
+      ),
       token.get() && feed.timeline && h("button.plain", { onclick: () => signIn(null) }, "Sign out"),
     ),
   ];
@@ -99,8 +127,16 @@ function header() {
 
 function resourcePicker({ resources, resource }) {
   const pick = (kind) => adjust({ resource: kind });
-  if (resources.length > MOST_RESOURCE_BUTTONS) return choice("Resource", resource, resources.map((kind) => [kind, label(kind)]), pick);
-  const buttons = resources.map((kind) => h("button", { title: kind, "aria-pressed": kind === resource, onclick: () => pick(kind) }, label(kind)));
+  if (resources.length > MOST_RESOURCE_BUTTONS)
+    return choice(
+      "Resource",
+      resource,
+      resources.map((kind) => [kind, label(kind)]),
+      pick,
+    );
+  const buttons = resources.map((kind) =>
+    h("button", { title: kind, "aria-pressed": kind === resource, onclick: () => pick(kind) }, label(kind)),
+  );
   return h("div.segments", { role: "group", "aria-label": "Resource" }, buttons);
 }
 
@@ -119,10 +155,26 @@ function signInForm(refused) {
     "form.card.sign-in",
     { onsubmit },
     h("h1", "Sign in"),
-    h("p", "Open the link that ", h("code", "muster ui"), " or ", h("code", "muster serve"), " printed. Or paste the read-only token, which a service keeps in ", h("code", "read-token"), " in its data folder."),
+    h(
+      "p",
+      "Open the link that ",
+      h("code", "muster ui"),
+      " or ",
+      h("code", "muster serve"),
+      " printed. Or paste the read-only token, which a service keeps in ",
+      h("code", "read-token"),
+      " in its data folder.",
+    ),
     h("label", { for: "token" }, "Token"),
     h("input", { id: "token", type: "password", autocomplete: "off", required: true, autofocus: true }),
-    refused && h("p.refused", { role: "alert" }, "That token was refused. ", h("code", "muster ui"), " makes a new one each time it starts."),
+    refused &&
+      h(
+        "p.refused",
+        { role: "alert" },
+        "That token was refused. ",
+        h("code", "muster ui"),
+        " makes a new one each time it starts.",
+      ),
     h("button.primary", "Sign in"),
   );
 }

@@ -15,7 +15,9 @@ const MOST_SLICES = 16; // Whole devices are drawn apart.
 export function shares(nodes) {
   const [reserved, drained] = [new Set(nodes.reserved), new Set(nodes.drained)];
   return nodes.name.map((name, index) => {
-    const [capacity, used, placeholder, foreign] = ["capacity", "used", "placeholder", "foreign"].map((column) => nodes[column][index]);
+    const [capacity, used, placeholder, foreign] = ["capacity", "used", "placeholder", "foreign"].map(
+      (column) => nodes[column][index],
+    );
     const room = drained.has(index) ? "drained" : reserved.has(index) ? "reserved" : "free";
     const left = Math.max(0, capacity - used - placeholder - foreign);
     return { name, capacity, used, placeholder, foreign, room, free: 0, reserved: 0, drained: 0, [room]: left };
@@ -106,14 +108,18 @@ class NodeMap extends HTMLElement {
     this.#canvas.height = Math.round(this.#layout.height * devicePixelRatio);
     const pen = this.#canvas.getContext("2d");
     const style = getComputedStyle(this);
-    const colours = Object.fromEntries([...FILL_ORDER, "free", "muted", "text"].map((name) => [name, this.#colour(name)]));
+    const colours = Object.fromEntries(
+      [...FILL_ORDER, "free", "muted", "text"].map((name) => [name, this.#colour(name)]),
+    );
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${style.fontFamily}`;
     cells.forEach((cell, index) => this.#drawCell(pen, colours, cell, places[index], cell.name === selected));
     pen.fillStyle = colours.muted;
     for (const { text, x, y, width: room } of captions) pen.fillText(shortened(pen, text, room), x, y + 14);
     if (pitch >= NAMED_FROM_PITCH) {
-      cells.forEach(({ name }, index) => pen.fillText(shortened(pen, name, pitch - 6), places[index].x, places[index].y + pitch + 8));
+      cells.forEach(({ name }, index) =>
+        pen.fillText(shortened(pen, name, pitch - 6), places[index].x, places[index].y + pitch + 8),
+      );
     }
     this.#point(this.#indexOf(this.#cursor));
   };
@@ -151,7 +157,11 @@ class NodeMap extends HTMLElement {
         pen.clearRect(x, y + Math.round((side * slice) / cell.capacity), side, 1);
       }
     } else outline(colours.free, 1);
-    if (cell.room !== "free") outline(colours[cell.room], side > 12 ? 2 : 1);
+    if (cell.room !== "free" && side > 12) outline(colours[cell.room], 2);
+    else if (cell.room !== "free") {
+      pen.fillStyle = colours[cell.room]; // An outline would hide a small cell.
+      pen.fillRect(x, y, side, 1);
+    }
     if (isSelected) outline(colours.text, 2);
   }
 
@@ -166,14 +176,21 @@ class NodeMap extends HTMLElement {
 
   #point(index) {
     const cell = this.#model.cells[index];
-    const text = cell ? describe(cell, this.#model.resource) : `Each square is a node, filled by ${label(this.#model.resource)} use.`;
+    const text = cell
+      ? describe(cell, this.#model.resource)
+      : `Each square is a node, filled by ${label(this.#model.resource)} use.`;
     this.#cursor = cell?.name ?? null;
     this.#ring.hidden = !cell;
     this.#canvas.classList.toggle("pointing", Boolean(cell));
     if (this.#readout.textContent !== text) this.#readout.textContent = text;
     if (!cell) return;
     const { x, y } = this.#layout.places[index];
-    Object.assign(this.#ring.style, { left: `${x}px`, top: `${y}px`, width: `${this.#side()}px`, height: `${this.#side()}px` });
+    Object.assign(this.#ring.style, {
+      left: `${x}px`,
+      top: `${y}px`,
+      width: `${this.#side()}px`,
+      height: `${this.#side()}px`,
+    });
   }
 
   #open(index) {
@@ -202,7 +219,8 @@ class NodeMap extends HTMLElement {
   #nearest(from, direction) {
     const { places } = this.#layout;
     const { x, y } = places[from];
-    const distance = (place) => ((place.y - y) * direction > 0 ? Math.abs(place.y - y) + 2 * Math.abs(place.x - x) : Infinity);
+    const distance = (place) =>
+      (place.y - y) * direction > 0 ? Math.abs(place.y - y) + 2 * Math.abs(place.x - x) : Infinity;
     return places.reduce((best, place, index) => (distance(place) < distance(places[best]) ? index : best), from);
   }
 }

@@ -7,7 +7,14 @@ import { shares } from "./nodemap.js";
 import { badge, bar, card, choice, empty, legend, pager, searchField } from "./parts.js";
 import { adjust, linkTo, linkWith, route } from "./route.js";
 
-const USES = { used: "Used", placeholder: "Placeholder", foreign: "Other schedulers", reserved: "Reserved", drained: "Drained", free: "Free" };
+const USES = {
+  used: "Used",
+  placeholder: "Placeholder",
+  foreign: "Other schedulers",
+  reserved: "Reserved",
+  drained: "Drained",
+  free: "Free",
+};
 const ALWAYS_IN_KEY = ["used", "placeholder", "reserved", "free"];
 
 export function nodesScreen(data, query) {
@@ -18,7 +25,8 @@ export function nodesScreen(data, query) {
     h("h1.unseen", "Nodes"),
     h(
       "div.toolbar",
-      nodes.labels.length > 0 && choice("Group by label", nodes.groups.length ? query.group : "", groupings, (group) => adjust({ group })),
+      nodes.labels.length > 0 &&
+        choice("Group by label", nodes.groups.length ? query.group : "", groupings, (group) => adjust({ group })),
       searchField("Node name or label=value"),
     ),
     h(
@@ -34,9 +42,14 @@ export function mapOf({ nodes, resource }, height) {
   if (!nodes.total) return empty("There are no nodes", "The resource manager had reported none at this moment.");
   if (!nodes.name.length) return empty("No node matches", "The search looks in names and labels.");
   const cells = shares(nodes);
-  const totals = Object.entries(USES).map(([use, text]) => [use, text, cells.reduce((sum, cell) => sum + cell[use], 0)]);
+  const totals = Object.entries(USES).map(([use, text]) => [
+    use,
+    text,
+    cells.reduce((sum, cell) => sum + cell[use], 0),
+  ]);
   const key = totals.filter(([use, , total]) => total || ALWAYS_IN_KEY.includes(use));
-  const open = (name) => (location.hash = route.screen === "nodes" ? linkWith({ name, page: null }) : linkTo("nodes", { name }));
+  const open = (name) =>
+    (location.hash = route.screen === "nodes" ? linkWith({ name, page: null }) : linkTo("nodes", { name }));
   return h(
     "div.map",
     legend(key.map(([use, text, total]) => [use, text, amount(resource, total)])),
@@ -51,9 +64,16 @@ function nodeCard({ node, moment }, name) {
   return card(
     name,
     [node.drained && badge("drained"), node.reserved && badge("reserved"), close],
-    h("div.gauges", Object.keys(node.capacity).map((kind) => gauge(node, kind))),
+    h(
+      "div.gauges",
+      Object.keys(node.capacity).map((kind) => gauge(node, kind)),
+    ),
     labels.length + node.taints.length > 0 &&
-      h("p.labels", labels.map((text) => badge(text, "label")), node.taints.map((text) => badge(`taint ${text}`, "pending"))),
+      h(
+        "p.labels",
+        labels.map((text) => badge(text, "label")),
+        node.taints.map((text) => badge(`taint ${text}`, "pending")),
+      ),
     node.members.total ? memberTable(node.members.rows, moment, "job") : empty("Muster has placed nothing here"),
     pager(node.members),
   );

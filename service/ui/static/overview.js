@@ -22,31 +22,37 @@ export function overviewScreen(data) {
       jobTile("Waiting", jobs.counts.waiting, "waiting"),
     ),
     h("div.pair", queueTree(data), card("Nodes", more("nodes", counted(nodes.total, "node")), mapOf(data, 250))),
-    card(
-      "Waiting",
-      jobs.counts.waiting > 0 && more("jobs", counted(jobs.counts.waiting, "job")),
-      waitingList(data),
-    ),
+    card("Waiting", jobs.counts.waiting > 0 && more("jobs", counted(jobs.counts.waiting, "job")), waitingList(data)),
   ];
 }
 
 function waitingList(data) {
-  if (!data.jobs.counts.waiting) return empty("Nothing is waiting", "Every job has what it asked for.");
+  if (!data.jobs.counts.waiting) return empty("Nothing is waiting", "No job has a pending ask at this moment.");
   return data.jobs.rows ? waitingTable(data) : h("div.empty", "Working out reasons and start times…");
 }
 
 function resourceTile(data, kind) {
   const root = data.queues[0];
-  const [capacity, used, placeholder] = [data.capacity, root?.used, root?.placeholder].map((amounts) => amountOf(amounts ?? {}, kind) ?? 0);
+  const [capacity, used, placeholder] = [data.capacity, root?.used, root?.placeholder].map(
+    (amounts) => amountOf(amounts ?? {}, kind) ?? 0,
+  );
   return h(
     "div.tile",
     h("span", `${label(kind)} in use`, capacity > 0 && h("span", `${Math.round((100 * used) / capacity)}%`)),
     h("p", h("strong", amount(kind, used)), ` of ${amount(kind, capacity)}`),
-    bar(capacity, [["used", used - placeholder], ["placeholder", placeholder]]),
+    bar(capacity, [
+      ["used", used - placeholder],
+      ["placeholder", placeholder],
+    ]),
   );
 }
 
 function jobTile(title, count, show) {
   const href = linkTo("jobs", { show });
-  return h("a.tile.count", { href }, h("span", title), h("p", h("strong", number(count)), count === 1 ? " job" : " jobs"));
+  return h(
+    "a.tile.count",
+    { href },
+    h("span", title),
+    h("p", h("strong", number(count)), count === 1 ? " job" : " jobs"),
+  );
 }

@@ -20,7 +20,9 @@ export function card(title, tools, ...body) {
 
 // A heading that starts with "#" is over numbers.
 export function table(name, headings, rows) {
-  const cells = headings.map((text) => h("th", { scope: "col", class: text[0] === "#" ? "num" : "" }, text.replace(/^#/, "")));
+  const cells = headings.map((text) =>
+    h("th", { scope: "col", class: text[0] === "#" ? "num" : "" }, text.replace(/^#/, "")),
+  );
   return h("div.scroll", h("table", { class: name }, h("thead", h("tr", cells)), h("tbody", rows)));
 }
 
@@ -30,14 +32,20 @@ export function bar(whole, parts, mark) {
   return h(
     "div.bar",
     { "aria-hidden": true },
-    h("div", parts.map(([use, value]) => h("i", { class: use, style: { width: share(value) } }))),
+    h(
+      "div",
+      parts.map(([use, value]) => h("i", { class: use, style: { width: share(value) } })),
+    ),
     mark > 0 && h("b", { style: { left: share(mark) } }),
   );
 }
 
 // `entries` are [kind of use, text, figure].
 export function legend(entries) {
-  return h("ul.legend", entries.map(([use, text, figure]) => h("li", h("i", { class: use }), text, figure && h("b", figure))));
+  return h(
+    "ul.legend",
+    entries.map(([use, text, figure]) => h("li", h("i", { class: use }), text, figure && h("b", figure))),
+  );
 }
 
 export function pager({ total, page, pages, size }) {
@@ -47,7 +55,13 @@ export function pager({ total, page, pages, size }) {
     return h("a.button", { href: linkWith({ page: within }), "aria-disabled": within === page }, text);
   };
   const range = `${number((page - 1) * size + 1)}–${number(Math.min(page * size, total))} of ${number(total)}`;
-  return h("nav.pager", { "aria-label": "Pages" }, h("span", range), link("Previous", page - 1), link("Next", page + 1));
+  return h(
+    "nav.pager",
+    { "aria-label": "Pages" },
+    h("span", range),
+    link("Previous", page - 1),
+    link("Next", page + 1),
+  );
 }
 
 let searchTimer;
@@ -63,7 +77,10 @@ export function searchField(hint) {
     maxlength: 200,
     oninput({ target }) {
       clearTimeout(searchTimer);
-      searchTimer = setTimeout(() => target.isConnected && adjust({ search: target.value.trim(), page: null }), SEARCH_DELAY_MS);
+      searchTimer = setTimeout(
+        () => target.isConnected && adjust({ search: target.value.trim(), page: null }),
+        SEARCH_DELAY_MS,
+      );
     },
   });
 }
@@ -75,5 +92,8 @@ export function choice(name, value, options, onchange) {
 }
 
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }

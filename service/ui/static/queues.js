@@ -38,7 +38,12 @@ export function queueTree(data) {
   }
 
   const tree = (children.get("") ?? []).map((root) => rows(root, 0, amountOf(data.capacity, kind) ?? 0));
-  const key = legend([["used", "Used"], ["placeholder", "Placeholder"], ["pending", "Pending"], ["mark", "Guaranteed"]]);
+  const key = legend([
+    ["used", "Used"],
+    ["placeholder", "Placeholder"],
+    ["pending", "Pending"],
+    ["mark", "Guaranteed"],
+  ]);
   const headings = ["Queue", `${label(kind)}, up to its limit`, "#Used", "#Guaranteed", "#Max", "#Pending", "#Waiting"];
   return card("Queues", key, table("queues", headings, tree));
 }
@@ -46,7 +51,11 @@ export function queueTree(data) {
 function queueRow(queue, kind, depth, ceiling, toggle) {
   const of = (name) => amountOf(queue[name], kind) ?? 0;
   const cell = (name, shown) => h("td.num", { title: resources(queue[name]) }, shown ? amount(kind, of(name)) : dash());
-  const parts = [["used", of("used") - of("placeholder")], ["placeholder", of("placeholder")], ["pending", of("pending")]];
+  const parts = [
+    ["used", of("used") - of("placeholder")],
+    ["placeholder", of("placeholder")],
+    ["pending", of("pending")],
+  ];
   return h(
     "tr",
     { "data-key": queue.name },
@@ -65,6 +74,10 @@ function queueRow(queue, kind, depth, ceiling, toggle) {
 }
 
 function moreRow(path, count, left) {
-  const button = h("button", { onclick: () => open(path, count + CHILDREN_AT_A_TIME) }, `${number(left)} more in ${path}`);
+  const button = h(
+    "button",
+    { onclick: () => open(path, count + CHILDREN_AT_A_TIME) },
+    `${number(left)} more in ${path}`,
+  );
   return h("tr", { "data-key": `${path} more` }, h("td", { colspan: 7 }, button));
 }

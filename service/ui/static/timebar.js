@@ -74,7 +74,10 @@ function slider() {
   const most = Math.max(...turns, 1);
   const at = position();
   const bars = turns.map((count, index) =>
-    h("i", { class: index / turns.length > at / POSITIONS ? "later" : "", style: { height: `${Math.sqrt(count / most) * 100}%` } }),
+    h("i", {
+      class: index / turns.length > at / POSITIONS ? "later" : "",
+      style: { height: `${Math.sqrt(count / most) * 100}%` },
+    }),
   );
   return h(
     "div.slider",
@@ -96,7 +99,12 @@ function slider() {
         else slideTo(position() + KEY_MOVES[event.key]);
       },
     }),
-    h("div.scale", h("span", clock(from, last.time)), turnCaption(), h("span", `${clock(to, last.time)} (${span(Date.parse(to) - Date.parse(from))})`)),
+    h(
+      "div.scale",
+      h("span", clock(from, last.time)),
+      turnCaption(),
+      h("span", `${clock(to, last.time)} (${span(Date.parse(to) - Date.parse(from))})`),
+    ),
   );
 }
 
@@ -105,7 +113,9 @@ for (const ending of ["pointerup", "pointercancel"]) addEventListener(ending, ()
 function turnCaption() {
   const data = feed.shown?.data;
   if (!data) return h("span.turn");
-  const events = Object.entries(data.turn.events).map(([type, count]) => (count > 1 ? `${number(count)} ${type}` : type));
+  const events = Object.entries(data.turn.events).map(([type, count]) =>
+    count > 1 ? `${number(count)} ${type}` : type,
+  );
   const text = `${data.turn.cause} → ${events.join(", ") || "no events"}`;
   return h("span.turn", { title: text }, h("b", { id: "turn" }, `Turn ${number(data.moment.seq)}`), " ", text);
 }
@@ -113,7 +123,11 @@ function turnCaption() {
 function momentField() {
   const { last, live } = feed.timeline;
   const shown = dateTime(wantedTime());
-  const distance = route.query.at ? `${between(wantedTime(), last.time)} ${live ? "ago" : "before the end"}` : live ? "now" : "end of the log";
+  const distance = route.query.at
+    ? `${between(wantedTime(), last.time)} ${live ? "ago" : "before the end"}`
+    : live
+      ? "now"
+      : "end of the log";
   return h(
     "div.moment",
     h("input", {
@@ -151,7 +165,13 @@ export function pinMoment() {
 export function timebar() {
   const { first, last, live } = feed.timeline;
   const button = (name, title, onclick, spent) =>
-    h("button.icon", { class: name, title, "aria-label": title, "aria-disabled": Boolean(spent), onclick: () => spent || onclick() });
+    h("button.icon", {
+      class: name,
+      title,
+      "aria-label": title,
+      "aria-disabled": Boolean(spent),
+      onclick: () => spent || onclick(),
+    });
   const following = !route.query.at;
   return [
     momentField(),
@@ -168,7 +188,12 @@ export function timebar() {
     ),
     h(
       "button.live",
-      { class: live && !feed.failure ? "on" : "", "aria-pressed": following, title: counted(last.seq, "turn"), onclick: following ? () => step(0) : goLive },
+      {
+        class: live && !feed.failure ? "on" : "",
+        "aria-pressed": following,
+        title: counted(last.seq, "turn"),
+        onclick: following ? () => step(0) : goLive,
+      },
       live ? "Live" : "Latest",
     ),
   ];
