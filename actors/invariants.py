@@ -93,6 +93,9 @@ def _check_app(state: Cluster, app: App) -> None:
 
 def _check_ask(state: Cluster, app: App, ask: Ask) -> None:
     key = ask.spec.key
+    entangled = ask.reserved or ask.swap_placeholder or ask.swap_node or ask.release
+    if not entangled and state.asks.get(key) is ask and (not ask.node or ask.node in state.nodes):
+        return  # Nearly all are like this, and the messages below take longer to write than to check.
     _require(state.asks.get(key) is ask, "books balance", f"{key} is not in the directory")
     for node in ask.node, ask.reserved, ask.swap_node:
         _require(not node or node in state.nodes, "books balance", f"{key} holds node {node}, which is gone")

@@ -48,8 +48,8 @@ def why_lines(answer: dict[str, Any]) -> Iterator[str]:
     for wait in answer["waits"]:
         yield ""
         if wait["asks"]:
-            keys = wait["keys"] + [""] * (wait["asks"] - len(wait["keys"]))
-            yield f"{listed(keys)} ({amounts(wait['need'])}):"
+            names = wait["names"] + [""] * (wait["asks"] - len(wait["names"]))
+            yield f"{listed(names)} ({amounts(wait['need'])}):"
         for reason in wait["reasons"]:
             yield f"  {reason['code']}, {'never' if reason['never'] else 'not yet'}: {reason['text']}."
     if notes := list(_notes(answer)):
@@ -64,7 +64,7 @@ def _notes(answer: dict[str, Any]) -> Iterator[str]:
     releases = answer["releases"]
     for row in releases[:_RELEASES_SHOWN]:
         waited = span(int(row["waited_seconds"] * 1000)) + (", overdue" if row["overdue"] else "")
-        yield f"Outstanding: the release of {row['key']} on {row['node']} ({row['reason']}), for {waited}."
+        yield f"Outstanding: the release of {row['name']} on {row['node']} ({row['reason']}), for {waited}."
     if len(releases) > _RELEASES_SHOWN:
         yield f"Outstanding: {counted(len(releases) - _RELEASES_SHOWN, 'more release')}."
     if ahead := answer["ahead"]:

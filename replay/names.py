@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..actors.mentions import pod_names
+from ..events.commands import AddAsk
 from ..events.errors import MusterError, quoted
 from ..policy.state import FINISHED, App, Cluster
 
@@ -46,6 +47,11 @@ def _is_held_sibling(app: App, name: str) -> bool:
     gathering = app.spec.gang is not None and not app.gang_complete and app.state not in FINISHED
     stem = name.rpartition("-")[0]
     return gathering and bool(stem) and any(stem == first.rpartition("-")[0] for first in pod_names(app.spec.tags))
+
+
+def name_of(ask: AddAsk) -> str:
+    """What people call it. A pod's key is its UID, which nobody knows by sight."""
+    return (ask.key, *pod_names(ask.tags))[-1]
 
 
 def known_names(state: Cluster) -> Iterator[str]:

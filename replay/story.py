@@ -1,6 +1,6 @@
 """An application's events as plain sentences. Like events of one turn share a sentence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from ..events.durations import format_time
 from ..events.resources import total_of
 from ..events.turn import Turn
 from .entries import key_of
+from .names import name_of
 from .wording import amounts, counted, listed, span
 
 _ENDINGS = {
@@ -70,7 +71,7 @@ class Story:
     def outstanding(self, now: int) -> Iterator[str]:
         if self._requested:
             waited = span(now - min(self._requested.values()))
-            yield f"The release of {listed(list(self._requested))} is still not acknowledged, after {waited}."
+            yield f"The release of {self._named(self._requested)} is still not acknowledged, after {waited}."
 
     def _note(self, event: e.Event) -> None:
         key = key_of(event)
@@ -109,6 +110,9 @@ class Story:
                 return (type(event),)
         return None
 
+    def _named(self, keys: Iterable[str]) -> str:
+        return listed([name_of(self._specs[key]) if key in self._specs else key for key in keys])
+
     def _longest(self, keys: list[str], since: dict[str, int]) -> str:
         """Such as ` after 5m`; nothing if no time passed."""
         spans = {self._now - since.get(key, self._now) for key in keys}
@@ -116,7 +120,7 @@ class Story:
 
     def _sentence(self, event: e.Event, events: list[Any]) -> str:
         keys = [key_of(each) for each in events]
-        names = listed(keys)
+        names = self._named(keys)
         nodes = listed(list(dict.fromkeys(getattr(each, "node", "") for each in events)))
         match event:
             case e.AskAdded() if not event.spec.node:
@@ -137,7 +141,7 @@ class Story:
             case e.Unreserved():
                 return f"Gave up the reservation for {names}."
             case e.SwapBegan():
-                return f"Began to swap {names} in for {listed([each.placeholder for each in events])}."
+                return f"Began to swap {names} in for {self._named([each.placeholder for each in events])}."
             case e.SwapCancelled():
                 return f"The swap of {names} was called off."
             case e.ReleaseRequested(reason=Reason.PREEMPTED):

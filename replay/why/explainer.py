@@ -15,6 +15,7 @@ from ...policy.jobs import Job, job_of, place_now, whole_job
 from ...policy.order import ask_rank
 from ...policy.planner import Plan
 from ...policy.state import Cluster
+from ..names import name_of
 from ..wording import listed
 from . import gangs, nodes
 from .limits import Limits, awaited_releases
@@ -244,10 +245,12 @@ class Explainer:
                 text = f"It must run on node {spec.required_node}, which is reserved"
                 yield Reason(Code.REQUIRED_NODE, text, details={"node": spec.required_node, "cause": nodes.RESERVED})
         elif pending:
-            first = min(pending, key=ask_rank).spec.key
-            cause = self.reasons(first)[0]
-            text = f"It takes the room of a placeholder, and {first} is not placed. {cause.text}"
-            yield Reason(Code.AWAITING_PLACEHOLDER, text, cause.never, {"placeholder": first, "cause": cause.plain()})
+            first = min(pending, key=ask_rank).spec
+            cause = self.reasons(first.key)[0]
+            text = f"It takes the room of a placeholder, and {name_of(first)} is not placed. {cause.text}"
+            yield Reason(
+                Code.AWAITING_PLACEHOLDER, text, cause.never, {"placeholder": first.key, "cause": cause.plain()}
+            )
         elif account.app.state is not AppState.RESUMING:
             lead = f"Task group {spec.task_group} has no placeholder left for it, and it cannot take other room"
             yield awaited_releases(Code.AWAITING_RELEASE, lead, (placeholder.ask for placeholder in own), self.now)

@@ -10,6 +10,7 @@ from ...events.resources import Resources, excess, nonzero, total_of, within
 from ...policy import gates
 from ...policy.books.accounts import Allowance, AppAccount, Meter, QueueAccount
 from ...policy.state import Ask
+from ..names import name_of
 from ..wording import amounts, counted, listed, span
 from .reasons import Code, Reason
 
@@ -129,6 +130,7 @@ def release_rows(asks: Iterable[Ask], now: int) -> list[dict[str, object]]:
     return [
         {
             "key": ask.spec.key,
+            "name": name_of(ask.spec),
             "application": ask.spec.app,
             "node": ask.node,
             "reason": release.reason.value,
@@ -146,7 +148,7 @@ def awaited_releases(code: Code, lead: str, asks: Iterable[Ask], now: int) -> Re
     since = min((ask.release.since for ask in asks if ask.release), default=now)
     overdue = any(row["overdue"] for row in rows)
     text = (
-        f"{lead} until the release of {listed([str(row['key']) for row in rows])} is acknowledged"
+        f"{lead} until the release of {listed([str(row['name']) for row in rows])} is acknowledged"
         f" (requested at {format_time(since)}{f', overdue by {span(now - since - OVERDUE_MS)}' if overdue else ''})"
     )
     return Reason(code, text, details={"releases": rows, "overdue": overdue})

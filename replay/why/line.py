@@ -14,6 +14,7 @@ from ...policy.order import ask_rank, overall_rank, queue_share
 from ...policy.preemption import queues
 from ...policy.preemption.plans import plan_preemption
 from ...policy.preemption.victims import Scope, is_too_young
+from ..names import name_of
 from ..wording import amounts, counted, listed
 
 _MOST_LISTED = 10
@@ -88,7 +89,8 @@ def _outlook(ledger: Ledger, booking: Booking) -> tuple[str, str]:
         if not spec.preempt_other:
             return "opted-out", "this ask may not preempt others"
         return "no-guarantee", f"neither {leaf.path} nor a queue above it has a guarantee"
-    if victims := [order.key for order in plan_preemption(ledger, booking) if isinstance(order, Evict)]:
+    if evictions := [order for order in plan_preemption(ledger, booking) if isinstance(order, Evict)]:
+        victims = [name_of(ledger.bookings[order.key].spec) for order in evictions]
         due = booking.ask.created + leaf.rules.preemption_delay_ms
         when = f"from {format_time(due)}" if due > ledger.now else "at its next attempt"
         return "due", f"as things stand it will evict {listed(victims)} {when}"

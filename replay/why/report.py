@@ -11,7 +11,7 @@ from ...policy.books.accounts import Booking
 from ...policy.estimates import estimate_starts
 from ...policy.state import FINISHED, App, Ask
 from ..entries import key_of
-from ..names import Subject
+from ..names import Subject, name_of
 from ..wording import counted, span
 from .changes import plain_step
 from .explainer import Explainer
@@ -103,13 +103,14 @@ def _plain_group(bookings: list[Booking], reasons: list[Reason]) -> dict[str, An
     return {
         "asks": len(bookings),
         "keys": [booking.spec.key for booking in bookings[:_KEYS_LISTED]],
+        "names": [name_of(booking.spec) for booking in bookings[:_KEYS_LISTED]],
         "need": total_of(booking.spec.resources for booking in bookings),
         "reasons": [reason.plain() for reason in reasons],
     }
 
 
 def _summary(app: App, ask: Ask | None, pending: list[Booking], never: bool, now: int) -> str:
-    name = app.spec.id if ask is None else f"{ask.spec.key} of {app.spec.id}"
+    name = app.spec.id if ask is None else f"{name_of(ask.spec)} of {app.spec.id}"
     if pending:
         waited = span(now - min(booking.ask.created for booking in pending))
         whole = ask is not None or not app.running

@@ -399,6 +399,8 @@ def test_names_are_applications_asks_or_pods(rig_for):
     ask = debugger(rig).why
     found = [(ask(name)["application"], ask(name)["ask"]) for name in ("one", "two-0", "red/web", "driver")]
     assert found == [("one", None), ("two", "two-0"), ("one", "one-0"), ("gang", None)]
+    assert ask("one-0")["summary"].startswith("red/web of one has waited")
+    assert "(red/web)" in debugger(rig).history("one")["story"][1]["text"]
     with pytest.raises(MusterError, match="say blue/web or red/web"):
         ask("web")
     with pytest.raises(MusterError, match="did you mean 'gang'"):
