@@ -60,13 +60,18 @@ class RemoteDebugger:
 Source = Debugger | RemoteDebugger
 
 
-def open_source(client: Client, check: bool = False) -> Source:
+def readable_folder(client: Client) -> Path | None:
+    """None if the service must be asked."""
     folder = client.data
-    if folder is None:
+    if folder is None or (not os.access(folder / "log", os.R_OK | os.X_OK) and is_served(folder)):
+        return None
+    return folder
+
+
+def open_source(client: Client, check: bool = False) -> Source:
+    if (folder := readable_folder(client)) is None:
         return RemoteDebugger(client)
     live = is_served(folder)
-    if live and not os.access(folder / "log", os.R_OK | os.X_OK):
-        return RemoteDebugger(client)
     gc.set_threshold(500_000)  # A state is millions of objects, and none of them garbage.
     return Debugger.open(folder, clock=wall_clock if live else None, check=check)
 

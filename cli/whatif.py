@@ -1,34 +1,36 @@
 """`muster whatif`: play a log's jobs again under another configuration or on another cluster."""
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
+import msgspec
 
-from ..events.durations import format_time
 from ..events.errors import MusterError
 from ..events.resources import Resources
-from ..harness.whatif import page, wording
-from ..harness.whatif.compare import Comparison, what_if
+from ..harness.traces.openb import read_nodes
+from ..harness.whatif.answer import Node, Question, answer
 from ..policy.config import read_config_file
 from ..store.log import Log
-from .options import data_option, json_option
+from .client import Client, client_options
+from .options import json_option
 from .output import print_json, print_table, printable
 from .simulate_trace import cluster_options, progress_bar
+from .source import from_option, readable_folder, to_option
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@data_option
+@client_options
 @click.option("--config", type=_FILE, metavar="FILE", help="The queues to try. [default: the recorded ones]")
 @cluster_options
-@click.option("--from", "since", metavar="WHEN", help="Compare jobs that arrived from then: a time, -2h, or a turn.")
-@click.option("--to", "until", metavar="WHEN", help="Compare jobs that arrived up to then.")
+@from_option
+@to_option
 @click.option("--html", type=_FILE, metavar="FILE", help="Also write a self-contained report with plots.")
 @json_option
 def whatif(
-    data: Path,
+    client: Client,
     config: Path | None,
     nodes: Path | int | None,
     capacity: Resources | None,
@@ -51,51 +53,34 @@ def whatif(
     text = read_config_file(config) if config else None
     if html and not html.parent.is_dir():
         raise MusterError(f"{html}: cannot be written: there is no folder {html.parent}")
-    with Log.read(data) as log, progress_bar() as on_progress:
-        comparison = what_if(log, text, nodes, capacity, (since, until), on_progress)
+    listed = [Node(n.id, n.capacity, n.labels) for n in read_nodes(nodes)] if isinstance(nodes, Path) else nodes
+    result = _ask(client, Question(text, listed, capacity, since, until, html is not None))
+    shown = result.pop("shown")
     if as_json:
-        print_json(_as_json(comparison))
+        print_json(result)
     else:
-        _print(comparison)
+        _print(shown, result["assumptions"])
     if html:
         try:
-            html.write_text(page.render(comparison), encoding="utf-8")
+            html.write_text(shown["html"], encoding="utf-8")
         except OSError as error:
             raise MusterError(f"{html}: cannot be written: {error.strerror}") from None
         click.echo(printable(f"Wrote {html}."), err=True)
 
 
-def _as_json(comparison: Comparison) -> dict[str, object]:
-    return {
-        "from": format_time(comparison.start),
-        "to": format_time(comparison.end),
-        "jobs": comparison.recorded.report.total.jobs,
-        "wait_less": comparison.sooner,
-        "wait_longer": comparison.later,
-        "largest_wait_change_seconds": comparison.largest_change_ms / 1000,
-        "never_started_in_log": comparison.never_started,
-        "of_which_start": comparison.now_start,
-        "unfinished_by_reason": comparison.unplayed.counts(),
-        "recorded": asdict(comparison.recorded.report.total),
-        "whatif": asdict(comparison.whatif.report.total),
-        "queues": {
-            path: {"recorded": asdict(before), "whatif": asdict(after)}
-            for path, (before, after) in wording.summaries(comparison).items()
-        },
-        "assumptions": comparison.assumptions,
-    }
+def _ask(client: Client, question: Question) -> Any:
+    if (folder := readable_folder(client)) is None:
+        client.timeout = None
+        return client.post("/whatif", msgspec.to_builtins(question))
+    with Log.read(folder) as log, progress_bar() as on_progress:
+        return answer(log, question, on_progress)
 
 
-def _print(comparison: Comparison) -> None:
-    click.echo(printable(wording.headline(comparison)) + " Changes read recorded -> what-if.\n")
-    header, rows = wording.table(comparison)
+def _print(shown: dict[str, Any], assumptions: list[str]) -> None:
+    click.echo(printable(shown["headline"]) + " Changes read recorded -> what-if.\n")
     print_table(
-        ["QUEUE", *(printable(name.upper()) for name in header)],
-        ([path, *(old if old == new else f"{old} -> {new}" for old, new in pairs)] for path, pairs in rows),
+        ["QUEUE", *(printable(name.upper()) for name in shown["columns"])],
+        ([path, *(old if old == new else f"{old} -> {new}" for old, new in pairs)] for path, pairs in shown["rows"]),
     )
-    click.echo()
-    for line in wording.verdicts(comparison):
+    for line in ("", *shown["verdicts"], "", "Assumed:", *(f"- {assumption}" for assumption in assumptions)):
         click.echo(printable(line))
-    click.echo("\nAssumed:")
-    for line in comparison.assumptions:
-        click.echo(f"- {line}")

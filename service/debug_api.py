@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 
 from ..events.errors import quoted
+from ..harness.whatif.answer import Question
 from ..replay.debugger import Debugger
 from ..replay.entries import EventReader, Filter
 from ..replay.moments import find_period, present
@@ -81,6 +82,12 @@ async def get_usage(request: web.Request) -> web.Response:
 async def post_plan(request: web.Request) -> web.Response:
     text = (await read_body(request, ConfigToPlan)).text
     return await long_read(request, _now(request), "plan", config=text, at=request.query.get("at"))
+
+
+@routes.post(f"{PREFIX}/whatif")
+@allow(Role.READER)
+async def post_whatif(request: web.Request) -> web.Response:
+    return await long_read(request, None, "whatif", **msgspec.to_builtins(await read_body(request, Question)))
 
 
 @routes.post(f"{PREFIX}/rerun")

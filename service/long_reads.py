@@ -8,11 +8,14 @@ import sys
 import threading
 from typing import Any
 
+import msgspec
 from aiohttp import web
 
 from ..events.errors import MusterError
+from ..harness.whatif.answer import Question, answer
 from ..managers.port import Overloaded
 from ..replay.debugger import Debugger
+from ..store.log import Log
 from .web import FOLDER, ApiError
 
 MOST_AT_ONCE = 2
@@ -66,6 +69,10 @@ def main() -> None:
     folder, now, method, arguments = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_the_service, daemon=True).start()
     try:
+        if method == "whatif":  # It plays jobs, which the debugger cannot.
+            with Log.read(folder) as log:
+                print(json.dumps(answer(log, msgspec.convert(arguments, Question))))
+            return
         with Debugger.open(folder, clock=None if now is None else lambda: now) as debugger:
             print(json.dumps(getattr(debugger, method)(**arguments)))
     except MusterError as error:

@@ -393,6 +393,36 @@ paths:
                    placed_differently: *objects, failed: {type: array}, stranded: {type: array},
                    horizon_seconds: *number, started: *objects, no_longer_started: *objects, preempted: *objects}
         default: *refused
+  /muster/v1/whatif:
+    post:
+      operationId: whatif
+      tags: [debugger]
+      summary: The recorded jobs, played under another configuration or on another cluster.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              properties:
+                config: {type: [string, "null"], description: The text of a queues.yaml.}
+                nodes: {type: [integer, array, "null"], description: "A count, or objects with id, capacity and labels."}
+                capacity: {type: [object, "null"], description: "In base units: of each node, or of one pool."}
+                from: {type: [string, "null"]}
+                to: {type: [string, "null"]}
+                html: {type: boolean}
+      responses:
+        "200":
+          description: What `muster whatif --json` prints, and under `shown` its words, table and page.
+          content:
+            application/json:
+              schema:
+                properties:
+                  {from: {type: string}, to: {type: string}, jobs: *whole, wait_less: *whole, wait_longer: *whole,
+                   largest_wait_change_seconds: *number, never_started_in_log: *whole, of_which_start: *whole,
+                   unfinished_by_reason: {type: object}, recorded: {type: object}, whatif: {type: object},
+                   queues: {type: object}, assumptions: {type: array}, shown: {type: object}}
+        default: *refused
   /muster/v1/rerun:
     post:
       operationId: rerun

@@ -19,12 +19,16 @@ MAX_NODES = 100_000
 _HOSTNAME_LABEL = "kubernetes.io/hostname"
 
 
-def choose_nodes(nodes: Path | int | None, capacity: Resources | None, known: Sequence[AddNode]) -> list[AddNode]:
-    """A file of nodes; or so many nodes of `capacity`; or so many like the `known` ones."""
-    if isinstance(nodes, Path):
+def choose_nodes(
+    nodes: Path | list[AddNode] | int | None, capacity: Resources | None, known: Sequence[AddNode]
+) -> list[AddNode]:
+    """A file or list of nodes; or so many nodes of `capacity`; or so many like the `known` ones."""
+    if isinstance(nodes, Path | list):
         if capacity:
             raise MusterError("--capacity cannot be used with a file of nodes: give --nodes a count, or drop one")
-        return read_nodes(nodes)
+        if not nodes:
+            raise MusterError("the list of nodes is empty")
+        return read_nodes(nodes) if isinstance(nodes, Path) else nodes
     if nodes is not None and not 1 <= nodes <= MAX_NODES:
         raise MusterError(f"--nodes takes a file, or a count from 1 to {MAX_NODES:,}")
     if capacity:

@@ -112,8 +112,8 @@ class Player:
     def _set_up(self) -> None:
         self._scheduler.submit([BeginReconcile(), EndReconcile()], self._now)
         for rejected in self._scheduler.submit(self._workload.setup, self._now).rejected:
-            if rejected.kind in ("config", "node"):
-                raise MusterError(f"the scheduler refused {rejected.kind} {rejected.id}: {rejected.reason}")
+            what = f"{rejected.kind} {rejected.id}".strip()
+            raise MusterError(f"the scheduler refused the {what}: {rejected.reason}")
         for time, command in self._workload.changes:
             self._at(time, _Order.CHANGE, None, partial(self._send, command))
         for job in self._workload.jobs:

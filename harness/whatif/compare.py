@@ -5,7 +5,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -72,7 +71,7 @@ class Comparison:
 def what_if(
     log: Log,
     config: str | None = None,
-    nodes: Path | int | None = None,
+    nodes: list[AddNode] | int | None = None,
     capacity: Resources | None = None,
     period: tuple[str | None, str | None] = (None, None),
     on_progress: Callable[[int, int], None] | None = None,

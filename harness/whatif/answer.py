@@ -1,0 +1,62 @@
+"""A what-if question and its answer as plain data, the same from a folder and through the service."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from ...events.commands import AddNode
+from ...events.durations import format_time
+from ...events.resources import Resources
+from ...store.log import Log
+from . import page, wording
+from .compare import what_if
+
+
+class Node(msgspec.Struct, forbid_unknown_fields=True):
+    id: str
+    capacity: Resources
+    labels: dict[str, str] = {}
+
+
+class Question(msgspec.Struct, forbid_unknown_fields=True):
+    config: str | None = None
+    nodes: int | list[Node] | None = None
+    capacity: Resources | None = None
+    since: str | None = msgspec.field(default=None, name="from")
+    until: str | None = msgspec.field(default=None, name="to")
+    html: bool = False
+
+
+def answer(log: Log, question: Question, on_progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
+    """`shown` is the same in words and cells, and the page if it was asked for."""
+    asked = question.nodes
+    nodes = [AddNode(node.id, node.capacity, node.labels) for node in asked] if isinstance(asked, list) else asked
+    comparison = what_if(log, question.config, nodes, question.capacity, (question.since, question.until), on_progress)
+    columns, rows = wording.table(comparison)
+    return {
+        "from": format_time(comparison.start),
+        "to": format_time(comparison.end),
+        "jobs": comparison.recorded.report.total.jobs,
+        "wait_less": comparison.sooner,
+        "wait_longer": comparison.later,
+        "largest_wait_change_seconds": comparison.largest_change_ms / 1000,
+        "never_started_in_log": comparison.never_started,
+        "of_which_start": comparison.now_start,
+        "unfinished_by_reason": comparison.unplayed.counts(),
+        "recorded": asdict(comparison.recorded.report.total),
+        "whatif": asdict(comparison.whatif.report.total),
+        "queues": {
+            path: {"recorded": asdict(before), "whatif": asdict(after)}
+            for path, (before, after) in wording.summaries(comparison).items()
+        },
+        "assumptions": comparison.assumptions,
+        "shown": {
+            "headline": wording.headline(comparison),
+            "columns": columns,
+            "rows": rows,
+            "verdicts": wording.verdicts(comparison),
+            "html": page.render(comparison) if question.html else "",
+        },
+    }
