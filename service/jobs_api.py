@@ -153,9 +153,10 @@ async def _with_outlook(request: web.Request, jobs: list[Job]) -> list[dict[str,
     descriptions = [_describe(request, job) for job in jobs]
     if waiting := {each["name"]: each for each in descriptions if each["status"] == QUEUED}:
         now = request.app[RUNTIME].now()
-        outlooks = await request.app[READS].run(outlook_of_waiting_jobs, tuple(waiting), now)
-        for name, outlook in msgspec.json.decode(outlooks).items():
-            waiting[name] |= outlook
+        with suppress(Unavailable):  # With the follower down or busy, a list without reasons beats none.
+            outlooks = await request.app[READS].run(outlook_of_waiting_jobs, tuple(waiting), now)
+            for name, outlook in msgspec.json.decode(outlooks).items():
+                waiting[name] |= outlook
     return descriptions
 
 

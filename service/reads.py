@@ -28,6 +28,10 @@ _Key = tuple[Callable[..., bytes], tuple[Hashable, ...]]
 _Outcome = bytes | Exception
 
 
+class _Interrupted(Unavailable):
+    """The follower died with this read in hand."""
+
+
 @dataclass(slots=True)
 class _Running:
     key: _Key
@@ -60,7 +64,15 @@ class Reads:
 
         The result may depend on nothing else, the time of day included: it is kept until the next turn.
         """
-        key, head = (function, args), self._head()
+        outcome = await self._outcome((function, args))
+        if isinstance(outcome, _Interrupted):  # Only once more, since the read may be what killed it.
+            outcome = await self._outcome((function, args))
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def _outcome(self, key: _Key) -> _Outcome:
+        head = self._head()
         if self._cache_seq == head and key in self._cache:
             return self._cache[key]
         if self._running and self._running.key == key and self._running.seq == head:
@@ -72,10 +84,7 @@ class Reads:
         else:
             future = self._waiting[key] = asyncio.get_running_loop().create_future()
             self._wake.set()
-        outcome = await asyncio.shield(future)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        return await asyncio.shield(future)
 
     def log_grew(self) -> None:
         """Have the follower catch up soon, so that it snapshots even when nobody reads."""
@@ -120,14 +129,20 @@ class Reads:
                     if not self._waiting:
                         await self._wake.wait()
                 raise EOFError(f"it ended with status {process.returncode}")
+            except (OSError, EOFError):
+                self._give_up(_Interrupted("the follower process ended during this read"))
+                raise
             finally:
                 self.pid = None
-                if self._running:
-                    self._running.outcome.set_result(Unavailable("the follower process ended during this read"))
-                    self._running = None
+                self._give_up(Unavailable("the service is stopping"))
                 with contextlib.suppress(ProcessLookupError):
                     process.kill()
                 await ended
+
+    def _give_up(self, error: Unavailable) -> None:
+        if self._running:
+            self._running.outcome.set_result(error)
+            self._running = None
 
     async def _next_job(self, channel: socket.socket) -> None:
         self._wake.clear()

@@ -38,3 +38,10 @@ def divide_by_zero(view):
 
 def die(view):
     os._exit(9)
+
+
+def die_once(view, marker):
+    if not marker.exists():
+        marker.touch()
+        die(view)
+    return b"answered"

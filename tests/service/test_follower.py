@@ -96,6 +96,15 @@ def test_a_read_that_fails_or_kills_the_follower_harms_no_other(tmp_path):
     asyncio.run(scenario())
 
 
+def test_a_read_outlives_the_follower_that_began_it(tmp_path):
+    async def scenario():
+        async with following(tmp_path / "data") as (reads, _):
+            sharers = (reads.run(read_functions.die_once, tmp_path / "died") for _ in range(3))
+            assert await asyncio.gather(*sharers) == [b"answered"] * 3
+
+    asyncio.run(scenario())
+
+
 def test_waiting_reads_are_bounded(tmp_path):
     async def scenario():
         async with following(tmp_path) as (reads, _):
