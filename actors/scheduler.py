@@ -72,10 +72,12 @@ class Scheduler:
 
     def step(self, now: int) -> bool:
         """Run one turn that is due, if there is one."""
-        if (due := self._next_timer()) is not None and due <= now:
+        due, resume_at = self._next_timer(), max(self._clock, self._paused_until)
+        # A pass that is owed from an earlier moment goes first, since it may set a timer that is earlier still.
+        if self.engine.unfinished and self._paused_until <= now and (due is None or due > min(resume_at, now)):
+            self._run(resume_at, Continuation())
+        elif due is not None and due <= now:
             self._run(due, Timer())
-        elif self.engine.unfinished and self._paused_until <= now:
-            self._run(max(self._clock, self._paused_until), Continuation())
         else:
             if not (self.state.reconciling or self.state.shadow):
                 self._notices += self._reminders.take_due(now)

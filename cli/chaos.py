@@ -1,6 +1,7 @@
 """`muster chaos`: look for a seed that makes the scheduler break a promise."""
 
 import itertools
+import math
 import os
 import secrets
 import sys
@@ -72,6 +73,8 @@ def chaos(
     """
     if sum(option is not None for option in (seeds, seed, minutes)) > 1:
         raise click.UsageError("give only one of --seeds, --seed and --minutes")
+    if minutes is not None and math.isnan(minutes):
+        raise click.UsageError("--minutes takes a number")
     if (data is not None and seed is None) or (first is not None and seed is not None):
         raise click.UsageError("--data goes only with --seed, and --first only without it")
     text = read_config_file(config) if config else None

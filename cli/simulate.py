@@ -18,6 +18,8 @@ from ..harness.scenario.format import Scenario
 from ..harness.scenario.player import START, BasePlayer, Player, StepFailed
 from ..harness.scenario.port import LocalPort
 from ..harness.scenario.reader import read_scenario
+from ..harness.scenario.requests import load_config
+from ..policy.config import check_config
 from ..store.log import Log
 from .options import json_option
 from .output import print_json, print_json_line
@@ -65,6 +67,8 @@ def simulate(file: Path, data: Path | None, observe: bool, timings: bool, as_jso
     if given := next((name for name, value in for_traces.items() if value), None):
         raise click.UsageError(f"--{given} is for traces: a scenario has its own configuration and nodes")
     scenario = read_scenario(file)
+    if errors := check_config(load_config(scenario.config).text).errors:
+        raise MusterError(f"{file}: config: {errors[0].detail}")
     with new_folder(data) as folder, _player_for(scenario, folder) as player:
         _play(file, scenario, player, observe, timings, as_json)
 

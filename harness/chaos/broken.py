@@ -1,5 +1,7 @@
 """How a check says that a promise was not kept."""
 
+import signal
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +31,7 @@ class Promise(StrEnum):
     WHOLE_GANGS = "a gang is placed as it asked"
     AGREEMENT = "the manager and the scheduler agree"
     NO_ERRORS = "nothing raises"
+    NO_HANG = "nothing hangs"
 
 
 class Broken(StepFailed):
@@ -50,3 +53,22 @@ def errors_as_broken() -> Iterator[None]:
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise Broken(Promise.NO_ERRORS, f"{error!r} in {Path(place.filename).name}, in {place.name}") from error
+
+
+@contextmanager
+def cpu_limit(seconds: float) -> Iterator[None]:
+    """A loop inside a turn would never reach a check. Only the main thread can be interrupted."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise Broken(Promise.NO_HANG, f"it was still running after {seconds:g} s of processor time")
+
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)

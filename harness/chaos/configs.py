@@ -24,6 +24,7 @@ FEATURES = {
     "priorities": 0.3,
     "fences": 0.2,
     "quota preemption": 0.3,
+    "back-off": 0.15,
     "rules": 0.3,
     "acls": 0.15,
     "atomic": 0.35,
@@ -112,6 +113,7 @@ class RandomConfigs:
             shares |= {"fair": 0, "atomic": 0.4, "requeue": 0.4}
         if theme.preemption:
             shares |= {"guarantees": 1, "within": 0.4, "gang victims": 0.4, "maxapplications": 0.1, "limits": 0.1}
+            shares |= {"max": 0.35, "stateaware": 0.1}
         if theme is Theme.QUOTAS:
             shares |= {"max": 1, "quota preemption": 1, "limits": 0.7, "maxapplications": 0.5}
         self._on = {feature for feature, share in shares.items() if dice.chance(share)}
@@ -119,13 +121,17 @@ class RandomConfigs:
         others = ["root.made.one", "root.made.two"] if "rules" in self._on else []
         self.names = Names([*leaves, *others], ["ann", "bob", "cy"], ["dev", "ops"], _UNITS)
         self._history = [self._partition()]
+        self._dropped = False  # The latest reload took a queue away.
         self.first: Data | str = {"partitions": [self._history[0]]}
 
     def reload(self) -> Data | str:
         dice = self._dice
         cut = 12 if self._theme is Theme.QUOTAS else 2
-        change = dice.weighted({"afresh": 3, "revert": 2, "drop": 2, "cut": cut, "reshape": 1, "invalid": 1})
+        change = dice.weighted({"afresh": 3, "revert": 2, "drop": 4, "cut": cut, "reshape": 1, "invalid": 1})
         partition = copy.deepcopy(self._history[-1])
+        if self._dropped and dice.chance(0.6):
+            change = "revert"
+        self._dropped = change == "drop"
         children = partition["queues"][0]["queues"]
         child = dice.choice(children)
         if change == "afresh":
@@ -197,9 +203,10 @@ class RandomConfigs:
             resources["max"] = {VCORE: dice.randint(3 if leaf else 6, most or 12)}
             if leaf and dice.chance(0.2):
                 resources["max"][GPU] = dice.randint(0, 2)
-        if quotas and leaf and self._uses("guarantees", 0.7):
-            own = resources.get("max", {}).get(VCORE, 8)
-            resources["guaranteed"] = {VCORE: dice.randint(1, min(own, most // 2 if most else own))}
+        guaranteed_share = (0.3 if name == "a" else 0.9) if self._theme.preemption else 0.7
+        if quotas and leaf and self._uses("guarantees", guaranteed_share):
+            own = min(resources.get("max", {}).get(VCORE, 8), most // 2 if most else 3 if name == "a" else 12)
+            resources["guaranteed"] = {VCORE: dice.randint((own + 2) // 3, own)}
         queue: Data = {"name": name, "resources": resources, "properties": self._properties(leaf)}
         if most_apps or self._uses("maxapplications"):
             queue["maxapplications"] = dice.randint(1, most_apps or 3)
@@ -228,6 +235,7 @@ class RandomConfigs:
             ("fences", "preemption.policy", dice.one_of("fence", "disabled")),
             ("guarantees", "preemption.delay", dice.one_of("5s", "20s")),
             ("quota preemption", "quota.preemption.delay", dice.one_of("10s", "1m")),
+            ("back-off", "application.unschedasks.backoff", "2"),
             ("atomic", "muster.gang.admission", "atomic"),
             ("requeue", "muster.gang.timeout", "requeue"),
             ("backfill", "muster.backfill", dice.one_of("easy", "shortest", "predicted")),

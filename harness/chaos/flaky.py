@@ -50,13 +50,15 @@ class FlakyScheduler:
         if fault is Fault.ACKS_LOST:
             return ()
         with errors_as_broken():
-            return self._take(self._rig.request(commands, self.now, fault, self._dice.randrange(4)))
+            exchange = self._rig.request(commands, self.now, fault, self._dice.randrange(4))
+        return self._take(exchange)
 
     def wait(self, seconds: float) -> None:
         self._require_connection()
         since, self.now = self.now, self.now + milliseconds(seconds)
         with errors_as_broken():
-            self._take(self._rig.pass_time(since, self.now, self._fault(*COMMON_FAULTS), self._dice.randrange(4)))
+            exchange = self._rig.pass_time(since, self.now, self._fault(*COMMON_FAULTS), self._dice.randrange(4))
+        self._take(exchange)
 
     def notices(self) -> list[Notice]:
         """Those that have arrived since the last call. They may be late, doubled or out of order."""
@@ -96,8 +98,9 @@ class FlakyScheduler:
 
     def _take(self, exchange: Exchange) -> tuple[Rejected, ...]:
         self._inbox += exchange.notices
-        self._rig.check_at_rest(self.now)
         if exchange.restarted or exchange.lost:
             self._connected = False
             raise Disconnected("the scheduler restarted" if exchange.restarted else "the stream of notices broke")
+        with errors_as_broken():
+            self._rig.check_at_rest(self.now)
         return exchange.rejected or ()

@@ -5,18 +5,19 @@ rule might hold an ask back, they take it that it does.
 """
 
 from ...events.events import AppState
-from ...events.resources import fits
+from ...events.resources import fits, total_of
 from ...policy.state import App, Ask, Cluster
 from .broken import Broken, Promise
 from .tally import caps_of, free_room, leaf_property, may_run_on, swaps_across_nodes
 
 _ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)
-_HOLDS_OTHERS_BACK = ("muster.backfill",)
 
 
 def check_progress(state: Cluster) -> None:
     if state.reconciling or state.shadow:
         return
+    for app in state.apps.values():
+        _check_gang_goes_on(app)
     waiting = [ask for ask in state.asks.values() if not ask.node and not ask.swap_placeholder]
     if not waiting:
         return
@@ -38,6 +39,13 @@ def check_progress(state: Cluster) -> None:
                     raise Broken(Promise.PROGRESS, f"{ask.spec.key} waits, but fits {node} and every limit")
 
 
+def _check_gang_goes_on(app: App) -> None:
+    if app.state is AppState.ACCEPTED and app.spec.gang is not None and app.spec.gang.total:
+        held = total_of(ask.spec.resources for ask in app.asks.values() if ask.node and not ask.release)
+        if fits(app.spec.gang.total, held):
+            raise Broken(Promise.PROGRESS, f"the gang {app.spec.id} holds all that it asked for, but has not started")
+
+
 def _check_swap(state: Cluster, app: App, ask: Ask, placeholders: list[Ask]) -> None:
     if app.state is AppState.ACCEPTED and leaf_property(state, app, "application.sort.policy") == "stateaware":
         return
@@ -51,12 +59,14 @@ def _may_hold_room(state: Cluster, ask: Ask) -> bool:
     if ask.node:
         return False
     app = state.apps[ask.spec.app]
-    planned = any(leaf_property(state, app, name) for name in _HOLDS_OTHERS_BACK)
-    return bool(ask.victims or planned or app.lost_members or swaps_across_nodes(state, ask))
+    planned = leaf_property(state, app, "muster.backfill")
+    return bool(ask.victims or ask.claim_lead or planned or app.lost_members or swaps_across_nodes(state, ask))
 
 
 def _is_eligible(state: Cluster, app: App, ask: Ask) -> bool:
     gang = app.spec.gang
+    if app.backoff_until is not None:
+        return False
     if gang and (gang.same_label or leaf_property(state, app, "muster.gang.admission")):
         return False
     if ask.spec.placeholder and (app.requeuing or leaf_property(state, app, "muster.gang.admission")):

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ...events.errors import MusterError
 from ..scenario.format import Scenario, Step
 from ..scenario.reader import format_scenario
-from .broken import Broken
+from .broken import Broken, Promise, cpu_limit
 from .configs import GivenConfig, RandomConfigs, Theme
 from .coverage import Coverage
 from .dice import Dice
@@ -26,6 +26,7 @@ from .rig import Rig
 from .shrink import shrink
 from .workload import Workload
 
+MOST_CPU_SECONDS = 60.0  # For one seed, which takes a fraction of a second.
 _SEEDS_PER_TASK = 5
 
 
@@ -41,6 +42,8 @@ class Failure:
 
     def shrunk(self) -> "Failure":
         """The same promise, broken in as few steps as can be found."""
+        if self.promise == Promise.NO_HANG:
+            return self  # Each try would take the whole time limit.
 
         def steps_to_fail(scenario: Scenario) -> int | None:
             steps, broken = _replay(scenario)
@@ -82,7 +85,7 @@ def run_seed(seed: int, config: str | None = None, data: Path | None = None) -> 
     theme = dice.choice(list(Theme))
     configs = RandomConfigs(dice, theme) if config is None else GivenConfig(config, dice)
     scenario = Scenario(checks=True, config=configs.first, steps=[])
-    with scratch_rig(data) as rig:
+    with scratch_rig(data) as rig, cpu_limit(MOST_CPU_SECONDS):
         player = ChaosPlayer(rig)
         try:
             player.start(scenario.config)
@@ -141,7 +144,7 @@ def _make_up_steps(dice: Dice, workload: Workload, player: ChaosPlayer) -> Itera
 def _replay(scenario: Scenario, data: Path | None = None) -> tuple[int, Broken | None]:
     """How many steps were begun, and what the last of them broke."""
     steps = 1
-    with scratch_rig(data) as rig:
+    with scratch_rig(data) as rig, cpu_limit(MOST_CPU_SECONDS):
         try:
             for _ in ChaosPlayer(rig).run(scenario):
                 steps += 1

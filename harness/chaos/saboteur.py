@@ -59,11 +59,10 @@ def tripwire(scheduler: Scheduler, after: int) -> Iterator[None]:
 @contextmanager
 def no_error_survived() -> Iterator[None]:
     """The scheduler logs an exception and goes on. Here any that was not injected is raised after all."""
-    errors: list[BaseException] = []
 
     def intercept(record: logging.LogRecord) -> bool:
         if record.exc_info and (error := record.exc_info[1]) and not isinstance(error, Injected):
-            errors.append(error)
+            raise error
         return False
 
     logger = logging.getLogger("muster")
@@ -72,5 +71,3 @@ def no_error_survived() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(intercept)
-        if errors:
-            raise errors[0]

@@ -4,11 +4,11 @@ from ...actors.apply import apply_event, remember_answer
 from ...actors.invariants import TurnChecker
 from ...actors.recovery import read_turns
 from ...events import events as e
-from ...events.commands import Reason
+from ...events.commands import FORCE_TAG, AddApp, AddAsk, Reason
 from ...events.config import Config
 from ...events.resources import add_to, excess, fits, total_of
-from ...events.turn import Turn
-from ...policy.state import App, Ask, Cluster
+from ...events.turn import Request, Turn
+from ...policy.state import FINISHED, App, Ask, Cluster
 from ...store.log import Log
 from .broken import Broken, Promise
 from .coverage import Coverage
@@ -26,6 +26,7 @@ class Witness:
         turns = list(read_turns(log, state.seq + 1)) if state.seq < log.head else []
         for turn in turns:
             self._checker.apply(turn)
+            _check_refusals(state, turn)
             state.seq, state.time = turn.seq, turn.time
             for position, event in enumerate(turn.events):
                 self._coverage.count(state, event)
@@ -57,14 +58,28 @@ def _require(holds: object, promise: Promise, detail: str) -> None:
         raise Broken(promise, detail)
 
 
+def _check_refusals(state: Cluster, turn: Turn) -> None:
+    refused = {(event.kind, event.id): event.reason for event in turn.events if isinstance(event, e.Rejected)}
+    for command in turn.cause.commands if refused and isinstance(turn.cause, Request) else ():
+        if isinstance(command, AddApp) and command.tags.get(FORCE_TAG) == "true":
+            reason = refused.get(("app", command.id))
+            excused = command.id in state.apps or command.partition not in state.partitions
+            _require(not reason or excused, Promise.RUNNING_WORK, f"forced {command.id} was refused: {reason}")
+        elif isinstance(command, AddAsk) and command.node in state.nodes and command.key not in state.asks:
+            reason, app = refused.get(("ask", command.key)), state.apps.get(command.app)
+            excused = app is None or app.state in FINISHED
+            _require(not reason or excused, Promise.RUNNING_WORK, f"running {command.key} was refused: {reason}")
+
+
 def _check_placement(state: Cluster, app: App, ask: Ask, node: str) -> None:
     key, need = ask.spec.key, ask.spec.resources
     _require(fits(need, free_room(state, node)), Promise.LIMITS, f"{key} was placed on {node}, which lacks the room")
     _require(may_run_on(state, ask, node), Promise.LIMITS, f"{key} was placed on {node}, which it did not ask for")
     _require(ask.spec.required_node or not state.nodes[node].drained, Promise.LIMITS, f"{key} went to drained {node}")
     holders = [other.spec.key for other in state.asks.values() if other.reserved == node]
-    may_share = key in holders or ask.spec.required_node
-    _require(may_share or not holders, Promise.LIMITS, f"{key} was placed on {node}, which is held for {holders}")
+    whole_gangs_claim = all(app.asks.get(holder) and app.asks[holder].claim_lead for holder in holders)
+    may_share = key in holders or ask.spec.required_node or whole_gangs_claim
+    _require(may_share, Promise.LIMITS, f"{key} was placed on {node}, which is held for {holders}")
     for cap in caps_of(state, app):
         _require(not cap.excess(need), Promise.LIMITS, f"{key} was placed past {cap.name}")
 
@@ -104,6 +119,10 @@ def _check_label(state: Cluster, ask: Ask, node: str, label: str) -> None:
 
 def _check_claim(state: Cluster, ask: Ask, claim: e.Reserved) -> None:
     """With its victims gone, and whatever else is on its way out, the preemptor fits its node."""
+    for key in claim.victims:
+        release = state.asks[key].release
+        own = release is not None and release.reason is Reason.PREEMPTED and release.for_key == claim.key
+        _require(own, Promise.ONE_FATE, f"{claim.key} counts on evicting {key}, which is going for another reason")
     room = free_room(state, claim.node)
     for other in state.asks.values():
         leaving = other.release is not None and (ask.spec.required_node or other.spec.key in claim.victims)

@@ -67,13 +67,17 @@ class Workload:
         if theme.gangs:
             self._moves |= {self._gang: 12, self._app: 3, self._asks: 2}
         if theme.preemption:
-            self._moves |= {self._release: 2, self._wait: 16, self._app: 8}
+            self._moves |= {self._release: 2, self._wait: 14, self._app: 10, self._confirm: 8, self._asks: 4}
         if theme is Theme.QUOTAS:
             self._moves |= {self._reload: 6, self._release: 3}
         self._moves[self._members] = self._moves[self._gang]
         self._moves[self._add_node] = 0.5 + self._moves[self._lose_node]
 
     def first_step(self) -> Step:
+        if self._theme.preemption or self._theme is Theme.QUOTAS:
+            hog = replace(self._new_app(), queue=self._names.queues[0])
+            fill = [replace(self._ask(hog.id), count=5, priority=0, resources=written(self._size(1, 2))) for _ in "ab"]
+            self._next += [Step(apps=[hog]), Step(asks=fill)]
         tight = self._theme.gangs or self._theme.preemption
         return Step(nodes=[self._node() for _ in range(self._dice.randint(1, 3 if tight else 4))])
 
@@ -86,7 +90,7 @@ class Workload:
     def next_step(self, calm: bool) -> Step:
         """`calm` says that no message is lost or on its way, so the manager's picture is up to date."""
         self._calm = calm
-        step = self._next.pop(0) if self._next and self._dice.chance(0.85) else None
+        step = self._next.pop(0) if self._next and self._dice.chance(0.9) else None
         while step is None:
             step = self._dice.weighted(self._moves)()
         self._seen |= {key: as_item(task) for key, task in self._manager.tasks.items() if key not in self._seen}
@@ -147,7 +151,7 @@ class Workload:
             return None
         app = self._new_app()
         self._next.append(Step(asks=[self._ask(app.id, count=self._dice.one_of(None, 2, 3, 5))]))
-        if self._theme.preemption and self._dice.chance(0.4):
+        if self._theme.preemption and self._dice.chance(0.6):
             self._next.append(Step(wait=31))
         return Step(apps=[app])
 
@@ -189,6 +193,8 @@ class Workload:
         for task in dice.some([task for task in placeholders if task.spec.app == app], 6):
             member = self._ask(app, task_group=task.spec.task_group, count=2 if dice.chance(0.15) else None)
             members.append(replace(member, resources=written(task.spec.resources)) if dice.chance(0.75) else member)
+        if dice.chance(0.2):
+            members.append(self._ask(app, task_group=dice.choice("dw")))  # Its group may have no placeholder.
         return Step(asks=members)
 
     def _resize(self) -> Step | None:

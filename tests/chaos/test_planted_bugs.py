@@ -1,0 +1,233 @@
+"""The harness proves itself: known bugs are put back, one at a time, and it must find each."""
+
+import itertools
+
+import pytest
+from msgspec.structs import replace
+from muster.actors import apply
+from muster.actors.application import ApplicationActor
+from muster.actors.lifecycle import Trigger
+from muster.actors.queue import QueueActor
+from muster.actors.saga import SagaActor
+from muster.actors.scheduler import Scheduler
+from muster.events.commands import Confirm
+from muster.events.events import Allocated, AppState
+from muster.harness.chaos import run_seed, runner
+from muster.harness.chaos.broken import Promise
+from muster.policy import gates, placement, swaps
+from muster.policy.books import asks as ask_books
+from muster.policy.books.accounts import Allowance
+from muster.policy.books.nodes import NodeIndex
+from muster.policy.books.waiting import Waiting
+from muster.policy.preemption import queues, victims
+
+MOST_SEEDS = 200
+BUGS = {}
+
+
+def bug(*promises):
+    """Registers a function that plants a bug, and the promises that it may be seen to break."""
+    return lambda plant: BUGS.setdefault(plant.__name__, (plant, promises))
+
+
+def around(patch, owner, name):
+    """The decorated function stands in for `owner.name`, and is given the original first."""
+    original = getattr(owner, name)
+    return lambda wrapper: patch.setattr(owner, name, lambda *args, **named: wrapper(original, *args, **named))
+
+
+def ignore_blockers(patch, is_ignored):
+    blockers = gates.blockers
+
+    def remaining(account, *args):
+        return (blocker for blocker in blockers(account, *args) if not is_ignored(account, blocker))
+
+    patch.setattr(gates, "blockers", remaining)
+    patch.setattr(gates, "first_blocker", lambda *args: next(remaining(*args), None))
+
+
+@bug(Promise.INVARIANTS, Promise.NO_ERRORS)
+def founding_574_failed_before_its_placeholders_are_gone(patch):
+    @around(patch, SagaActor, "time_out_gang")
+    def _(original, actor):
+        original(actor)
+        if actor.app.state is AppState.FAILING:
+            actor.move(Trigger.RELEASED)
+
+
+@bug(Promise.INVARIANTS)
+def founding_402_emptied_by_a_withdrawn_ask_unnoticed(patch):
+    @around(patch, SagaActor, "go_on")
+    def _(original, actor, gone):
+        if gone.node or actor.app.state is not AppState.RUNNING:
+            original(actor, gone)
+
+
+@bug(Promise.INVARIANTS)
+def founding_288_two_applications_starting(patch):
+    ignore_blockers(patch, lambda account, blocker: blocker.code == gates.STATEAWARE)
+
+
+@bug(Promise.PROGRESS)
+def founding_1597_recovered_placeholders_do_not_count(patch):
+    @around(patch, SagaActor, "note_if_gathered")
+    def _(original, actor, *args):
+        if not actor.state.reconciling:
+            original(actor, *args)
+
+
+@bug(Promise.RUNNING_WORK)
+def founding_1793_running_work_rejected_at_start_up(patch):
+    patch.setattr(placement, "is_forced", lambda spec: False)
+
+
+@bug(Promise.LIMITS)
+def yunikorn_982_swap_assumes_equal_sizes(patch):
+    patch.setattr(swaps, "fits", lambda need, room: True)
+
+
+@bug(Promise.PROGRESS)
+def yunikorn_1242_member_waits_for_another_groups_placeholders(patch):
+    @around(patch, Waiting, "join")
+    def _(original, waiting, booking):
+        spec, account = booking.spec, booking.account
+        has_its_own = spec.task_group in account.placeholders
+        if spec.task_group and not spec.placeholder and account.placeholders and not has_its_own:
+            account.awaiting[booking] = None
+        else:
+            original(waiting, booking)
+
+
+@bug(Promise.NO_ERRORS)
+def yunikorn_528_repeated_acknowledgement_crashes(patch):
+    @around(patch, Scheduler, "submit")
+    def _(original, scheduler, commands, *args):
+        for command in commands:
+            if isinstance(command, Confirm):
+                scheduler.state.asks[command.key]
+        return original(scheduler, commands, *args)
+
+
+@bug(Promise.INVARIANTS)
+def yunikorn_1900_completing_in_the_middle_of_a_swap(patch):
+    @around(patch, SagaActor, "allocate")
+    def _(original, actor, ask, *args, **named):
+        if ask.swap_placeholder and actor.app.state is AppState.RUNNING and len(actor.app.asks) == 1:
+            actor.move(Trigger.EMPTIED)
+        original(actor, ask, *args, **named)
+
+
+@bug(Promise.INVARIANTS, Promise.STATES)
+def yunikorn_1337_accepted_for_ever_once_its_placeholders_go(patch):
+    @around(patch, SagaActor, "move")
+    def _(original, actor, trigger, *args):
+        if not (trigger is Trigger.EMPTIED and actor.app.state is AppState.ACCEPTED and actor.touched):
+            original(actor, trigger, *args)
+
+
+@bug(Promise.RESTART)
+def yunikorn_2772_submission_times_lost_in_a_restart(patch):
+    @around(patch, Scheduler, "__init__")
+    def _(original, scheduler, *args):
+        original(scheduler, *args)
+        for app in scheduler.state.apps.values():
+            app.submitted = scheduler.state.time
+
+
+@bug(Promise.RELOAD)
+def yunikorn_2527_queue_put_back_goes_on_draining(patch):
+    @around(patch, QueueActor, "_take_settings")
+    def _(original, actor, settings):
+        if actor.path not in actor.queues or not actor.queues[actor.path].draining:
+            original(actor, settings)
+
+
+@bug(Promise.RELOAD)
+def yunikorn_2169_omitted_max_stays_in_force(patch):
+    @around(patch, QueueActor, "_take_settings")
+    def _(original, actor, settings):
+        before = actor.queues.get(actor.path)
+        original(actor, replace(settings, max=before.settings.max) if before and not settings.max else settings)
+
+
+@bug(Promise.ONE_FATE, Promise.INVARIANTS)
+def yunikorn_3003_victim_chosen_while_it_is_leaving(patch):
+    patch.setattr(victims, "may_be_victim", lambda booking: booking.node and not booking.spec.required_node)
+
+
+@bug(Promise.EVICTIONS)
+def volcano_5011_failed_plan_evicts_anyway(patch):
+    @around(patch, queues._Search, "_take")
+    def _(original, *args):
+        return original(*args) or True
+
+
+@bug(Promise.INVARIANTS)
+def yunikorn_1993_queue_not_credited_while_completing(patch):
+    @around(patch, ask_books, "_uncharge")
+    def _(original, ledger, booking, *args):
+        account = booking.account
+        used = dict(account.queue.used)
+        original(ledger, booking, *args)
+        if account.app.state is AppState.COMPLETED:
+            account.queue.used.update(used)
+
+
+@bug(Promise.INVARIANTS, Promise.LIMITS)
+def yunikorn_1920_user_limit_on_a_parent_ignored(patch):
+    def is_above_the_leaf(account, blocker):
+        return isinstance(blocker.meter, Allowance) and blocker.meter.queue is not account.queue
+
+    ignore_blockers(patch, is_above_the_leaf)
+
+
+@bug(Promise.INVARIANTS, Promise.NO_ERRORS)
+def yunikorn_854_swap_outlives_its_node(patch):
+    @around(patch, ApplicationActor, "_lose_node")
+    def _(original, actor, message):
+        actor.cancel_swap = lambda ask: None
+        original(actor, message)
+        del actor.cancel_swap
+
+
+@bug(Promise.INVARIANTS)
+def yunikorn_2978_reservation_kept_after_placement_elsewhere(patch):
+    original = apply.APPLY[Allocated]
+
+    def keep_reservation(state, event):
+        reserved = state.asks[event.key].reserved
+        original(state, event)
+        state.asks[event.key].reserved = reserved if reserved != event.node else ""
+
+    patch.setitem(apply.APPLY, Allocated, keep_reservation)
+
+
+@bug(Promise.INVARIANTS)
+def volcano_1818_changed_node_forgets_its_usage(patch):
+    @around(patch, NodeIndex, "change")
+    def _(original, index, node, spec):
+        original(index, node, spec)
+        node.free.update(spec.capacity)
+
+
+@bug(Promise.AGREEMENT)
+def yunikorn_2884_failed_bind_is_not_rolled_back(patch):
+    patch.setattr(ApplicationActor, "_return_ask", lambda actor, command: None)
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_planted_bug_is_caught(name, monkeypatch):
+    plant, promises = BUGS[name]
+    with monkeypatch.context() as patch:
+        plant(patch)
+        failure = next((found for seed in range(1, MOST_SEEDS + 1) for found in run_seed(seed).failures), None)
+    assert failure is not None
+    print(failure)
+    assert failure.promise in promises
+    assert run_seed(failure.seed).failures == [], "the seed must fail because of the bug"
+
+
+def test_a_loop_inside_a_turn_is_a_failure_not_a_hang(monkeypatch):
+    monkeypatch.setattr(runner, "MOST_CPU_SECONDS", 0.5)
+    monkeypatch.setattr(SagaActor, "move", lambda *_: any(False for _ in itertools.count()))
+    assert [failure.promise for failure in run_seed(1).failures] == [Promise.NO_HANG]
