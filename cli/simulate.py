@@ -126,7 +126,8 @@ def _play(file: Path, scenario: Scenario, player: BasePlayer, observe: bool, tim
                 print_json_line((observation if observe else {}) | (timing if timings else {}))
             if blocks and (unmet := expectations.unmet(step.expect, observation, player.manager)):
                 more = f"; and {len(unmet) - _PROBLEMS_SHOWN} more" if len(unmet) > _PROBLEMS_SHOWN else ""
-                raise StepFailed(f"step {number} ({step.action}): {'; '.join(unmet[:_PROBLEMS_SHOWN])}{more}")
+                why = "".join(f"; a refusal says: {refusal.reason}" for refusal in player.played.rejected[:1])
+                raise StepFailed(f"step {number} ({step.action}): {'; '.join(unmet[:_PROBLEMS_SHOWN])}{more}{why}")
     except MusterError as error:
         raise MusterError(f"{file}: {error}") from None
     if observe or timings:

@@ -22,6 +22,11 @@ _FIELDS = sorted(
 )
 _WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false", "null": "nothing"}
 _WORDS |= {"array": "a list", "object": "a mapping"}
+_CHOICES = {
+    "confirm": "a list of keys or `all`",
+    "timeout": "seconds or `never`",
+    "fault": f"one of {', '.join(parts.Fault)}",
+}
 
 
 class ScenarioError(MusterError):
@@ -97,7 +102,9 @@ def _explain(message: str, document: yaml_text.Mapping) -> str:
         problem = f"unknown field `{field[:80]}`" + (f"; did you mean `{near[0]}`?" if near else "")
     elif problem.startswith("Expected"):
         problem = re.sub(r"`([a-z |]+)`", _in_words, problem)
-    problem = problem.replace("Object missing required field", "needs").replace("Invalid enum value", "cannot be")
+    elif problem.startswith("Invalid enum value"):
+        problem = f"expected {_CHOICES[words[-1]]}, got{problem.removeprefix('Invalid enum value')[:80]}"
+    problem = problem.replace("Object missing required field", "needs")
     return ": ".join([f"line {line}", *words, problem[0].lower() + problem[1:]])
 
 
