@@ -128,6 +128,9 @@ class Cache:
         self.dirty.pods[uid] = None
         self.changed.set()
 
+    def touch_pod_in(self, wait_ms: int, uid: str) -> None:
+        asyncio.get_running_loop().call_later(wait_ms / 1000 + 0.05, self.touch_pod, uid)
+
     def touch_app(self, app_id: str, with_pods: bool = False) -> None:
         self.dirty.apps[app_id] = None
         if with_pods and app_id in self.apps:

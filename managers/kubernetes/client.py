@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -99,7 +99,7 @@ class Client:
         async with self._open(method, path, {"Content-Type": content_type}, None, data, seconds) as response:
             return await response.read()
 
-    async def lines(self, path: str, query: Mapping[str, str], seconds: float) -> AsyncIterator[list[bytes]]:
+    async def lines(self, path: str, query: Mapping[str, str], seconds: float) -> AsyncGenerator[list[bytes], None]:
         """A streamed answer, as the whole lines of each chunk. aiohttp's own splitter refuses a large pod."""
         async with self._open("GET", path, {}, query, None, seconds) as response:
             rest = b""
@@ -117,7 +117,7 @@ class Client:
         data: bytes | None,
         seconds: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if time.monotonic() > self._reloaded_at + _RELOAD_EVERY_SECONDS:
+        if time.monotonic() > self._reloaded_at + _RELOAD_EVERY_SECONDS and not self._reloading.locked():
             await self._reload(self.credentials)
         used = self.credentials
         try:

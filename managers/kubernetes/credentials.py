@@ -1,5 +1,6 @@
 """Where the API server is, and how to prove who we are: from a kubeconfig, or from the pod's service account."""
 
+import asyncio
 import os
 import ssl
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from ...events.errors import MusterError
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+LOGIN_SECONDS = 60.0  # An exec plugin may wait for a person who never comes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +50,14 @@ async def _of_kubeconfig(files: str) -> Credentials:
         raise MusterError(f"there is no kubeconfig at {files}: name one with --kubeconfig")
     try:  # Only here, since the library is large and a pod has no need of it.
         from kubernetes_asyncio.client import Configuration
-        from kubernetes_asyncio.config import load_kube_config
+        from kubernetes_asyncio.config import kube_config
     except ImportError:
         raise MusterError("reading a kubeconfig needs the kubernetes extra: pip install '.[kubernetes]'") from None
 
     found = Configuration()
     try:
-        loader = await load_kube_config(files, client_configuration=found, persist_config=False)
+        async with asyncio.timeout(LOGIN_SECONDS):
+            loader = await kube_config.load_kube_config(files, client_configuration=found, persist_config=False)
         tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
         if found.cert_file:
             tls.load_cert_chain(found.cert_file, found.key_file)
@@ -70,12 +73,16 @@ async def _of_kubeconfig(files: str) -> Credentials:
         )
     except Exception as error:  # The loader lets out whatever a malformed file or a failing plugin causes.
         raise MusterError(f"cannot use the kubeconfig {files}: {_cause(error)}") from None
+    finally:  # It copies private keys to temporary files, which a killed process would leave behind.
+        kube_config._cleanup_temp_files()
 
 
 def _cause(error: Exception) -> str:
     """The library's errors quote parts of the file, which holds secrets, so those are cut off."""
     if mark := getattr(error, "problem_mark", None):
         return f"line {mark.line + 1} is not valid YAML"
+    if isinstance(error, TimeoutError):
+        return f"its login did not finish within {LOGIN_SECONDS:g} s"
     if isinstance(error, UnicodeError):
         return "it is not UTF-8 text"
     if isinstance(error, AttributeError | TypeError | KeyError | AssertionError):

@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import hashlib
 import logging
 import secrets
+import socket
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -25,10 +28,13 @@ def micro_time() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
+def seat_of(folder: Path) -> str:
+    """Names this host and data folder."""
+    return f"{socket.gethostname()}_{hashlib.blake2b(bytes(folder.resolve()), digest_size=4).hexdigest()}"
+
+
 class Lease:
-    """`seat` names this host and data folder. The log's lock admits one process to a seat, so a lease that an
-    earlier process of the same seat left behind is taken at once.
-    """
+    """The log's lock admits one process to a seat, so a lease that the same seat left behind is taken at once."""
 
     def __init__(self, client: Client, namespace: str, seat: str) -> None:
         self._client = client
@@ -56,6 +62,8 @@ class Lease:
             except ApiError as error:
                 if error.code in (403, 404):
                     raise
+                if error.code != 409:
+                    logger.warning("cannot take the lease", extra={"reason": str(error)})
             await asyncio.sleep(1)
 
     async def keep(self) -> None:

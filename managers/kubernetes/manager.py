@@ -1,9 +1,7 @@
 """The parts of the Kubernetes resource manager, and the order in which they start."""
 
 import asyncio
-import hashlib
 import logging
-import socket
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +14,7 @@ from ..port import Port
 from .announcer import Announcer
 from .cache import CLUSTER_KINDS, Cache
 from .client import ApiError, Client
-from .lease import Lease
+from .lease import Lease, seat_of
 from .recorder import Recorder
 from .sync import Sync
 from .waiting import Waiting
@@ -50,7 +48,7 @@ class KubernetesManager:
 
     async def run(self, port: Port) -> None:
         options = self._options
-        seat = f"{socket.gethostname()}_{hashlib.blake2b(bytes(options.folder), digest_size=4).hexdigest()}"
+        seat = seat_of(options.folder)
         async with Client.connect(options.kubeconfig) as client:
             namespace = options.namespace or client.credentials.namespace
             recorder = Recorder(client, seat, silent=options.shadow)
@@ -80,6 +78,8 @@ class KubernetesManager:
         settings = Watch(client, "ConfigMap", cache, namespace)
         await settings.start()
         await sync.load_settings()  # How a pod is read depends on them.
+        if self._options.reads_queues and not cache.config_maps:
+            logger.warning("no ConfigMap holds queues here; check --namespace", extra={"namespace": namespace})
         watches = [Watch(client, kind, cache) for kind in CLUSTER_KINDS]
         await _until_one_fails(*(watch.start() for watch in watches))
         await sync.reconcile()

@@ -36,7 +36,8 @@ class Survey:
         if pod.gates:
             return News(pod.gates, f"Waiting for its scheduling gates to be removed: {', '.join(pod.gates)}")
         if verdict := pod.progress.verdict:
-            return None if verdict.final else News(verdict, f"{verdict.reason}: {verdict.message}", refused=True)
+            text = f"{verdict.reason}: {verdict.message}"
+            return None if verdict.final else News(text, text, refused=True)
         ask = self._port.state.asks.get(pod.uid)
         if ask is not None and ask.node:
             return News("volumes", f"Waiting for its volumes to be ready on {ask.node}")

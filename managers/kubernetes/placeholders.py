@@ -49,6 +49,7 @@ def placeholder_pod(name: str, first: PodFacts, gang: GangSpec, group: GroupSpec
                 **gang.annotations,
                 **ids,
                 annotations.PLACEHOLDER: "true",
+                annotations.OLD_PLACEHOLDER: "true",  # For going back to an older YuniKorn.
                 annotations.TASK_GROUP_NAME: group.name,
             },
             "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": first.name, "uid": first.uid}],

@@ -15,6 +15,8 @@ from .objects import Pod
 from .resources import pod_resources
 from .task_groups import GangSpec, read_gang
 
+_KEEPERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
+
 
 class Verdict(msgspec.Struct, frozen=True):
     """Why a pod will not be scheduled."""
@@ -22,6 +24,7 @@ class Verdict(msgspec.Struct, frozen=True):
     reason: str
     message: str
     final: bool = True  # The pod is to be marked Failed. Otherwise it waits for another configuration.
+    not_before: int = 0  # Until then, a final verdict too waits for another configuration.
 
 
 class Progress(msgspec.Struct, gc=False):
@@ -102,7 +105,7 @@ def read_facts(pod: Pod, scheduler_names: Collection[str], unique_ids: bool = Fa
     facts.placeholder = annotations.is_placeholder(meta)
     facts.task_group = meta.annotations.get(annotations.TASK_GROUP_NAME, "")
     facts.owner_pod = owners.get("Pod", "")
-    facts.replaced_at_once = not owners.keys().isdisjoint(("ReplicaSet", "StatefulSet", "DaemonSet"))
+    facts.replaced_at_once = not owners.keys().isdisjoint(_KEEPERS)
     facts.required_node = _pinned_node(pod) if "DaemonSet" in owners else ""
     facts.allow_preemption = annotations.allows_preemption(meta)
     facts.preempts = spec.preemption_policy != "Never"

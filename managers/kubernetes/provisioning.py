@@ -1,7 +1,5 @@
 """WaitForFirstConsumer claims get their volumes once a node is chosen, and the pod is bound only after that."""
 
-import asyncio
-
 import msgspec
 
 from ...events.durations import format_duration
@@ -9,10 +7,10 @@ from ...policy.state import Ask
 from ..port import Port
 from .cache import Cache
 from .client import MERGE_PATCH, ApiError, Client, path_of
+from .constraints.storage import SELECTED_NODE, Reference
 from .objects import Described, Object
 from .pods import PodFacts
 
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 
@@ -23,14 +21,8 @@ class VolumesFailed(ApiError):
         super().__init__(409, message)
 
 
-class _Reference(Object):
-    uid: str = ""
-    namespace: str = ""
-    name: str = ""
-
-
 class _VolumeSpec(Object):
-    claim_ref: _Reference | None = None
+    claim_ref: Reference | None = None
 
 
 class _Volume(Described):
@@ -67,7 +59,7 @@ class Provisioning:
                 await self._client.send("PATCH", path, {"metadata": metadata}, MERGE_PATCH)
         if not asked_before:
             pod.progress.provisioning_use = use
-            asyncio.get_running_loop().call_later(left_ms / 1000 + 0.1, self._cache.touch_pod, pod.uid)
+            self._cache.touch_pod_in(left_ms, pod.uid)
         return False
 
     async def _reserve(self, name: str, claim: Described) -> None:

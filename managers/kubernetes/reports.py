@@ -15,6 +15,7 @@ from ...events.commands import (
     AddForeign,
     Command,
     Confirm,
+    Reason,
     Release,
     RemoveApp,
     RemoveNode,
@@ -176,18 +177,24 @@ class Reports:
     def _first_report(self, pod: PodFacts) -> list[Command]:
         assert pod.identity
         app = gangs.live_app(self._state, pod.identity.app)
-        if app is None:
+        if app is None or self._outlives(pod, app):
             return self._foreign(pod)  # Even if its application was refused, it takes room.
         if not pod.node and not (pod.waiting and self._may_ask(pod, app)):
             return []
         was_foreign: list[Command] = [Release(pod.uid)] if pod.uid in self._state.foreign else []
         return [*was_foreign, self._add_ask(pod, app)]
 
+    def _outlives(self, pod: PodFacts, app: App) -> bool:
+        """Another scheduler runs it under the id of a gang that has timed out here. To join would get it deleted."""
+        if pod.placeholder:
+            return self._state.shadow and app.state in (AppState.FAILING, AppState.RESUMING)
+        return app.state is AppState.FAILING
+
     def _may_ask(self, pod: PodFacts, app: App) -> bool:
         if self._state.shadow:
             return True
         if app.spec.gang is None:
-            return not pod.placeholder and app.state is not AppState.FAILING
+            return not pod.placeholder
         return self.stage(app).gathering if pod.placeholder else not self.stage(app).held
 
     def _add_ask(self, pod: PodFacts, app: App) -> AddAsk:
@@ -213,8 +220,10 @@ class Reports:
 
     def _update(self, pod: PodFacts, ask: Ask) -> list[Command]:
         pod.progress.reported = True
-        if not pod.node and not pod.waiting and ask.release is None:
-            return [Release(pod.uid, ask.use)]
+        if self._is_void(pod, ask):
+            return [Release(pod.uid, ask.use)]  # The next look reports it afresh, if it is still due.
+        if self._state.shadow and ask.node and not pod.node:
+            return [ReturnAsk(pod.uid, ask.use)]
         constraints = self._cache.translator.constraints(pod.uid)
         moved = bool(pod.node) and pod.node != ask.node
         if not moved and (pod.resources, constraints) == (ask.spec.resources, ask.spec.constraints):
@@ -223,6 +232,20 @@ class Reports:
         if moved and ask.node:  # Only a binding is a fact; where we meant it to go was not.
             return [Release(pod.uid, ask.use) if ask.release else ReturnAsk(pod.uid, ask.use), actual]
         return [actual]
+
+    def _is_void(self, pod: PodFacts, ask: Ask) -> bool:
+        """What the log says of it may be from before a stop of any length, in which another scheduler ruled."""
+        state = self._state
+        if ask.release is None:
+            # A shadow reports the pods of a gathering gang, which a scheduler must hold back.
+            held = not (state.shadow or pod.placeholder) and gangs.is_incomplete(state.apps[ask.spec.app])
+            return not pod.node and (held or not pod.waiting)
+        if state.shadow:
+            return True
+        if state.reconciling and ask.release.reason is Reason.PREEMPTED and ask.release.for_key and not pod.deleting:
+            preemptor = self._cache.pods.get(ask.release.for_key)
+            return preemptor is None or not preemptor.waiting
+        return False
 
 
 def _pod_tags(pod: PodFacts) -> dict[str, str]:

@@ -32,6 +32,8 @@ from .settings import BadSetting, read_settings
 from .work_queue import WorkQueue
 
 TURN_COMMANDS = 1000  # A longer turn would keep the first bindings, and the lease, waiting.
+REJECTION_GRACE_MS = 3000  # A job may be applied together with its queue, and either watch may be the quicker.
+_REJECTED = "ApplicationRejected"
 
 logger = logging.getLogger(__name__)
 
@@ -124,7 +126,7 @@ class Sync:
             await self.load_settings()
         if self._config_checksum != self._port.state.config.checksum:
             self._config_checksum = self._port.state.config.checksum
-            self._forgive()
+            self._forgive(final_too=True)
         reports = Reports(cache, self._port.state)
         commands = [command for name in dirty.nodes for command in reports.of_node(name)]
         added = [command for app_id in dirty.apps for command in reports.of_app(app_id)]
@@ -191,19 +193,21 @@ class Sync:
             if pod.waiting:
                 # Failing a ReplicaSet's pod would only have another made, and failed, without end.
                 final = not pod.replaced_at_once and self._writes is not None
-                pod.progress.verdict = Verdict("ApplicationRejected", rejection.reason, final)
+                not_before = self._port.now() + REJECTION_GRACE_MS
+                pod.progress.verdict = Verdict(_REJECTED, rejection.reason, final, not_before)
                 self._cache.touch_pod(pod.uid)
 
-    def _forgive(self) -> None:
+    def _forgive(self, final_too: bool) -> None:
         """Give another try to the pods that are waiting for a configuration that accepts them."""
         for pod in map(self._cache.pods.__getitem__, self._cache.unbound):
-            if pod.identity and pod.progress.verdict and not pod.progress.verdict.final:
+            verdict = pod.progress.verdict
+            if pod.identity and verdict and verdict.reason == _REJECTED and (final_too or not verdict.final):
                 pod.progress.verdict = None
                 self._cache.touch_app(pod.identity.app)
 
     def _touch_everything(self) -> None:
         cache, state = self._cache, self._port.state
-        self._forgive()
+        self._forgive(final_too=False)
         live = (app_id for app_id in state.apps if gangs.live_app(state, app_id))
         cache.dirty.nodes |= dict.fromkeys((*state.nodes, *cache.nodes))
         cache.dirty.apps |= dict.fromkeys((*live, *cache.apps))

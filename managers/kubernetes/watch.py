@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from typing import Protocol
 
 import msgspec
@@ -144,9 +145,9 @@ class Watch:
         """Returns when the stream ends. The server ends it without a word if we are slow, and nothing is lost."""
         seconds = random.randint(*_WATCH_SECONDS)
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
+        stream = self._client.lines(self._path, {**query, "resourceVersion": self._resume_from}, seconds + 30)
         try:
-            async with asyncio.timeout(None) as self._patience:
-                stream = self._client.lines(self._path, {**query, "resourceVersion": self._resume_from}, seconds + 30)
+            async with asyncio.timeout(None) as self._patience, aclosing(stream):
                 async for lines in stream:
                     for line in filter(None, lines):
                         self._take(_decode_change(line))

@@ -63,7 +63,10 @@ class Writer:
         pod, ask = self._cache.pods.get(uid), self._port.state.asks.get(uid)
         if pod is None or pod.deleting or pod.progress.deleted:
             return
-        if (ask and ask.release) or (pod.placeholder and self._is_spare(pod, ask)):
+        if ask and ask.release and not pod.placeholder and not pod.node:
+            if not await self._is_bound(pod):  # It never ran, so its room can be had without deleting it.
+                await self._give_back(pod, ask.use)
+        elif (ask and ask.release) or (pod.placeholder and self._is_spare(pod, ask)):
             await self._delete(pod, ask)
         elif pod.node or pod.progress.bound:
             return
@@ -97,6 +100,8 @@ class Writer:
     async def _fail(self, pod: PodFacts, verdict: Verdict) -> None:
         if pod.progress.failed:
             return
+        if (early_ms := verdict.not_before - self._port.now()) > 0:
+            return self._cache.touch_pod_in(early_ms, pod.uid)
         # With the version, a pod that someone has just bound is left alone.
         patch = {
             "metadata": {"uid": pod.uid, "resourceVersion": pod.version},
@@ -138,16 +143,15 @@ class Writer:
         """The decision may be old: from before a restart, an outage or the wait for a volume."""
         spec = ask.spec
         node = self._port.books.of_app(spec.app).nodes.by_id[ask.node]
-        closed = node.spec.drained and not spec.required_node
+        closed = ask.node not in self._cache.nodes or (node.spec.drained and not spec.required_node)
         overfull = any(node.free.get(kind, -1) < 0 for kind in spec.resources)
         return closed or overfull or static_mismatch(spec.constraints, node.spec) is not None
 
     async def _bind(self, pod: PodFacts, node: str) -> None:
-        if node in self._cache.nodes:  # If not, the scheduler is about to hear that it has gone.
-            binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node}}
-            await self._client.send("POST", _path(pod, "binding"), binding)
-            pod.progress.bound = True
-            self._announcer.bound(pod, node)
+        binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node}}
+        await self._client.send("POST", _path(pod, "binding"), binding)
+        pod.progress.bound = True
+        self._announcer.bound(pod, node)
 
     async def _is_bound(self, pod: PodFacts) -> bool:
         """Or gone. Either way, the watch will bring the truth."""

@@ -64,3 +64,14 @@ def test_options_that_make_no_sense_are_refused_before_anything_starts(tmp_path,
     result = CliRunner().invoke(serve, ["--data", str(tmp_path / "data"), *arguments])
     assert (result.exit_code, named in result.output) == (2, True)
     assert not (tmp_path / "data").exists()
+
+
+def test_a_plugin_that_fails_or_hangs_is_named(tmp_path, monkeypatch):
+    plugin = "exec: {apiVersion: v1, command: sh, args: [-c, 'echo log in first >&2; exit 3']}"
+    config = KUBECONFIG.replace("token: hunter2", plugin)
+    with pytest.raises(MusterError, match=r"returned 3\. log in first"):
+        load(tmp_path, config)
+    monkeypatch.setattr("muster.managers.kubernetes.credentials.LOGIN_SECONDS", 0.01)
+    monkeypatch.setattr("kubernetes_asyncio.config.exec_provider.ExecProvider.run", lambda _: asyncio.Event().wait())
+    with pytest.raises(MusterError, match="login did not finish"):
+        load(tmp_path, config)

@@ -7,7 +7,7 @@ import msgspec
 from ....events.quantities import format_amount
 from ....events.resources import MEMORY, VCORE, Resources
 from ..annotations import TASK_GROUP_NAME, TASK_GROUPS, read_identity, suggestion
-from ..constraints_pods import template_constraints
+from ..constraints import template_constraints
 from ..quantities import CPU, PODS
 from ..task_groups import GangSpec, GroupSpec, read_gang
 from .fields import ERROR, WARNING

@@ -10,7 +10,7 @@ from ....events.constraints import Constraints
 from ....events.errors import MusterError
 from ....events.resources import Resources
 from ..annotations import APP_ID, QUEUE
-from ..constraints_pods import template_constraints
+from ..constraints import template_constraints
 from ..objects import Meta, Pod
 from ..resources import pod_resources
 from .fields import Field, texts

@@ -6,13 +6,13 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from ...events.commands import AddNode
-from ...events.constraints import Constraints, PodTerm, Requirement, Taint
-from ...policy.constraints.selectors import labels_match
-from .constraints_pods import PodRules, read_pod, shared
-from .constraints_selectors import Fields, Unsupported
-from .constraints_storage import Capacity, Claim, ClaimKey, CsiNode, Driver, Object, PersistentVolume, StorageClass
-from .constraints_volumes import Volumes
+from ....events.commands import AddNode
+from ....events.constraints import Constraints, PodTerm, Requirement, Taint
+from ....policy.constraints.selectors import labels_match
+from .pods import PodRules, read_pod, shared
+from .selectors import Fields, Unsupported
+from .storage import Capacity, Claim, ClaimKey, CsiNode, Driver, Object, PersistentVolume, StorageClass
+from .volumes import Volumes
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from ...events.constraints import NodeTerm, Operator, Requirement
+from ....events.constraints import NodeTerm, Operator, Requirement
 
 
 class Fields(msgspec.Struct, rename="camel", frozen=True, gc=False):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
-from ...events.constraints import Constraints, HostPort, Labels, PodSelector, PodTerm, Requirement, Spread, Toleration
-from .constraints_selectors import Fields, LabelSelector, NodeSelector, Unsupported, equal_to
+from ....events.constraints import Constraints, HostPort, Labels, PodSelector, PodTerm, Requirement, Spread, Toleration
+from .selectors import Fields, LabelSelector, NodeSelector, Unsupported, equal_to
 
 _T = TypeVar("_T")
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

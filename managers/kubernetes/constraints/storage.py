@@ -1,14 +1,14 @@
 """The storage objects of the API, and what each says by itself about where a volume can be used."""
 
-from ...events.constraints import NodeTerm, Operator, Requirement
-from ...policy.constraints.selectors import labels_match
-from .constraints_selectors import Fields, LabelSelector, NodeSelector
-from .quantities import parse_amount
+from ....events.constraints import NodeTerm, Operator, Requirement
+from ....policy.constraints.selectors import labels_match
+from ..quantities import parse_amount
+from .selectors import Fields, LabelSelector, NodeSelector
 
 ClaimKey = tuple[str, str]  # Namespace and name.
 
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 # The in-tree plugins, whose volumes now count against a CSI driver: (field of a volume, provisioner, driver).
@@ -96,7 +96,7 @@ class Claim(Object, frozen=True):
 
     @property
     def selected_node(self) -> str:
-        return self.metadata.annotations.get(_SELECTED_NODE, "")
+        return self.metadata.annotations.get(SELECTED_NODE, "")
 
 
 class _Affinity(Fields, frozen=True):

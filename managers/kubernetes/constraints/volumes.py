@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from ...events.commands import AddNode
-from ...events.constraints import NodeTerm, Volume
-from ...policy.constraints.selectors import node_matches
-from .constraints_pods import ClaimUse
-from .constraints_selectors import Unsupported, merged, named
-from .constraints_storage import Capacity, Claim, ClaimKey, Driver, PersistentVolume, StorageClass
+from ....events.commands import AddNode
+from ....events.constraints import NodeTerm, Volume
+from ....policy.constraints.selectors import node_matches
+from .pods import ClaimUse
+from .selectors import Unsupported, merged, named
+from .storage import Capacity, Claim, ClaimKey, Driver, PersistentVolume, StorageClass
 
 _Terms = tuple[NodeTerm, ...]
 
