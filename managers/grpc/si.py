@@ -29,13 +29,14 @@ ApplicationResponse = _message("ApplicationResponse")
 NodeRequest = _message("NodeRequest")
 NodeResponse = _message("NodeResponse")
 NodeInfo = _message("NodeInfo")
+Quantity = _message("Quantity")
 
 TERMINATION_TYPES = {value.number: value.name for value in _pool.FindEnumTypeByName("si.v1.TerminationType").values}
 
 
 def resource(amounts: Mapping[str, int]) -> dict[str, Any]:
     """What a message's constructor takes for a `Resource`."""
-    return {"resources": {kind: {"value": amount} for kind, amount in amounts.items()}}
+    return {"resources": {kind: Quantity(value=amount) for kind, amount in amounts.items()}}
 
 
 def amounts(message: Any) -> dict[str, int]:
