@@ -66,6 +66,10 @@ class Remedies:
                 yield from Remedies(self._explainer, [other], self._generous, self._edit_config).steps()
             case Code.REQUIRED_NODE:
                 yield self._required_node(reason)
+            case Code.SAME_LABEL if booking.spec.required_node:
+                # No new node can stand in for its own. With no placeholder to replace, it may leave the gang's nodes.
+                own = (other.spec for other in booking.account.bookings.values() if other.spec.placeholder)
+                yield ch.StopWork(tuple(spec.key for spec in own if spec.task_group == booking.spec.task_group))
             case Code.UNSUPPORTED:
                 yield ch.DropRule(self._keys(), Rule.UNSUPPORTED)
             case Code.GANG_TOO_LARGE | Code.WOULD_PLACE | Code.BEING_PLACED | Code.NO_ASKS:

@@ -260,6 +260,15 @@ def test_a_member_whose_selector_is_at_odds_with_its_gangs_rack(rig_for):
     assert make_the_change(rig, "r") == [changes.DropRule(("r",), "node-selector")]
 
 
+def test_a_member_whose_required_node_is_outside_its_gangs_rack(rig_for):
+    rig = rig_for(PLAIN)
+    rig.nodes(2, 2, rack="ab")
+    rig.gang("gang", "root.a", 1, 1, same_label="rack", same_label_required=True)
+    rig.send(c.AddAsk("r", "gang", cores(1), "w", required_node="n1"))
+    assert codes(rig, "r") == ["same-label"]
+    assert make_the_change(rig, "r") == [changes.StopWork(("gang-p0",))]
+
+
 def test_a_gang_larger_than_the_cluster_and_the_real_ask_behind_it(rig_for):
     rig = rig_for(PLAIN)
     rig.nodes(1, 2)
