@@ -125,10 +125,10 @@ def would_delay(ledger: Ledger, promise: Promise, placements: Placements) -> boo
 
 def next_overrun(ledger: Ledger) -> int | None:
     """When some allocation will have outlasted what was expected of it, which changes the forecast."""
-    ends = (
-        promised_end(ledger, booking)
-        for node in ledger.nodes.by_id.values()
-        for booking in node.bookings
-        if booking.node
-    )
-    return min((end + 1 for end in ends if end is not None and end >= ledger.now), default=None)
+    running = (booking for node in ledger.nodes.by_id.values() for booking in node.bookings if booking.node)
+    ends = [end for booking in running if (end := promised_end(ledger, booking)) is not None]
+    soonest = min((end for end in ends if end >= ledger.now), default=None)
+    if soonest is None:
+        return None
+    # Overdue work counts as ending now, so other work joins it at the very moment that it is due.
+    return soonest if min(ends) < ledger.now < soonest else soonest + 1

@@ -28,7 +28,7 @@ class Mischief:
         fault = self._fault_for(step.action, in_saga)
         return replace(step, fault=fault, at=self._dice.randrange(4)) if fault else step
 
-    def interruption(self, calm: bool) -> Step | None:
+    def interruption(self, calm: bool, asks_wait: bool) -> Step | None:
         """A step of its own, now and then."""
         dice = self._dice
         if not calm and dice.chance(0.25):
@@ -40,4 +40,5 @@ class Mischief:
                 return Step(restart=True, down=dice.one_of(0, 0, 5, 100, 4000))
             case "snapshot":
                 return Step(snapshot=True)
-        return Step(jump=dice.one_of(-3600, -60, -20, 45, 1000, 8000, 4 * 86_400))
+        # Days let finished applications expire, but a waiting ask may have a timer every few seconds of them.
+        return Step(jump=dice.one_of(-3600, -60, -20, 45, 1000, 8000, 8000 if asks_wait else 4 * 86_400))

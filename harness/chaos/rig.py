@@ -1,6 +1,7 @@
 """A real scheduler on a real log, with faults on the way in and out and every check after every turn."""
 
 import shutil
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from itertools import count
@@ -26,7 +27,7 @@ from .saboteur import FaultyLog, Injected, no_error_survived, tripwire
 from .twin import Twin
 from .witness import Witness
 
-MOST_TURNS_PER_COMMIT = 5_000  # Far more than any step needs, so that a livelock is a failure.
+MOST_TURNS_AT_ONCE = 5_000  # Far more than any step needs, so that a livelock is a failure.
 
 Refusals = tuple[Rejected, ...]
 
@@ -52,7 +53,7 @@ class Rig:
         self._request_ids = count(1)
         self._twin: Twin | None = None
         self._turns: list[Turn] = []  # Committed by the exchange in hand.
-        self._uncommitted_turns = 0
+        self._turns_at: Counter[int] = Counter()  # Its turns, by their time.
         self._start()
 
     @property
@@ -160,9 +161,9 @@ class Rig:
 
     def _after_turn(self, turn: Turn) -> None:
         check_invariants(self.scheduler)
-        self._uncommitted_turns += 1
-        if self._uncommitted_turns > MOST_TURNS_PER_COMMIT:
-            raise Broken(Promise.PROGRESS, f"the scheduler has not come to rest after {MOST_TURNS_PER_COMMIT} turns")
+        self._turns_at[turn.time] += 1
+        if self._turns_at[turn.time] > MOST_TURNS_AT_ONCE:
+            raise Broken(Promise.PROGRESS, f"the scheduler has not come to rest after {MOST_TURNS_AT_ONCE} turns")
 
     def _is_stale_ack(self, command: Command) -> bool:
         if not isinstance(command, Confirm):
@@ -179,7 +180,7 @@ class Rig:
         twin: Twin | None,
         mirror: Callable[[Twin], None],
     ) -> Exchange:
-        self._turns, self._uncommitted_turns = [], 0
+        self._turns, self._turns_at = [], Counter()
         self.latest_time = max(self.latest_time, now)
         faults_before = self.scheduler.faults
         with no_error_survived():

@@ -135,7 +135,8 @@ def _make_up_steps(dice: Dice, workload: Workload, player: ChaosPlayer) -> Itera
     for _ in range(dice.one_of(20, 35, 35, 60)):
         if player.calm and dice.chance(0.005):
             yield from workload.lose_partition()
-        step = mischief.interruption(player.calm) or workload.next_step(player.calm)
+        asks_wait = any(not ask.node for ask in player.state.asks.values()) or bool(player.manager.releasing())
+        step = mischief.interruption(player.calm, asks_wait) or workload.next_step(player.calm)
         yield mischief.spoil(step, in_saga=bool(player.manager.releasing()))
     yield Step(settle=True)
     yield Step(finish=True)
