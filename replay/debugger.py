@@ -15,6 +15,7 @@ from .entries import EventReader, Filter
 from .moments import Moment, find_moment, find_period, present
 from .why import Explainer
 from .why.report import explain, explain_absence
+from .wording import listed
 
 When = str | int | None
 Answer = dict[str, Any]
@@ -58,7 +59,10 @@ class Debugger:
         state = self._state(moment.seq)
         if (subject := names.find_subject(state, name)) is None:
             app = self._app_named(name, moment)
-            return {"at": moment.plain(), **explain_absence(name, app, lookup.turns_of(self._log, app, moment.seq))}
+            if app not in state.apps or not names.holds_pods_back(state.apps[app]):
+                turns = lookup.turns_of(self._log, app, moment.seq)
+                return {"at": moment.plain(), **explain_absence(name, app, turns)}
+            subject = names.Subject(app)
         books = self._latest[1]() if self._latest and self._latest[0] is state else Books(state)
         return {"at": moment.plain(), **explain(Explainer(state, books, moment.time), subject)}
 
@@ -151,4 +155,9 @@ class Debugger:
             turn = lookup.turns_of(self._log, app, head)[0]
             arrival = f"application {app} first shows in turn {turn.seq}, at {format_time(turn.time)}"
             raise names.UnknownName(f"{quoted(name)} had not arrived by turn {moment.seq}: {arrival}")
-        raise names.unknown("application, ask or pod", name, names.known_names(state))
+        error = names.unknown("application, ask or pod", name, names.known_names(state))
+        if gathering := [app.spec.id for app in state.apps.values() if names.holds_pods_back(app)]:
+            raise names.UnknownName(
+                f"{error} (for a pod of a gathering gang, name its application: {listed(gathering)})"
+            )
+        raise error

@@ -42,11 +42,19 @@ def find_subject(state: Cluster, name: str) -> Subject | None:
     return found[-1] if found else None
 
 
+def holds_pods_back(app: App) -> bool:
+    """It is a Kubernetes gang that is gathering, so its pods have no asks, and the log may name only its first."""
+    gathering = app.spec.gang is not None and not (app.gang_complete or app.gang_timed_out or app.state in FINISHED)
+    return gathering and bool(pod_names(app.spec.tags))
+
+
 def _is_held_sibling(app: App, name: str) -> bool:
-    """The log names no other pod of a gathering gang, but a controller's pods differ only after the last hyphen."""
-    gathering = app.spec.gang is not None and not app.gang_complete and app.state not in FINISHED
-    stem = name.rpartition("-")[0]
-    return gathering and bool(stem) and any(stem == first.rpartition("-")[0] for first in pod_names(app.spec.tags))
+    """A controller's pods differ only after the last hyphen, and an operator's begin with their job's name."""
+    if not holds_pods_back(app):
+        return False
+    first, qualified = pod_names(app.spec.tags)
+    stem = name.removeprefix(qualified.removesuffix(first)).rpartition("-")[0]
+    return bool(stem) and (stem == first.rpartition("-")[0] or f"{stem}-".startswith(f"{app.spec.id}-"))
 
 
 def name_of(ask: AddAsk) -> str:

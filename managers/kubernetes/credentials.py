@@ -4,6 +4,7 @@ import asyncio
 import os
 import ssl
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 from ...events.errors import MusterError
@@ -23,11 +24,22 @@ class Credentials:
 
 
 async def load_credentials(kubeconfig: Path | None) -> Credentials:
-    """Read afresh, running the exec plugin if there is one. With no file: $KUBECONFIG, the pod, then ~/.kube/config."""
-    files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    """Read afresh, running the exec plugin if there is one."""
+    files = find_kubeconfig(kubeconfig)
+    return await _of_kubeconfig(files) if files else _of_service_account()
+
+
+def find_kubeconfig(given: Path | None) -> str:
+    """With none given: $KUBECONFIG, then the pod's service account (for which this is empty), then ~/.kube/config."""
+    files = str(given or os.environ.get("KUBECONFIG", ""))
     if not files and os.environ.get("KUBERNETES_SERVICE_HOST"):
-        return _of_service_account()
-    return await _of_kubeconfig(files or str(Path.home() / ".kube" / "config"))
+        return ""
+    if find_spec("kubernetes_asyncio") is None:
+        raise MusterError("reading a kubeconfig needs the kubernetes extra: pip install '.[kubernetes]'")
+    files = files or str(Path.home() / ".kube" / "config")
+    if not any(map(os.path.isfile, files.split(os.pathsep))):
+        raise MusterError(f"there is no kubeconfig at {files}: name one with --kubeconfig")
+    return files
 
 
 def _of_service_account() -> Credentials:
@@ -46,13 +58,9 @@ def _of_service_account() -> Credentials:
 
 
 async def _of_kubeconfig(files: str) -> Credentials:
-    if not any(map(os.path.isfile, files.split(os.pathsep))):
-        raise MusterError(f"there is no kubeconfig at {files}: name one with --kubeconfig")
-    try:  # Only here, since the library is large and a pod has no need of it.
-        from kubernetes_asyncio.client import Configuration
-        from kubernetes_asyncio.config import kube_config
-    except ImportError:
-        raise MusterError("reading a kubeconfig needs the kubernetes extra: pip install '.[kubernetes]'") from None
+    # Only here, since the library is large and a pod has no need of it.
+    from kubernetes_asyncio.client import Configuration
+    from kubernetes_asyncio.config import kube_config
 
     found = Configuration()
     try:

@@ -14,6 +14,7 @@ from ..port import Port
 from .announcer import Announcer
 from .cache import CLUSTER_KINDS, Cache
 from .client import ApiError, Client
+from .credentials import find_kubeconfig
 from .lease import Lease, seat_of
 from .recorder import Recorder
 from .sync import Sync
@@ -39,6 +40,7 @@ class Options:
 
 class KubernetesManager:
     def __init__(self, options: Options) -> None:
+        find_kubeconfig(options.kubeconfig)  # Refuse now, before there is a data folder.
         self._options = options
         self._sync: Sync | None = None
 

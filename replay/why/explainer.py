@@ -129,6 +129,11 @@ class Explainer:
                 Code.AWAITING_RELEASE, "It cannot take its placeholder's room", placeholder, self.now
             )
             return
+        if self.state.shadow and not (ask.spec.placeholder or account.app.gang_complete):
+            first = self.pending_of(ask.spec.app)[0].spec
+            if first.placeholder:  # Outside shadow mode, such a pod is held back and has no ask.
+                yield self._behind("It waits for its whole gang", first)
+                return
         if group is None:
             yield from self._before_swap(ledger, booking)
             return
@@ -245,15 +250,16 @@ class Explainer:
                 text = f"It must run on node {spec.required_node}, which is reserved"
                 yield Reason(Code.REQUIRED_NODE, text, details={"node": spec.required_node, "cause": nodes.RESERVED})
         elif pending:
-            first = min(pending, key=ask_rank).spec
-            cause = self.reasons(first.key)[0]
-            text = f"It takes the room of a placeholder, and {name_of(first)} is not placed. {cause.text}"
-            yield Reason(
-                Code.AWAITING_PLACEHOLDER, text, cause.never, {"placeholder": first.key, "cause": cause.plain()}
-            )
+            yield self._behind("It takes the room of a placeholder", min(pending, key=ask_rank).spec)
         elif account.app.state is not AppState.RESUMING:
             lead = f"Task group {spec.task_group} has no placeholder left for it, and it cannot take other room"
             yield awaited_releases(Code.AWAITING_RELEASE, lead, (placeholder.ask for placeholder in own), self.now)
+
+    def _behind(self, lead: str, placeholder: AddAsk) -> Reason:
+        cause = self.reasons(placeholder.key)[0]
+        text = f"{lead}, and {name_of(placeholder)} is not placed. {cause.text}"
+        details = {"placeholder": placeholder.key, "cause": cause.plain()}
+        return Reason(Code.AWAITING_PLACEHOLDER, text, cause.never, details)
 
 
 def _in_turn(booking: Booking) -> tuple[object, ...]:

@@ -75,3 +75,14 @@ def test_a_plugin_that_fails_or_hangs_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("kubernetes_asyncio.config.exec_provider.ExecProvider.run", lambda _: asyncio.Event().wait())
     with pytest.raises(MusterError, match="login did not finish"):
         load(tmp_path, config)
+
+
+@pytest.mark.parametrize(("has_extra", "named"), [(True, "there is no kubeconfig at"), (False, "pip install")])
+def test_a_missing_kubeconfig_or_extra_is_named_before_a_log_is_made(tmp_path, monkeypatch, has_extra, named):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setattr("muster.service.logs.configure", lambda style: None)
+    if not has_extra:
+        monkeypatch.setattr("muster.managers.kubernetes.credentials.find_spec", lambda name: None)
+    result = CliRunner().invoke(serve, ["--data", str(tmp_path / "data"), "--kubernetes"])
+    assert named in str(result.exception)
+    assert not (tmp_path / "data").exists()

@@ -112,3 +112,15 @@ def test_a_gang_that_already_runs_gets_no_placeholders_and_no_timeout(rig):
     cluster.wait(1000)
     assert (cluster.make_placeholders(), cluster.to_be_deleted()) == ([], [])
     assert (cluster.state.apps["job"].state, cluster.state.asks["latecomer"].node) == ("Running", "a")
+
+
+def test_why_gives_the_gang_as_a_held_pods_reason_in_shadow_and_after_the_switch(rig):
+    cluster = rig()
+    cluster.put(node("a", cpu="1"), pod("head", app="job", annotations=gang(2)), age=5)
+    cluster.put(pod("worker", app="job", annotations=gang(2)))
+    cluster.start()
+    cluster.make_placeholders()
+    cluster.bind_all()
+    for shadow, code in (True, "awaiting-placeholder"), (False, "no-room"):
+        restart(cluster, shadow)
+        assert code in [reason["code"] for wait in cluster.why("worker")["waits"] for reason in wait["reasons"]]

@@ -9,7 +9,7 @@ import itertools
 import pytest
 from muster.events.commands import ForceRelease, LoadConfig
 from muster.events.durations import format_time
-from muster.replay.names import find_subject
+from muster.replay.names import UnknownName
 from testbed.objects import gang, node, pod, queues
 from testbed.rig import START
 
@@ -157,8 +157,11 @@ def test_the_pods_that_a_gathering_gang_holds_back_can_be_asked_about_by_name(ri
     cluster.put(*(pod(name, app="job", annotations=gang(2)) for name in ("train-2t2q7", "train-dldhl")))
     cluster.start()
     cluster.make_placeholders()
-    assert [find_subject(cluster.state, name).app for name in ("train-2t2q7", "train-dldhl")] == ["job", "job"]
-    assert find_subject(cluster.state, "other-dldhl") is None
+    for name in ("train-2t2q7", "train-dldhl", "/train-dldhl", "job-worker-small-x7k2p"):
+        assert cluster.why(name)["application"] == "job"
+    for name in ("other-dldhl", "elsewhere/train-dldhl", "jobless-0"):
+        with pytest.raises(UnknownName, match="name its application: job"):
+            cluster.why(name)
 
 
 def test_a_node_that_arrives_full_takes_nothing_more(rig):

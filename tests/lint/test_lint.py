@@ -91,6 +91,7 @@ def test_warnings_fail_only_when_strict(run):
 
 
 SIDECAR = {"name": "proxy", "restartPolicy": "Always", "resources": {"limits": {"cpu": "100m"}}}
+DEFAULT_TOLERATION = {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}
 GPU_TOLERATION = [{"key": "gpu", "operator": "Exists"}]
 
 
@@ -101,7 +102,7 @@ GPU_TOLERATION = [{"key": "gpu", "operator": "Exists"}]
         ({"annotations": gang(5)}, "minMember 5 but only 4 can run at once"),
         ({"annotations": gang(4), "app": ""}, "error: the gang has no application id"),
         ({"annotations": gang(4), "nodeSelector": {"pool": "a"}}, "lacks the pod's nodeSelector pool=a"),
-        ({"annotations": gang(4), "tolerations": GPU_TOLERATION}, "differ in their tolerations of gpu"),
+        ({"annotations": gang(4), "tolerations": [*GPU_TOLERATION, DEFAULT_TOLERATION]}, "tolerations of gpu, so"),
         ({"annotations": gang(4, tolerations=[{"key": []}])}, "error: task group workers cannot be made into a pod"),
         ({"annotations": {**gang(4), Y + "task-groups": "[{"}}, "not valid JSON"),
         ({"annotations": {Y + "task-groups": [{"name": "a"}]}}, "task-groups must be text"),

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from muster import Debugger
 from muster.actors.invariants import check_invariants
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import BeginReconcile, LoadConfig
@@ -26,7 +27,7 @@ class Rig:
     """It is the manager's port, and notes the keys that would go to the writer."""
 
     def __init__(self, log, config):
-        self.scheduler, self.time = Scheduler(log), START
+        self.log, self.scheduler, self.time = log, Scheduler(log), START
         self.objects, self.written, self.during_submit = {}, [], None
         self.forget()
         self.scheduler.submit([LoadConfig(config)], self.time)
@@ -106,6 +107,10 @@ class Rig:
             if ask.node and (found := self.cache.pods.get(ask.spec.key)):
                 self.change(found.name, "spec", nodeName=ask.node)
         self.settle()
+
+    def why(self, name):
+        with Debugger.open(self.log.folder) as debugger:
+            return debugger.why(name)
 
     def to_be_deleted(self):
         return sorted(self.cache.pods[key].name for key, ask in self.state.asks.items() if ask.release)

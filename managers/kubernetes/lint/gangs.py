@@ -15,6 +15,8 @@ from .metadata import Remark
 from .templates import Template
 
 _WASTEFUL = 1.5  # A placeholder this many times its pod's size is more than rounding up.
+# The API server has every pod tolerate these for a while, placeholders too.
+_ALWAYS_TOLERATED = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
 
 
 def gang_of(template: Template) -> GangSpec | None:
@@ -120,6 +122,7 @@ def _compare_place(template: Template, group: GroupSpec) -> Iterator[tuple[str, 
     if missing:
         message = f"task group {group.name} lacks the pod's {', '.join(missing)}"
         yield WARNING, f"{message}, so a placeholder may hold a node that the pod cannot use"
-    if differing := sorted({each.key or "any taint" for each in set(own.tolerations) ^ set(held.tolerations)}):
+    keys = {each.key or "any taint" for each in set(own.tolerations) ^ set(held.tolerations)}
+    if differing := sorted(keys - _ALWAYS_TOLERATED):
         message = f"task group {group.name} and the pod differ in their tolerations of {', '.join(differing)}"
         yield WARNING, f"{message}, so they do not fit the same nodes"
