@@ -13,6 +13,7 @@ from .value import Value
 
 NEVER = -1
 FORCE_TAG = "application.create.force"
+ATTEMPT_TAG = "muster/attempt"  # From 1. Each later attempt at a job is a new application under the same id.
 
 
 class Reason(StrEnum):

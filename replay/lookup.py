@@ -6,6 +6,7 @@ import msgspec
 
 from ..actors import mentions
 from ..actors.recovery import read_turns
+from ..events.commands import ATTEMPT_TAG
 from ..events.events import AppAdded
 from ..events.turn import Turn, decode_turn
 from ..store.log import Log
@@ -26,18 +27,22 @@ def app_named(log: Log, name: str, upto: int) -> str | None:
 
 
 def turns_of(log: Log, app: str, upto: int) -> list[Turn]:
-    """With its own events only, from its arrival. An id that was used more than once means the latest."""
+    """With its own events only, from its first attempt. An id that several jobs used means the latest."""
     found: list[Turn] = []
     first = log.first
     for part in _parts(log, app, upto):
         seqs = [seq for seq in part.turns.get(app, ()) if first <= seq <= upto]
         for turn in reversed(list(_read(log, seqs))):
             events = [event for event in turn.events if app_of(event) == app]
-            arrivals = [position for position, event in enumerate(events) if type(event) is AppAdded]
+            arrivals = [position for position, event in enumerate(events) if _is_arrival(event)]
             found.append(msgspec.structs.replace(turn, events=events[arrivals[-1] if arrivals else 0 :]))
             if arrivals:
                 return found[::-1]
     return found[::-1]
+
+
+def _is_arrival(event: object) -> bool:
+    return type(event) is AppAdded and event.spec.tags.get(ATTEMPT_TAG, "1") == "1"
 
 
 def _parts(log: Log, name: str, upto: int) -> Iterator[mentions.Part]:

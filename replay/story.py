@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..events import events as e
-from ..events.commands import AddApp, AddAsk, Reason
+from ..events.commands import ATTEMPT_TAG, AddApp, AddAsk, Reason
 from ..events.durations import format_time
 from ..events.resources import total_of
 from ..events.turn import Turn
@@ -172,6 +172,8 @@ def _of_the_whole(event: e.Event) -> str:
     match event:
         case e.AppAdded():
             how = _RULES.get(event.rule, f"by the {event.rule} rule")
+            if (attempt := event.spec.tags.get(ATTEMPT_TAG, "1")) != "1":
+                return f"Queued again in {event.queue}, for attempt {attempt}."
             return f"Submitted by {event.spec.user}{_as_what(event.spec)}, and put in {event.queue} {how}."
         case e.AppStateChanged():
             return f"Became {event.state}{f' ({event.cause})' if event.cause else ''}."

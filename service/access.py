@@ -46,12 +46,16 @@ def user_name(uid: int) -> str:
         return str(uid)
 
 
-def local_caller(connection: socket.socket) -> Caller:
+def peer_ids(connection: socket.socket) -> tuple[int, int]:
     """Whoever the kernel says is at the other end. Where it does not say, only the owner can open the socket."""
-    owner = os.geteuid()
-    uid, gid = owner, os.getegid()
-    if KERNEL_NAMES_PEERS:
-        _, uid, gid = _UCRED.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size))
+    if not KERNEL_NAMES_PEERS:
+        return os.geteuid(), os.getegid()
+    _, uid, gid = _UCRED.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size))
+    return uid, gid
+
+
+def local_caller(connection: socket.socket) -> Caller:
+    owner, (uid, gid) = os.geteuid(), peer_ids(connection)
     if uid in (owner, 0):
         return Caller(Role.OPERATOR, user_name(uid), uid, gid)
     if owner == 0:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..events.errors import MusterError
 
 PREFIX = "/muster/v1"
+SHARED_FOLDER = Path("/var/lib/muster")  # Where clients look for a service that the whole machine uses.
 SOCKET_FILE = "muster.sock"
 TOKEN_FILE = "token"
 READ_TOKEN_FILE = "read-token"

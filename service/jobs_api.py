@@ -1,8 +1,10 @@
 """Routes for jobs on this machine."""
 
 import asyncio
+import difflib
 import os
 from contextlib import suppress
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -23,6 +25,7 @@ from .web import MANAGER, PREFIX, READS, RUNTIME, ApiError, allow, caller, json_
 
 LONGEST_WAIT_SECONDS = 60.0
 READY_SECONDS = 30.0
+NAMES_COMPARED = 200  # With a misspelt one, on the scheduler's own thread.
 OUTPUT_CHECK_SECONDS = 0.2  # Only while someone follows a job.
 
 routes = web.RouteTableDef()
@@ -114,10 +117,12 @@ async def _submitter(request: web.Request) -> Submitter:
 
 
 async def _job(request: web.Request) -> Job:
-    name, uid = request.match_info["name"], caller(request).uid
-    job = (await _manager(request)).find(name, os.geteuid() if uid is None else uid)
+    name, who, manager = request.match_info["name"], caller(request), await _manager(request)
+    job = manager.find(name, os.geteuid() if who.uid is None else who.uid, operator=who.role is not Role.USER)
     if job is None:
-        raise ApiError(404, f"there is no job {quoted(name)}: `muster jobs` lists them")
+        recent = {each.name for each in islice(reversed(manager.jobs.values()), NAMES_COMPARED)}
+        near = "".join(f" (did you mean {each}?)" for each in difflib.get_close_matches(name[:100], recent, 1))
+        raise ApiError(404, f"there is no job {quoted(name)}{near}: `muster jobs` lists them")
     return job
 
 

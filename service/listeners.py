@@ -20,11 +20,12 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.log import server_logger
 
 from ..events.errors import MusterError
-from .access import KERNEL_NAMES_PEERS
-from .address import SOCKET_FILE, socket_path
+from .access import KERNEL_NAMES_PEERS, peer_ids
+from .address import SHARED_FOLDER, SOCKET_FILE, socket_path
 
 # For each socket, so that strangers on the port cannot lock out local users. Both fit in 1,024 descriptors.
 MAX_CONNECTIONS = 400
+MAX_CONNECTIONS_PER_USER = 200  # So that one colleague's script cannot lock out the rest.
 IDLE_SECONDS = 75.0
 GRACE_SECONDS = 1.0
 _BACKLOG = 128
@@ -94,7 +95,8 @@ def unix_listener(folder: Path) -> Iterator[Listener]:
             raise MusterError(f"cannot listen on {path}: {error.strerror or error}") from None
         closed = [each for each in (folder, *folder.parents) if not each.stat().st_mode & stat.S_IXOTH]
         if closed and _serves_everyone():
-            logger.info("other users cannot reach the socket", extra={"closed_folder": closed[0]})
+            fields = {"closed_folder": closed[0], "fix": f"--data {SHARED_FOLDER}"}
+            logger.info("other users cannot reach the socket", extra=fields)
         try:
             yield Listener(bound)
         finally:
@@ -102,26 +104,34 @@ def unix_listener(folder: Path) -> Iterator[Listener]:
 
 
 class _Door(asyncio.Protocol):
-    """Hands a new connection to the server, or turns it away if too many are `inside`."""
+    """Hands a new connection to the server, or turns it away if too many are `inside`, each with its user."""
 
-    def __init__(self, server: web.Server, inside: list[web.RequestHandler]) -> None:
+    def __init__(self, server: web.Server, inside: list[tuple[web.RequestHandler, int | None]]) -> None:
         self._server = server
         self._inside = inside
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._inside[:] = [(handler, uid) for handler, uid in self._inside if handler.connected]
+        user = _limited_user(transport.get_extra_info("socket"))
         if len(self._inside) >= MAX_CONNECTIONS:
-            self._inside[:] = [handler for handler in self._inside if handler.connected]
-        if len(self._inside) >= MAX_CONNECTIONS:
-            _turn_away(cast(asyncio.Transport, transport))
-            return
+            return _turn_away(transport, f"the service has {MAX_CONNECTIONS} connections open")
+        if user is not None and sum(uid == user for _, uid in self._inside) >= MAX_CONNECTIONS_PER_USER:
+            return _turn_away(transport, f"you have {MAX_CONNECTIONS_PER_USER} connections open")
         handler = self._server()
-        self._inside.append(handler)
+        self._inside.append((handler, user))
         transport.set_protocol(handler)
         handler.connection_made(transport)
 
 
-def _turn_away(transport: asyncio.Transport) -> None:
-    body = json.dumps({"error": f"the service has {MAX_CONNECTIONS} connections open: try again shortly"})
+def _limited_user(connection: socket.socket) -> int | None:
+    if connection.family != socket.AF_UNIX:
+        return None
+    uid, _ = peer_ids(connection)
+    return None if uid in (0, os.geteuid()) else uid
+
+
+def _turn_away(connection: asyncio.BaseTransport, why: str) -> None:
+    transport, body = cast(asyncio.Transport, connection), json.dumps({"error": f"{why}: try again shortly"})
     head = "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nRetry-After: 1\r\n"
     transport.write(f"{head}Connection: close\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
     # Closing at once would fail the client's send, and it would never read why.

@@ -128,4 +128,4 @@ class HeadNoteWriter:
 
 
 def _open_in_place(path: Path) -> io.FileIO:
-    return io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+")
+    return io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+")

@@ -39,6 +39,8 @@ def repair_log(path: Path, *, from_snapshot: bool = False, dry_run: bool = False
     folder = Folder(path)
     try:
         folder.require_log()
+        if not dry_run:
+            _require_owner(folder)
         with contextlib.suppress(Damaged):
             folder.check_format()
         with contextlib.closing(WriterLock(folder)):
@@ -50,6 +52,13 @@ def repair_log(path: Path, *, from_snapshot: bool = False, dry_run: bool = False
                     return _rebuild(folder, salvage, damage.what, from_snapshot=from_snapshot, dry_run=dry_run)
     except OSError as error:
         raise folder.unusable(error) from error
+
+
+def _require_owner(folder: Folder) -> None:
+    """Root could do it, and would leave files that the service cannot open."""
+    with contextlib.suppress(FileNotFoundError):
+        if (owner := folder.lock.stat().st_uid) != os.geteuid():
+            raise StoreError(f"the log in {folder.path} belongs to user {owner}; repair it as that user")
 
 
 def _repair_snapshots(folder: Folder, *, dry_run: bool) -> Repair:

@@ -23,7 +23,7 @@ class Grant(msgspec.Struct, frozen=True):
     at: int
     gpus: tuple[tuple[str, ...], ...]  # By rank.
     port: int
-    mark: str  # In the environment of all its processes and no others.
+    mark: str  # For the environment of all its processes and no others.
 
 
 def make_grant(spec: JobSpec, gpus: Sequence[str], others: Collection[Grant], now: int) -> Grant | None:

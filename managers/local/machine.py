@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from .spec import parse_amount, resource_type
 
 MAX_GPUS = 1024
 _NVIDIA_SMI_SECONDS = 60
+_MIB = 1 << 20
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ def parse_capacity(text: str) -> Resources:
 def detect_machine(overrides: Resources, env: Mapping[str, str] = os.environ) -> Machine:
     gpus = _gpus(overrides.get(GPU), env.get("CUDA_VISIBLE_DEVICES"))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    capacity = {VCORE: cores * 1000, MEMORY: psutil.virtual_memory().total, GPU: len(gpus)}
+    capacity = {VCORE: cores * 1000, MEMORY: psutil.virtual_memory().total // _MIB * _MIB, GPU: len(gpus)}
     for kind, most in cgroup_limits():
         capacity[kind] = min(capacity[kind], most)
     return Machine(nonzero(capacity | overrides), gpus)
@@ -92,10 +94,10 @@ def _gpus(wanted: int | None, visible: str | None) -> tuple[str, ...]:
 
 
 def _count_gpus() -> int:
+    if not shutil.which("nvidia-smi"):
+        return 0
     try:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=_NVIDIA_SMI_SECONDS, check=True)
-    except FileNotFoundError:
-        return 0
     except (OSError, subprocess.SubprocessError) as error:
         logger.warning("found no GPUs; --capacity gpu=N sets their number", extra={"reason": str(error)})
         return 0

@@ -5,7 +5,8 @@ import hashlib
 import logging
 import secrets
 import socket
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -21,7 +22,7 @@ from .identity import Submitter
 from .job import Conflict, Job
 from .machine import Machine, detect_machine, parse_capacity
 from .spec import JobSpec, check_job
-from .spool import ID_CHARACTERS, DamagedFile, Spool, Ticket
+from .spool import ID_CHARACTERS, DamagedFile, Spool, Ticket, require_private
 from .tending import Tender
 
 MAX_UNFINISHED_JOBS = 10_000
@@ -36,6 +37,7 @@ class LocalManager:
     _tasks: asyncio.TaskGroup
 
     def __init__(self, data: Path, capacity: str | None = None) -> None:
+        require_private(data)
         self.jobs: dict[str, Job] = {}  # By id, oldest first.
         self.ready = asyncio.Event()
         self._machine: Machine = detect_machine({} if capacity is None else parse_capacity(capacity))
@@ -74,9 +76,10 @@ class LocalManager:
             self._short_of_gpus.pop().changed.set()
         self._node_changed.set()
 
-    def find(self, name: str, uid: int) -> Job | None:
-        """By id; else the unfinished job of that name; else the caller's latest, or anyone's."""
-        if job := self.jobs.get(name) or self._unfinished.get(name):
+    def find(self, name: str, uid: int, operator: bool) -> Job | None:
+        """By id; else the caller's latest of that name, or anyone's. An operator means the unfinished one first."""
+        job = self.jobs.get(name) or self._unfinished.get(name)
+        if job and (operator or job.ticket.id == name or job.ticket.submitter.uid == uid):
             return job
         named = [job for job in reversed(self.jobs.values()) if job.name == name]
         return next((job for job in named if job.ticket.submitter.uid == uid), named[0] if named else None)
@@ -85,6 +88,8 @@ class LocalManager:
         """The ticket that the job would get now. Changes nothing."""
         check_job(spec)
         if other := self._unfinished.get(spec.name):
+            if (owner := other.ticket.submitter).uid != submitter.uid:
+                raise Conflict(f"a job named {spec.name} is {other.status} for {owner.user}: use another name")
             raise Conflict(f"a job named {spec.name} is {other.status}: wait for it, cancel it, or use another name")
         if len(self._unfinished) >= MAX_UNFINISHED_JOBS:
             raise Overloaded(f"there are {MAX_UNFINISHED_JOBS:,} unfinished jobs, which is the limit")
@@ -207,16 +212,27 @@ class LocalManager:
         job.settled.set()
 
     async def _drop_old_jobs(self) -> None:
-        size = sum(job.output_bytes for job in self._finished)
-        dropped = []
-        while len(self._finished) > KEPT_JOBS or (size > KEPT_OUTPUT_BYTES and len(self._finished) > 1):
-            job = next(iter(self._finished))
-            del self._finished[job]
-            size -= job.output_bytes
-            dropped.append(job)
+        dropped = self._take_excess(lambda _: 1, KEPT_JOBS)
+        dropped += self._take_excess(lambda job: job.output_bytes, KEPT_OUTPUT_BYTES)
         for job in dropped:
             await asyncio.to_thread(job.folder.remove)
             del self.jobs[job.ticket.id]
+
+    def _take_excess(self, weight: Callable[[Job], int], most: int) -> list[Job]:
+        """The oldest of whoever has most, so that one user's sweep or flood of output costs the others nothing."""
+        shares: Counter[int] = Counter()
+        for job in self._finished:
+            shares[job.ticket.submitter.uid] += weight(job)
+        taken = []
+        while shares.total() > most:
+            [(uid, _)] = shares.most_common(1)
+            job = next(job for job in self._finished if job.ticket.submitter.uid == uid)
+            if job is next(reversed(self._finished)):
+                break  # Its submitter has had no chance to look.
+            del self._finished[job]
+            shares[uid] -= weight(job)
+            taken.append(job)
+        return taken
 
 
 def _fingerprint(spec: JobSpec) -> str:

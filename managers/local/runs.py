@@ -8,6 +8,7 @@ run-N.ended    synced by the supervisor after the last process has gone
 
 import asyncio
 import errno
+import hashlib
 import json
 import os
 import subprocess
@@ -15,9 +16,11 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
 from ...events.errors import MusterError
 from . import supervisor
@@ -117,9 +120,14 @@ class Run:
                             member.kill()  # psutil checks that the id has not been reused.
             time.sleep(_SWEEP_AGAIN_SECONDS)
 
+    @cached_property
+    def _mark(self) -> str:
+        """Bound to the folder, or a service on a restored copy would take the original's jobs for leftovers."""
+        return hashlib.sha256(self.grant.mark.encode() + bytes(self._folder.path.resolve())).hexdigest()[:32]
+
     def _is_marked(self, process: psutil.Process) -> bool:
         with suppress(psutil.Error, OSError):
-            return process.environ().get(RUN_VARIABLE) == self.grant.mark
+            return process.environ().get(RUN_VARIABLE) == self._mark
         return False
 
     def _file(self, kind: str) -> Path:
@@ -127,7 +135,7 @@ class Run:
 
     def _plan(self, ticket: Ticket, spec: JobSpec, fifo: int) -> dict[str, object]:
         who = ticket.submitter
-        own = member_variables(spec, self.grant)
+        own = member_variables(spec, replace(self.grant, mark=self._mark))
         return {
             "fifo": fifo,
             "started_file": str(self._file("started")),

@@ -9,7 +9,9 @@ output/ID/RANK    a member's standard output and error
 """
 
 import logging
+import os
 import shutil
+import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,6 +136,21 @@ class Spool:
             except (DamagedFile, OSError) as error:
                 logger.error("a job was left out", extra={"reason": str(error)})
         return sorted(tickets, key=lambda ticket: (ticket.submitted, ticket.id))
+
+
+def require_private(data: Path) -> None:
+    """Whoever can replace the spool can have any command run as the service's owner."""
+    try:
+        status = data.stat()
+    except OSError:
+        return  # It is yet to be made, or opening the log will say what is wrong.
+    owner = os.geteuid()
+    if status.st_uid not in (0, owner):
+        raise MusterError(f"{data} belongs to another user, who could run commands as you: choose another --data")
+    # A plain user's own group is often theirs alone, and writable by default.
+    open_to_group = status.st_mode & stat.S_IWGRP and owner == 0 and status.st_gid != 0
+    if open_to_group or status.st_mode & stat.S_IWOTH:
+        raise MusterError(f"others can write in {data}, and so could run commands as you: use chmod go-w on it")
 
 
 def is_job_id(text: str) -> bool:

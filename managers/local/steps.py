@@ -14,7 +14,6 @@ from .spool import Ending, Ticket
 
 NODE = "localhost"  # Not the host's name, which may change while jobs run.
 JOB_TAG = "muster/job"
-ATTEMPT_TAG = "muster/attempt"
 
 _OVER = FINISHED | {AppState.COMPLETING}
 
@@ -31,7 +30,7 @@ def own_app(state: Cluster, ticket: Ticket, attempt: int | None = None) -> App |
     app = state.apps.get(ticket.spec.name)
     if app is None or app.spec.tags.get(JOB_TAG) != ticket.id:
         return None
-    return app if attempt is None or app.spec.tags.get(ATTEMPT_TAG) == str(attempt) else None
+    return app if attempt is None or app.spec.tags.get(c.ATTEMPT_TAG) == str(attempt) else None
 
 
 def application(state: Cluster, ticket: Ticket, attempt: int) -> c.AddApp:
@@ -44,7 +43,7 @@ def application(state: Cluster, ticket: Ticket, attempt: int) -> c.AddApp:
         spec.queue,
         ticket.submitter.user,
         ticket.submitter.groups,
-        {JOB_TAG: ticket.id, ATTEMPT_TAG: str(attempt)},
+        {JOB_TAG: ticket.id, c.ATTEMPT_TAG: str(attempt)},
         gang,
         _ms(spec.time_limit_seconds),
         partition=partition_of(state),

@@ -7,6 +7,7 @@ reader exactly as long as one of them lives, whatever becomes of process ids. Re
 """
 
 import ctypes
+import errno
 import json
 import os
 import select
@@ -169,13 +170,24 @@ def _become_member(plan: Plan, rank: int, parent: int, report: int) -> None:
         step, subject = "enter its directory", plan.directory
         os.chdir(plan.directory)
         step, subject = "run its command", command[0]
-        os.execvpe(command[0], command, plan.env | own)
+        _execute(command, plan.env | own)
     except OSError as error:
         missing = isinstance(error, FileNotFoundError) and step == "run its command"
         message = f"member {rank} could not {step}: {error.strerror}"
         with suppress(OSError):
             os.write(2, f"muster: {message}: {subject}\n".encode())
         os.write(report, json.dumps([EXIT_NOT_FOUND if missing else EXIT_CANNOT_RUN, message]).encode() + b"\n")
+
+
+def _execute(command: list[str], env: dict[str, str]) -> None:
+    try:
+        os.execvpe(command[0], command, env)
+    except PermissionError:
+        # One closed folder on the PATH makes every misspelt command look forbidden.
+        found = any(os.path.exists(os.path.join(folder, command[0])) for folder in os.get_exec_path(env))
+        if found or "/" in command[0]:
+            raise
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT)) from None
 
 
 def _groups_below() -> set[int]:

@@ -122,5 +122,7 @@ def _summary(app: App, ask: Ask | None, pending: list[Booking], never: bool, now
         return f"{name} is not waiting: it has been on {ask.node} since {format_time(ask.placed_at)}{going}."
     outcome = (app.outcome.status, app.outcome.message) if app.outcome else ()
     why = ", ".join(filter(None, (app.cause, *outcome)))
+    if outcome and not app.asks:  # "Completed" would read as success.
+        return f"{name} has ended ({why}). `muster history` tells when, and what it waited for."
     holds = "" if app.state in FINISHED else f", with {counted(app.running + app.placeholders, 'allocation')}"
     return f"{name} has been {app.state} since {format_time(app.state_since)}{f' ({why})' if why else ''}{holds}."

@@ -11,7 +11,7 @@ from muster.actors.scheduler import Scheduler
 from muster.events.commands import BeginReconcile, LoadConfig
 from muster.managers.local import manager as manager_module
 from muster.managers.local import runs
-from muster.managers.local.identity import look_up
+from muster.managers.local.identity import Submitter, look_up
 from muster.managers.local.manager import LocalManager
 from muster.managers.local.spec import Group, JobSpec
 from muster.managers.local.spool import JobFolder
@@ -113,5 +113,22 @@ def test_old_jobs_are_dropped_by_number_and_by_the_size_of_their_output(tmp_path
             for kept in ("a", "ab", "abc", "bcd"):
                 await after(manager, kept[-1], "echo hello", kept)
             await after(manager, "e", "head -c 2000 /dev/zero", "e")
+
+    asyncio.run(play())
+
+
+def test_one_users_output_and_jobs_never_push_out_anothers(tmp_path, monkeypatch):
+    monkeypatch.setattr(manager_module, "KEPT_JOBS", 3)
+    monkeypatch.setattr(manager_module, "KEPT_OUTPUT_BYTES", 1000)
+    colleague = Submitter("colleague", ME.uid + 1, ME.gids, ME.groups)
+
+    async def play():
+        async with serving(tmp_path / "data") as (manager, _):
+            await (await manager.submit(spec(tmp_path, "true", "theirs"), colleague)).settled.wait()
+            for name, script in zip("abcde", ["true"] * 3 + ["head -c 2000 /dev/zero", "true"], strict=True):
+                await (await manager.submit(spec(tmp_path, script, name), ME)).settled.wait()
+            while len(manager.jobs) > 2:
+                await asyncio.sleep(0.01)
+            assert [job.name for job in manager.jobs.values()] == ["theirs", "e"]
 
     asyncio.run(play())

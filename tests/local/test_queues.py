@@ -64,6 +64,11 @@ def test_a_preempted_gang_is_stopped_gracefully_and_runs_again_even_across_a_cra
     box.touch("urgent.go")
     assert box.wait("victim")["status"] == "succeeded"
     assert box.lines("story") == ["start 1"] * 2 + ["saving"] * 2 + ["urgent"] + ["start 2"] * 2
+    story = box.cli("history", "victim").stdout
+    assert (
+        story.index("Submitted by") < story.index("urgent") < story.index("Queued again in root.default, for attempt 2")
+    )
+    assert "Waited" in story and "far" not in story
 
 
 def test_a_half_gathered_gang_gives_its_half_back_and_goes_on_waiting(box):

@@ -5,14 +5,18 @@ import json
 import os
 import pwd
 import shutil
+import socket
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from local_rig import Box, until
 from muster.actors.recovery import load_state
 from muster.cli.client import ServiceError
+from muster.service.listeners import MAX_CONNECTIONS_PER_USER
 from muster.store.log import Log
+from service_rig import muster, wait_until
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
@@ -96,3 +100,64 @@ def test_the_callers_groups_reach_the_scheduler(box):
     as_user(OWNER, lambda: box.submit("grouped", "true"))
     with Log.read(box.data) as log:
         assert load_state(log).apps["grouped"].spec.groups[0] == grp.getgrgid(NOBODY.pw_gid).gr_name
+
+
+def test_a_name_means_your_own_job_though_a_colleague_now_uses_it(box):
+    as_user(OWNER, lambda: box.submit("train", "echo mine; exit 3"))
+    box.wait("train")
+    as_user(STRANGER, lambda: box.submit("train", until("never")))
+    assert as_user(OWNER, lambda: [box.job("train")["exit_code"], box.output("train")]) == [3, {"0": "mine\n"}]
+    with pytest.raises(ServiceError, match="for 54321: use another name"):
+        box.submit("train", "true")
+    assert box.cancel("train")["user"] == "54321"
+
+
+def test_a_missing_command_is_not_taken_for_a_forbidden_one(box):
+    (box.work / "closed").mkdir(0o700)
+    body = box.body("typo", "", env={"PATH": f"{box.work}/closed:/bin"})
+    body["job"]["groups"][0]["command"] = ["pyhton"]
+    as_user(OWNER, lambda: box.client.post("/jobs", body))
+    assert box.wait("typo")["exit_code"] == 127
+
+
+def test_one_user_cannot_take_every_connection(box):
+    def crowd():
+        held = [socket.socket(socket.AF_UNIX) for _ in range(MAX_CONNECTIONS_PER_USER)]
+        for each in held:
+            each.connect(str(box.data / "muster.sock"))
+        with pytest.raises(ServiceError, match="you have 200 connections"):
+            box.client.get("/live")
+        box.touch("crowded")
+        wait_until((box.work / "served").exists)
+        return True
+
+    with ThreadPoolExecutor() as pool:
+        crowding = pool.submit(as_user, OWNER, crowd)
+        wait_until(lambda: (box.work / "crowded").exists() or crowding.done())
+        live = box.client.get("/live")
+        box.touch("served")
+        assert (live, crowding.result()) == ({"live": True}, True)
+
+
+@pytest.mark.parametrize(
+    ("ids", "mode", "reason"),
+    [
+        (OWNER, 0o700, "belongs to another user"),
+        ((0, 0), 0o1777, "others can write"),
+        ((0, 54321), 0o770, "others can"),
+    ],
+)
+def test_root_never_takes_jobs_from_a_folder_that_others_can_write_in(tmp_path, ids, mode, reason):
+    os.chown(tmp_path, *ids)
+    tmp_path.chmod(mode)
+    done = muster("serve", "--data", tmp_path)
+    assert (done.returncode, done.stderr.count("\n"), list(tmp_path.iterdir())) == (1, 1, [])
+    assert reason in done.stderr
+
+
+def test_root_does_not_repair_a_log_that_its_owner_could_then_not_open(tmp_path):
+    Log.open(tmp_path).close()
+    for path in tmp_path.rglob("*"):
+        os.chown(path, *OWNER)
+    assert "repair it as that user" in muster("repair", "--data", tmp_path).stderr
+    assert muster("repair", "--data", tmp_path, "--dry-run").returncode == 0
