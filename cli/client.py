@@ -15,8 +15,8 @@ from urllib.parse import quote, urlencode, urlsplit
 import click
 
 from ..events.errors import MusterError
-from ..service.address import PREFIX, checked_token, read_token, socket_path
-from .options import data_option
+from ..service.address import PREFIX, SHARED_FOLDER, SOCKET_FILE, checked_token, read_token, socket_path
+from .options import data_option, nearest_data_dir
 
 TIMEOUT_SECONDS = 120.0
 _CHUNK_BYTES = 1 << 16
@@ -110,11 +110,16 @@ class Client:
         except (OSError, UnicodeError) as error:
             connection.close()
             if self.data is not None and isinstance(error, FileNotFoundError | ConnectionRefusedError):
-                raise Unreachable(
-                    f"no service is running on {self.data}: start one with `muster serve --data {self.data}`"
-                ) from None
+                raise Unreachable(_no_service(self.data)) from None
             raise Unreachable(f"cannot reach the service at {self._url or self.data}: {_reason(error)}") from None
         return connection
+
+
+def _no_service(folder: Path) -> str:
+    message = f"no service is running on {folder}: start one with `muster serve --data {folder}`"
+    if folder != SHARED_FOLDER and os.path.exists(SHARED_FOLDER / SOCKET_FILE):
+        return f"{message}, or use this machine's with `export MUSTER_DATA={SHARED_FOLDER}`"
+    return f"{message}, or name another with --data or $MUSTER_DATA"
 
 
 def _tcp_connection(url: str, timeout: float | None) -> http.client.HTTPConnection:
@@ -156,6 +161,14 @@ def _token(token_file: Path | None) -> str:
     return checked_token(text, "$MUSTER_TOKEN") if text else ""
 
 
+def client_of(context: click.Context) -> Client:
+    url, typed = context.params["url"], click.core.ParameterSource.COMMANDLINE
+    if context.get_parameter_source("data") is typed and context.get_parameter_source("url") is not typed:
+        url = None  # What was typed wins over $MUSTER_URL.
+    folder = context.params["data"] or nearest_data_dir()  # Completion leaves out defaults.
+    return Client(folder, url, _token(context.params["token_file"]) if url else "")
+
+
 def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --data, --url and --token-file to a command, and passes it `client` in their place."""
 
@@ -170,10 +183,6 @@ def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     @functools.wraps(command)
     def with_client(*args: Any, data: Path, url: str | None, token_file: Path | None, **kwargs: Any) -> Any:
-        source = click.get_current_context().get_parameter_source
-        typed = click.core.ParameterSource.COMMANDLINE
-        if source("data") is typed and source("url") is not typed:
-            url = None  # What was typed wins over $MUSTER_URL.
-        return command(*args, client=Client(data, url, _token(token_file) if url else ""), **kwargs)
+        return command(*args, client=client_of(click.get_current_context()), **kwargs)
 
     return with_client

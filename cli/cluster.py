@@ -5,15 +5,10 @@ from typing import Any
 import click
 
 from ..events.durations import format_duration
-from ..events.quantities import format_amount, format_resources
-from ..events.resources import Resources
+from ..events.quantities import format_amount
 from .client import Client, client_options
 from .options import json_option
-from .output import print_json, print_table, printable
-
-
-def _amounts(resources: Resources) -> str:
-    return format_resources(resources) if resources else "-"
+from .output import print_json, print_table, printable, resource_label, resources_cell
 
 
 def _print_by_partition(header: list[str], items: list[dict[str, Any]], rows: list[list[object]]) -> None:
@@ -46,7 +41,7 @@ def queues(client: Client, as_json: bool) -> None:
             queue["name"],
             queue["state"],
             queue["applications"],
-            *(_amounts(queue[column]) for column in ("used", "pending", "guaranteed", "max")),
+            *(resources_cell(queue[column]) for column in ("used", "pending", "guaranteed", "max")),
         ]
         for queue in found
     ]
@@ -74,7 +69,9 @@ def nodes(client: Client, as_json: bool) -> None:
     rows: list[list[object]] = [
         [node["name"], node["state"], node["allocations"], *(_share(node, kind) for kind in kinds)] for node in found
     ]
-    _print_by_partition(["NODE", "STATE", "ALLOCATIONS", *(printable(kind).upper() for kind in kinds)], found, rows)
+    _print_by_partition(
+        ["NODE", "STATE", "ALLOCATIONS", *(printable(resource_label(kind)).upper() for kind in kinds)], found, rows
+    )
 
 
 def _share(node: dict[str, Any], kind: str) -> str:

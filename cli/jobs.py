@@ -6,19 +6,18 @@ from typing import Any
 
 import click
 
-from ..events.durations import format_duration, parse_duration
-from ..events.errors import MusterError
-from ..events.quantities import format_resources
-from .client import Client, client_options, segment
-from .options import json_option
-from .output import print_json, print_table, printable
-from .patience import patiently
+from ..events.durations import format_duration
+from .client import Client, ServiceError, client_options, segment
+from .completion import job_names
+from .options import json_option, span
+from .output import print_json, print_note, print_table, printable, resources_cell, time_cell
+from .patience import BUSY, patiently
 
 RECENT_JOBS = 20
 HOLD_SECONDS = 30  # How long the service may hold back an answer until there is news.
 EXIT_STILL_GOING = 75
 
-_HEADER = ("NAME", "USER", "QUEUE", "STATUS", "MEMBERS", "RESOURCES", "TIME", "EXIT", "POSITION", "START", "REASON")
+_HEADER = ("NAME", "USER", "QUEUE", "STATUS", "MEMBERS", "RESOURCES", "START", "TIME")
 
 
 def job_path(name: str) -> str:
@@ -27,13 +26,26 @@ def job_path(name: str) -> str:
     return f"/jobs/{segment(name)}"
 
 
+def find_job(client: Client, name: str) -> Any:
+    """For a command that will wait anyway: a busy service is no reason to fail, but an absent one is."""
+    try:
+        return client.get(job_path(name), wait=0)
+    except ServiceError as error:
+        if error.status not in BUSY:
+            raise
+    return patiently(lambda: client.get(job_path(name), wait=0))
+
+
 @click.command()
-@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=job_names)
 @click.option("--all", "-a", "show_all", is_flag=True, help=f"All finished jobs, not only the last {RECENT_JOBS}.")
 @client_options
 @json_option
 def jobs(client: Client, names: tuple[str, ...], show_all: bool, as_json: bool) -> None:
     """List jobs, with why each waiting one waits and when it may start.
+
+    A queued job's status has its position in its queue, and its START is an estimate. A failed one's has its exit
+    status. The reason for either is on the line below.
 
     \b
     Examples:
@@ -47,31 +59,35 @@ def jobs(client: Client, names: tuple[str, ...], show_all: bool, as_json: bool) 
         return
     finished = sorted((job for job in found if job["ended_at"]), key=lambda job: job["ended_at"])
     hidden = set() if show_all or names else {job["id"] for job in finished[:-RECENT_JOBS]}
-    print_table(_HEADER, [_row(job) for job in found if job["id"] not in hidden])
+    shown = [job for job in found if job["id"] not in hidden]
+    print_table(_HEADER, map(_row, shown), dict(enumerate(map(_note, shown))))
     if hidden:
         click.echo(f"Older finished jobs: {len(hidden)}; --all shows them.", err=True)
 
 
 def _row(job: dict[str, Any]) -> list[object]:
     waiting = job["status"] == "queued"
-    start = (job["estimated_start"] or "unknown") if waiting else job["started_at"] or "-"
+    start = job["estimated_start"] if waiting else job["started_at"]
+    detail = f"#{job['position']}" if job["position"] else job["exit_code"] if job["status"] == "failed" else None
     return [
         job["name"],
         job["user"],
         job["queue"],
-        job["status"],
+        job["status"] if detail is None else f"{job['status']} ({detail})",
         job["members"],
-        format_resources(job["resources"]),
+        resources_cell(job["resources"]),
+        time_cell(start) if start else "unknown" if waiting else "-",
         "-" if job["run_seconds"] is None else format_duration(round(job["run_seconds"]) * 1000),
-        "-" if job["exit_code"] is None else job["exit_code"],
-        job["position"] or "-",
-        f"{start[:19]}Z" if start.endswith("Z") else start,
-        job["reason"]["text"] if job["reason"] else job["message"],
     ]
 
 
+def _note(job: dict[str, Any]) -> str:
+    text: str = job["reason"]["text"] if job["reason"] else job["message"] if job["status"] == "failed" else ""
+    return text
+
+
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=job_names)
 @client_options
 @json_option
 def cancel(client: Client, name: str, as_json: bool) -> None:
@@ -93,11 +109,13 @@ def cancel(client: Client, name: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
-@click.option("--timeout", metavar="SPAN", help=f"Give up after this long, with status {EXIT_STILL_GOING}.")
+@click.argument("name", shell_complete=job_names)
+@click.option(
+    "--timeout", type=span(), metavar="SPAN", help=f"Give up after this long, with status {EXIT_STILL_GOING}."
+)
 @client_options
 @json_option
-def wait(client: Client, name: str, timeout: str | None, as_json: bool) -> None:
+def wait(client: Client, name: str, timeout: int | None, as_json: bool) -> None:
     """Wait for a job to end, and exit with its status.
 
     That is 0, or the status of the first member to fail (128 + N for signal N); 124 if it reached its time
@@ -108,15 +126,18 @@ def wait(client: Client, name: str, timeout: str | None, as_json: bool) -> None:
       muster wait train && ./publish.sh
       muster wait train --timeout 10m
     """
+    job = find_job(client, name)
     try:
-        seconds = float("inf") if timeout is None else parse_duration(timeout) / 1000
-    except MusterError as error:
-        raise click.BadParameter(str(error), param_hint="--timeout") from None
-    job = _until_ended(client, client.get(job_path(name), wait=0), seconds)
+        job = _until_ended(client, job, float("inf") if timeout is None else timeout / 1000)
+    except KeyboardInterrupt:
+        print_note(f"{job['name']} goes on: `muster cancel {job['name']}` stops it")
+        raise
     if as_json:
         print_json(job)
     else:
         click.echo(printable(f"{job['name']} {_fate(job)}"))
+        if job["status"] == "failed" and job["started_at"]:
+            print_note(f"`muster logs {name}` has its output")
     sys.exit(job["exit_code"] if job["ended_at"] else EXIT_STILL_GOING)
 
 

@@ -10,9 +10,10 @@ import click
 
 from ..events.errors import MusterError
 from .client import Client, client_options
-from .jobs import HOLD_SECONDS, job_path
+from .completion import job_names
+from .jobs import HOLD_SECONDS, find_job, job_path
 from .options import json_option
-from .output import print_json_line, printable
+from .output import print_json_line, print_note, printable
 from .patience import patiently
 
 MAX_HELD_BYTES = 1 << 16  # Of a line that has not ended yet.
@@ -22,7 +23,7 @@ _HARMLESS = re.compile(r"(\x1b\[[0-9;]*[mK]|[\t\r\n])")  # Colours, and what pro
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=job_names)
 @click.option("--follow", "-f", is_flag=True, help="Go on printing until the job ends.")
 @click.option("--rank", type=click.IntRange(0), metavar="N", help="Only this member's, with no prefix.")
 @client_options
@@ -37,7 +38,9 @@ def logs(client: Client, name: str, follow: bool, rank: int | None, as_json: boo
       muster logs train
       muster logs -f train --rank 0
     """
-    job = client.get(job_path(name), wait=0)
+    job = find_job(client, name)
+    if job["status"] == "queued":
+        print_note(f"{job['name']} is queued: `muster why {job['name']}` says what it waits for")
     members = job["members"]
     if rank is not None and rank >= members:
         raise MusterError(f"job {job['name']} has no rank {rank}: its last is {members - 1}")

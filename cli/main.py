@@ -4,10 +4,17 @@ import importlib
 import io
 import os
 import sys
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..events.errors import MusterError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+# As a shell reports a program that SIGINT or SIGPIPE ended.
+EXIT_INTERRUPTED, EXIT_READER_GONE = 130, 141
 
 # name: (module in this folder, which defines a command of that name; summary)
 COMMANDS: dict[str, tuple[str, str]] = {
@@ -52,6 +59,34 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f".{COMMANDS[cmd_name][0]}", __package__), cmd_name)
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            import difflib
+
+            near = " or ".join(map(repr, difflib.get_close_matches(args[0], COMMANDS, 2)))
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near}?" if near else ""))
+        return super().resolve_command(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        found = [CompletionItem(name, help=text) for name, (_, text) in COMMANDS.items() if name.startswith(incomplete)]
+        return found + click.Command.shell_complete(self, ctx, incomplete)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """click would give status 1 for both of these, which a script could not tell from a job's failure."""
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                if sys.stdout is not None:
+                    sys.stdout.flush()
+        except KeyboardInterrupt:
+            sys.exit(EXIT_INTERRUPTED)
+        except BrokenPipeError:
+            _drop_output()
+            sys.exit(EXIT_READER_GONE)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
@@ -60,7 +95,14 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="muster-scheduler")
 def muster() -> None:
-    """A batch and gang scheduler for shared clusters that remembers every decision."""
+    """A batch and gang scheduler for shared clusters that remembers every decision.
+
+    \b
+    Examples:
+      muster serve &
+      muster submit --name hello -- echo hello
+      eval "$(_MUSTER_COMPLETE=bash_source muster)"    # completion; zsh_source for zsh
+    """
 
 
 def main() -> None:
@@ -68,12 +110,15 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' text may not fit the terminal's encoding.
     try:
         muster(prog_name="muster")
-    except MusterError as error:
-        from .output import printable
+    except (MusterError, OSError) as error:
+        from .output import print_note
 
-        click.echo(f"muster: {printable(str(error))}", err=True)
+        print_note(str(error))
+        if isinstance(error, OSError):
+            _drop_output()
         sys.exit(1)
-    except BrokenPipeError:
-        # The reader, such as `head`, has gone. Python would complain again as it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+
+
+def _drop_output() -> None:
+    """If it could not be written, Python would complain again as it flushes on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

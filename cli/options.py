@@ -1,21 +1,68 @@
 """Options that several commands share."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
+from ..events.durations import format_duration, parse_duration
+from ..events.errors import MusterError
+from ..service.address import SHARED_FOLDER
+from .output import printable
 
-def default_data_dir() -> Path:
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """A value that `parse` refuses is a usage error."""
+
+    name = "value"
+
+    def __init__(self, parse: Callable[[str], object]) -> None:
+        self._parse = parse
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value)
+        except MusterError as error:
+            self.fail(printable(str(error)), param, ctx)
+
+
+def span(least_ms: int = 0) -> Parsed:
+    """The command gets milliseconds."""
+
+    def parse(text: str) -> int:
+        if (ms := parse_duration(text)) < least_ms:
+            least = "more than zero" if least_ms == 1 else f"at least {format_duration(least_ms)}"
+            raise MusterError(f"it must be {least}")
+        return ms
+
+    return Parsed(parse)
+
+
+def own_data_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "muster")
 
 
-data_option = click.option(
-    "--data",
-    type=click.Path(file_okay=False, readable=False, path_type=Path),  # Other users may only reach its socket.
-    default=default_data_dir,
-    envvar="MUSTER_DATA",
-    metavar="DIR",
-    help="The data folder. [default: $MUSTER_DATA, else ~/.local/state/muster]",
-)
+def nearest_data_dir() -> Path:
+    """By what exists, not by what is running: a job must not go to another service while one restarts."""
+    own = own_data_dir()
+    return SHARED_FOLDER if os.path.isdir(SHARED_FOLDER) and not os.path.exists(own) else own
+
+
+def _data_option(default: Callable[[], Path], described: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--data",
+        type=click.Path(file_okay=False, readable=False, path_type=Path),  # Other users may only reach its socket.
+        default=default,
+        envvar="MUSTER_DATA",
+        metavar="DIR",
+        help=f"The data folder. [default: $MUSTER_DATA, else {described}]",
+    )
+
+
+data_option = _data_option(nearest_data_dir, f"~/.local/state/muster or {SHARED_FOLDER}")
+own_data_option = _data_option(own_data_dir, "~/.local/state/muster")  # For commands that make the folder.
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import click
-
 from .client import ServiceError, Unreachable
+from .output import print_note
 
+BUSY = (429, 503)  # The request had no effect.
 _RETRY_SECONDS = 0.25
 _SAY_AFTER_SECONDS = 3
 
@@ -20,9 +20,9 @@ def patiently(call: Callable[[], Any], seconds: float = float("inf")) -> Any:
             return call()
         except (Unreachable, ServiceError) as error:
             waited = time.monotonic() - began
-            if waited >= seconds or (isinstance(error, ServiceError) and error.status not in (429, 503)):
+            if waited >= seconds or (isinstance(error, ServiceError) and error.status not in BUSY):
                 raise
             if waited >= _SAY_AFTER_SECONDS and not said:
-                click.echo("muster: waiting for the service to come back", err=True)
+                print_note(str(error) if isinstance(error, ServiceError) else "waiting for the service to come back")
                 said = True
         time.sleep(_RETRY_SECONDS)

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..events.durations import parse_duration
-from ..events.errors import MusterError
 from ..service import logs
-from .options import data_option
+from .options import own_data_option, span
 from .serve_grpc import grpc_manager, grpc_options
 from .serve_kubernetes import kubernetes_manager, kubernetes_options
 
@@ -25,11 +23,17 @@ _NEED_PORT = ("host", "tls_cert", "tls_key", "token_file", "read_token_file", "o
 
 
 @click.command()
-@data_option
+@own_data_option
 @click.option(
     "--config", type=_FILE, metavar="FILE", help="The queues. [default: those in the log, else one open queue]"
 )
-@click.option("--retain", metavar="SPAN", help="Drop history older than this, such as 30d. [default: keep all]")
+@click.option(
+    "--retain",
+    "retain_ms",
+    type=span(1),
+    metavar="SPAN",
+    help="Drop history older than this, such as 30d. [default: keep all]",
+)
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve HTTP too; 0 takes any free port.")
 @click.option("--host", metavar="ADDRESS", help="The address for --port. [default: 127.0.0.1]")
 @click.option("--tls-cert", type=_FILE, metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
@@ -44,7 +48,7 @@ _NEED_PORT = ("host", "tls_cert", "tls_key", "token_file", "read_token_file", "o
 @click.option("--capacity", metavar="RESOURCES", help="Override this machine's size: vcore=8,memory=16Gi.")
 @kubernetes_options
 @grpc_options
-def serve(data: Path, config: Path | None, retain: str | None, log_format: str, **options: Any) -> None:
+def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: str, **options: Any) -> None:
     """Run the scheduler, with this machine as its node or for a Kubernetes cluster.
 
     Local commands reach it by a socket in the data folder. SIGHUP reloads --config. SIGTERM stops it and
@@ -59,7 +63,6 @@ def serve(data: Path, config: Path | None, retain: str | None, log_format: str, 
       muster serve --grpc-port 3333
     """
     _check_http_options(options)
-    retain_ms = _retention(retain)
 
     from ..service import server
 
@@ -91,16 +94,6 @@ def _check_http_options(options: dict[str, Any]) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --port")
     if options["tls_key"] and not options["tls_cert"]:
         raise click.UsageError("--tls-key needs --tls-cert")
-
-
-def _retention(text: str | None) -> int | None:
-    try:
-        span = None if text is None else parse_duration(text)
-    except MusterError as error:
-        raise click.BadParameter(str(error), param_hint="--retain") from None
-    if span == 0:
-        raise click.BadParameter("it must be more than zero; leave it out to keep everything", param_hint="--retain")
-    return span
 
 
 def _choose_manager(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..events.durations import parse_duration
 from ..events.errors import MusterError
+from .options import span
 
 if TYPE_CHECKING:
     from ..managers.port import Manager
@@ -29,7 +29,12 @@ _OPTIONS = (
     click.option("--grpc-token-file", type=_FILE, metavar="FILE", help="A token that every gRPC call must bear."),
     click.option("--grpc-tls-cert", type=_FILE, metavar="FILE", help="Serve gRPC with this PEM certificate chain."),
     click.option("--grpc-tls-key", type=_FILE, metavar="FILE", help="Its private key, if that is in another file."),
-    click.option("--grpc-quiet", metavar="SPAN", help="The silence that ends a registration's reports. [default: 5s]"),
+    click.option(
+        "--grpc-quiet",
+        type=span(1),
+        metavar="SPAN",
+        help="The silence that ends a registration's reports. [default: 5s]",
+    ),
 )
 
 
@@ -58,7 +63,7 @@ def grpc_manager(config: Path | None, options: dict[str, Any]) -> Manager | None
     host, token_file = options["grpc_host"] or "127.0.0.1", options["grpc_token_file"]
     if not is_loopback(host) and not (token_file and options["grpc_tls_cert"]):
         raise click.UsageError("--grpc-host beyond loopback needs --grpc-token-file and --grpc-tls-cert")
-    quiet_seconds = _quiet_seconds(options["grpc_quiet"] or "5s")
+    quiet_seconds = (options["grpc_quiet"] or 5000) / 1000
     try:
         from ..managers.grpc.manager import GrpcManager, Options
     except ModuleNotFoundError as error:
@@ -68,16 +73,6 @@ def grpc_manager(config: Path | None, options: dict[str, Any]) -> Manager | None
     token = read_token(token_file) if token_file else ""
     tls = _key_and_chain(options["grpc_tls_cert"], options["grpc_tls_key"])
     return GrpcManager(Options(options["grpc_port"], host, token, tls, quiet_seconds, takes_config=config is None))
-
-
-def _quiet_seconds(text: str) -> float:
-    try:
-        span = parse_duration(text)
-    except MusterError as error:
-        raise click.BadParameter(str(error), param_hint="--grpc-quiet") from None
-    if not span:
-        raise click.BadParameter("it must be more than zero", param_hint="--grpc-quiet")
-    return span / 1000
 
 
 def _key_and_chain(certificate: Path | None, key: Path | None) -> tuple[bytes, bytes] | None:

@@ -8,7 +8,7 @@ import click
 from ..events.quantities import format_resources
 from ..replay.wording import counted, listed
 from .options import json_option
-from .output import print_json, print_lines, print_table
+from .output import print_json, print_lines, print_table, resources_cell, time_cell
 from .source import Source, at_option, source_options
 from .why import moment_text
 
@@ -21,7 +21,7 @@ _TABLES = {
     "asks": ("key", "application", "resources", "placeholder", "node", "reserved", "releasing"),
 }
 
-_all_option = click.option("--all", "everything", is_flag=True, help=f"Do not cut a list of over {_ROWS} rows.")
+_all_option = click.option("--all", "-a", "everything", is_flag=True, help=f"Do not cut a list of over {_ROWS} rows.")
 
 
 @click.command()
@@ -54,9 +54,10 @@ def print_state(answer: dict[str, Any], everything: bool = False) -> None:
     for table, columns in _TABLES.items():
         if rows := answer[table]:
             shown = ("partition", *columns) if several and table != "asks" else columns
-            header = [(table[:-1] if column == "name" else column).upper() for column in shown]
+            titles = {"name": table[:-1], "applications": "apps"}
+            header = [titles.get(column, column).upper() for column in shown]
             click.echo()
-            print_table(header, ([_cell(name, row[name]) for name in shown] for row in _cut(rows, everything)))
+            print_table(header, ([_table_cell(name, row[name]) for name in shown] for row in _cut(rows, everything)))
             print_lines(_rest(rows, everything))
 
 
@@ -115,6 +116,12 @@ def change_text(row: dict[str, Any]) -> str:
             old, new = ({k: v for k, v in one.items() if other.get(k) != v} for one, other in ((old, new), (new, old)))
         parts.append(f"{key} {_cell(key, old)} -> {_cell(key, new)}")
     return f"{name}: {'; '.join(parts)}"
+
+
+def _table_cell(name: str, value: Any) -> str:
+    if name in _AMOUNTS:
+        return resources_cell(value)
+    return time_cell(value) if name == "since" else _cell(name, value)
 
 
 def _cell(name: str, value: Any) -> str:

@@ -7,7 +7,7 @@ import click
 from ..events.durations import format_time
 from ..store.backup import Copy, back_up, restore_backup
 from ..store.repair import Repair, repair_log
-from .options import data_option, json_option
+from .options import data_option, json_option, own_data_option
 from .output import print_json, printable
 
 
@@ -53,7 +53,7 @@ def backup(destination: Path, data: Path, as_json: bool) -> None:
 
 @click.command()
 @click.argument("source", metavar="BACKUP", type=click.Path(path_type=Path))
-@data_option
+@own_data_option
 @json_option
 def restore(source: Path, data: Path, as_json: bool) -> None:
     """Check BACKUP and put it back as the data folder, which must be new or empty.

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,38 +15,33 @@ from ..events.errors import MusterError, quoted
 from ..events.resources import GPU, MEMORY, VCORE
 from ..managers.local.spec import Group, JobSpec, check_job, parse_amount, parse_seconds
 from .client import Client, ServiceError, Unreachable, client_options
-from .options import json_option
-from .output import print_json, printable
+from .options import Parsed, json_option
+from .output import print_json, print_note, printable, time_cell
 from .patience import patiently
 
+START_SECONDS = 3  # For `muster serve & muster submit ...`.
 RESEND_SECONDS = 60
 _MEMBER_OPTIONS = ("gang", "cpu", "memory", "gpu")
 _JOB_OPTIONS = ("queue", "priority", "time_limit_seconds", "grace_seconds")
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")
+_SCRIPT_SUFFIXES = (".sh", ".py", ".sbatch", ".slurm")
 
 
-class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    name = "value"
-
-    def __init__(self, parse: Callable[[str], object]) -> None:
-        self._parse = parse
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> object:
-        try:
-            return self._parse(value)
-        except MusterError as error:
-            self.fail(printable(str(error)), param, ctx)
-
-
-def _amount(kind: str) -> _Parsed:
-    return _Parsed(lambda text: parse_amount(kind, text))
+def _amount(kind: str) -> Parsed:
+    return Parsed(lambda text: parse_amount(kind, text))
 
 
 class _Submit(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """All that follows `--` is the command, so that it is never taken for a job file."""
         cut = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:cut])
+        try:
+            rest = super().parse_args(ctx, args[:cut])
+        except click.NoSuchOption as error:
+            if cut < len(args):
+                raise
+            hint = "If it is your command's, put -- before the command."
+            raise click.UsageError(f"{error.format_message()} {hint}", ctx) from None
         ctx.params["command"] = tuple(args[cut + 1 :])
         return rest
 
@@ -62,12 +57,12 @@ class _Submit(click.Command):
 @click.option(
     "--time-limit",
     "time_limit_seconds",
-    type=_Parsed(parse_seconds),
+    type=Parsed(parse_seconds),
     metavar="SPAN",
     help="Stop it after this long, such as 2h. A job with a limit may start sooner.",
 )
 @click.option(
-    "--grace", "grace_seconds", type=_Parsed(parse_seconds), metavar="SPAN", help="From TERM to KILL. [default: 10s]"
+    "--grace", "grace_seconds", type=Parsed(parse_seconds), metavar="SPAN", help="From TERM to KILL. [default: 10s]"
 )
 @click.option("--priority", type=int, metavar="N", help="Higher goes first; above 0 is for the operator. [default: 0]")
 @click.option("--request-id", metavar="TEXT", help="Submitting again with the same text has no second effect.")
@@ -89,6 +84,9 @@ def submit(client: Client, request_id: str | None, dry_run: bool, as_json: bool,
     spec = _with_surroundings(_asked_for(options))
     body = {"job": msgspec.to_builtins(spec), "request_id": request_id or secrets.token_hex(16), "dry_run": dry_run}
     job = _post(client, body)
+    if client.data is not None:  # Else it runs on another machine.
+        for doubt in dict.fromkeys(filter(None, (_doubt(spec, group) for group in spec.groups))):
+            print_note(f"warning: {doubt}")
     if as_json:
         print_json(job)
     elif dry_run:
@@ -99,7 +97,7 @@ def submit(client: Client, request_id: str | None, dry_run: bool, as_json: bool,
 
 def _post(client: Client, body: object) -> Any:
     with suppress(ServiceError):
-        client.get("/ready")  # With no service there is nothing to wait for.
+        patiently(lambda: client.get("/live"), START_SECONDS)  # With no service, there is nothing to send again.
     try:
         return client.post("/jobs", body)
     except Unreachable:
@@ -110,11 +108,27 @@ def _post(client: Client, body: object) -> Any:
             raise MusterError("the service went away: once it is back, `muster jobs` shows if it has the job") from None
 
 
+def _doubt(spec: JobSpec, group: Group) -> str:
+    """Better heard now than after hours in the queue. Not an error, since an earlier job may make what is missing."""
+    program = group.command[0]
+    if not os.path.isdir(spec.directory):
+        return f"there is no directory {spec.directory}"
+    beside = os.path.join(spec.directory, program)
+    search = [os.path.join(spec.directory, entry) for entry in os.get_exec_path(spec.env | group.env)]
+    if shutil.which(beside if "/" in program else program, path=os.pathsep.join(search)):
+        return ""
+    if os.path.isfile(beside):
+        fixes = ["write it with ./ in front"] * ("/" not in program)
+        fixes += ["make it executable (chmod +x)"] * (not os.access(beside, os.X_OK))
+        return f"{quoted(program)} cannot be run: {' and '.join(fixes)}"
+    return f"there is no command {quoted(program)}" + (": for a line of shell, use sh -c" if " " in program else "")
+
+
 def _forecast(job: dict[str, Any]) -> str:
     if job["starts_at_once"]:
         return f"{job['name']} would start at once in {job['queue']}."
     place = f"at position {job['position']} " if job["position"] else ""
-    start = job["estimated_start"] or "unknown"
+    start = time_cell(job["estimated_start"]) if job["estimated_start"] else "unknown"
     reason = f" Reason: {job['reason']['text']}" if job["reason"] else ""
     return f"{job['name']} would wait {place}in {job['queue']}. Estimated start: {start}.{reason}"
 
@@ -129,7 +143,7 @@ def _asked_for(options: dict[str, Any]) -> JobSpec:
         resources = {kind: amount for kind, amount in amounts.items() if amount is not None}
         group = Group(command, count=options["gang"] or 1, resources=resources)
         return JobSpec(options["name"], (group,), _working_directory(), **given)
-    if command or len(files) != 1 or not (files[0].lower().endswith(_FILE_SUFFIXES) or os.path.exists(files[0])):
+    if command or len(files) != 1 or not _is_job_file(files[0]):
         raise click.UsageError("give one job file, or put -- before a command")
     for name in _MEMBER_OPTIONS:
         if options[name] is not None:
@@ -143,6 +157,10 @@ def _asked_for(options: dict[str, Any]) -> JobSpec:
     except MusterError as error:
         raise MusterError(f"{files[0]}: {error}") from None
     return spec
+
+
+def _is_job_file(path: str) -> bool:
+    return path.lower().endswith(_FILE_SUFFIXES) or (os.path.exists(path) and not path.endswith(_SCRIPT_SUFFIXES))
 
 
 def _working_directory() -> str:
@@ -161,7 +179,7 @@ def _with_surroundings(spec: JobSpec) -> JobSpec:
         if name and _is_text(name + value):
             env[name] = value
         else:
-            click.echo(f"muster: the variable {printable(name)} is not UTF-8 text, and is left out", err=True)
+            print_note(f"the variable {name} is not UTF-8 text, and is left out")
     os.umask(umask := os.umask(0o077))
     spec = replace(spec, env=env, umask=umask)
     check_job(spec)

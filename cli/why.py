@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from ..replay.wording import amounts, counted, listed, span
+from .completion import job_names
 from .options import json_option
-from .output import print_json, print_lines
+from .output import print_json, print_lines, time_cell
 from .source import Source, at_option, source_options
 
 _STORY_LINES = 200
@@ -15,7 +16,7 @@ _RELEASES_SHOWN = 5
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=job_names)
 @at_option
 @source_options
 @json_option
@@ -80,9 +81,9 @@ def _notes(answer: dict[str, Any]) -> Iterator[str]:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=job_names)
 @at_option
-@click.option("--all", "everything", is_flag=True, help=f"Do not cut a story of over {_STORY_LINES} lines.")
+@click.option("--all", "-a", "everything", is_flag=True, help=f"Do not cut a story of over {_STORY_LINES} lines.")
 @source_options
 @json_option
 def history(name: str, at: str | None, everything: bool, source: Source, as_json: bool) -> None:
@@ -104,7 +105,7 @@ def history_lines(answer: dict[str, Any], everything: bool = False) -> Iterator[
     if not answer["complete"]:
         yield "(Retention has dropped the start of this story.)"
     story, half = answer["story"], _STORY_LINES // 2
-    lines = [f"{line['seq']:>6}  {line['time'][:19]}Z  {line['text']}" for line in story]
+    lines = [f"{line['seq']:>6}  {time_cell(line['time'])}  {line['text']}" for line in story]
     if len(lines) > _STORY_LINES and not everything:
         lines[half:-half] = [f"(--all shows {counted(len(lines) - _STORY_LINES, 'more line')} here.)"]
     yield from lines

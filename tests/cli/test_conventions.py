@@ -1,0 +1,98 @@
+"""What holds for every command."""
+
+import os
+import subprocess
+import sys
+
+import click
+import pytest
+from muster.cli import client, main, options, output
+from service_rig import MUSTER, muster
+
+
+def leaves(group=main.muster, prefix=""):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        if isinstance(command, click.Group):
+            yield from leaves(command, f"{name} ")
+        else:
+            yield prefix + name, command
+
+
+def test_every_command_has_examples_and_json_and_describes_its_options():
+    for name, command in leaves():
+        flags = {flag for parameter in command.params for flag in parameter.opts}
+        assert f"muster {name}" in command.help.partition("Example")[2], name
+        assert "--json" in flags or name in ("serve", "demo"), name
+        assert ("--all" in flags) == ("-a" in flags), name
+        assert all(each.help for each in command.params if isinstance(each, click.Option)), name
+
+
+def modules_after(*arguments, **env):
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); "
+    script += "from muster.cli.main import main; main()"
+    command = [sys.executable, "-P", "-c", script, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | env, check=True)
+    return set(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env"),
+    [(["--help"], {}), ([], {"_MUSTER_COMPLETE": "bash_complete", "COMP_WORDS": "muster ", "COMP_CWORD": "1"})],
+)
+def test_listing_the_commands_imports_none_of_them(arguments, env):
+    loaded = modules_after(*arguments, **env)
+    ours = {name for name in loaded if name.startswith("muster.")}
+    assert ours == {"muster.cli", "muster.cli.main", "muster.events", "muster.events.errors"}
+    assert not loaded & {"aiohttp", "asyncio", "lmdb", "msgspec", "pykka", "ssl", "yaml"}
+
+
+@pytest.mark.parametrize("command", ["submit", "jobs", "logs", "wait", "queues"])
+def test_everyday_commands_do_not_import_the_scheduler(command):
+    assert not modules_after(command, "--help") & {"aiohttp", "lmdb", "pykka", "yaml"}
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    done = muster("job")
+    assert done.returncode == 2
+    assert "Did you mean 'jobs'?" in done.stderr
+
+
+def test_output_that_cannot_be_written_gets_no_traceback(tmp_path):
+    (tmp_path / "queues.yaml").write_text("partitions: [{name: default, queues: [{name: root}]}]")
+    command = [MUSTER, "config", "check", tmp_path / "queues.yaml"]
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe, open("/dev/full", "wb") as full:
+        gone, no_room = (subprocess.run(command, stdout=to, stderr=subprocess.PIPE, text=True) for to in (pipe, full))
+    assert (gone.returncode, gone.stderr) == (141, "")
+    assert (no_room.returncode, no_room.stderr) == (1, "muster: [Errno 28] No space left on device\n")
+
+
+def test_a_terminal_gets_tables_that_fit_and_a_pipe_gets_a_row_a_line(capsys, monkeypatch):
+    amounts = output.resources_cell({"vcore": 128_000, "memory": 1000 << 30, "nvidia.com/gpu": 16})
+    assert amounts == "vcore=128,memory=1000Gi,gpu=16"
+    table = ["QUEUE", *"ABCDE"], [["root.research", "1,000,000", *[amounts] * 4]], {0: "reason " * 30}
+    monkeypatch.setenv("COLUMNS", "120")
+    output.print_table(*table)
+    assert len(capsys.readouterr().out.splitlines()) == 3
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    output.print_table(*table)
+    text = capsys.readouterr().out
+    assert max(map(len, text.splitlines())) <= 120
+    assert [text.count(part) for part in ("1,000,000", "memory=1000Gi", "gpu=16", "reason")] == [1, 4, 4, 30]
+
+
+def test_colleagues_find_the_shared_folder_unless_they_have_their_own(tmp_path, monkeypatch):
+    own, shared = tmp_path / "muster", tmp_path / "shared"
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    for module in (options, client):
+        monkeypatch.setattr(module, "SHARED_FOLDER", shared)
+    assert options.nearest_data_dir() == own
+    shared.mkdir()
+    (shared / "muster.sock").touch()
+    assert (options.nearest_data_dir(), options.own_data_dir()) == (shared, own)
+    own.mkdir()
+    assert options.nearest_data_dir() == own
+    with pytest.raises(client.Unreachable, match=f"export MUSTER_DATA={shared}"):
+        client.Client(own).get("/jobs")
