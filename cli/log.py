@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing
 from typing import Any
 
 import click
@@ -42,9 +42,8 @@ def log(source: Source, follow: bool, as_json: bool, types: tuple[str, ...], **f
     if follow and filters["until"]:
         raise click.UsageError("--follow has no end, so it cannot go with --to")
     names = [name.strip() for given in types for name in given.split(",")]
-    with suppress(KeyboardInterrupt) if follow else nullcontext():
-        for entry in source.events(types=names, pause=_pause if follow else None, **filters):
-            sys.stdout.write((json.dumps(entry) if as_json else entry_line(entry)) + "\n")
+    for entry in source.events(types=names, pause=_pause if follow else None, **filters):
+        sys.stdout.write((json.dumps(entry) if as_json else entry_line(entry)) + "\n")
 
 
 def entry_line(entry: dict[str, Any]) -> str:

@@ -84,6 +84,9 @@ def submit(client: Client, request_id: str | None, dry_run: bool, as_json: bool,
     spec = _with_surroundings(_asked_for(options))
     body = {"job": msgspec.to_builtins(spec), "request_id": request_id or secrets.token_hex(16), "dry_run": dry_run}
     job = _post(client, body)
+    if spec.queue and not f".{job['queue']}".lower().endswith(f".{spec.queue}".lower()):
+        hint = "; a path must start with root." if "." in spec.queue and not spec.queue.startswith("root.") else ""
+        print_note(f"warning: the placement rules chose {job['queue']}, not {spec.queue}{hint}")
     if client.data is not None:  # Else it runs on another machine.
         for doubt in dict.fromkeys(filter(None, (_doubt(spec, group) for group in spec.groups))):
             print_note(f"warning: {doubt}")

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,6 +46,21 @@ def test_a_command_without_its_dashes_is_told_of_them(box, arguments):
 def test_a_command_that_cannot_run_is_pointed_out_before_it_waits(box, command, warning):
     done = box.cli("submit", "--name", "x", "--dry-run", "--", command)
     assert (done.returncode, done.stderr) == (0, warning and f"muster: warning: {warning}\n")
+
+
+@pytest.mark.parametrize(("queue", "warns"), [("research", False), ("root.a.b", False), ("research.vision", True)])
+def test_a_job_that_goes_to_another_queue_than_it_asked_for_says_so(box, queue, warns):
+    done = box.cli("submit", "--name", "x", "--queue", queue, "--dry-run", "--", "true")
+    assert (done.returncode, "a path must start with root." in done.stderr, bool(done.stderr)) == (0, warns, warns)
+
+
+def test_ctrl_c_ends_following_the_log_as_it_ends_anything_else(box):
+    command = [MUSTER, "log", "--follow", "--data", box.data]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background test run inherits it ignored.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed) as following:
+        following.stdout.readline()
+        following.send_signal(signal.SIGINT)
+        assert (following.communicate()[1], following.returncode) == (b"", 130)
 
 
 def test_a_misspelt_name_gets_a_suggestion_and_empty_logs_an_explanation(box):
