@@ -134,6 +134,10 @@ class Engine:
 
     def _fire_timers(self) -> None:
         system, now = self.system, self.state.time
+        # Sweeps go first: a queue that empties now waits for the next, whether or not this one was planned.
+        for partition in system.partitions.values():
+            if partition.sweep_at is not None and partition.sweep_at <= now:
+                system.deliver(partition, m.Sweep())
         while (app_id := system.timers.first_due(now)) is not None:
             before = len(system.events)
             system.deliver(system.application(app_id), m.Wake())
@@ -141,9 +145,6 @@ class Engine:
                 raise RuntimeError(f"a deadline of application {app_id} came and changed nothing")
         while (app_id := system.timers.one_too_many()) is not None:
             system.deliver(system.application(app_id), m.Expire())
-        for partition in system.partitions.values():
-            if partition.sweep_at is not None and partition.sweep_at <= now:
-                system.deliver(partition, m.Sweep())
 
     def _schedule(self) -> bool:
         """Decide, with every mailbox empty, and deliver. Returns whether it was cut short."""
