@@ -16,7 +16,7 @@ from .outlook import Batch, Ending, Outlook, endings, moment_of, plus, usable_no
 from .prediction import expected_duration, promised_end, time_limit
 
 if TYPE_CHECKING:
-    from .books.accounts import Booking
+    from .books.accounts import Booking, QueueAccount
     from .books.ledger import Ledger
     from .books.nodes import NodeAccount
 
@@ -111,7 +111,21 @@ class Promise:
 def could_ever_start(ledger: Ledger, job: Job) -> bool:
     if not fits(job.total, ledger.nodes.capacity) or gates.too_large_for(job.account, job.total) is not None:
         return False
-    return would_fit(ledger, job, {node: node.spec.capacity for node in usable_nodes(ledger)})
+    rooms = {node: node.spec.capacity for node in usable_nodes(ledger)}
+    for foreign, node in ledger.foreign.values():  # Such as DaemonSets' pods: no promise counts on their going.
+        if node in rooms:
+            rooms[node] = plus(rooms[node], foreign.resources, -1)
+    return would_fit(ledger, job, rooms)
+
+
+def in_backfill_order(ledger: Ledger, queue: QueueAccount, behind: Iterable[Job]) -> Iterable[Job]:
+    """How the jobs behind a queue's first are tried."""
+
+    def duration(job: Job) -> float:
+        expected = expected_duration(ledger, job.first)
+        return math.inf if expected is None else expected
+
+    return behind if queue.rules.backfill == "easy" else sorted(behind, key=duration)
 
 
 def promise_to(ledger: Ledger, job: Job) -> Promise | None:

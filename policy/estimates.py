@@ -9,12 +9,12 @@ import math
 from bisect import insort
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..events.commands import AddApp, AddAsk
+from ..events.commands import AddApp, AddAsk, Reason
 from ..events.resources import fits
-from .backfill import Promise
+from .backfill import Promise, in_backfill_order
 from .books.accounts import AppAccount, Booking, Meter
 from .jobs import Job, label_choices, pack, single_job, whole_job
 from .order import app_rank, ask_rank
@@ -61,6 +61,7 @@ def estimate_newcomer(ledger: Ledger, now: int, app: AddApp, queue: str, asks: S
 def _estimates(ledger: Ledger, now: int, newcomers: list[AppAccount]) -> dict[AppAccount, Estimate]:
     waiting = [account for account in ledger.accounts.values() if account.priority is not None] + newcomers
     waiting.sort(key=lambda account: (*(queue.rank for queue in account.queue.chain[-2::-1]), account.rank))
+    waiting.sort(key=lambda account: _precedence(ledger, account))
     starts = _Forecast(ledger, now).play([job for account in waiting for job in _jobs_of(account)])
     ahead: Counter[Meter] = Counter()
     estimates = {}
@@ -68,6 +69,17 @@ def _estimates(ledger: Ledger, now: int, newcomers: list[AppAccount]) -> dict[Ap
         ahead[account.queue] += 1
         estimates[account] = Estimate(ahead[account.queue], starts.get(account))
     return estimates
+
+
+def _precedence(ledger: Ledger, account: AppAccount) -> tuple[int, int]:
+    """Preemptors have their room kept for them, and gangs that lost a node come next, oldest first."""
+    if any(booking.pending and booking.ask.victims for booking in account.bookings.values()):
+        return (0, 0)
+    return (1, account.app.serial) if account in ledger.waiting.repairing else (2, 0)
+
+
+def _is_backfilled(job: Job) -> bool:
+    return bool(job.account.queue.rules.backfill) and not job.first.spec.required_node
 
 
 def _jobs_of(account: AppAccount) -> Iterator[Job]:
@@ -89,7 +101,7 @@ class _Forecast:
         self._now = now
         self._time = now
         self._outlook = Outlook.of(ledger)
-        self._ends = endings(ledger, now, lambda booking: likely_end(ledger, booking, now))
+        self._ends = endings(ledger, now, self._expected_end)
         self._batches = Counter(ending.batch.booking.account for ending in self._ends)
         self._slots: Counter[Meter] = Counter()  # Applications more, or fewer, than the books count.
         self._room = self._outlook.total_room()
@@ -106,35 +118,60 @@ class _Forecast:
                 self._end(self._ends.pop(0).batch)
         return self._starts
 
+    def _expected_end(self, booking: Booking) -> int | None:
+        release = booking.ask.release
+        # A placeholder that is replaced leaves its room to its member.
+        leaving = release is not None and release.reason is not Reason.REPLACED
+        return self._now if leaving else likely_end(self._ledger, booking, self._now)
+
     def _start_some(self, jobs: list[Job]) -> list[Job]:
-        """Returns those that still wait."""
-        left = []
+        """Returns those that still wait, and may yet start."""
         promises: list[Promise] = []
-        promised: set[Meter] = set()
-        for job in jobs:
-            self._effort -= 1
+        settled = {job.first for _, line in groupby(jobs, key=self._line_of) for job in self._settle(line, promises)}
+        return [job for job in jobs if job.first not in settled]
+
+    def _settle(self, line: Iterator[Job], promises: list[Promise]) -> Iterator[Job]:
+        """The jobs that start now, and those that turn out never to fit."""
+        for job in line:
             if self._effort <= 0:
-                break
-            queue = job.account.queue
-            batches = self._placed(job)
-            if batches and self._keeps(promises if queue.rules.backfill else [], batches):
-                self._start(job, batches)
-                continue
-            left.append(job)
-            if queue.rules.backfill and queue not in promised and self._has_slot(job.account):
+                return
+            if self._try(job, promises):
+                yield job
+            elif self._is_owed_a_start(job):
                 self._effort -= len(self._outlook.rooms) + len(self._ends)
                 if promise := Promise.after(self._ledger, job, self._outlook.copy(), self._ends):
                     promises.append(promise)
-                    promised.add(queue)
-        return left
+                    behind = in_backfill_order(self._ledger, job.account.queue, line)
+                    yield from (other for other in behind if self._try(other, promises))
+                    return
+                yield job
+
+    def _line_of(self, job: Job) -> object:
+        """The jobs of one line share a promise."""
+        return job.account if job.account in self._ledger.waiting.repairing else job.account.queue
+
+    def _try(self, job: Job, promises: list[Promise]) -> bool:
+        self._effort -= 1
+        batches = self._placed(job) if self._effort > 0 else []
+        if not batches or not self._keeps(promises if _is_backfilled(job) else [], batches):
+            return False
+        self._start(job, batches)
+        return True
+
+    def _is_owed_a_start(self, job: Job) -> bool:
+        account = job.account
+        return _is_backfilled(job) and self._has_slot(account) and self._outlook.allows(account.allowances, job.total)
 
     def _placed(self, job: Job) -> list[Batch]:
         account, outlook = job.account, self._outlook
         if not (fits(job.total, self._room) and self._has_slot(account) and outlook.allows(account.meters, job.total)):
             return []
+        rooms = outlook.rooms
+        if pinned := job.first.spec.required_node:
+            rooms = {node: room for node, room in rooms.items() if node.id == pinned}
         for allowed in label_choices(self._ledger, account):
             self._effort -= len(outlook.rooms)
-            if counts := pack(job, outlook.rooms, allowed):
+            if counts := pack(job, rooms, allowed):
                 firsts = accumulate((count for _, count in counts), initial=0)
                 return [Batch(job.members[at], node, count) for (node, count), at in zip(counts, firsts, strict=False)]
         return []

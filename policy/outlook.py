@@ -101,6 +101,7 @@ def _batches(node: NodeAccount) -> Iterator[Batch]:
             and booking.ask.placed_at == first.ask.placed_at
             and booking.spec.resources == first.spec.resources
             and booking.spec.time_limit_ms == first.spec.time_limit_ms
+            and (booking.ask.release is None) == (first.ask.release is None)
             and booking.node is not None
         ):
             size += 1

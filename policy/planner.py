@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -12,7 +11,6 @@ from ..events.resources import fits, within
 from . import backfill, gates
 from .books.accounts import QueueAccount
 from .jobs import Job, Placements, job_of, place_now, single_job
-from .prediction import expected_duration
 
 if TYPE_CHECKING:
     from .books.agenda import Branch, Group
@@ -70,12 +68,12 @@ class Plan:
         for job in map(job_of, groups):
             verdict = self._judge(job)
             yield verdict
-            mode = job.account.queue.rules.backfill
-            if mode and verdict.placements is None and self._is_owed_a_start(job):
+            queue = job.account.queue
+            if queue.rules.backfill and verdict.placements is None and self._is_owed_a_start(job):
                 limits = (meter for meter in job.account.meters if meter.max)
                 head = self._heads.setdefault((_kind_of(job), *limits), _Head(self._ledger, job))
-                behind = map(job_of, groups) if self._thorough else self._hopeful(groups, job.account.queue, head)
-                yield from map(self._judge, behind if mode == "easy" else sorted(behind, key=self._duration))
+                behind = map(job_of, groups) if self._thorough else self._hopeful(groups, queue, head)
+                yield from map(self._judge, backfill.in_backfill_order(self._ledger, queue, behind))
                 return
 
     def _hopeful(self, groups: Iterator[Group], queue: QueueAccount, head: _Head) -> Iterator[Job]:
@@ -142,10 +140,6 @@ class Plan:
         if job.missing or any(b.code not in _WAITS_FOR_ROOM for b in gates.blockers(job.account, job.total)):
             return False
         return backfill.could_ever_start(self._ledger, job)
-
-    def _duration(self, job: Job) -> float:
-        duration = expected_duration(self._ledger, job.first)
-        return math.inf if duration is None else duration
 
 
 def _apps_by_queue(branch: Branch) -> Iterator[Iterator[Branch]]:

@@ -159,7 +159,8 @@ def test_with_no_limits_at_all_history_alone_lets_a_short_job_through(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_an_estimate_comes_true_if_limits_are_exact_and_nothing_else_arrives(tmp_path, seed):
+@pytest.mark.parametrize("mode", ["easy", "shortest"])
+def test_an_estimate_comes_true_if_limits_are_exact_and_nothing_else_arrives(tmp_path, seed, mode):
     rows = random_rows(seed, 25, most_members=7, exact_limits=True)
     for number, job in enumerate(rows):
         job.run_ms = job.limit_ms = job.run_ms + 1 + number * number  # No two end at once, which would be two passes.
@@ -172,7 +173,7 @@ def test_an_estimate_comes_true_if_limits_are_exact_and_nothing_else_arrives(tmp
     with Log.open(tmp_path, sync=False) as log:
         scheduler, tally = Scheduler(log), Tally()
         scheduler.on_turn += [tally.see_turn, estimate_after_the_last_arrival]
-        Player(scheduler, workload_of(rows, nodes(10), backfilling("easy"))).play()
+        Player(scheduler, workload_of(rows, nodes(10), backfilling(mode))).play()
 
     assert len(estimates) > 3
     assert [estimate.position for estimate in estimates.values()] == list(range(1, len(estimates) + 1))
