@@ -26,6 +26,8 @@ from .workload import Job, Members, UniqueNames, Workload
 NEVER_FITS = "can never fit the cluster"
 MAX_MEMBERS = 200_000
 
+_LARGE_GANG = 128
+_BUNDLES = 8
 _TASK_GROUP = "task"
 _LATEST_SUBMIT = 7_258_118_400_000  # The year 2200.
 _MAX_NAME_CHARACTERS = 64
@@ -84,9 +86,13 @@ def build_workload(trace: Trace, nodes: list[AddNode], config: str | None) -> Wo
         trace.notes.append(f"The cluster names no {' or '.join(ignored)}, so jobs' requests for that are ignored.")
     cluster, names = EmptyCluster(nodes), UniqueNames()
     jobs, overran = [], 0
+    if bundled := len(nodes) == 1 and any(row.members > _LARGE_GANG for row in trace.rows):
+        trace.notes.append(f"For speed on one large pool, a job's members are bundled into at most {_BUNDLES}.")
     for row in sorted(trace.rows, key=lambda row: row.submit):
         if ignored:
             row = replace(row, resources={kind: n for kind, n in row.resources.items() if kind in kinds})
+        if bundled:
+            row = _bundled(row)
         job = _job(row, names.claim(row.id))
         if not row.resources:
             trace.add(f"{NO_SIZE} that the cluster has")
@@ -112,6 +118,12 @@ def default_config(queues: Iterable[str]) -> str:
     leaves = [{"name": path.removeprefix(f"{ROOT}.")} for path in sorted(set(queues))]
     root = {"name": ROOT, "submitacl": "*", "properties": _DEFAULT_PROPERTIES, "queues": leaves}
     return yaml.safe_dump({"partitions": [{"name": DEFAULT_PARTITION, "queues": [root]}]}, sort_keys=False)
+
+
+def _bundled(row: Row) -> Row:
+    """A pool has no node boundaries, so a whole gang starts at the same time however its total is cut up."""
+    members = next(count for count in range(_BUNDLES, 0, -1) if row.members % count == 0)
+    return replace(row, members=members, resources=times(row.resources, row.members // members))
 
 
 def _job(row: Row, name: str) -> Job:

@@ -54,7 +54,7 @@ class _Attempt:
 
     job: Job
     created: int  # Its age goes on its asks: on the application it would shorten the gang's timeout.
-    asks: dict[str, tuple[AddAsk, int]] = field(default_factory=dict)  # Live ones, with their run times.
+    asks: dict[str, tuple[AddAsk, Members]] = field(default_factory=dict)
     unfinished: int = 0
     admitted: bool = False  # It has been given room, or has stopped waiting for its gang.
     started: bool = False
@@ -211,18 +211,18 @@ class Player:
         for group in groups:
             for _ in range(group.count):
                 ask = replace(group.ask, key=f"{app}/{next(attempt.numbers)}", app=app, created=attempt.created)
-                attempt.asks[ask.key] = (ask, group.run_ms)
+                attempt.asks[ask.key] = (ask, group)
                 self._outbox.append(ask)
 
     def _run(self, attempt: _Attempt, allocations: list[Allocated]) -> None:
         state = self._scheduler.state
         ending: dict[int, list[Allocated]] = {}
         for allocation in allocations:
-            ask, run_ms = attempt.asks[allocation.key]
+            ask, group = attempt.asks[allocation.key]
             live = state.asks.get(allocation.key)
             if not ask.placeholder and live is not None and live.use == allocation.use and live.release is None:
                 self._running[allocation.key] = allocation.use
-                ending.setdefault(run_ms, []).append(allocation)
+                ending.setdefault(group.run_ms, []).append(allocation)
         for run_ms, together in ending.items():
             attempt.started = True
             self._at(self._now + run_ms, _Order.END, attempt, partial(self._end, attempt, together))
@@ -235,10 +235,13 @@ class Player:
         for allocation in ended:
             del self._running[allocation.key]
         attempt.unfinished -= len(ended)
-        job = attempt.job
         if attempt.unfinished:
             self._outbox.extend(Release(allocation.key, allocation.use) for allocation in ended)
-            return
+        else:
+            self._finish(attempt)
+
+    def _finish(self, attempt: _Attempt) -> None:
+        job = attempt.job
         if job.outcome:
             self._send(SetOutcome(job.app.id, job.outcome))
         self._send(ReleaseAll(job.app.id))
@@ -248,18 +251,31 @@ class Player:
         attempt = self._attempts.get(event.app)
         if attempt is None or event.key not in attempt.asks:
             return
-        ask, run_ms = attempt.asks[event.key]
+        ask, group = attempt.asks[event.key]
         self._running.pop(event.key, None)
-        if ask.placeholder and (attempt.admitted or event.reason not in _INTERRUPTIONS):
+        if event.reason not in _INTERRUPTIONS or (ask.placeholder and attempt.admitted):
             return
-        if not ask.placeholder and ask.task_group and attempt.job.placeholders and event.reason in _INTERRUPTIONS:
+        if not group.comes_back:
+            attempt.unfinished -= 1
+            if not attempt.unfinished:
+                self._finish(attempt)
+        elif not ask.placeholder and self._breaks_its_gang(attempt, ask):
             self._stop(attempt)
             self._send(RemoveApp(event.app))
             self._at(self._now, _Order.CHANGE, None, partial(self._arrive, attempt.job, again=True))
-        elif event.reason in _INTERRUPTIONS:
+        else:
             again = replace(ask, node="", created=attempt.job.arrival)
-            attempt.asks[event.key] = (again, run_ms)
+            attempt.asks[event.key] = (again, group)
             self._send(again)
+
+    def _breaks_its_gang(self, attempt: _Attempt, lost: AddAsk) -> bool:
+        """Not if it was surplus: its group still has as many running as it had placeholders."""
+        group, job = lost.task_group, attempt.job
+        if not (group and job.placeholders):
+            return False
+        needed = sum(some.count for some in job.placeholders if some.ask.task_group == group)
+        running = sum(key in self._running and ask.task_group == group for key, (ask, _) in attempt.asks.items())
+        return lost.originator or running < needed
 
     def _state_changed(self, event: AppStateChanged) -> None:
         attempt = self._attempts.get(event.app)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ...events.commands import Outcome
 from ...events.constraints import Constraints
-from ...events.resources import Resources
+from ...events.resources import GPU, Resources
 
 UNDATED_START = 946_684_800_000  # Where a trace that counts from zero is put: the start of the year 2000.
 
@@ -64,5 +64,9 @@ def outcome_named(state: str) -> Outcome | None:
 
 
 def share_of(total: Resources, members: int) -> Resources:
-    """One member's part, rounded up."""
-    return {kind: -(-amount // members) for kind, amount in total.items() if amount > 0}
+    """One member's part. GPUs are whole and round up. The rest rounds down, so that what fitted still fits."""
+    return {
+        kind: -(-amount // members) if kind == GPU else max(amount // members, 1)
+        for kind, amount in total.items()
+        if amount > 0
+    }

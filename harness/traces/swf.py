@@ -36,6 +36,9 @@ def read_swf(path: Path) -> Trace:
                 raise MusterError(f"line {line_number}: {error}") from None
     if processors := header.get("maxprocs") or header.get("maxnodes"):
         trace.capacity = {VCORE: processors * _PROCESSOR[VCORE]}
+        # MaxNodes is too few where a node has several processors, and then the largest jobs would be left out.
+        if not header.get("maxprocs") and any(row.members > processors for row in trace.rows):
+            trace.capacity = None
     return trace
 
 

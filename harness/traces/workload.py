@@ -14,6 +14,7 @@ class Members:
     run_ms: int = 0  # Placeholders have none.
     delay_ms: int = 0  # From the job's arrival or, with `after_start`, from when it was first given room.
     after_start: bool = False
+    comes_back: bool = True  # It is asked for again if it is interrupted.
 
 
 @dataclass(frozen=True, slots=True)

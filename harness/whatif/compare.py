@@ -29,7 +29,8 @@ TOO_BIG = "it can never fit the new cluster"
 _GUESSES = {
     drafts.ASSUMED_RUN: "Work that never ran in the log is given its queue's median run time, at most its limit; if it "
     "was withdrawn while it waited, it gives up as soon here",
-    drafts.CUT_SHORT: "Work that was interrupted and not run again under the same name runs for as long as it had",
+    drafts.CUT_SHORT: "Work that was interrupted and not run again under the same name runs for as long as it had, "
+    "and is not run again here either",
     drafts.WITHDRAWN: "Asks that a running job withdrew before they were placed are left out",
 }
 

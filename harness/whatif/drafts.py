@@ -1,5 +1,6 @@
 """One application's part of a log, gathered until it can be written down as a job to play."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -70,12 +71,13 @@ class Draft:
                 run_ms = min(usual_run_ms, life.shape.time_limit_ms or self.spec.time_limit_ms or usual_run_ms)
             elif life.interrupted:
                 guesses.add(CUT_SHORT)
-            members.append(Members(life.shape, 1, run_ms, life.delay_ms, life.after_start))
+            comes_back = life.live or not life.interrupted
+            members.append(Members(life.shape, 1, run_ms, life.delay_ms, life.after_start, comes_back))
         if not members:
             return None
         doubts.update(guesses)
         if not placeholders and all(group.after_start for group in members):
-            members = [Members(group.ask, 1, group.run_ms, group.delay_ms) for group in members]
+            members = [dataclasses.replace(group, after_start=False) for group in members]
         record = self.record
         left_at = record.ended if record.started is None and not self.failed else None
         tags = self.spec.tags | {FORCE_TAG: "true"} if self.already_ran else self.spec.tags
@@ -102,6 +104,4 @@ class Draft:
 
 
 def _merged(single: Iterable[Members]) -> tuple[Members, ...]:
-    return tuple(
-        Members(like.ask, len(list(run)), like.run_ms, like.delay_ms, like.after_start) for like, run in groupby(single)
-    )
+    return tuple(dataclasses.replace(like, count=len(list(run))) for like, run in groupby(single))

@@ -250,3 +250,22 @@ def test_the_command_compares_writes_a_page_that_needs_nothing_else_and_leaves_t
     assert report.read_text().count("<svg") == 4
     assert not re.search(r"src=|href=|url\(|@import", report.read_text())
     assert contents() == before
+
+
+def test_a_preempted_gang_that_never_came_back_does_not_come_back_in_the_play(tmp_path):
+    kind = {"muster_preemption_victims": "gang", "muster_preemption_within": "priority"}
+    rig = Rig(tmp_path, queues(muster_gang_admission="atomic", **kind))
+    rig.nodes(2, 2)
+    rig.run_gang("victim", "root.default", 2, 2)
+    rig.wait(100)
+    rig.gang("urgent", "root.default", 1, 2, priority=5)
+    rig.wait(30)
+    rig.confirm()
+    rig.send(c.AddAsk("urgent-0", "urgent", cores(2), "w", priority=5))
+    rig.confirm()
+    rig.wait(300)
+    rig.send(c.ReleaseAll("urgent"))
+
+    comparison = what_if(rig.log)
+    assert comparison.recorded.report.total.preemptions == 2
+    assert_unchanged(comparison)
