@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := dev,grpc,kubernetes
 
-.PHONY: demo test test-kubernetes test-kubelet lint proto promtool
+.PHONY: bench demo test test-kubernetes test-kubelet lint proto promtool
 
 $(BIN)/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -22,6 +22,12 @@ test-kubernetes: $(BIN)/.installed
 # A gang on a real kubelet. It needs root on Debian.
 test-kubelet: $(BIN)/.installed
 	tests/kubernetes/kubelet/run $(BIN)/python
+
+# About ten minutes, on a machine with nothing else to do. docs/performance.md has the others.
+bench: $(BIN)/.installed
+	$(BIN)/python benchmarks/core.py
+	$(BIN)/python benchmarks/latency.py --live 100000
+	$(BIN)/python benchmarks/polling.py
 
 # The root folder is the package, so mypy needs a link to it under the package's name.
 lint: $(BIN)/.installed

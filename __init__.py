@@ -1,6 +1,7 @@
 """Muster: a batch and gang scheduler that remembers every decision.
 
-`Debugger` and `MusterError` are the public Python API. All else may change between releases.
+The public Python API is `Debugger`, `MusterError`, and what `muster.harness.chaos` exports, with the commands, notices
+and state that its `FlakyScheduler` deals in. All else may change between releases.
 """
 
 from typing import TYPE_CHECKING

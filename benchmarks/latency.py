@@ -1,6 +1,6 @@
-"""Latency, idle cost, recovery time and the cost of readers, through a running service's socket.
+"""Latency, idle cost and recovery time, through a running service's socket.
 
-    python benchmarks/latency.py [--rate 1000] [--seconds 60] [--only latency|readers] [--json]
+    python benchmarks/latency.py [--rate 1000] [--seconds 60] [--json]
 
 Asks leave on a fixed schedule whether or not earlier ones were answered, and each is timed from when it was
 due until the reply that follows its durable allocation. So a stall counts against every ask that it delays.
@@ -9,17 +9,13 @@ due until the reply that follows its durable allocation. So a stall counts again
 import argparse
 import asyncio
 import gc
-import itertools
 import json
-import multiprocessing
 import signal
 import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import fmean
 
-import aiohttp
 import msgspec
 import psutil
 from muster.events.commands import AddApp, AddAsk, AddNode, Release
@@ -117,78 +113,16 @@ def measure_latency(folder, options):
     }
 
 
-def poll(folder, clients, pause, answers):
-    async def client(session, paths):
-        for path in itertools.cycle(paths):
-            async with session.get(f"http://localhost{PREFIX}{path}", raise_for_status=True) as response:
-                async for _ in response.content.iter_any():
-                    pass
-            answers.value += 1
-            await asyncio.sleep(pause)
-
-    async def run():
-        paths = ["/queues", "/nodes", "/raw/asks"]
-        async with aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(folder / SOCKET_FILE))) as session:
-            await asyncio.gather(*(client(session, paths[n % 3 :] + paths[: n % 3]) for n in range(clients)))
-
-    asyncio.run(run())
-
-
-def churn(service, numbers, live, seconds):
-    """Allocations a second, and a second of the service's own CPU, with it as busy as one client can keep it."""
-    began, cpu, done = time.perf_counter(), cpu_seconds(service)[0], 0
-    while time.perf_counter() - began < seconds:
-        batch = list(itertools.islice(numbers, 500))
-        commands = [command for n in batch for command in (Release(ask(n).key), ask(live + n))]
-        service.send(*commands, until_placed=commands[-1].key)
-        done += len(batch)
-    return done / (time.perf_counter() - began), done / (cpu_seconds(service)[0] - cpu)
-
-
-def measure_readers(folder, options):
-    """Spells with and without the pollers alternate, so that a drift in the machine's speed hits both."""
-    spawn = multiprocessing.get_context("spawn")
-    numbers, answers, alone, polled = itertools.count(), spawn.RawValue("q", 0), [], []
-    with Service.raw(folder) as service:
-        fill(service, options.live)
-        for _ in range(3):
-            service.client.get("/queues")
-            alone.append(churn(service, numbers, options.live, options.seconds / 6))
-            pollers = spawn.Process(target=poll, args=(folder, options.clients, options.poll_pause, answers))
-            before = answers.value
-            pollers.start()
-            while answers.value == before and pollers.is_alive():
-                time.sleep(0.05)
-            polled.append(churn(service, numbers, options.live, options.seconds / 6))
-            assert pollers.is_alive()
-            pollers.kill()
-            pollers.join()
-    (alone, alone_by_cpu), (polled, polled_by_cpu) = (map(fmean, zip(*runs, strict=True)) for runs in (alone, polled))
-    return {
-        "allocations_per_second_alone": alone,
-        "allocations_per_second_polled": polled,
-        "speed_kept_percent": 100 * polled / alone,
-        "speed_kept_by_cpu_percent": 100 * polled_by_cpu / alone_by_cpu,
-        "reads_per_second": answers.value / (options.seconds / 2),
-    }
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rate", type=int, default=1000, help="asks a second")
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--idle-seconds", type=float, default=10)
     parser.add_argument("--live", type=int, default=50_000, help="allocations held throughout")
-    parser.add_argument("--clients", type=int, default=20, help="how many poll")
-    parser.add_argument("--poll-pause", type=float, default=0, help="seconds between a client's reads")
-    parser.add_argument("--only", choices=["latency", "readers"])
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    figures = {}
-    for name, measure in ("latency", measure_latency), ("readers", measure_readers):
-        if options.only in (None, name):
-            with tempfile.TemporaryDirectory() as folder:
-                figures |= measure(Path(folder), options)
+    with tempfile.TemporaryDirectory() as folder:
+        figures = measure_latency(Path(folder), options)
     figures = {name: round(value, 2) for name, value in figures.items()}
     print(
         json.dumps(figures) if options.json else "\n".join(f"{name:32}{value:>10}" for name, value in figures.items())
