@@ -82,8 +82,10 @@ def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: st
     remote = grpc_manager(config, options)
     if cluster := kubernetes_manager(data.absolute(), config, options) or remote:
         from ..policy.config import YUNIKORN_DEFAULT
+        from ..service import no_jobs_api
 
-        return server.serve(server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms), cluster)
+        settings = server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms)
+        return server.serve(settings, cluster, [no_jobs_api.routes])
     manager, routes = _choose_manager(data.absolute(), config, options)
     server.serve(server.Settings(data, config, http=http, retain_ms=retain_ms), manager, routes)
 

@@ -1,10 +1,12 @@
 import asyncio
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from muster.cli.serve import serve
 from muster.events.errors import MusterError
 from muster.managers.kubernetes.credentials import load_credentials
+from muster.managers.kubernetes.lease import seat_of
 
 KUBECONFIG = """\
 current-context: work
@@ -86,3 +88,9 @@ def test_a_missing_kubeconfig_or_extra_is_named_before_a_log_is_made(tmp_path, m
     result = CliRunner().invoke(serve, ["--data", str(tmp_path / "data"), "--kubernetes"])
     assert named in str(result.exception)
     assert not (tmp_path / "data").exists()
+
+
+def test_two_data_folders_of_one_relative_name_do_not_share_a_lease(tmp_path, monkeypatch):
+    here = seat_of(Path("data"))
+    monkeypatch.chdir(tmp_path)
+    assert here != seat_of(Path("data")) == seat_of(tmp_path / "data")

@@ -19,6 +19,7 @@ VERSION = "1.34.3"
 PACKAGES = (f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd", "kubernetes-helm")
 CONTROLLERS = "job,deployment,replicaset,daemonset,garbagecollector,serviceaccount,persistentvolume-binder"
 USERS = {"admin": "system:masters", "system:kube-scheduler": "", "alice": "team-a", "bob": "team-b"}
+_NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
 _PR_SET_PDEATHSIG = 1
 
 
@@ -105,6 +106,13 @@ class ControlPlane:
     def kubeconfig_for(self, user):
         return self.write_kubeconfig(user.replace(":", "-"), {"token": self._tokens[user]})
 
+    def certificate_for(self, user):
+        """A client certificate and its key, as PEM text."""
+        self._openssl(
+            f"req -x509 {_NEW_KEY} -subj /CN={user} -CA tls.crt -CAkey tls.key -keyout client.key -out client.crt"
+        )
+        return (self.folder / "client.crt").read_text(), (self.folder / "client.key").read_text()
+
     def write_kubeconfig(self, name, credentials, namespace="default", server=None):
         cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self.certificate)}
         config = {
@@ -143,6 +151,7 @@ class ControlPlane:
             "--tls-cert-file=tls.crt",
             "--tls-private-key-file=tls.key",
             "--token-auth-file=tokens.csv",
+            "--client-ca-file=tls.crt",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://127.0.0.1",
             "--service-account-key-file=sa.key",
@@ -197,14 +206,15 @@ class ControlPlane:
         except (OSError, ApiError):
             return False
 
+    def _openssl(self, command):
+        subprocess.run(["openssl", *command.split()], cwd=self.folder, check=True, capture_output=True)
+
     def _write_credentials(self):
         self.folder.mkdir(parents=True, exist_ok=True)
-        for command in (
-            "ecparam -name prime256v1 -genkey -noout -out sa.key",
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=testbed "
-            "-addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt",
-        ):
-            subprocess.run(["openssl", *command.split()], cwd=self.folder, check=True, capture_output=True)
+        self._openssl("ecparam -name prime256v1 -genkey -noout -out sa.key")
+        self._openssl(
+            f"req -x509 {_NEW_KEY} -subj /CN=testbed -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt"
+        )
         lines = [
             ",".join(filter(None, (self._tokens[user], user, user, group))) + "\n" for user, group in USERS.items()
         ]

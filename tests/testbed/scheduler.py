@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from muster.actors.invariants import check_invariants
@@ -10,10 +12,15 @@ from muster.actors.recovery import load_state, read_turns
 from muster.actors.scheduler import Scheduler
 from muster.store.log import Log
 
-from .api import PATIENCE_SECONDS, wait_for
+from .api import PATIENCE_SECONDS, Api, ApiError, wait_for
 from .control_plane import spawn
 
 CHART = Path(__file__).resolve().parents[2] / "deploy" / "helm" / "muster"
+
+
+def _environment():
+    unwanted = ("NAMESPACE", "PYTHONDONTWRITEBYTECODE")  # Compiling the package at every start is slow.
+    return {name: value for name, value in os.environ.items() if name not in unwanted}
 
 
 class Account:
@@ -23,6 +30,12 @@ class Account:
         arguments = ("-n", namespace, "-s", "templates/rbac.yaml", "--set", f"shadow={str(shadow).lower()}")
         bed.run("kubectl", "apply", "-f", "-", stdin=bed.run("helm", "template", "muster", CHART, *arguments).stdout)
         self.token = self.api.token_for("muster")
+        wait_for(self._has_its_roles, "the API server to take up the roles")
+
+    def _has_its_roles(self):
+        own = Api(self.bed.port, self.bed.certificate, self.token, self.namespace)
+        with suppress(ApiError):
+            return [own.list(kind) for kind in ("Node", "ConfigMap")]
 
     def kubeconfig(self, server=None, credentials=None):
         name = f"{self.namespace}-{'proxied' if server else 'direct'}"
@@ -51,9 +64,8 @@ class Muster:
     def launch(self, *flags):
         self._flags = flags or self._flags
         command = [sys.executable, "-m", "muster", "serve", "--data", self.data, "--kubernetes"]
-        unwanted = ("NAMESPACE", "PYTHONDONTWRITEBYTECODE")  # Compiling the package at every start is slow.
-        environment = {name: value for name, value in os.environ.items() if name not in unwanted}
-        self.process = spawn([*command, "--kubeconfig", self.kubeconfig, *self._flags], self._output, env=environment)
+        command += ["--kubeconfig", self.kubeconfig, *self._flags]
+        self.process = spawn(command, self._output, env=_environment())
 
     def start(self, *flags):
         """Return once it has reconciled. With no flags, it takes those that it had before."""
@@ -79,6 +91,13 @@ class Muster:
     def stop(self):
         self.process.terminate()
         return self.process.wait(60)
+
+    def command(self, *words, status=0):
+        """What a command such as `why` prints."""
+        command = [sys.executable, "-m", "muster", *words, "--data", self.data]
+        done = subprocess.run(command, env=_environment(), capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+        assert done.returncode == status, done.stderr
+        return done.stdout + done.stderr
 
     def state(self):
         with Log.read(self.data) as log:

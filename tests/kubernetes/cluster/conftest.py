@@ -11,7 +11,8 @@ _namespaces = (f"test-{number}" for number in itertools.count(1))
 @pytest.fixture(scope="session")
 def bed(tmp_path_factory):
     """The one control plane that all these tests share."""
-    with ControlPlane(tmp_path_factory.mktemp("control-plane")) as control_plane:
+    flags = ["--delete-collection-workers=8"]
+    with ControlPlane(tmp_path_factory.mktemp("control-plane"), api_server_flags=flags) as control_plane:
         yield control_plane
 
 

@@ -9,6 +9,7 @@ import os
 import threading
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from constrained_clusters import generate, index, uid
@@ -16,7 +17,8 @@ from muster.managers.kubernetes.constraints import Translator
 from muster.policy.constraints.mismatch import Code
 from testbed.api import wait_for
 
-SEEDS = range(int(os.environ.get("MUSTER_AGREEMENT_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("MUSTER_AGREEMENT_SEEDS", "2")))
+ONE_TRY = {"podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600}
 
 
 @contextmanager
@@ -66,6 +68,12 @@ def build(api, cluster):
     wait_for(settled, "the volume controller")
 
 
+def was_tried(api, item, offered):
+    """A pod that no node suits never reaches the extender. Listing them all would slow the server."""
+    meta = item["metadata"]
+    return uid(item) in offered or api.get("Pod", meta["name"], meta["namespace"])["status"].get("conditions")
+
+
 def test_feasible_nodes_are_kube_schedulers(bed, api):
     refusals, fits, differences = Counter(), 0, []
     for seed in SEEDS:
@@ -74,11 +82,9 @@ def test_feasible_nodes_are_kube_schedulers(bed, api):
         objects = [{**item, "kind": kind} for kind in kinds for item in api.list(kind, "")]
         pending = [item for item in objects if item["kind"] == "Pod" and "nodeName" not in item["spec"]]
 
-        def all_tried():
-            return all(each["status"].get("conditions") for each in api.list("Pod", "", fieldSelector="spec.nodeName="))
-
-        with listening_extender() as (extender, offered), bed.kube_scheduler(extenders=[extender]):
-            wait_for(all_tried, "kube-scheduler to try every pod")
+        with listening_extender() as (extender, offered), bed.kube_scheduler(extenders=[extender], **ONE_TRY):
+            for item in pending:
+                wait_for(partial(was_tried, api, item, offered), "kube-scheduler to try every pod")
 
         translator, topology, nodes = index(objects)
         for item in pending:

@@ -5,8 +5,9 @@ import urllib.request
 
 import yaml
 from constrained_clusters import HOST, REQUIRED
+from muster.events.events import SwapBegan
 from testbed.control_plane import free_ports
-from testbed.objects import node, pod
+from testbed.objects import Y, gang, node, pod
 from testbed.scheduler import CHART
 
 
@@ -50,10 +51,18 @@ def test_the_charts_arguments_and_probes_work_and_a_shadow_takes_over(bed, api, 
 
     api.create(node("a"))
     api.create_all([pod("running", schedulerName="yunikorn", nodeName="a"), pod("pending", schedulerName="yunikorn")])
+    # YuniKorn has half gathered a gang, and its placeholders have names of its own.
+    member = {"app": "train", "schedulerName": "yunikorn", "terminationGracePeriodSeconds": 0}
+    holding = {**gang(2), f"internal.{Y}placeholder": "true"}
+    api.create_all(pod(name, annotations=gang(2), **member) for name in ("head", "worker"))
+    api.create(pod("tg-train-workers-k3x", annotations=holding, nodeName="a", **member))
+    api.create(pod("tg-train-workers-9fq", annotations=holding, **member))
     start("true")
     seen = muster.asks()["running"]
     assert muster.stop() == 0
     assert api.node_of("pending") == ""
     start("false")
     muster.wait_for(lambda: api.node_of("pending"), "the pod to be bound")
+    muster.wait_for(lambda: api.node_of("head") and api.node_of("worker"), "the gang to be bound")
     assert muster.asks()["running"] == seen
+    assert (api.placeholders(), len(muster.events(SwapBegan))) == ([], 2)

@@ -55,8 +55,11 @@ def test_a_jobs_pods_start_together_and_each_only_after_its_placeholder_has_gone
 def test_574_a_hard_gang_is_failing_and_charged_until_its_last_placeholder_has_gone(api, account, muster):
     account.set_queues(queues({"name": "team", "resources": {"max": {"vcore": "2"}}}))
     muster.start()
-    hard = gang(2, "gangSchedulingStyle=Hard placeholderTimeoutInSeconds=4", nodeSelector={"pool": "gang"})
-    api.create(pod("driver", app="hard", queue="root.team", annotations=hard))
+    hard = gang(2, "gangSchedulingStyle=Hard placeholderTimeoutInSeconds=3", nodeSelector={"pool": "gang"})
+    # Behind a gate its timeout is not used up, however late the scheduler sees the pod.
+    api.create(pod("driver", app="hard", queue="root.team", annotations=hard, schedulingGates=[{"name": "test"}]))
+    muster.wait_for(lambda: api.notes("driver"), "the pod to be seen")
+    api.patch("Pod", "driver", {"spec": {"schedulingGates": None}})
     for name in names(wait_for_placeholders(api, muster, 2)):
         api.patch("Pod", name, HOLD)
     api.create_all([node("small", cpu="1", labels={"pool": "gang"}), node("other")])

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import yaml
 from testbed.objects import Y, node, pod, queues
@@ -64,8 +62,10 @@ def test_only_pods_that_a_new_node_would_help_are_unschedulable(bed, api, accoun
     )
     assert not api.is_unschedulable("device")
     assert "claim" in api.notes("device", "FailedScheduling").lower()
-    why = [sys.executable, "-m", "muster", "why", "--data", muster.data, marked[0]]
-    assert "gpu:NoSchedule is not tolerated" in subprocess.run(why, capture_output=True, text=True, check=True).stdout
+    why = muster.command("why", marked[0])
+    assert "gpu:NoSchedule is not tolerated" in why
+    assert f"{api.namespace}/{marked[0]}" in why
+    assert api.get("Pod", marked[0])["metadata"]["uid"] not in why
 
     account.set_queues(queues("open", {"name": "capped", "resources": {"max": {"vcore": "500m"}}}))
     muster.wait_for(lambda: not any(map(api.is_unschedulable, waiters)), "the conditions to be taken back")

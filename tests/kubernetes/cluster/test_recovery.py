@@ -102,10 +102,13 @@ def test_a_binding_is_tried_again_and_in_the_end_gives_its_room_back(api, muster
     assert {event.key for event in muster.events(AskRequeued)} == {created[0]["metadata"]["uid"]}
 
     # Someone else binds it elsewhere, unseen, so the next try meets a real conflict.
+    outage, denial.times = proxy.fail("/denied/binding$", 503), 0
+    muster.wait_for(lambda: outage.hits, "a try after which the pod is not read")
     proxy.muted.add("pods")
     api.create(node("b", taints=[{"key": "theirs", "effect": "NoSchedule"}]))
     bind(api, "denied", "b")
-    denial.times, asked = 0, proxy.requests.count(read := f"GET {api.path('Pod', 'denied')}")
+    asked = proxy.requests.count(read := f"GET {api.path('Pod', 'denied')}")
+    outage.times = 0
     muster.wait_for(lambda: proxy.requests.count(read) > asked, "the pod to be read again")
     proxy.end_watches()
     muster.wait_for(lambda: muster.asks()["denied"].node == "b", "the real binding to count")

@@ -1,0 +1,64 @@
+"""Muster's own queue properties, from a ConfigMap and annotations to bindings and deletions."""
+
+from testbed.objects import gang, node, pod, queues
+
+
+def members(name, count, queue, annotations=None, **spec):
+    notes = {**gang(count), **(annotations or {})}
+    return [pod(f"{name}-{n}", app=name, queue=queue, annotations=notes, **spec) for n in range(count)]
+
+
+def nodes_of(api, app):
+    return sorted(each["spec"].get("nodeName", "") for each in api.list("Pod", labelSelector=f"applicationId={app}"))
+
+
+def test_an_atomic_gang_waits_for_one_rack_and_only_short_pods_go_ahead(api, account, muster):
+    properties = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
+    account.set_queues(queues({"name": "ml", "properties": properties}))
+    api.create_all(node(name, cpu="1", labels={"rack": name[0]}) for name in ("a1", "a2"))
+    api.create(pod("running", app="running", queue="root.ml", nodeName="a1", activeDeadlineSeconds=3600))
+    api.create_all(members("train", 2, "root.ml", {"muster/require-same-label": "rack"}))
+    muster.start()
+    muster.wait_for(lambda: sum(ask.spec.placeholder for ask in muster.asks().values()) == 2, "the placeholders")
+    assert "Estimated start" in muster.command("why", "train-1")
+
+    api.create(pod("long", app="long", queue="root.ml", activeDeadlineSeconds=7200))
+    muster.wait_for(lambda: "train" in api.notes("long"), "the long pod to be told whom it would delay")
+    api.create(pod("short", app="short", queue="root.ml", activeDeadlineSeconds=600))
+    assert muster.wait_for(lambda: api.node_of("short"), "the short pod to go ahead") == "a2"
+    api.delete("Pod", "long")
+    api.delete("Pod", "short")
+
+    api.create(node("b1", cpu="1", labels={"rack": "b"}))
+    muster.wait_for(lambda: "b1" in muster.state().nodes and "short" not in muster.asks(), "room on two racks")
+    assert [name for name, ask in muster.asks().items() if ask.node] == ["running"]
+    api.delete("Pod", "running")
+    muster.wait_for(lambda: nodes_of(api, "train") == ["a1", "a2"], "the gang to run on one rack")
+
+
+def test_a_gang_preempts_one_whole_gang_and_spares_the_other(api, account, muster):
+    properties = {"muster.gang.admission": "atomic", "muster.preemption.victims": "gang", "preemption.delay": "1s"}
+    owed = {"name": "owed", "resources": {"guaranteed": {"vcore": "2"}}, "properties": properties}
+    account.set_queues(queues("spare", owed))
+    api.create(node("a", cpu="4"))
+    for name in ("one", "two"):
+        api.create_all(members(name, 2, "root.spare", nodeName="a", terminationGracePeriodSeconds=0))
+    api.create_all(members("urgent", 2, "root.owed"))
+    muster.start()
+    muster.wait_for(lambda: nodes_of(api, "urgent") == ["a", "a"], "the gang to run")
+    assert sorted(nodes_of(api, name) for name in ("one", "two")) == [[], ["a", "a"]]
+
+
+def test_a_victim_that_was_never_bound_loses_its_room_but_is_not_deleted(api, account, muster, proxy):
+    owed = {"name": "owed", "resources": {"guaranteed": {"vcore": "1"}}, "properties": {"preemption.delay": "1s"}}
+    account.set_queues(queues("spare", owed))
+    bindings = proxy.fail("/victim/binding$", 503)
+    api.create_all([node("a", cpu="1"), pod("victim", app="victim", queue="root.spare")])
+    muster.start()
+    muster.wait_for(lambda: bindings.hits, "a binding to be tried")
+    api.create(pod("urgent", app="urgent", queue="root.owed"))
+    muster.wait_for(lambda: api.node_of("urgent"), "the preemptor to be bound")
+
+    proxy.faults.clear()
+    api.create(node("b"))
+    assert muster.wait_for(lambda: api.node_of("victim"), "the victim to be bound elsewhere") == "b"
