@@ -22,6 +22,7 @@ from ..policy.state import Cluster
 from ..store.errors import Damaged
 from ..store.log import Log
 
+_ATTEMPTS = 5
 _STRETCHES_PER_WORKER = 2  # With fewer, starting a process costs more than it saves.
 
 
@@ -37,7 +38,16 @@ class _Rebuilt:
 
 
 def verify(log: Log, workers: int = 1) -> dict[str, Any]:
-    seqs = log.snapshots.seqs()  # Before the head is read, so that a live service's next one is not ahead of it.
+    """A live service may prune or thin what is being checked, which is no fault: the check then starts again."""
+    for _ in range(_ATTEMPTS):
+        seqs = log.snapshots.seqs()  # Before the head is read, so that the service's next one is not ahead of it.
+        report = _verify_once(log, seqs, workers)
+        if report["ok"] or (report["first"] == log.first and set(seqs) <= set(log.snapshots.seqs())):
+            return report
+    raise MusterError(f"retention kept cutting the log in {log.folder} while it was checked; verify a backup of it")
+
+
+def _verify_once(log: Log, seqs: list[int], workers: int) -> dict[str, Any]:
     first, head = log.first, log.head
     faults, sound = [], []
     for seq in seqs:

@@ -15,7 +15,7 @@ from muster.events.durations import format_time
 from muster.events.turn import Timer, Turn, encode
 from muster.policy import reservations
 from muster.policy.scheduling import SchedulingPass
-from muster.replay import lookup, stepping
+from muster.replay import lookup, stepping, verify
 from muster.replay.moments import find_moment
 from muster.store.log import Log, Record
 from replay_rig import debugger, job, run, run_json
@@ -172,6 +172,19 @@ def test_verify_reports_a_damaged_snapshot_and_checks_the_rest(busy):
     busy.log.snapshots.path(seq).write_bytes(b"spoilt")
     report = run_json("verify", "--data", busy.log.folder, status=1)
     assert ([fault["seq"] for fault in report["faults"]], report["events"]) == ([seq], len(events(busy)))
+
+
+@pytest.mark.parametrize("upkeep", ["prune", "thin"])
+def test_verify_does_not_take_a_live_services_upkeep_for_damage(busy, monkeypatch, upkeep):
+    check, seq = verify._check_stretch, busy.log.snapshots.seqs()[2]
+
+    def overtaken(*arguments):
+        (busy.log.prune if upkeep == "prune" else busy.log.snapshots.remove)(seq)
+        return check(*arguments)
+
+    monkeypatch.setattr(verify, "_check_stretch", overtaken)
+    report = verify.verify(busy.log)
+    assert (report["faults"], report["first"]) == ([], seq if upkeep == "prune" else 1)
 
 
 def test_verify_finds_a_flipped_byte(busy, tmp_path):
