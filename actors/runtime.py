@@ -7,6 +7,7 @@ made directly rather than by `start`, because pykka's registry takes linear time
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 from typing import Any, NoReturn
 
@@ -30,24 +31,24 @@ class PostOffice:
 class _Mailbox:
     __slots__ = ("actor", "undelivered")
 
-    actor: SerialActor
+    actor: weakref.ref[Any]  # Weak, so that a finished actor is freed at once rather than by the collector.
     undelivered: deque[tuple[SerialActor, Any]]
 
     def put(self, envelope: Any, /) -> None:
-        self.undelivered.append((self.actor, envelope))
+        self.undelivered.append((self.actor(), envelope))
 
     def get(self) -> NoReturn:
         raise NotImplementedError("the post office delivers; an actor does not fetch")
 
     def empty(self) -> bool:
-        return all(actor is not self.actor for actor, _ in self.undelivered)
+        return all(actor is not self.actor() for actor, _ in self.undelivered)
 
 
 class SerialActor(pykka.Actor):
     def __init__(self, post: PostOffice) -> None:
         super().__init__()
         mailbox: Any = self.actor_inbox
-        mailbox.actor = self
+        mailbox.actor = weakref.ref(self)
         mailbox.undelivered = post.undelivered
         self.tell = self.actor_ref.tell
 

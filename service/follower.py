@@ -111,7 +111,8 @@ def _follow(channel: socket.socket, inbox: queue.SimpleQueue[Any], setup: Setup)
 
 def main() -> None:
     os.nice(NICENESS)
-    gc.set_threshold(50_000)
+    gc.freeze()
+    gc.set_threshold(20_000, 2, 2)  # Books that are out of date are cycles, and old by the time they are dropped.
     channel = socket.socket(fileno=sys.stdin.fileno())
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()

@@ -174,7 +174,8 @@ class AppAccount:
         self.job: Job | None = None  # Its pending placeholders as one job, until it next changes.
         self.parked: dict[Group, None] = {}  # Those on a wait list or standing in for one.
 
-    def leave_allowances(self) -> None:
+    def close(self) -> None:
+        self.branches = [None, None, None]  # They refer back to it, which would leave it to the collector.
         for allowance in self.allowances:
             allowance.apps -= 1
             if not allowance.apps:

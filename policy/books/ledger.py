@@ -139,7 +139,7 @@ class Ledger:
         )
         if not live:
             book_status(self, account, Status())
-            account.leave_allowances()
+            account.close()
             del self.accounts[app_id], account.queue.apps[app_id]
         elif status != account.status:
             book_status(self, account, status)

@@ -1,3 +1,5 @@
+import gc
+
 import msgpack
 import pytest
 from core_rig import config, cores
@@ -184,3 +186,16 @@ def test_a_gang_reported_in_shadow_mode_times_out_once_that_ends(rig):
     assert rig.releasing() == []
     rig.wait(60)
     assert rig.releasing() == ["p"]
+
+
+def test_an_application_that_ends_leaves_nothing_for_the_collector(rig):
+    gc.collect()
+    gc.disable()
+    try:
+        for n in range(50):
+            rig.run_gang(f"gang{n}", "root.a", 2, 1)
+            rig.send(c.ReleaseAll(f"gang{n}"))
+        rig.wait(31)
+        assert gc.collect() < 50
+    finally:
+        gc.enable()
