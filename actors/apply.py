@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from ..events import events as e
 from ..events.commands import Reason
 from ..events.events import AppState
-from ..events.turn import Request, Turn, encode
+from ..events.turn import Pause, Request, Turn, encode
 from ..policy.prediction import HISTORY_LENGTH
 from ..policy.state import FINISHED, Answer, App, Ask, Cluster, Partition, PendingRelease, Queue
 
@@ -31,16 +31,19 @@ def apply_turn(state: Cluster, turn: Turn) -> None:
     state.seq, state.time = turn.seq, turn.time
     for event in turn.events:
         APPLY[type(event)](state, event)
-    remember_answer(state, turn)
+    apply_cause(state, turn)
 
 
 def fingerprint(request: Request) -> int:
     return zlib.crc32(encode(request))
 
 
-def remember_answer(state: Cluster, turn: Turn) -> None:
+def apply_cause(state: Cluster, turn: Turn) -> None:
+    """What a turn leaves behind besides its events: a pause, or the answer to its request."""
     request = turn.cause
-    if isinstance(request, Request) and request.id and request.id not in state.answers:
+    if isinstance(request, Pause):
+        state.paused_until = request.until
+    elif isinstance(request, Request) and request.id and request.id not in state.answers:
         rejected = tuple(event for event in turn.events if type(event) is e.Rejected)
         if any(refusal.kind == "request" for refusal in rejected):
             return  # It had no effect, so it may be tried again.

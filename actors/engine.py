@@ -9,7 +9,7 @@ from ..policy import decisions as d
 from ..policy.state import FINISHED, Cluster
 from . import messages as m
 from .application import ApplicationActor
-from .apply import remember_answer
+from .apply import apply_cause
 from .base import Actor
 from .partition import PartitionActor
 from .system import System
@@ -50,7 +50,7 @@ class Engine:
             self.unfinished = True
         turn = Turn(state.seq, state.time, cause, events)
         if isinstance(cause, Request):
-            remember_answer(state, turn)
+            apply_cause(state, turn)
         elif not events:
             state.seq, state.time = seq, earlier
         return turn

@@ -16,7 +16,7 @@ from ..events.turn import Turn
 from ..policy.books import Books, Ledger
 from ..policy.properties import queue_rules
 from ..policy.state import FINISHED, App, Ask, Cluster
-from .apply import apply_event, remember_answer
+from .apply import apply_cause, apply_event
 from .lifecycle import MOVES
 
 Holder = tuple[str, ...]  # ("node", id), ("queue", partition, path), or ("user" or "group", partition, path, name)
@@ -218,7 +218,7 @@ class TurnChecker:
                     self._check_eviction(event, turn)
             else:
                 self._apply_to_cluster(event)
-        remember_answer(state, turn)
+        apply_cause(state, turn)
         for app_id in {event.app for event in turn.events if isinstance(event, e.AppEvent)}:
             if (app := state.apps.get(app_id)) is not None and len(app.asks) <= 4 * len(turn.events):
                 _check_app(state, app)

@@ -45,6 +45,7 @@ MOVES: dict[AppState, dict[Trigger, AppState]] = {
     _S.COMPLETED: {},
     _S.FAILED: {},
 }
+_TIMELESS_WITH_ASKS = frozenset({_S.ACCEPTED, _S.RUNNING})
 
 
 def state_deadline(app: App) -> int | None:
@@ -64,6 +65,8 @@ def state_deadline(app: App) -> int | None:
 
 
 def next_deadline(app: App, shadow: bool) -> int | None:
+    if app.state in _TIMELESS_WITH_ASKS and app.asks and app.gang_deadline is None and app.backoff_until is None:
+        return None  # Most calls end here.
     if app.set_aside and app.state not in FINISHED:
         return None
     due = None if shadow and app.placeholders and app.state is _S.COMPLETING else state_deadline(app)

@@ -16,6 +16,8 @@ from .snapshot import decode_state
 
 logger = logging.getLogger("muster")
 
+_MANY_OBJECTS = 200_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -25,6 +27,9 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.freeze()
+            gc.unfreeze()  # That made them old without walking them.
         if was_enabled:
             gc.enable()
 

@@ -42,7 +42,6 @@ class Scheduler:
         self._snapshots = snapshots
         self._uncommitted: list[Record] = []
         self._notices: list[Notice] = []
-        self._paused_until = 0
         self._recover()
 
     @property
@@ -72,9 +71,9 @@ class Scheduler:
 
     def step(self, now: int) -> bool:
         """Run one turn that is due, if there is one."""
-        due, resume_at = self._next_timer(), max(self._clock, self._paused_until)
+        due, resume_at = self._next_timer(), max(self._clock, self.state.paused_until)
         # A pass that is owed from an earlier moment goes first, since it may set a timer that is earlier still.
-        if self.engine.unfinished and self._paused_until <= now and (due is None or due > min(resume_at, now)):
+        if self.engine.unfinished and self.state.paused_until <= now and (due is None or due > min(resume_at, now)):
             self._run(resume_at, Continuation())
         elif due is not None and due <= now:
             self._run(due, Timer())
@@ -91,7 +90,7 @@ class Scheduler:
     def next_deadline(self) -> int | None:
         deadlines = [self._next_timer()]
         if self.engine.unfinished:
-            deadlines.append(max(self._clock, self._paused_until))
+            deadlines.append(max(self._clock, self.state.paused_until))
         if not (self.state.reconciling or self.state.shadow):
             deadlines.append(self._reminders.next_time())
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
@@ -135,12 +134,12 @@ class Scheduler:
 
     def _next_timer(self) -> int | None:
         due = self.engine.next_deadline()
-        return None if due is None else max(due, self._paused_until)
+        return None if due is None else max(due, self.state.paused_until)
 
     def _run(self, time: int, cause: Cause) -> Turn:
         time = self._clock = max(time, self._clock)
         try:
-            turn = self.engine.turn(time, cause, decide=self._paused_until <= time)
+            turn = self.engine.turn(time, cause, decide=self.state.paused_until <= time)
             if not turn.events and not isinstance(cause, Request):
                 return turn
             payload = encode(turn)
@@ -166,12 +165,12 @@ class Scheduler:
             logger.error("setting application %s aside", culprit)
             turn = self.engine.turn(time, Request((SetAside(culprit, summary),)), decide=False)
             self._record(turn, encode(turn))
-        elif time < self._paused_until and isinstance(cause, Request):
+        elif time < self.state.paused_until and isinstance(cause, Request):
             return self._refuse(time, cause, f"the scheduler failed on it, and nothing changed: {summary}")
         else:
             # The culprit may have come with this very request, and can be set aside once that is in.
-            self._paused_until = time + (1 if culprit and app is None else FAULT_PAUSE_MS)
-            turn = Turn(self.state.seq + 1, time, Pause(self._paused_until, summary), [])
+            until = time + (1 if culprit and app is None else FAULT_PAUSE_MS)
+            turn = Turn(self.state.seq + 1, time, Pause(until, summary), [])
             apply_turn(self.state, turn)
             self._record(turn, encode(turn))
         return self._run(time, cause)

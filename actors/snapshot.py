@@ -21,6 +21,7 @@ class _Snapshot(msgspec.Struct, array_like=True):
     foreign: dict[str, AddForeign]
     apps: dict[str, App]
     answers: dict[str, Answer]
+    paused_until: int = 0
 
 
 _decoder = msgspec.msgpack.Decoder(_Snapshot)

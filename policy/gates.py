@@ -40,11 +40,10 @@ def blockers(account: AppAccount, need: Resources, claimant: Booking | None = No
         yield Blocker(SET_ASIDE)
     if app.backoff_until is not None and leaf.rules.backoff_asks and not (claimant and claimant.ask.reserved):
         yield Blocker(BACK_OFF)
-    if app.state is not AppState.RUNNING:
-        if app.state in _WINDING_DOWN:
-            yield Blocker(RELEASING)
-        elif leaf.accepted and app.state is AppState.ACCEPTED and (leaf.starting or leaf.accepted[0][2] is not account):
-            yield Blocker(STATEAWARE)
+    if app.state in _WINDING_DOWN:
+        yield Blocker(RELEASING)
+    elif leaf.accepted and app.state is AppState.ACCEPTED and (leaf.starting or leaf.accepted[0][2] is not account):
+        yield Blocker(STATEAWARE)
     if not app.queue_slot:
         for queue in leaf.chain:
             if queue.max_apps and queue.running >= queue.max_apps:

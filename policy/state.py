@@ -107,6 +107,7 @@ class Cluster:
     apps: dict[str, App] = field(default_factory=dict)  # Finished ones too, until they expire.
     asks: dict[str, Ask] = field(default_factory=dict)  # A directory of every application's asks.
     answers: dict[str, Answer] = field(default_factory=dict)
+    paused_until: int = 0  # Nothing is decided before then, after a fault with no application to blame.
 
     def live_victims(self, claimant: Ask) -> list[Ask]:
         """Those of its victims that have not gone yet. A key may have been used again since."""

@@ -6,7 +6,7 @@ differs is tried again the way a scheduler that had just recovered would run it.
 """
 
 from collections.abc import Iterator
-from itertools import product, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 from ..actors.apply import apply_turn
@@ -26,7 +26,7 @@ _EVENTS_SHOWN = 5
 
 def rerun(log: Log, after: int, stop: int) -> dict[str, Any]:
     after = after if log.first == 1 else max(after, log.first)
-    runner = _Runner(load_state(log, after), 0)
+    runner = _Runner(load_state(log, after))
     turns = faults = 0
     difference = None
     for logged in read_turns(log, after + 1, stop):
@@ -34,13 +34,13 @@ def rerun(log: Log, after: int, stop: int) -> dict[str, Any]:
         if isinstance(cause, Pause) or any(isinstance(e, Rejected) and e.kind == "request" for e in logged.events):
             # The old code failed here. What it would have done is not in the log, and all that follows assumes that.
             apply_turn(state, logged)
-            runner = _Runner(state, cause.until if isinstance(cause, Pause) else runner.paused_until)
+            runner = _Runner(state)
             faults += 1
             continue
         if _begins_reconciling(logged):
-            runner = _Runner(state, runner.paused_until)
+            runner = _Runner(state)
         if not _agree(outcome := runner.run(logged), logged):
-            if (recovered := next(_after_recovery(log, logged, runner.paused_until), None)) is None:
+            if (recovered := next(_after_recovery(log, logged), None)) is None:
                 difference = _difference(logged, outcome)
                 break
             runner = recovered
@@ -49,9 +49,9 @@ def rerun(log: Log, after: int, stop: int) -> dict[str, Any]:
 
 
 class _Runner:
-    def __init__(self, state: Cluster, paused_until: int) -> None:
+    def __init__(self, state: Cluster) -> None:
         self.engine = Engine(state)
-        self.paused_until = paused_until
+        self.paused_until = state.paused_until
         self._clock = state.time
 
     def run(self, logged: Turn, settle: bool = False, decide: bool = True) -> Turn | Exception:
@@ -75,11 +75,11 @@ class _Runner:
         return max(due, self.paused_until) if due is not None and max(due, self.paused_until) <= time else None
 
 
-def _after_recovery(log: Log, logged: Turn, paused_until: int) -> Iterator[_Runner]:
-    """Runners that started afresh just before this turn, and agree with it. A restart ends a pause."""
+def _after_recovery(log: Log, logged: Turn) -> Iterator[_Runner]:
+    """Runners that started afresh just before this turn, and agree with it."""
     ways = [{"settle": True}, {}, *([{"decide": False}] if _sets_aside(logged) else [])]
-    for pause, way in product(dict.fromkeys((paused_until, 0)), ways):
-        runner = _Runner(load_state(log, logged.seq - 1), pause)
+    for way in ways:
+        runner = _Runner(load_state(log, logged.seq - 1))
         if _agree(runner.run(logged, **way), logged):
             yield runner
 

@@ -1,6 +1,6 @@
 """Follows the log, and judges each committed event against the moment before it."""
 
-from ...actors.apply import apply_event, remember_answer
+from ...actors.apply import apply_cause, apply_event
 from ...actors.invariants import TurnChecker
 from ...actors.recovery import read_turns
 from ...events import events as e
@@ -32,7 +32,7 @@ class Witness:
                 self._coverage.count(state, event)
                 self._judge(event, turn.events, position)
                 apply_event(state, event)
-            remember_answer(state, turn)
+            apply_cause(state, turn)
             if any(isinstance(event, e.ConfigLoaded) for event in turn.events):
                 _check_reload(state, state.config)
         self._coverage.turns += len(turns)

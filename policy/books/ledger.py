@@ -128,7 +128,7 @@ class Ledger:
         account.job = None
         for key in keys:
             refresh_ask(self, account, key)
-        status = Status(
+        status = (
             app.state,
             app.queue_slot,
             app.user_slot,
@@ -142,7 +142,7 @@ class Ledger:
             account.close()
             del self.accounts[app_id], account.queue.apps[app_id]
         elif status != account.status:
-            book_status(self, account, status)
+            book_status(self, account, Status._make(status))
         if account.queue.rules.backoff_asks:
             self.waiting.may_back_off[account] = None
         if account.queue.rules.sort == "stateaware":

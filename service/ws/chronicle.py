@@ -21,7 +21,7 @@ from ..view import View
 from .memory import Memory
 from .records import Record, Recorder
 
-KEPT_RECORDS = 50_000  # Older ones are worked out again when they are asked for.
+KEPT_RECORDS = 10_000  # Older ones are worked out again when they are asked for.
 
 
 class Reader:
