@@ -7,9 +7,11 @@ import pwd
 import secrets
 import socket
 import struct
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -40,6 +42,12 @@ class Caller:
 
 
 def user_name(uid: int) -> str:
+    """A look-up reads a file or asks a directory server, so its answer is used for up to a second."""
+    return _user_name_during(uid, int(time.monotonic()))
+
+
+@lru_cache(maxsize=256)
+def _user_name_during(uid: int, second: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
