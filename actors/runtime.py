@@ -31,7 +31,7 @@ class PostOffice:
 class _Mailbox:
     __slots__ = ("actor", "undelivered")
 
-    actor: weakref.ref[Any]  # Weak, so that a finished actor is freed at once rather than by the collector.
+    actor: Any  # A weak reference, so that a finished actor is freed at once rather than by the collector.
     undelivered: deque[tuple[SerialActor, Any]]
 
     def put(self, envelope: Any, /) -> None:

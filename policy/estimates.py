@@ -55,7 +55,7 @@ def estimate_newcomer(ledger: Ledger, now: int, app: AddApp, queue: str, asks: S
             booking.pending = True
         return _estimates(ledger, now, [account])[account]
     finally:
-        account.leave_allowances()
+        account.close()
 
 
 def _estimates(ledger: Ledger, now: int, newcomers: list[AppAccount]) -> dict[AppAccount, Estimate]:
