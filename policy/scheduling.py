@@ -75,6 +75,8 @@ class SchedulingPass:
             if demand.missed:
                 agenda.miss(group)
                 continue
+            if demand.stage is Stage.REVOKED:
+                return booking, [Unreserve(booking.spec.app, booking.spec.key)]
             if demand.stage is Stage.CLAIMED:
                 if decision := gangs.use_claim(self.ledger, whole_job(group.account, group.bookings())):
                     return booking, decision

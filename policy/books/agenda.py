@@ -30,6 +30,7 @@ class Stage(Enum):
     RESERVED = auto()  # It waits for its node, or for any open one.
     RIPE = auto()  # Its reserved node has room.
     LAPSED = auto()  # Its reservation or claim is of no more use: it is placed now or gives that up.
+    REVOKED = auto()  # It reserved a node alone, before a reload made its gang start whole.
     CLAIMED = auto()  # Its whole job waits for the victims of its claim.
     PLANNED = auto()  # The planner decides when it may go.
     WHOLE = auto()  # The planner places it with the rest of its gang.

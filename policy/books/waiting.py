@@ -162,11 +162,15 @@ class Waiting:
 
     def _stage(self, booking: Booking) -> Stage:
         ask, spec, account = booking.ask, booking.spec, booking.account
+        rules, gang = account.queue.rules, account.app.spec.gang
+        if ask.claim_lead:
+            return Stage.CLAIMED
         if ask.reserved:
-            return Stage.CLAIMED if ask.claim_lead else reservations.stage_of_holder(self._ledger, booking)
+            if rules.atomic and gang is not None and spec.placeholder and not spec.required_node:
+                return Stage.REVOKED
+            return reservations.stage_of_holder(self._ledger, booking)
         if spec.required_node:
             return Stage.PINNED
-        rules, gang = account.queue.rules, account.app.spec.gang
         if gang is not None and (rules.atomic or gang.same_label):
             return Stage.WHOLE if spec.placeholder else Stage.PLANNED
         if rules.backfill:
