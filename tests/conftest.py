@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from core_rig import Rig
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,3 +15,16 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the third-party files in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def rig_for(tmp_path):
+    rigs = []
+
+    def make(text):
+        rigs.append(Rig(tmp_path / str(len(rigs)), text))
+        return rigs[-1]
+
+    yield make
+    for rig in rigs:
+        rig.log.close()

@@ -2,23 +2,9 @@ import gc
 from pathlib import Path
 
 import pytest
-from core_rig import Rig
 from replay_rig import run
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-
-
-@pytest.fixture
-def rig_for(tmp_path):
-    rigs = []
-
-    def make(text):
-        rigs.append(Rig(tmp_path / str(len(rigs)), text))
-        return rigs[-1]
-
-    yield make
-    for rig in rigs:
-        rig.log.close()
 
 
 @pytest.fixture(scope="session")
