@@ -43,7 +43,7 @@ class _Column:
 
 
 def read_jobs_csv(path: Path, mappings: Iterable[str]) -> Trace:
-    columns = _parse_mappings(mappings)
+    columns = parse_columns(mappings)
     names = [column.name for column in columns.values()]
     table = Table.find(path, names)
     if table is None:
@@ -58,7 +58,7 @@ def read_jobs_csv(path: Path, mappings: Iterable[str]) -> Trace:
     return trace
 
 
-def _parse_mappings(mappings: Iterable[str]) -> dict[str, _Column]:
+def parse_columns(mappings: Iterable[str]) -> dict[str, _Column]:
     columns: dict[str, _Column] = {}
     for mapping in (part for text in mappings for part in text.split(",") if part.strip()):
         field, _, source = (part.strip() for part in mapping.partition("="))
