@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...events.errors import MusterError
+from ..extras import missing_extra
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 LOGIN_SECONDS = 60.0  # An exec plugin may wait for a person who never comes.
@@ -35,7 +36,7 @@ def find_kubeconfig(given: Path | None) -> str:
     if not files and os.environ.get("KUBERNETES_SERVICE_HOST"):
         return ""
     if find_spec("kubernetes_asyncio") is None:
-        raise MusterError("reading a kubeconfig needs the kubernetes extra: pip install '.[kubernetes]'")
+        raise missing_extra("kubernetes", "reading a kubeconfig")
     files = files or str(Path.home() / ".kube" / "config")
     if not any(map(os.path.isfile, files.split(os.pathsep))):
         raise MusterError(f"there is no kubeconfig at {files}: name one with --kubeconfig")
