@@ -1,6 +1,6 @@
 """The checks that depend on other work. Each is prepared once for an ask, then asked about many nodes.
 
-`gone` is the work to leave out of the count, with its nodes.
+Those nodes have no static mismatch. `gone` is the work to leave out of the count, with its nodes.
 """
 
 from collections import Counter
@@ -109,9 +109,7 @@ def affinity_check(constraints: Constraints, census: Census, gone: Gone) -> Chec
 
     def check(node: AddNode) -> Mismatch | None:
         for key, pods, leaving, mismatch in needs:
-            domain = node.labels.get(key)
-            if domain is None:
-                return Mismatch(Code.POD_AFFINITY, f"affinity: the node has no label {key}")
+            domain = node.labels[key]
             if not goes_first and pods.get(domain, 0) <= leaving.get(domain, 0):
                 return mismatch
         return None
@@ -137,12 +135,9 @@ def spread_check(spread: Spread, constraints: Constraints, census: Census, gone:
     if too_few:
         detail += f" (it needs {spread.min_domains} domains and has {tally.domains})"
     skewed = Mismatch(Code.TOPOLOGY_SPREAD, detail)
-    unlabelled = Mismatch(Code.TOPOLOGY_SPREAD, f"spread: the node has no label {key}")
 
     def check(node: AddNode) -> Mismatch | None:
-        domain = node.labels.get(key)
-        if domain is None:
-            return unlabelled
+        domain = node.labels[key]
         return skewed if pods.get(domain, 0) - leaving.get(domain, 0) > most else None
 
     return check

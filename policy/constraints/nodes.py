@@ -25,6 +25,12 @@ def static_mismatch(constraints: Constraints | None, node: AddNode) -> Mismatch 
     for terms in constraints.volume_affinity:
         if not node_matches(terms, node):
             return _needs(Code.VOLUME_AFFINITY, "a volume needs", terms)
+    for spread in constraints.spread:
+        if spread.topology_key not in node.labels:
+            return Mismatch(Code.TOPOLOGY_SPREAD, f"spread: the node has no label {spread.topology_key}")
+    for term in constraints.affinity:
+        if term.topology_key not in node.labels:
+            return Mismatch(Code.POD_AFFINITY, f"affinity: the node has no label {term.topology_key}")
     return None
 
 

@@ -34,7 +34,7 @@ def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool)
         Code.NO_NODE_FITS: f"No node could hold {amounts(need)} even if it were empty",
         Code.NODES_DRAINED: f"Every node that could hold {amounts(need)} is drained",
         Code.NODES_RESERVED: f"The nodes with room for {amounts(need)} are reserved for other asks",
-        Code.NEIGHBOURS: "Work that is running bars it from the nodes that have room",
+        Code.NEIGHBOURS: "Ports, volumes or rules about other pods keep it off the nodes that have room",
         Code.NO_ROOM: f"No node has room for {amounts(need)}",
     }[code]
     details: dict[str, Any] = {"need": need}
