@@ -60,7 +60,7 @@ class Debugger:
         if (subject := names.find_subject(state, name)) is None:
             app = self._app_named(name, moment)
             if app not in state.apps or not names.holds_pods_back(state.apps[app]):
-                turns = lookup.turns_of(self._log, app, moment.seq)
+                turns = lookup.turns_of(self._log, app, moment.seq, name)
                 return {"at": moment.plain(), **explain_absence(name, app, turns)}
             subject = names.Subject(app)
         books = self._latest[1]() if self._latest and self._latest[0] is state else Books(state)
@@ -69,7 +69,7 @@ class Debugger:
     def history(self, name: str, at: When = None) -> Answer:
         """The story of an application, which may be named by one of its asks or pods."""
         moment = self._moment(at)
-        return {"at": moment.plain(), **history.history(self._log, self._app_named(name, moment), moment)}
+        return {"at": moment.plain(), **history.history(self._log, self._app_named(name, moment), moment, name)}
 
     def state(self, at: When = None, asks: bool = False) -> Answer:
         moment = self._moment(at)
@@ -95,11 +95,8 @@ class Debugger:
         """With `pause`, it follows the log for ever, and calls that whenever there is nothing new."""
         start, stop = find_period(self._log, since, until, self._present())
         reader = EventReader(self._log, Filter(app or "", ask or "", queue or "", node or "", tuple(types)), start.seq)
-        found = False
-        for entry in reader.read(stop.seq):
-            found = True
-            yield entry
-        if not found and pause is None:
+        yield from reader.read(stop.seq)
+        if not reader.found and pause is None:
             reader.check_names(self._state(stop.seq) if stop.seq >= self._log.first else Cluster())
         while pause is not None:
             pause()
@@ -150,12 +147,12 @@ class Debugger:
         state = self._state(moment.seq)
         if (subject := names.find_subject(state, name)) is not None:
             return subject.app  # Retention has dropped all that it did.
-        head = self._present().seq
-        if moment.seq < head and (app := lookup.app_named(self._log, name, head)) is not None:
-            turn = lookup.turns_of(self._log, app, head)[0]
-            arrival = f"application {app} first shows in turn {turn.seq}, at {format_time(turn.time)}"
+        head, first = self._present().seq, self._log.first
+        if moment.seq < head and (turn := lookup.first_turn_with(self._log, name, moment.seq, head)) is not None:
+            arrival = f"it shows in turn {turn.seq}, at {format_time(turn.time)}"
             raise names.UnknownName(f"{quoted(name)} had not arrived by turn {moment.seq}: {arrival}")
-        error = names.unknown("application, ask or pod", name, names.known_names(state))
+        kept = f" since turn {first}, the first that retention has kept" if first > 1 else ""
+        error = names.unknown("application, ask or pod", name, names.known_names(state), kept)
         if gathering := [app.spec.id for app in state.apps.values() if names.holds_pods_back(app)]:
             raise names.UnknownName(
                 f"{error} (for a pod of a gathering gang, name its application: {listed(gathering)})"

@@ -1,6 +1,7 @@
 """A log's events one by one, each with its cause, and the filters over them."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,14 +18,17 @@ from ..events.quantities import format_resources
 from ..events.turn import Cause, Pause, Request, Turn
 from ..policy.state import Cluster
 from ..store.log import Log
+from .about import app_of, key_of, node_of
+from .lookup import turns_about
 from .names import unknown
 
 EVENT_TYPES: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(e.Event)}
 
-_AMOUNTS = frozenset({"resources", "capacity", "total", "max", "guaranteed", "max_resources"})
-_TIMES = frozenset({"created", "deadline", "since"})
+_AMOUNTS = frozenset({"resources", "capacity", "total", "max", "guaranteed", "max_resources", "left"})
+_TIMES = frozenset({"created", "deadline", "since", "until"})
 _BARE = re.compile(r"[^\s\"]+")
 _LONGEST_VALUE = 200
+_FEW_TURNS = 2_000  # Reading so many costs less than opening the index.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,39 +48,12 @@ def event_type(name: str) -> type:
     return EVENT_TYPES[name.lower()]
 
 
-def app_of(event: e.Event) -> str:
-    if isinstance(event, e.Rejected) and event.kind == "app":
-        return event.id
-    return getattr(event, "app", "")
-
-
-def key_of(event: e.Event) -> str:
-    match event:
-        case e.AskAdded() | e.AskChanged():
-            return event.spec.key
-        case e.ForeignAdded():
-            return event.foreign.key
-        case e.Rejected(kind="ask"):
-            return event.id
-    return getattr(event, "key", "")
-
-
-def node_of(event: e.Event) -> str:
-    match event:
-        case e.NodeAdded() | e.NodeChanged():
-            return event.node.id
-        case e.ForeignAdded():
-            return event.foreign.node
-        case e.Rejected(kind="node"):
-            return event.id
-    return getattr(event, "node", "")
-
-
 class EventReader:
     """Reads on from the turn `after`, a stretch at a time, so that it can follow a growing log."""
 
     def __init__(self, log: Log, wanted: Filter, after: int) -> None:
         self.after = after
+        self.found = 0
         self._log = log
         self._wanted = wanted
         self._types = tuple(map(event_type, wanted.types))
@@ -98,10 +75,16 @@ class EventReader:
             self._keys_on_node = {key for key, ask in state.asks.items() if wanted.node in (ask.node, ask.reserved)}
             self._keys_on_node |= {key for key, work in state.foreign.items() if work.node == wanted.node}
 
-    def read(self, stop: int) -> Iterator[dict[str, Any]]:
-        for turn in read_turns(self._log, self.after + 1, stop):
-            self.after = turn.seq
-            yield from entries_of(turn, [event for event in turn.events if self._passes(event)])
+    def read(self, stop: int, enough: float = math.inf) -> Iterator[dict[str, Any]]:
+        """Up to `stop`, or to the end of the turn that brings `enough` entries."""
+        enough += self.found
+        for turn in self._turns(stop):
+            entries = entries_of(turn, [event for event in turn.events if self._passes(event)])
+            self.after, self.found = turn.seq, self.found + len(entries)
+            yield from entries
+            if self.found >= enough:
+                return
+        self.after = max(self.after, stop)
 
     def check_names(self, state: Cluster) -> None:
         """After finding nothing: refuse a name that neither the state nor any event read has, as a likely slip."""
@@ -115,6 +98,11 @@ class EventReader:
         ):
             if name and name not in known and kind not in self._seen:
                 raise unknown(kind, name, known, " in that part of the log")
+
+    def _turns(self, stop: int) -> Iterator[Turn]:
+        if [kind for kind, _ in self._tests] == ["application"] and stop - self.after > _FEW_TURNS:
+            return turns_about(self._log, self._wanted.app, self.after, stop)
+        return read_turns(self._log, self.after + 1, stop)
 
     def _passes(self, event: e.Event) -> bool:
         passes = not self._types or isinstance(event, self._types)
@@ -133,7 +121,10 @@ class EventReader:
             return self._covers(event.path)
         if isinstance(event, e.AppAdded):
             (self._apps_in_queue.add if self._covers(event.queue) else self._apps_in_queue.discard)(event.app)
-        return app_of(event) in self._apps_in_queue
+        inside = app_of(event) in self._apps_in_queue
+        if isinstance(event, e.AppRemoved):
+            self._apps_in_queue.discard(event.app)
+        return inside
 
     def _is_on_node(self, event: e.Event) -> bool:
         key, node = key_of(event), node_of(event)

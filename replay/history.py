@@ -19,9 +19,10 @@ _EFFORT_PER_BOOKING = 5
 _MOST_EXPLAINED = 20
 
 
-def history(log: Log, app: str, moment: Moment) -> dict[str, Any]:
+def history(log: Log, app: str, moment: Moment, name: str = "") -> dict[str, Any]:
+    """`name` is the ask or pod by which it was named, if any."""
     story = Story()
-    for turn in turns_of(log, app, moment.seq):
+    for turn in turns_of(log, app, moment.seq, name):
         story.add(turn)
     lines = [*story.lines, *_waits(log, app, story, moment)]
     lines += [Line(moment.seq, moment.time, "Outstanding", text) for text in story.outstanding(moment.time)]

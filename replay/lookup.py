@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from ..actors import mentions
 from ..actors.recovery import read_turns
@@ -10,7 +11,7 @@ from ..events.commands import ATTEMPT_TAG
 from ..events.events import AppAdded
 from ..events.turn import Turn, decode_turn
 from ..store.log import Log
-from .entries import app_of
+from .about import app_of
 
 _NEAR_TURNS = 8  # Reading a few turns too many costs less than starting to read again.
 _UNINDEXED_TURNS = 50_000  # Searched at a time, so that a recent application is found without reading them all.
@@ -18,48 +19,86 @@ _UNINDEXED_TURNS = 50_000  # Searched at a time, so that a recent application is
 
 def app_named(log: Log, name: str, upto: int) -> str | None:
     """The application that last had this id, this ask or this pod."""
-    for part in _parts(log, name, upto):
-        if name in part.turns and part.turns[name][0] <= upto:
+    first = log.first
+    for part in _parts(log, name, first - 1, upto):
+        if any(first <= seq <= upto for seq in part.turns.get(name, ())):
             return name
-        if name in part.aliases and part.turns[part.aliases[name]][0] <= upto:
+        if name in part.aliases:
             return part.aliases[name]
     return None
 
 
-def turns_of(log: Log, app: str, upto: int) -> list[Turn]:
-    """With its own events only, from its first attempt. An id that several jobs used means the latest."""
-    found: list[Turn] = []
+def turns_of(log: Log, app: str, upto: int, name: str = "") -> list[Turn]:
+    """With its own events only, from its first attempt.
+
+    An id that several jobs used means the latest, or the latest that had the ask or pod `name`.
+    """
+    latest: list[Turn] = []
+    for turns in _uses_of_id(log, app, upto):
+        if name in ("", app) or name in mentions.part_of(iter(turns)).aliases:
+            return turns
+        latest = latest or turns
+    return latest
+
+
+def first_turn_with(log: Log, name: str, after: int, upto: int) -> Turn | None:
+    """The turn that brought an application, an ask or a pod, if that was in this stretch."""
+    app = app_named(log, name, upto)
+    for turn in turns_about(log, app, after, upto) if app else ():
+        if name == app or name in mentions.part_of(iter([turn])).aliases:
+            return turn
+    return None
+
+
+def turns_about(log: Log, app: str, after: int, upto: int) -> Iterator[Turn]:
+    """Whole turns, of every job that had this id."""
+    after = max(after, log.first - 1)
+    parts = _parts(log, app, after, upto)
+    return _read(log, sorted(seq for part in parts for seq in part.turns.get(app, ()) if after < seq <= upto))
+
+
+def _uses_of_id(log: Log, app: str, upto: int) -> Iterator[list[Turn]]:
+    """The turns of each job that had it, the latest job first."""
+    later: list[Turn] = []
     first = log.first
-    for part in _parts(log, app, upto):
+    for part in _parts(log, app, first - 1, upto):
         seqs = [seq for seq in part.turns.get(app, ()) if first <= seq <= upto]
         for turn in reversed(list(_read(log, seqs))):
             events = [event for event in turn.events if app_of(event) == app]
-            arrivals = [position for position, event in enumerate(events) if _is_arrival(event)]
-            found.append(msgspec.structs.replace(turn, events=events[arrivals[-1] if arrivals else 0 :]))
-            if arrivals:
-                return found[::-1]
-    return found[::-1]
+            for position in reversed([position for position, event in enumerate(events) if _is_arrival(event)]):
+                yield [replace(turn, events=events[position:]), *reversed(later)]
+                events, later = events[:position], []
+            if events:
+                later.append(replace(turn, events=events))
+    if later:
+        yield later[::-1]
 
 
 def _is_arrival(event: object) -> bool:
     return type(event) is AppAdded and event.spec.tags.get(ATTEMPT_TAG, "1") == "1"
 
 
-def _parts(log: Log, name: str, upto: int) -> Iterator[mentions.Part]:
+def _parts(log: Log, name: str, floor: int, upto: int) -> Iterator[mentions.Part]:
     """Those that may hold the name, newest first. A name is stored as one msgpack string, length included."""
     try:
         whole, pod = (msgspec.msgpack.encode(text) for text in (name, name.rpartition("/")[2]))
     except UnicodeError:
         return
     for after, last, encoded in mentions.stretches(log, upto):
-        if encoded is None:
-            for stop in range(last, after, -_UNINDEXED_TURNS):
-                records = log.records(max(after, stop - _UNINDEXED_TURNS) + 1, stop)
-                yield mentions.part_of(
-                    decode_turn(r.payload) for r in records if whole in r.payload or pod in r.payload
-                )
-        elif whole in encoded:
-            yield msgspec.msgpack.decode(encoded, type=mentions.Part)
+        if last <= floor:
+            return
+        after = max(after, floor)
+        if encoded is not None:
+            if whole not in encoded:
+                continue
+            part = msgspec.msgpack.decode(encoded, type=mentions.Part)
+            # A part says who last brought an ask, but not when: that may be outside the turns that are wanted.
+            if name not in part.aliases or all(after < seq <= last for seq in part.turns[part.aliases[name]]):
+                yield part
+                continue
+        for stop in range(last, after, -_UNINDEXED_TURNS):
+            records = log.records(max(after, stop - _UNINDEXED_TURNS) + 1, stop)
+            yield mentions.part_of(decode_turn(r.payload) for r in records if whole in r.payload or pod in r.payload)
 
 
 def _read(log: Log, seqs: list[int]) -> Iterator[Turn]:

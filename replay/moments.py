@@ -10,7 +10,7 @@ from ..store.log import Log
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SEQ = re.compile(r"[0-9]{1,30}")
-_TIME_OF_DAY = re.compile(r"[0-9]{2}:[0-9]{2}")
+_TIME_OF_DAY = re.compile(r"[0-9]{1,2}:[0-9]{2}")
 _DAY_MS = 86_400_000
 
 
@@ -64,6 +64,11 @@ def find_period(
     return start, stop
 
 
+def check_moment(text: str) -> None:
+    """Refuses text that names a moment in no log."""
+    _read(text, Moment(0, 0))
+
+
 def _read(given: str | int | None, end: Moment) -> tuple[int | None, int | None]:
     """A sequence number or a time."""
     text = "" if given is None else str(given).strip()
@@ -74,8 +79,9 @@ def _read(given: str | int | None, end: Moment) -> tuple[int | None, int | None]
     if text.startswith("-"):
         return None, end.time - parse_duration(text[1:])
     time_of_day = _TIME_OF_DAY.match(text)
+    dated = f"{format_time(end.time)[:10]}T{'0' * (text[1] == ':')}{text}" if time_of_day else text
     try:
-        parsed = datetime.fromisoformat(f"{format_time(end.time)[:10]}T{text}" if time_of_day else text.upper())
+        parsed = datetime.fromisoformat(dated.upper())
     except ValueError:
         raise MusterError(
             f"{quoted(text)} is not a moment: give a sequence number, a time like 2026-03-01T02:30:00Z, or -10m"

@@ -36,11 +36,17 @@ def parse_condition(text: str) -> Condition:
         raise MusterError("a condition is needed, such as Allocated, app=train state=Failing, or broken")
     if words == [BROKEN]:
         return Condition()
-    given = dict(word.split("=", 1) if "=" in word else ["type", word] for word in words)
-    for name in given:
+    given: dict[str, str] = {}
+    for word in words:
+        name, value = word.split("=", 1) if "=" in word else ("type", word)
         if name not in _FIELDS:
             raise MusterError(f"a condition has no field {quoted(name)}: use {', '.join(_FIELDS)}")
+        if not value or name in given:
+            raise MusterError(f"a condition takes one value for {name}" + (", or a list: A,B" * (name == "type")))
+        given[name] = value
     types, state = given.pop("type", ""), given.pop("state", "")
+    if state and types.lower() not in ("", "appstatechanged"):
+        raise MusterError(f"only AppStateChanged events have a state, so none is {quoted(types)} too")
     if state and state.lower() not in _STATES:
         raise unknown("application state", state, map(str, AppState))
     names = ("AppStateChanged",) if state else tuple(filter(None, types.split(",")))

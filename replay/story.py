@@ -1,7 +1,7 @@
 """An application's events as plain sentences. Like events of one turn share a sentence."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..events import events as e
@@ -9,7 +9,7 @@ from ..events.commands import ATTEMPT_TAG, AddApp, AddAsk, Reason
 from ..events.durations import format_time
 from ..events.resources import total_of
 from ..events.turn import Turn
-from .entries import key_of
+from .about import key_of
 from .names import name_of
 from .wording import amounts, counted, listed, span
 
@@ -40,6 +40,20 @@ class Wait:
     end_time: int | None = None
 
 
+@dataclass(slots=True)
+class _Alike:
+    """Events that share a sentence."""
+
+    resized: bool
+    events: list[Any] = field(default_factory=list)
+    spans: set[int] = field(default_factory=set)  # How long the wait, run or release that each ends had lasted.
+
+    @property
+    def after(self) -> str:
+        """Such as ` after 5m`; nothing if no time passed."""
+        return f" after {'up to ' * (len(self.spans) > 1)}{span(max(self.spans))}" if max(self.spans) else ""
+
+
 class Story:
     def __init__(self) -> None:
         self.lines: list[Line] = []
@@ -52,16 +66,16 @@ class Story:
 
     def add(self, turn: Turn) -> None:
         self._now = turn.time
-        alike: dict[object, list[Any]] = {}
+        alike: dict[object, _Alike] = {}
         for position, event in enumerate(turn.events):
-            alike.setdefault(self._likeness(event) or position, []).append(event)
-            if isinstance(event, e.AskAdded | e.AskChanged):
-                self._specs[event.spec.key] = event.spec
-        for events in alike.values():
-            if text := self._sentence(events[0], events):
-                self.lines.append(Line(turn.seq, turn.time, type(events[0]).__name__, text))
-        for event in turn.events:
+            resized = isinstance(event, e.AskChanged) and self._is_resize(event.spec)
+            group = alike.setdefault((_likeness(event) or position, resized), _Alike(resized))
+            group.events.append(event)
+            group.spans.add(self._span_before(event))
             self._note(event)
+        for group in alike.values():
+            if text := self._sentence(group):
+                self.lines.append(Line(turn.seq, turn.time, type(group.events[0]).__name__, text))
         waiting = bool(self.waits) and self.waits[-1].end_seq is None
         if self._pending and not waiting:
             self.waits.append(Wait(turn.seq, turn.time))
@@ -75,8 +89,12 @@ class Story:
 
     def _note(self, event: e.Event) -> None:
         key = key_of(event)
+        if isinstance(event, e.AskAdded | e.AskChanged):
+            self._specs[key] = event.spec
         match event:
-            case e.AskAdded() | e.AskRequeued() | e.SwapCancelled():
+            case e.SwapCancelled():
+                self._pending.add(key)
+            case e.AskAdded() | e.AskRequeued():
                 self._pending.add(key)
                 self._since[key] = self._now
                 self._requested.pop(key, None)
@@ -92,33 +110,18 @@ class Story:
                 self._since.pop(key, None)
                 self._requested.pop(key, None)
 
-    def _likeness(self, event: e.Event) -> tuple[object, ...] | None:
-        match event:
-            case e.AskAdded():
-                return type(event), event.spec.placeholder, bool(event.spec.node)
-            case e.Allocated():
-                return type(event), event.reported
-            case e.ReleaseRequested():
-                return type(event), event.reason, event.detail
-            case e.AskEnded():
-                return type(event), event.reason, event.acknowledged, bool(event.node)
-            case e.Rejected():
-                return type(event), event.kind, event.reason
-            case e.Reserved():
-                return type(event), bool(event.victims or event.lead)
-            case e.SwapBegan() | e.AskRequeued() | e.Unreserved() | e.AskChanged() | e.SwapCancelled():
-                return (type(event),)
-        return None
+    def _is_resize(self, spec: AddAsk) -> bool:
+        return spec.key not in self._specs or self._specs[spec.key].resources != spec.resources
+
+    def _span_before(self, event: e.Event) -> int:
+        ends_release = isinstance(event, e.AskRequeued) or (isinstance(event, e.AskEnded) and event.acknowledged)
+        return self._now - (self._requested if ends_release else self._since).get(key_of(event), self._now)
 
     def _named(self, keys: Iterable[str]) -> str:
         return listed([name_of(self._specs[key]) if key in self._specs else key for key in keys])
 
-    def _longest(self, keys: list[str], since: dict[str, int]) -> str:
-        """Such as ` after 5m`; nothing if no time passed."""
-        spans = {self._now - since.get(key, self._now) for key in keys}
-        return f" after {'up to ' * (len(spans) > 1)}{span(max(spans))}" if max(spans) else ""
-
-    def _sentence(self, event: e.Event, events: list[Any]) -> str:
+    def _sentence(self, group: _Alike) -> str:
+        event, events, after = group.events[0], group.events, group.after
         keys = [key_of(each) for each in events]
         names = self._named(keys)
         nodes = listed(list(dict.fromkeys(getattr(each, "node", "") for each in events)))
@@ -127,12 +130,14 @@ class Story:
                 total = amounts(total_of(each.spec.resources for each in events))
                 what = counted(len(keys), "placeholder" if event.spec.placeholder else "allocation")
                 return f"Asked for {what} ({names}): {total}{' in all' * (len(keys) > 1)}."
+            case e.AskChanged() if group.resized:
+                return f"{names} changed, to {amounts(event.spec.resources)}{' each' * (len(keys) > 1)}."
             case e.AskChanged():
-                return f"{names} changed, to {amounts(event.spec.resources)}."
+                return f"The labels or constraints of {names} changed."
             case e.Allocated(reported=True):
                 return f"The resource manager reported {names} running on {nodes}."
             case e.Allocated():
-                return f"Placed {names} on {nodes}{self._longest(keys, self._since)}."
+                return f"Placed {names} on {nodes}{after}."
             case e.Reserved() if event.victims or event.lead:
                 victims = [key for each in events for key in each.victims]
                 return f"Preempted {listed(victims)} to make room for {names} on {nodes}."
@@ -146,7 +151,7 @@ class Story:
                 return f"The swap of {names} was called off."
             case e.ReleaseRequested(reason=Reason.PREEMPTED):
                 for_whom = listed(list(dict.fromkeys(each.for_key for each in events)))
-                return f"Lost {names} to preemption{self._longest(keys, self._since)}, {event.detail}" + (
+                return f"Lost {names} to preemption{after}, {event.detail}" + (
                     f" (its ask {for_whom})." if for_whom else "."
                 )
             case e.ReleaseRequested(reason=Reason.TIMEOUT):
@@ -156,16 +161,37 @@ class Story:
             case e.AskEnded(acknowledged=True):
                 left = len(self._requested.keys() - keys)
                 others = f"; {left:,} more {'is' if left == 1 else 'are'} awaited" if left else ""
-                return f"The release of {names} was acknowledged{self._longest(keys, self._requested)}{others}."
+                return f"The release of {names} was acknowledged{after}{others}."
             case e.AskEnded():
                 ending = _ENDINGS.get(event.reason, "ended")
                 where = f" on {nodes} {ending}" if event.node else f", never placed, {ending}"
-                return f"{names}{where}{self._longest(keys, self._since)}."
+                return f"{names}{where}{after}."
             case e.AskRequeued():
-                return f"{names} went back to waiting{self._longest(keys, self._requested)}."
+                return f"{names} went back to waiting{after}."
             case e.Rejected():
                 return f"Rejected{'' if event.kind == 'app' else ' ' + names}: {event.reason}."
         return _of_the_whole(event)
+
+
+def _likeness(event: e.Event) -> tuple[object, ...] | None:
+    match event:
+        case e.AskAdded():
+            return type(event), event.spec.placeholder, bool(event.spec.node)
+        case e.Allocated():
+            return type(event), event.reported
+        case e.ReleaseRequested():
+            return type(event), event.reason, event.detail
+        case e.AskEnded():
+            return type(event), event.reason, event.acknowledged, bool(event.node)
+        case e.Rejected():
+            return type(event), event.kind, event.reason
+        case e.Reserved():
+            return type(event), bool(event.victims or event.lead)
+        case e.AskChanged():
+            return type(event), *event.spec.resources.items()
+        case e.SwapBegan() | e.AskRequeued() | e.Unreserved() | e.SwapCancelled():
+            return (type(event),)
+    return None
 
 
 def _of_the_whole(event: e.Event) -> str:

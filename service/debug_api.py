@@ -26,6 +26,11 @@ PAGE_TURNS = 20_000
 _FILTERS = ("app", "ask", "queue", "node")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 
+# A new reader of a queue or a node must first load the state of its moment, so one that is between two pages is kept,
+# with whether it has read its period from the start.
+_resting: dict[tuple[object, int], tuple[EventReader, bool]] = {}
+_MOST_RESTING = 16
+
 
 class ConfigToPlan(msgspec.Struct, forbid_unknown_fields=True):
     text: str
@@ -87,7 +92,8 @@ async def post_plan(request: web.Request) -> web.Response:
 @routes.post(f"{PREFIX}/whatif")
 @allow(Role.READER)
 async def post_whatif(request: web.Request) -> web.Response:
-    return await long_read(request, None, "whatif", **msgspec.to_builtins(await read_body(request, Question)))
+    question = msgspec.to_builtins(await read_body(request, Question))
+    return await long_read(request, _now(request), "whatif", **question)
 
 
 @routes.post(f"{PREFIX}/rerun")
@@ -114,17 +120,20 @@ def log_page(
     view: View, now: int | None, wanted: Filter, period: tuple[str | None, str | None], after: int | None, follow: bool
 ) -> bytes:
     start, stop = find_period(view.log, *period, present(view.log, now, view.state.seq))
-    reader = EventReader(view.log, wanted, start.seq if after is None else min(max(after, 0), stop.seq))
-    entries: list[dict[str, Any]] = []
-    last = min(stop.seq, reader.after + PAGE_TURNS)
-    for entry in reader.read(last):
-        if len(entries) >= PAGE_ENTRIES and entry["seq"] != entries[-1]["seq"]:
-            last = entries[-1]["seq"]
-            break
-        entries.append(entry)
-    if not (entries or follow) and after is None and last == stop.seq:
+    position = start.seq if after is None else min(max(after, 0), stop.seq)
+    question = view.log, wanted, period
+    reader, from_start = _resting.pop((question, position), (None, False))
+    if reader is None or after is None:
+        reader, from_start = EventReader(view.log, wanted, position), after is None
+    entries = list(reader.read(min(stop.seq, position + PAGE_TURNS), PAGE_ENTRIES))
+    more = reader.after < stop.seq
+    if more or follow:
+        _resting[question, reader.after] = reader, from_start
+        if len(_resting) > _MOST_RESTING:
+            del _resting[next(iter(_resting))]
+    elif from_start and not reader.found:
         reader.check_names(view.state)
-    return msgspec.json.encode({"entries": entries, "after": last, "more": last < stop.seq})
+    return msgspec.json.encode({"entries": entries, "after": reader.after, "more": more})
 
 
 async def _ask(request: web.Request, method: str, **arguments: Any) -> web.Response:

@@ -29,11 +29,14 @@ class Question(msgspec.Struct, forbid_unknown_fields=True):
     html: bool = False
 
 
-def answer(log: Log, question: Question, on_progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
-    """`shown` is the same in words and cells, and the page if it was asked for."""
+def answer(
+    log: Log, question: Question, on_progress: Callable[[int, int], None] | None = None, now: int | None = None
+) -> dict[str, Any]:
+    """`shown` is the same in words and cells, and the page if it was asked for. `now` is a live service's clock."""
     asked = question.nodes
     nodes = [AddNode(node.id, node.capacity, node.labels) for node in asked] if isinstance(asked, list) else asked
-    comparison = what_if(log, question.config, nodes, question.capacity, (question.since, question.until), on_progress)
+    period = question.since, question.until
+    comparison = what_if(log, question.config, nodes, question.capacity, period, on_progress, now)
     columns, rows = wording.table(comparison)
     return {
         "from": format_time(comparison.start),

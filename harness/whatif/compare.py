@@ -12,7 +12,7 @@ from ...events.commands import AddForeign, AddNode, Command, LoadConfig, RemoveN
 from ...events.errors import MusterError
 from ...events.quantities import format_resources
 from ...events.resources import Resources, total_of
-from ...replay.moments import find_period
+from ...replay.moments import find_period, present
 from ...store.log import Log
 from ..traces.cluster import EmptyCluster, choose_nodes
 from ..traces.player import play
@@ -76,12 +76,13 @@ def what_if(
     capacity: Resources | None = None,
     period: tuple[str | None, str | None] = (None, None),
     on_progress: Callable[[int, int], None] | None = None,
+    now: int | None = None,
 ) -> Comparison:
     """`config` is a configuration's text. With neither it nor a cluster, the recorded ones are played.
 
     `period` is two moments as people write them; None is the log's own start or end.
     """
-    first, last = find_period(log, *period)
+    first, last = find_period(log, *period, present(log, now))
     since, until = (first.time if period[0] else None), (last.time if period[1] else None)
     recording = Recording(log, since, until)
     doubts: Counter[str] = Counter()

@@ -10,7 +10,7 @@ from ...events.turn import Turn
 from ...policy.books.accounts import Booking
 from ...policy.estimates import estimate_starts
 from ...policy.state import FINISHED, App, Ask
-from ..entries import key_of
+from ..about import key_of
 from ..names import Subject, name_of
 from ..wording import counted, span
 from .changes import plain_step
@@ -76,7 +76,7 @@ def explain_absence(name: str, app: str, turns: list[Turn]) -> dict[str, Any]:
         summary = f"{name} was rejected at {format_time(time)}: {last.reason}."
     else:
         how = f" ({last.reason})" if isinstance(last, e.AskEnded) else ""
-        summary = f"{name} is gone since {format_time(time)}{how}. `muster history {app}` tells its story."
+        summary = f"{name} is gone since {format_time(time)}{how}. `muster history {name}` tells its story."
     never = isinstance(last, e.Rejected)
     return {
         **dict.fromkeys(("queue", "user", "gang_deadline", *_OF_THE_WAITING)),

@@ -14,6 +14,7 @@ import pytest
 from core_rig import config, cores
 from muster import Debugger, MusterError
 from muster.events import commands as c
+from muster.events.constraints import Constraints
 from replay_rig import debugger, job, run, run_json
 from service_rig import MUSTER, PATIENCE_SECONDS
 
@@ -60,6 +61,28 @@ def test_the_victims_story_names_the_preemptor_and_the_late_acknowledgement(nigh
     assert "trial-1 is still not acknowledged, after 29m30s" in run(
         "history", "sweep", "--at", "02:30", "--data", night
     )
+
+
+def test_a_story_tells_each_new_size_and_does_not_take_new_constraints_for_one(rig_for):
+    rig = rig_for(config([{"name": "a"}]))
+    rig.send(c.AddApp("one", "root.a", "ann"), *(c.AddAsk(key, "one", cores(1)) for key in "wxyz"))
+    resized = (c.AddAsk(key, "one", cores(size)) for key, size in zip("wxy", (2, 3, 2), strict=True))
+    rig.send(*resized, c.AddAsk("z", "one", cores(1), constraints=Constraints(terminating=True)))
+    assert [line["text"] for line in debugger(rig).history("one")["story"] if line["kind"] == "AskChanged"] == [
+        "w and y changed, to vcore=2 each.",
+        "x changed, to vcore=3.",
+        "The labels or constraints of z changed.",
+    ]
+
+
+def test_a_key_that_ends_and_is_placed_again_in_one_turn_has_not_waited(rig_for):
+    rig = rig_for(config([{"name": "a"}]))
+    rig.nodes(1, 1)
+    job(rig, "one", "root.a", cores(1))
+    rig.wait(3600)
+    rig.send(c.Release("one-0"), c.AddAsk("one-0", "one", cores(1)))
+    told = [line["text"] for line in debugger(rig).history("one")["story"]]
+    assert ("one-0 on n0 ended after 1h." in told, told.count("Placed one-0 on n0.")) == (True, 2)
 
 
 def test_a_diff_both_ways(night):
@@ -226,6 +249,9 @@ def test_a_replay_script_steps_both_ways_and_runs_to_conditions(night, encoding)
         ("back-until broken", "going forwards"),
         ("until state=Runing", "did you mean 'Running'"),
         ("until colour=red", "no field 'colour'"),
+        ("until Allocated AskEnded", "one value for type, or a list"),
+        ("until app=", "one value for app"),
+        ("until Allocated state=Running", "only AppStateChanged events have a state"),
         ("until 'open", "cannot read the condition"),
         ("nxt", "did you mean 'next'"),
         ("next -1", "not a number of turns"),

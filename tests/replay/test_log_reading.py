@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from core_rig import config, cores
 from muster import Debugger, MusterError
-from muster.actors import scheduler
+from muster.actors import mentions, scheduler
 from muster.actors.recovery import load_state, read_turns
 from muster.actors.snapshot import encode_state
 from muster.events import commands as c
@@ -15,7 +15,7 @@ from muster.events.durations import format_time
 from muster.events.turn import Timer, Turn, encode
 from muster.policy import reservations
 from muster.policy.scheduling import SchedulingPass
-from muster.replay import lookup, stepping, verify
+from muster.replay import entries, lookup, stepping, verify
 from muster.replay.moments import find_moment
 from muster.store.log import Log, Record
 from replay_rig import debugger, job, run, run_json
@@ -33,6 +33,7 @@ TWO_QUEUES = config([{"name": "a", "queues": [{"name": "x"}]}, {"name": "ab"}])
         ("2026-01-01 03:00:31+01:00", 7, "02:00:31"),
         ("2026-01-01", 4, "00:00:00"),
         ("02:00:31", 7, "02:00:31"),
+        ("2:00:31z", 7, "02:00:31"),
         ("21:00:31-05:00", 7, "02:00:31"),
         (" -3h59m29s ", 7, "02:00:31"),
     ],
@@ -268,3 +269,62 @@ def test_rerun_follows_a_pause_after_a_fault(rig_for, monkeypatch):
     assert rig.placed("one")
     assert "ZeroDivisionError" in debugger(rig).turn(2)["cause"]
     assert debugger(rig).rerun() == {"same": True, "turns": 4, "faults_passed_over": 1, "difference": None}
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_an_ask_that_comes_later_is_not_taken_for_one_that_has_gone(rig_for, indexed):
+    rig = rig_for(TWO_QUEUES)
+    job(rig, "spark", "root.ab", cores(1))
+    rig.wait(60)
+    rig.send(c.AddAsk("executor", "spark", cores(1)))
+    if indexed:
+        mentions.write_part(rig.log, rig.log.head)
+    for question in debugger(rig).why, debugger(rig).history:
+        with pytest.raises(MusterError, match="'executor' had not arrived by turn 2: it shows in turn 3"):
+            question("executor", at=2)
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_an_ask_belongs_to_its_own_application_though_the_id_or_the_key_is_used_again(rig_for, indexed):
+    rig = rig_for(TWO_QUEUES)
+    job(rig, "auto", "root.ab", cores(1))
+    rig.wait(60)
+    rig.send(c.RemoveApp("auto"), c.AddApp("auto", "root.ab", "bob"), c.AddAsk("later", "auto", cores(1)))
+    gone = format_time(rig.now)
+    rig.wait(60)
+    rig.send(c.Release("later"))
+    before = rig.log.head
+    rig.send(c.AddApp("other", "root.ab", "cy"), c.AddAsk("auto-0", "other", cores(1)))
+    if indexed:
+        mentions.write_part(rig.log, rig.log.head)
+    assert f"auto-0 is gone since {gone}" in debugger(rig).why("auto-0", before)["summary"]
+    story = [line["text"] for line in debugger(rig).history("auto-0", before)["story"]]
+    assert (story[0][:16], story[-1]) == ("Submitted by ann", "Removed by the resource manager.")
+    assert debugger(rig).history("auto-0")["application"] == "other"
+
+
+def test_what_retention_has_dropped_is_said_to_be_unknown(busy):
+    base = busy.log.snapshots.seqs()[3]
+    busy.log.prune(base)
+    for name in "j0", "j0-0":
+        for question in debugger(busy).why, debugger(busy).history:
+            with pytest.raises(MusterError, match=f"no application, ask or pod '{name}' since turn {base}"):
+                question(name)
+
+
+def test_one_applications_events_are_found_through_the_index(busy, monkeypatch):
+    periods = [{}, {"since": 4}, {"until": 30}, {"since": 20, "until": 60}]
+    expected = [[pair for pair in events(busy, **period) if pair[1] == "j7"] for period in periods[:2]]
+    monkeypatch.setattr(entries, "_FEW_TURNS", 0)
+    assert [events(busy, app="j7", **period) for period in periods[:2]] == expected
+    for period in periods:
+        assert events(busy, app="stays", **period) == [pair for pair in events(busy, **period) if pair[1] == "stays"]
+    read, records = [], Log.records
+    monkeypatch.setattr(Log, "records", lambda *args: (read.append(1) or record for record in records(*args)))
+    assert events(busy, app="j7") == expected[0]
+    assert len(read) < busy.log.head // 4
+
+
+def test_every_time_and_amount_in_an_event_is_written_as_people_read_it():
+    assert entries.describe_event(e.BackOffSet("a", 60_000)) == "BackOffSet app=a until=1970-01-01T00:01:00Z"
+    assert entries.describe_event(e.QuotaEnforced("p", "root", cores(2))).endswith("left={vcore=2}")

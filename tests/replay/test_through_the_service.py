@@ -5,11 +5,15 @@ import subprocess
 
 import pytest
 from core_rig import config, cores
+from muster import MusterError
 from muster.cli import source
 from muster.cli.client import ServiceError
 from muster.events import commands as c
+from muster.replay import entries
+from muster.service import debug_api
 from muster.service.debug_api import PAGE_ENTRIES
-from replay_rig import run, run_json
+from muster.service.view import View
+from replay_rig import debugger, job, run, run_json
 from service_rig import MUSTER, Service, wait_until
 
 
@@ -100,3 +104,27 @@ def test_following_sees_new_events_from_the_folder_and_through_the_service(servi
             assert "app=later" in local.stdout.readline()
         finally:
             local.kill()
+
+
+def test_paging_goes_on_where_it_was_and_still_notices_a_misspelt_name(rig_for, monkeypatch):
+    rig = rig_for(config([{"name": "a"}]))
+    rig.nodes(1, 9)
+    for number in range(9):
+        job(rig, f"j{number}", "root.a", cores(1))
+    expected, loads, load_state = list(debugger(rig).events(node="n0")), [], entries.load_state
+    monkeypatch.setattr(debug_api, "PAGE_TURNS", 2)
+    monkeypatch.setattr(entries, "load_state", lambda *args: loads.append(1) or load_state(*args))
+
+    def pages(node):
+        page, found = {"after": None, "more": True}, []
+        while page["more"]:
+            arguments = entries.Filter(node=node), (None, None), page["after"], False
+            page = json.loads(debug_api.log_page(View(rig.log, rig.state), None, *arguments))
+            found += page["entries"]
+        return found
+
+    assert (pages("n0"), loads) == (expected, [])
+    with pytest.raises(MusterError, match="did you mean 'n0'"):
+        pages("n00")
+    monkeypatch.setattr(debug_api, "_MOST_RESTING", 0)
+    assert pages("n0") == expected and loads

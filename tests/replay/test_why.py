@@ -8,7 +8,7 @@ import pytest
 from core_rig import config, cores
 from muster import MusterError
 from muster.events import commands as c
-from muster.events.constraints import Constraints, HostPort, PodSelector, PodTerm, Taint, Volume
+from muster.events.constraints import Constraints, HostPort, PodSelector, PodTerm, Spread, Taint, Volume
 from muster.events.durations import format_time
 from muster.policy import gates, node_choice
 from muster.replay.why import Code, changes, search
@@ -171,6 +171,8 @@ SOLE = Constraints(volumes=(Volume(shared_as="disk", exclusive=True),))
         ({}, Constraints(node_selector=(("gpu", "a100"),)), "no-node-fits", True, True, changes.AddNodes),
         ({}, Constraints(unsupported="it has a DRA claim"), "unsupported", True, False, changes.DropRule),
         ({"labels": {"zone": "z"}}, APART, "neighbours", False, True, changes.AddNodes),
+        ({}, Constraints(spread=(Spread(PodSelector(None), "znoe"),)), "no-node-fits", True, True, changes.DropRule),
+        ({}, Constraints(affinity=(PodTerm(PodSelector(None), "znoe"),)), "no-node-fits", True, True, changes.DropRule),
         ({}, SOLE, "neighbours", False, False, changes.DropRule),
     ],
 )
@@ -414,7 +416,7 @@ def test_names_are_applications_asks_or_pods(rig_for):
         ask("web")
     with pytest.raises(MusterError, match="did you mean 'gang'"):
         ask("gnag")
-    with pytest.raises(MusterError, match="'two' had not arrived by turn 2: application two first shows in turn 3"):
+    with pytest.raises(MusterError, match="'two' had not arrived by turn 2: it shows in turn 3"):
         ask("two", at=2)
 
 
