@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import secrets
 import sys
 import time
@@ -16,7 +15,7 @@ import click
 from ..harness.chaos import Report, run_seed
 from ..harness.chaos.runner import reports
 from ..policy.config import read_config_file
-from .options import json_option
+from .options import FILE, json_option, usable_cores
 from .output import print_json, print_table, printable
 from .simulate import new_folder
 
@@ -32,7 +31,7 @@ _MOST_FAILURES = 20
 )
 @click.option(
     "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE",
     help="Test this queue configuration. [default: each seed makes one up]",
 )
@@ -86,7 +85,7 @@ def chaos(
     else:
         first = first if first is not None else secrets.randbelow(10**9) if minutes else 1
         chosen = itertools.count(first) if minutes else range(first, first + (seeds or 100))
-        processes = min(workers or _cores(), seeds or 100)
+        processes = min(workers or usable_cores(), seeds or 100)
         report = _gather(reports(chosen, text, processes), began + 60 * minutes if minutes else None)
     summary: dict[str, Any] = {"seeds": report.seeds, "first_seed": first, "turns": report.coverage.turns}
     summary |= {"failures": _explain_failures(report, out), "run_seconds": round(time.monotonic() - began, 1)}
@@ -95,10 +94,6 @@ def chaos(
     else:
         _print(summary, report)
     sys.exit(1 if report.failures else 0)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _gather(results: Generator[Report, None, None], deadline: float | None) -> Report:

@@ -7,19 +7,20 @@ import os
 import socket
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 import click
 
-from ..events.errors import MusterError
+from ..events.errors import MusterError, quoted
 from ..service.address import PREFIX, SHARED_FOLDER, SOCKET_FILE, checked_token, read_token, socket_path
-from .options import data_option, nearest_data_dir
+from .options import FILE, data_option, nearest_data_dir
 
 TIMEOUT_SECONDS = 120.0
 _CHUNK_BYTES = 1 << 16
+_PORTS = {"http": 80, "https": 443}
 
 
 class Unreachable(MusterError):
@@ -123,16 +124,20 @@ def _no_service(folder: Path) -> str:
 
 
 def _tcp_connection(url: str, timeout: float | None) -> http.client.HTTPConnection:
-    try:
+    secure, host, port = _address(url)
+    if secure:
+        return http.client.HTTPSConnection(host, port, timeout=timeout, context=ssl.create_default_context())
+    return http.client.HTTPConnection(host, port, timeout=timeout)
+
+
+def _address(url: str) -> tuple[bool, str, int]:
+    """Whether it is HTTPS, the host and the port."""
+    with suppress(ValueError):
         parts = urlsplit(url)
-        if parts.hostname and parts.scheme == "http":
-            return http.client.HTTPConnection(parts.hostname, parts.port or 80, timeout=timeout)
-        if parts.hostname and parts.scheme == "https":
-            context = ssl.create_default_context()
-            return http.client.HTTPSConnection(parts.hostname, parts.port or 443, timeout=timeout, context=context)
-    except (ValueError, http.client.InvalidURL):
-        pass
-    raise MusterError(f"--url {url!r} is not an address like http://127.0.0.1:9080")
+        sendable = url.isprintable() and " " not in url and parts.path.isascii()
+        if sendable and parts.hostname and parts.scheme in _PORTS:
+            return parts.scheme == "https", parts.hostname, parts.port or _PORTS[parts.scheme]
+    raise MusterError(f"{quoted(url)} is not an address like http://127.0.0.1:9080")
 
 
 def _query_string(query: dict[str, object]) -> str:
@@ -165,6 +170,12 @@ def client_of(context: click.Context) -> Client:
     url, typed = context.params["url"], click.core.ParameterSource.COMMANDLINE
     if context.get_parameter_source("data") is typed and context.get_parameter_source("url") is not typed:
         url = None  # What was typed wins over $MUSTER_URL.
+    if url:
+        try:
+            _address(url)
+        except MusterError as error:
+            given_as = "'--url'" if context.get_parameter_source("url") is typed else "$MUSTER_URL"
+            raise click.BadParameter(str(error), context, param_hint=given_as) from None
     folder = context.params["data"] or nearest_data_dir()  # Completion leaves out defaults.
     return Client(folder, url, _token(context.params["token_file"]) if url else "")
 
@@ -176,7 +187,7 @@ def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--url", envvar="MUSTER_URL", metavar="URL", help="Reach the service over HTTP instead.")
     @click.option(
         "--token-file",
-        type=click.Path(dir_okay=False, path_type=Path),
+        type=FILE,
         envvar="MUSTER_TOKEN_FILE",
         metavar="FILE",
         help="The token for --url. [default: $MUSTER_TOKEN]",

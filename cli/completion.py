@@ -13,5 +13,5 @@ def job_names(context: click.Context, _parameter: click.Parameter, typed: str) -
         client = client_of(context)
         client.timeout = _PATIENCE_SECONDS
         return sorted({job["name"] for job in client.get("/jobs") if job["name"].startswith(typed)})
-    except MusterError:
+    except (MusterError, click.UsageError):
         return []

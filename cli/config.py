@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from ..policy.config import Checked, check_file
+from ..replay.wording import counted
 from .config_live import apply, show
 from .config_plan import plan
 from .options import json_option
@@ -65,7 +66,7 @@ def _summary(checked: Checked) -> str:
         verdict, counts = "valid", {"partition": len(partitions), "queue": sum(map(len, partitions.values()))}
     if checked.warnings:
         counts["warning"] = len(checked.warnings)
-    return f"{verdict} ({', '.join(f'{n} {noun}' + 's' * (n != 1) for noun, n in counts.items())})"
+    return f"{verdict} ({', '.join(counted(n, noun) for noun, n in counts.items())})"
 
 
 config.add_command(plan)

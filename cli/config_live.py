@@ -6,12 +6,12 @@ import click
 
 from ..service.configuration import read_to_apply
 from .client import Client, client_options
-from .options import json_option
+from .options import FILE, json_option
 from .output import print_json, printable
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @client_options
 @json_option
 def apply(file: Path, client: Client, as_json: bool) -> None:

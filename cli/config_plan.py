@@ -8,7 +8,7 @@ import click
 
 from ..policy.config import check_file
 from ..replay.wording import amounts, counted, span
-from .options import json_option
+from .options import FILE, json_option
 from .output import print_json, print_lines, printable
 from .source import Source, at_option, source_options
 from .state import change_text
@@ -18,7 +18,7 @@ _ROWS = 30
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @at_option
 @source_options
 @json_option

@@ -10,6 +10,7 @@ from ..events.errors import MusterError
 from ..managers.kubernetes.lint.fields import ERROR, Finding
 from ..managers.kubernetes.lint.manifests import Linter
 from ..policy.yaml_text import YamlError, read_text
+from ..replay.wording import counted
 from .options import json_option
 from .output import print_json, printable
 
@@ -18,7 +19,9 @@ _STDIN = "-"
 
 
 @click.command()
-@click.argument("manifests", nargs=-1, required=True, metavar="MANIFEST...", type=click.Path(path_type=Path))
+@click.argument(
+    "manifests", nargs=-1, required=True, metavar="MANIFEST...", type=click.Path(readable=False, path_type=Path)
+)
 @click.option("--strict", is_flag=True, help="Exit 1 for warnings as well as errors.")
 @json_option
 def lint(manifests: tuple[Path, ...], strict: bool, as_json: bool) -> None:
@@ -48,8 +51,8 @@ def lint(manifests: tuple[Path, ...], strict: bool, as_json: bool) -> None:
     else:
         for finding in findings:
             click.echo(printable(_line(finding)))
-        read = f"{_counted(len(linter.workloads), 'workload')} in {_counted(len(linter.files), 'file')}"
-        click.echo(f"{read}: {_counted(errors, 'error')}, {_counted(len(findings) - errors, 'warning')}")
+        read = f"{counted(len(linter.workloads), 'workload')} in {counted(len(linter.files), 'file')}"
+        click.echo(f"{read}: {counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}")
     if errors or (strict and findings):
         sys.exit(1)
 
@@ -75,7 +78,3 @@ def _pods(linter: Linter) -> list[dict[str, object]]:
 def _line(finding: Finding) -> str:
     place = f"{finding.file}:{finding.line}" if finding.line else finding.file
     return ": ".join(filter(None, (place, finding.severity, finding.subject, finding.message)))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,7 +1,6 @@
 """`muster log` and `muster verify`."""
 
 import json
-import os
 import sys
 import time
 from contextlib import closing
@@ -9,13 +8,18 @@ from typing import Any
 
 import click
 
+from ..replay.entries import event_type
 from ..store.errors import Damaged
 from .client import Client, client_options
-from .options import json_option
-from .output import print_json, printable
+from .options import Parsed, json_option, usable_cores
+from .output import print_json, print_note, printable
 from .source import Source, from_option, open_source, source_options, to_option
 
 _POLL_SECONDS = 0.25
+
+
+def _type_names(text: str) -> list[str]:
+    return [event_type(name.strip()).__name__ for name in text.split(",")]
 
 
 @click.command()
@@ -23,13 +27,20 @@ _POLL_SECONDS = 0.25
 @click.option("--ask", metavar="KEY", help="Only this ask's, and the releases made for it.")
 @click.option("--queue", metavar="PATH", help="Only those of this queue, the queues below it and their applications.")
 @click.option("--node", metavar="ID", help="Only those of this node and the work on it.")
-@click.option("--type", "types", multiple=True, metavar="TYPE", help="Only events of this type. May be repeated.")
+@click.option(
+    "--type",
+    "types",
+    type=Parsed(_type_names),
+    multiple=True,
+    metavar="TYPE",
+    help="Only events of this type. May be repeated.",
+)
 @from_option
 @to_option
 @click.option("--follow", "-f", is_flag=True, help="Keep printing events as they happen.")
 @source_options
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object a line.")
-def log(source: Source, follow: bool, as_json: bool, types: tuple[str, ...], **filters: Any) -> None:
+def log(source: Source, follow: bool, as_json: bool, types: tuple[list[str], ...], **filters: Any) -> None:
     """Print the events, each with its turn's number, its time and its cause.
 
     \b
@@ -41,7 +52,7 @@ def log(source: Source, follow: bool, as_json: bool, types: tuple[str, ...], **f
     """
     if follow and filters["until"]:
         raise click.UsageError("--follow has no end, so it cannot go with --to")
-    names = [name.strip() for given in types for name in given.split(",")]
+    names = [name for given in types for name in given]
     for entry in source.events(types=names, pause=_pause if follow else None, **filters):
         sys.stdout.write((json.dumps(entry) if as_json else entry_line(entry)) + "\n")
 
@@ -71,7 +82,7 @@ def verify(client: Client, as_json: bool) -> None:
     """
     try:
         with closing(open_source(client, check=True)) as source:
-            report = source.verify(os.cpu_count() or 1)
+            report = source.verify(usable_cores())
     except Damaged as error:
         if not as_json:
             raise
@@ -83,5 +94,5 @@ def verify(client: Client, as_json: bool) -> None:
         click.echo(f"The log is sound: {turns}, {report['events']:,} events, snapshots: {report['snapshots']}.")
     else:
         for fault in report["faults"]:
-            click.echo(printable(f"muster: turn {fault['seq']}: {fault['message']}"), err=True)
+            print_note(f"turn {fault['seq']}: {fault['message']}" if fault["seq"] else fault["message"])
     sys.exit(0 if report["ok"] else 1)

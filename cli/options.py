@@ -14,6 +14,9 @@ from .output import printable
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+# A file that is missing or cannot be read is a failure, which its reader explains, and not a usage error.
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
 
 class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     """A value that `parse` refuses is a usage error."""
@@ -27,7 +30,18 @@ class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         try:
             return self._parse(value)
         except MusterError as error:
-            self.fail(printable(str(error)), param, ctx)
+            named = f"{param.opts[0]}: " if param else ""  # click names the option itself.
+            self.fail(printable(str(error).removeprefix(named)), param, ctx)
+
+
+def checked(check: Callable[[str], object]) -> Parsed:
+    """The command gets the text as it was typed."""
+
+    def parse(text: str) -> str:
+        check(text)
+        return text
+
+    return Parsed(parse)
 
 
 def span(least_ms: int = 0) -> Parsed:
@@ -40,6 +54,10 @@ def span(least_ms: int = 0) -> Parsed:
         return ms
 
     return Parsed(parse)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def own_data_dir() -> Path:

@@ -14,7 +14,7 @@ from ..events.errors import MusterError, quoted
 from ..replay.names import unknown
 from ..replay.wording import counted
 from .output import print_json, print_json_line, print_lines, printable
-from .source import Source, source_options, to_option
+from .source import MOMENT, Source, source_options, to_option
 from .state import diff_lines, print_state
 from .why import history_lines, why_lines
 
@@ -88,7 +88,9 @@ class _Session:
 
 
 @click.command()
-@click.option("--at", "--from", "at", metavar="WHEN", help="Where to start. [default: the log's first turn]")
+@click.option(
+    "--at", "--from", "at", type=MOMENT, metavar="WHEN", help="Where to start. [default: the log's first turn]"
+)
 @click.option(
     "--command", "-c", "commands", multiple=True, metavar="TEXT", help="Run this, not a prompt. May be repeated."
 )

@@ -21,16 +21,16 @@ from ..harness.scenario.reader import read_scenario
 from ..harness.scenario.requests import load_config
 from ..policy.config import check_config
 from ..store.log import Log
-from .options import json_option
+from .options import FILE, json_option
 from .output import print_json, print_json_line
-from .simulate_trace import simulate_trace, trace_options
+from .simulate_trace import check_cluster_options, simulate_trace, trace_options
 
 _PROBLEMS_SHOWN = 4
 _SCENARIO_START = re.compile(r"^(\{|---\s*$|(config|steps):)", re.MULTILINE)
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.option(
     "--data",
     type=click.Path(file_okay=False, path_type=Path),
@@ -62,6 +62,7 @@ def simulate(file: Path, data: Path | None, observe: bool, timings: bool, as_jso
     if not _is_scenario(file):
         if observe or timings:
             raise click.UsageError("--observe and --timings are for scenarios, not traces")
+        check_cluster_options(for_traces["nodes"], for_traces["capacity"])
         simulate_trace(file, new_folder(data), as_json, **for_traces)
         return
     if given := next((name for name, value in for_traces.items() if value), None):

@@ -1,5 +1,6 @@
 """The part of `muster simulate` that plays workload traces, and the options that it shares with `muster whatif`."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -11,47 +12,63 @@ import click
 
 from ..events.errors import MusterError, quoted
 from ..events.resources import Resources
+from .options import FILE, Parsed, checked
 from .output import print_json, print_table, printable
 
 if TYPE_CHECKING:
     from ..harness.traces.summary import Report
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
-def _capacity(_context: click.Context, _option: click.Parameter, text: str | None) -> Resources | None:
-    if text is None:
-        return None
+def _capacity(text: str) -> Resources:
     from ..managers.local.spec import parse_amount, resource_type
 
     capacity = {}
     for part in text.split(","):
         name, equals, amount = (piece.strip() for piece in part.partition("="))
         if not name or not equals:
-            raise MusterError(f"--capacity: {quoted(part)} is not TYPE=AMOUNT: write it like vcore=64,memory=256Gi")
-        try:
-            kind = resource_type(name)
-            capacity[kind] = parse_amount(kind, amount)
-        except MusterError as error:
-            raise MusterError(f"--capacity: {error}") from None
+            raise MusterError(f"{quoted(part)} is not TYPE=AMOUNT: write it like vcore=64,memory=256Gi")
+        if (kind := resource_type(name)) in capacity:
+            raise MusterError(f"{kind} is given twice")
+        capacity[kind] = parse_amount(kind, amount)
     return capacity
 
 
-def _nodes(_context: click.Context, _option: click.Parameter, text: str | None) -> Path | int | None:
-    if text is None:
-        return None
-    return int(text) if text.isdecimal() and len(text) < 20 else Path(text)
+def _nodes(text: str) -> Path | int:
+    from ..harness.traces.cluster import MAX_NODES
+
+    if text and not _NUMBER.fullmatch(text):
+        return Path(text)
+    if not (text.isdigit() and len(text) < 20 and 1 <= int(text) <= MAX_NODES):
+        raise MusterError(f"give a file, or a count from 1 to {MAX_NODES:,}")
+    return int(text)
+
+
+def _columns(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """They are judged together, since several may be given."""
+    from ..harness.traces.jobs_csv import parse_columns
+
+    if texts:
+        checked(lambda text: parse_columns([text])).convert(",".join(texts), option, context)
+    return texts
+
+
+def check_cluster_options(nodes: Path | int | None, capacity: Resources | None) -> None:
+    if capacity and isinstance(nodes, Path):
+        raise click.UsageError("--capacity cannot be used with a file of nodes: give --nodes a count, or drop one")
 
 
 def cluster_options(command: _Command) -> _Command:
     command = click.option(
         "--capacity",
         metavar="RESOURCES",
-        callback=_capacity,
+        type=Parsed(_capacity),
         help="The cluster as one pool, or with --nodes COUNT each node: vcore=64,memory=256Gi,gpu=8.",
     )(command)
     return click.option(
-        "--nodes", metavar="FILE|COUNT", callback=_nodes, help="An openb CSV of nodes, or how many nodes there are."
+        "--nodes", metavar="FILE|COUNT", type=Parsed(_nodes), help="An openb CSV of nodes, or how many nodes there are."
     )(command)
 
 
@@ -60,13 +77,14 @@ def trace_options(command: _Command) -> _Command:
         "--columns",
         metavar="FIELD=COLUMN[:UNIT],...",
         multiple=True,
+        callback=_columns,
         help="Read the trace as a plain CSV. Fields: submit, run (or start and end), cpu, memory and gpu (a job's "
         "totals), members, limit, id, user, group, queue, priority, status. Times are in s unless a unit such as "
         "ms or us follows, and memory is in Mi.",
     )(command)
     return click.option(
         "--config",
-        type=click.Path(dir_okay=False, path_type=Path),
+        type=FILE,
         metavar="FILE",
         help="The queues for a trace. [default: the trace's own, with atomic gangs and EASY backfill]",
     )(cluster_options(command))

@@ -13,12 +13,17 @@ from typing import Any
 import click
 
 from ..replay.debugger import Debugger
+from ..replay.moments import check_moment
 from ..service.address import socket_path
 from .client import Client, client_options
+from .options import checked
 
-at_option = click.option("--at", metavar="WHEN", help="A sequence number, a time (UTC), or -10m. [default: now]")
-from_option = click.option("--from", "since", metavar="WHEN", help="A sequence number, a time (UTC), or -10m.")
-to_option = click.option("--to", "until", metavar="WHEN", help="Likewise. [default: now]")
+MOMENT = checked(check_moment)
+_A_MOMENT = "A sequence number, a time (UTC), or -10m."
+
+at_option = click.option("--at", type=MOMENT, metavar="WHEN", help=f"{_A_MOMENT} [default: now]")
+from_option = click.option("--from", "since", type=MOMENT, metavar="WHEN", help=_A_MOMENT)
+to_option = click.option("--to", "until", type=MOMENT, metavar="WHEN", help="Likewise. [default: now]")
 
 _QUERY_NAMES = {"since": "from", "until": "to", "types": "type"}
 

@@ -1,5 +1,6 @@
 """`muster state` and `muster diff`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from ..events.quantities import format_resources
 from ..replay.wording import counted, listed
 from .options import json_option
 from .output import print_json, print_lines, print_table, resources_cell, time_cell
-from .source import Source, at_option, source_options
+from .source import MOMENT, Source, at_option, source_options
 from .why import moment_text
 
 _ROWS = 40
+_SPAN_AGO = re.compile(r"-[0-9.]")
 _AMOUNTS = frozenset({"used", "pending", "max", "guaranteed", "capacity", "foreign", "resources", "max_resources"})
 _TABLES = {
     "queues": ("name", "state", "applications", "used", "pending", "guaranteed", "max"),
@@ -61,10 +63,16 @@ def print_state(answer: dict[str, Any], everything: bool = False) -> None:
             print_lines(_rest(rows, everything))
 
 
-# So that -2h can be an argument, and is not taken for options.
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
-@click.argument("since", metavar="WHEN")
-@click.argument("until", metavar="[WHEN]", required=False)
+class _TakesSpansAgo(click.Command):
+    """A space in front, which a moment may have, keeps -2h from being read as the options -2 and -h."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [f" {word}" if _SPAN_AGO.match(word) else word for word in args])
+
+
+@click.command(cls=_TakesSpansAgo)
+@click.argument("since", type=MOMENT, metavar="WHEN")
+@click.argument("until", type=MOMENT, metavar="[WHEN]", required=False)
 @_all_option
 @source_options
 @json_option
@@ -77,9 +85,6 @@ def diff(since: str, until: str | None, everything: bool, source: Source, as_jso
       muster diff 48211 48300
       muster diff 2026-03-01T02:00:00Z 2026-03-01T03:00:00Z --json
     """
-    for given in filter(None, (since, until)):
-        if given.startswith("-") and not given[1:2].isdigit():
-            raise click.NoSuchOption(given)
     answer = source.diff(since=since, until=until)
     if as_json:
         print_json(answer)

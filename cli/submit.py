@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from ..events.errors import MusterError, quoted
 from ..events.resources import GPU, MEMORY, VCORE
-from ..managers.local.spec import Group, JobSpec, check_job, parse_amount, parse_seconds
+from ..managers.local.spec import MAX_MEMBERS, Group, JobSpec, check_job, check_name, parse_amount, parse_seconds
 from .client import Client, ServiceError, Unreachable, client_options
-from .options import Parsed, json_option
+from .options import Parsed, checked, json_option
 from .output import print_json, print_note, printable, time_cell
 from .patience import patiently
 
@@ -48,9 +48,11 @@ class _Submit(click.Command):
 
 @click.command(cls=_Submit)
 @click.argument("files", nargs=-1, metavar="FILE | -- COMMAND...")
-@click.option("--name", metavar="NAME", help="The job's name, unique among unfinished jobs.")
+@click.option("--name", type=checked(check_name), metavar="NAME", help="The job's name, unique among unfinished jobs.")
 @click.option("--queue", metavar="QUEUE", help="The queue to ask for. [default: as the placement rules say]")
-@click.option("--gang", type=click.IntRange(1), metavar="N", help="Run N members, which start together. [default: 1]")
+@click.option(
+    "--gang", type=click.IntRange(1, MAX_MEMBERS), metavar="N", help="Run N members, which start together. [default: 1]"
+)
 @click.option("--cpu", type=_amount(VCORE), metavar="CORES", help="For each member: 2, 0.5 or 500m. [default: 1]")
 @click.option("--memory", type=_amount(MEMORY), metavar="SIZE", help="For each member, such as 4Gi.")
 @click.option("--gpu", type=_amount(GPU), metavar="N", help="For each member.")
@@ -139,6 +141,10 @@ def _forecast(job: dict[str, Any]) -> str:
 def _asked_for(options: dict[str, Any]) -> JobSpec:
     files, command = options["files"], options["command"]
     given = {name: options[name] for name in _JOB_OPTIONS if options[name] is not None}
+    try:  # On a job that is otherwise sound, so that a fault is the options'.
+        check_job(JobSpec("job", (Group(("true",)),), "/", **given))
+    except MusterError as error:
+        raise click.UsageError(str(error)) from None
     if command and not files:
         if options["name"] is None:
             raise click.UsageError("a command needs --name")

@@ -13,21 +13,19 @@ from ..harness.whatif.answer import Node, Question, answer
 from ..policy.config import read_config_file
 from ..store.log import Log
 from .client import Client, client_options
-from .options import json_option
+from .options import FILE, json_option
 from .output import print_json, print_table, printable
-from .simulate_trace import cluster_options, progress_bar
-from .source import from_option, readable_folder, to_option
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
+from .simulate_trace import check_cluster_options, cluster_options, progress_bar
+from .source import from_option, is_served, readable_folder, to_option, wall_clock
 
 
 @click.command()
 @client_options
-@click.option("--config", type=_FILE, metavar="FILE", help="The queues to try. [default: the recorded ones]")
+@click.option("--config", type=FILE, metavar="FILE", help="The queues to try. [default: the recorded ones]")
 @cluster_options
 @from_option
 @to_option
-@click.option("--html", type=_FILE, metavar="FILE", help="Also write a self-contained report with plots.")
+@click.option("--html", type=FILE, metavar="FILE", help="Also write a self-contained report with plots.")
 @json_option
 def whatif(
     client: Client,
@@ -50,6 +48,7 @@ def whatif(
       muster whatif --nodes 40 --from -7d --html report.html
       muster whatif --data run1 --capacity vcore=128 --json
     """
+    check_cluster_options(nodes, capacity)
     text = read_config_file(config) if config else None
     if html and not html.parent.is_dir():
         raise MusterError(f"{html}: cannot be written: there is no folder {html.parent}")
@@ -73,7 +72,7 @@ def _ask(client: Client, question: Question) -> Any:
         client.timeout = None
         return client.post("/whatif", msgspec.to_builtins(question))
     with Log.read(folder) as log, progress_bar() as on_progress:
-        return answer(log, question, on_progress)
+        return answer(log, question, on_progress, wall_clock() if is_served(folder) else None)
 
 
 def _print(shown: dict[str, Any], assumptions: list[str]) -> None:

@@ -6,6 +6,7 @@ import sys
 
 import click
 import pytest
+from click.testing import CliRunner
 from muster.cli import client, main, options, output
 from service_rig import MUSTER, muster
 
@@ -96,3 +97,74 @@ def test_colleagues_find_the_shared_folder_unless_they_have_their_own(tmp_path, 
     assert options.nearest_data_dir() == own
     with pytest.raises(client.Unreachable, match=f"export MUSTER_DATA={shared}"):
         client.Client(own).get("/jobs")
+
+
+MOMENTS = ["yesterday", "-10x", "25:00"]
+MALFORMED = {
+    "--at": MOMENTS,
+    "--from": MOMENTS,
+    "--to": MOMENTS,
+    "--url": ["127.0.0.1:9", "http://127.0.0.1:port", "http://127.0.0.1:9/\N{SNOWMAN}", "http://[::1"],
+    "--capacity": ["8", "vcore=lots", "cpu=1,vcore=2", "memory=64"],
+    "--nodes": ["0", "-3", "2.5", "9" * 30, ""],
+    "--columns": ["nonsense", "submit=a"],
+    "--type": ["Alocated", "Allocated,"],
+    "--name": ["a b"],
+    "--gang": ["0", "100000"],
+    "--priority": ["high", "9" * 12],
+    "--grace": ["10", "1d"],
+    **{flag: ["x"] for flag in ("--cpu", "--memory", "--gpu", "--rank", "--port", "--by", "--log-format")},
+    **{flag: ["x"] for flag in ("--seeds", "--seed", "--first", "--minutes", "--workers", "--grpc-port")},
+    **{flag: ["10"] for flag in ("--time-limit", "--timeout", "--retain", "--grpc-quiet", "--audit-every")},
+}
+# What these name is known only to the log, the service or the network.
+FREE_TEXT = {"--app", "--ask", "--queue", "--node", "--request-id", "--command"}
+FREE_TEXT |= {"--host", "--grpc-host", "--allow-host", "--scheduler-name", "--namespace"}
+
+
+def valued_options():
+    for name, command in leaves():
+        for option in command.params:
+            if isinstance(option, click.Option) and not option.is_flag and not isinstance(option.type, click.Path):
+                if option.opts[0] not in FREE_TEXT:
+                    yield name, command, option.opts[0]
+
+
+def test_a_malformed_value_of_any_option_is_a_usage_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MUSTER_DATA", str(tmp_path / "data"))
+    wrong = []
+    for name, command, flag in valued_options():
+        needed = ["1" for each in command.params if isinstance(each, click.Argument) and each.required]
+        for value in MALFORMED[flag]:
+            rest = ["--", "true"] if name == "submit" else []
+            named = ["--name", "job"] if name == "submit" else []
+            done = CliRunner().invoke(main.muster, [*name.split(), *needed, *named, flag, value, *rest])
+            if done.exit_code != 2 or flag.lstrip("-") not in done.stderr.rpartition("Error")[2]:
+                wrong.append((name, flag, value, done.exit_code))
+    assert wrong == []
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("diff 1 -2x", 2, "'2x' is not a duration"),
+        ("diff soon", 2, "'soon' is not a moment"),
+        ("diff 1 --jsno", 2, "No such option"),
+        ("diff -h", 0, "Show what differs"),
+        ("whatif --nodes nodes.csv --capacity vcore=1", 2, "cannot be used with a file of nodes"),
+        ("simulate a.swf --nodes nodes.csv --capacity vcore=1", 2, "cannot be used with a file of nodes"),
+    ],
+)
+def test_arguments_and_clashing_options_are_judged_alike(line, status, message):
+    done = CliRunner().invoke(main.muster, line.split())
+    assert (done.exit_code, message in done.output) == (status, True)
+
+
+def test_a_malformed_address_in_the_environment_is_named_and_a_typed_folder_wins_over_it(tmp_path):
+    env = {"MUSTER_URL": "nowhere"}
+    done = CliRunner().invoke(main.muster, ["queues"], env=env)
+    assert (done.exit_code, "$MUSTER_URL: 'nowhere' is not an address" in done.stderr) == (2, True)
+    done = CliRunner().invoke(main.muster, ["queues", "--data", str(tmp_path)], env=env)
+    assert "no service is running" in str(done.exception)

@@ -49,11 +49,10 @@ def test_simulate_reports_figures_that_can_be_worked_out_by_hand_and_leaves_a_so
     [
         (SWF + "5 1 2\n", [], "line 6: has 3 fields"),
         (SWF.replace("; MaxProcs: 4\n", ""), [], "no MaxProcs"),
-        (SWF, ["--capacity", "vcore=lots"], "--capacity: 'lots' is not a quantity"),
         (SWF, ["--capacity", "vcore=500m"], "no job to play (can never fit the cluster: 4)"),
         (SWF, ["--config", "missing.yaml"], "missing.yaml: cannot be read"),
     ],
-    ids=["row", "size", "capacity", "nothing-fits", "config"],
+    ids=["row", "size", "nothing-fits", "config"],
 )
 def test_bad_input_gets_one_line_and_changes_nothing(tmp_path, trace, options, message):
     (tmp_path / "a.swf").write_text(trace)
