@@ -6,6 +6,7 @@ from ..events import commands as c
 from ..events.events import Rejected
 from ..events.turn import Cause, Request, Turn
 from ..policy import decisions as d
+from ..policy.deadlines import earliest
 from ..policy.state import FINISHED, Cluster
 from . import messages as m
 from .application import ApplicationActor
@@ -26,6 +27,7 @@ class Engine:
         self.unfinished = True  # A pass may have more to decide; one always follows recovery.
         self.deciding = False  # Past the cause's commands, so what raises now is not their doing.
         self._focus: PartitionActor | None = None
+        self._deadline: tuple[int | None] | None = None  # Only a turn moves it, and it is asked for between all.
 
     def turn(self, time: int, cause: Cause, decide: bool = True) -> Turn:
         """A turn with no request and no events leaves the state as it was, and is not to be logged."""
@@ -34,6 +36,7 @@ class Engine:
         state.seq, state.time = seq + 1, max(time, earlier)
         events = system.events = []
         self.deciding = False
+        self._deadline = None
         for partition in system.partitions.values():
             partition.ledger.now = state.time
         if isinstance(cause, Request):
@@ -56,15 +59,9 @@ class Engine:
         return turn
 
     def next_deadline(self) -> int | None:
-        state, system = self.state, self.system
-        if state.reconciling:
-            return None
-        deadlines = [system.timers.next_time()]
-        for partition in system.partitions.values():
-            deadlines.append(partition.sweep_at)
-            if not state.shadow:
-                deadlines.append(partition.scheduling.next_deadline())
-        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+        if self._deadline is None:
+            self._deadline = (None if self.state.reconciling else self._find_deadline(),)
+        return self._deadline[0]
 
     def culprit(self) -> str:
         """After an exception: the application that was being dealt with, if any."""
@@ -72,6 +69,12 @@ class Engine:
         if isinstance(actor, ApplicationActor):
             return actor.id
         return "" if self._focus is None else self._focus.ledger.focus
+
+    def _find_deadline(self) -> int | None:
+        due = self.system.timers.next_time()
+        for partition in self.system.partitions.values():
+            due = earliest(due, partition.sweep_at, None if self.state.shadow else partition.scheduling.next_deadline())
+        return due
 
     def _deliver(self, commands: Iterable[c.Command]) -> None:
         """Each command has had all its effects before the next is looked at."""

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from ..events.events import AppState
+from ..policy.deadlines import earliest
 from ..policy.state import FINISHED, App
 
 COMPLETING_MS = 30_000
@@ -70,7 +71,4 @@ def next_deadline(app: App, shadow: bool) -> int | None:
     if app.set_aside and app.state not in FINISHED:
         return None
     due = None if shadow and app.placeholders and app.state is _S.COMPLETING else state_deadline(app)
-    for other in app.backoff_until, None if shadow else app.gang_deadline:
-        if other is not None and (due is None or other < due):
-            due = other
-    return due
+    return earliest(due, app.backoff_until, None if shadow else app.gang_deadline)

@@ -10,6 +10,7 @@ from ..events.commands import BeginReconcile, Command, SetAside
 from ..events.events import Notice, ReconcileEnded, Rejected, ReleaseRequested
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn, decode_turn, encode
 from ..policy.books import Books
+from ..policy.deadlines import earliest
 from ..policy.state import Cluster
 from ..store.errors import StoreError
 from ..store.log import Log, Record
@@ -88,12 +89,12 @@ class Scheduler:
             pass
 
     def next_deadline(self) -> int | None:
-        deadlines = [self._next_timer()]
-        if self.engine.unfinished:
-            deadlines.append(max(self._clock, self.state.paused_until))
-        if not (self.state.reconciling or self.state.shadow):
-            deadlines.append(self._reminders.next_time())
-        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+        state = self.state
+        return earliest(
+            self._next_timer(),
+            max(self._clock, state.paused_until) if self.engine.unfinished else None,
+            None if state.reconciling or state.shadow else self._reminders.next_time(),
+        )
 
     def commit(self) -> list[Notice]:
         """If the write fails, memory goes back to what the log holds."""

@@ -2,6 +2,7 @@
 
 import heapq
 
+from ..policy.deadlines import earliest
 from ..policy.state import FINISHED, App, Cluster
 from .lifecycle import MAX_FINISHED, next_deadline
 
@@ -26,8 +27,8 @@ class Timers:
         self._finished.set(app, None)
 
     def next_time(self) -> int | None:
-        firsts = (self._live.first(), self._finished.first())
-        return min((first[0] for first in firsts if first is not None), default=None)
+        live, finished = self._live.first(), self._finished.first()
+        return earliest(live[0] if live else None, finished[0] if finished else None)
 
     def first_due(self, now: int) -> str | None:
         """It stays first until the application, once woken, has changed."""

@@ -8,6 +8,7 @@ from .books.accounts import Booking
 from .books.agenda import Agenda, Group, Stage, WaitList
 from .books.ledger import Ledger
 from .books.reviews import Review
+from .deadlines import earliest
 from .decisions import Decision, Place, Reserve, Unreserve
 from .jobs import whole_job
 from .order import overall_rank
@@ -63,9 +64,10 @@ class SchedulingPass:
 
     def next_deadline(self) -> int | None:
         ledger = self.ledger
-        deadlines = [quota.quota_deadline(ledger, queue) for queue in ledger.quota_queues]
-        deadlines += [ledger.reviews.next_time(), ledger.replan_at]
-        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+        due = earliest(ledger.reviews.next_time(), ledger.replan_at)
+        for queue in ledger.quota_queues:
+            due = earliest(due, quota.quota_deadline(ledger, queue))
+        return due
 
     def _search(self, agenda: Agenda) -> tuple[Booking, Decision] | None:
         while agenda.hopeful:

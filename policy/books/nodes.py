@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...events.commands import AddNode
 from ...events.config import PartitionSettings
-from ...events.resources import Resources, add_to, fits, take_from, total_of
+from ...events.resources import Resources, add_to, fits, take_from
 from ..order import node_score
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _fence = attrgetter("fence")
 
 
 class NodeAccount:
-    __slots__ = ("block", "bookings", "entry", "fewest_victims", "free", "holders", "id", "size", "spec")
+    __slots__ = ("block", "bookings", "counted", "entry", "fewest_victims", "free", "holders", "id", "size", "spec")
 
     def __init__(self, spec: AddNode) -> None:
         self.id = spec.id
@@ -35,32 +35,23 @@ class NodeAccount:
         self.holders: dict[Booking, None] = {}  # Asks that have reserved it.
         self.block: _Block | None = None  # Set while it is open: not drained, not reserved.
         self.fewest_victims: tuple[Resources, int] | None = None  # To make room for that, until it next changes.
+        self.counted: Resources | None = None  # Its part in the open room.
         self.entry: _Entry = (0.0, spec.id, self)
 
 
 class _Block:
     """A run of nodes in order, with what is known not to fit any of them."""
 
-    __slots__ = ("entries", "fence", "misses", "skyline", "total")
+    __slots__ = ("entries", "fence", "misses", "skyline")
 
     def __init__(self, entries: list[_Entry], fence: tuple[float, str]) -> None:
         self.entries = entries
         self.fence = fence  # No entry sorts before it, except in the first block.
         self.skyline: list[Resources] | None = None  # Each of its nodes' free room fits in one of these.
         self.misses: set[object] = set()
-        self.total: Resources | None = None
-
-    def room(self) -> Resources:
-        if self.total is None:
-            total = self.total = {}
-            for _, _, node in self.entries:
-                for kind, amount in node.free.items():
-                    if amount > 0:
-                        total[kind] = total.get(kind, 0) + amount
-        return self.total
 
     def raise_skyline(self, skyline: list[Resources], free: Resources) -> None:
-        room = {kind: amount for kind, amount in free.items() if amount > 0}
+        room = _room_in(free)
         if not any(fits(room, peak) for peak in skyline):
             self.skyline = [*(peak for peak in skyline if not fits(peak, room)), room]
 
@@ -90,7 +81,8 @@ class NodeIndex:
         self._binpacking = settings.binpacking
         self._blocks: list[_Block] = []
         self._open_sizes: dict[tuple[tuple[str, int], ...], int] = {}
-        self._open_room: Resources | None = None
+        self._open_room: Resources = {}
+        self._to_recount: dict[NodeAccount, None] = {}  # Only the planner needs the open room, so it is added up late.
         self._in_id_order: list[NodeAccount] | None = None
 
     def add(self, spec: AddNode) -> NodeAccount:
@@ -111,6 +103,8 @@ class NodeIndex:
 
     def remove(self, node: NodeAccount) -> None:
         self._close(node)
+        self._to_recount.pop(node, None)
+        self._recount(node)
         take_from(self.capacity, node.spec.capacity)
         self.tainted -= bool(node.spec.taints)
         del self.by_id[node.id]
@@ -136,7 +130,7 @@ class NodeIndex:
         position = bisect_right(blocks, entry, 1, key=_fence) - 1
         block = node.block = blocks[position]
         insort(block.entries, entry)
-        self._open_room = block.total = None
+        self._to_recount[node] = None
         if block.misses:
             block.misses.clear()
         if block.skyline is not None:
@@ -166,9 +160,9 @@ class NodeIndex:
 
     def open_room(self) -> Resources:
         """All the free room of open nodes, added up."""
-        if self._open_room is None:
-            self._open_room = total_of(block.room() for block in self._blocks)
-        return self._open_room
+        while self._to_recount:
+            self._recount(self._to_recount.popitem()[0])
+        return dict(self._open_room)
 
     def open_nodes(self) -> Iterator[NodeAccount]:
         for block in self._blocks:
@@ -183,10 +177,18 @@ class NodeIndex:
     def any_open_could_hold(self, need: Resources) -> bool:
         return any(fits(need, dict(size)) for size in self._open_sizes)
 
+    def _recount(self, node: NodeAccount) -> None:
+        if node.counted:
+            take_from(self._open_room, node.counted)
+        node.counted = None if node.block is None else _room_in(node.free)
+        if node.counted:
+            add_to(self._open_room, node.counted)
+
     def _close(self, node: NodeAccount) -> None:
         if node.block is not None:
             self._take_out(node, node.block)
             node.block = None
+            self._to_recount[node] = None
             self._open_sizes[node.size] -= 1
             if not self._open_sizes[node.size]:
                 del self._open_sizes[node.size]
@@ -194,7 +196,6 @@ class NodeIndex:
     def _take_out(self, node: NodeAccount, block: _Block) -> None:
         entries = block.entries
         del entries[0 if entries[0] is node.entry else bisect_left(entries, node.entry)]
-        self._open_room = block.total = None
         if not entries:
             self._blocks.remove(block)
 
@@ -205,3 +206,7 @@ class NodeIndex:
         for _, _, node in upper.entries:
             node.block = upper
         self._blocks.insert(position + 1, upper)
+
+
+def _room_in(free: Resources) -> Resources:
+    return {kind: amount for kind, amount in free.items() if amount > 0}

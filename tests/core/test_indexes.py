@@ -6,7 +6,7 @@ import random
 import pytest
 from muster.actors.invariants import Totals
 from muster.events import commands as c
-from muster.events.resources import total_of
+from muster.events.resources import nonzero, total_of
 from muster.policy.books import Ledger, nodes
 from muster.policy.decisions import Place, Reserve
 from muster.policy.properties import queue_rules
@@ -178,6 +178,9 @@ def test_each_decision_is_the_one_that_a_plain_sort_and_scan_makes(rig_for, monk
     def compared(self):
         decision = next_decision(self)
         decisions.append((decision, PlainScheduler(self.ledger.state).decide(self.ledger.now)))
+        rooms = [node.free for node in self.ledger.nodes.by_id.values() if not (node.holders or node.spec.drained)]
+        free = total_of({kind: max(0, amount) for kind, amount in room.items()} for room in rooms)
+        assert nonzero(self.ledger.nodes.open_room()) == nonzero(free)
         return decision
 
     monkeypatch.setattr(nodes, "BLOCK_SIZE", 4)
