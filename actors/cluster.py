@@ -53,7 +53,9 @@ class ClusterActor(Actor):
         if not state.reconciling:
             return
         nodes, apps, keys = set(command.nodes), set(command.apps), set(command.keys)
-        for app_id, app in state.apps.items():
+        incomplete = {state.asks[key].spec.app for key in state.asks.keys() - keys}
+        lacking = {app_id: app for app_id, app in state.apps.items() if app_id in incomplete or app_id not in apps}
+        for app_id, app in lacking.items():
             if app.state in FINISHED:
                 continue
             if app_id not in apps:
@@ -66,7 +68,7 @@ class ClusterActor(Actor):
         for node in state.nodes.values():
             if node.id not in nodes:
                 system.then(system.partitions[node.partition], c.RemoveNode(node.id))
-        for app_id, app in state.apps.items():
+        for app_id, app in lacking.items():
             if app_id in apps and (
                 unreported := [key for key, ask in app.asks.items() if key not in keys and ask.node in nodes]
             ):

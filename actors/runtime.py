@@ -7,8 +7,10 @@ made directly rather than by `start`, because pykka's registry takes linear time
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections import deque
+from itertools import count
 from typing import Any, NoReturn
 
 import pykka
@@ -18,6 +20,8 @@ class PostOffice:
     def __init__(self) -> None:
         self.undelivered: deque[tuple[SerialActor, Any]] = deque()
         self.handling: SerialActor | None = None
+        self.closed = threading.Event()  # No actor stops alone: all are dropped with their post office.
+        self.addresses = count(1)
 
     def drain(self) -> None:
         undelivered = self.undelivered
@@ -46,8 +50,11 @@ class _Mailbox:
 
 class SerialActor(pykka.Actor):
     def __init__(self, post: PostOffice) -> None:
-        super().__init__()
-        mailbox: Any = self.actor_inbox
+        # These are the fields that pykka would set. Its random name and event for each actor take ten times as long.
+        self.actor_urn = f"urn:muster:{next(post.addresses)}"
+        mailbox = self.actor_inbox = self._create_actor_inbox()
+        self.actor_stopped = post.closed
+        self._actor_ref = pykka.ActorRef(self)
         mailbox.actor = weakref.ref(self)
         mailbox.undelivered = post.undelivered
         self.tell = self.actor_ref.tell

@@ -41,7 +41,6 @@ class Turn(Value, frozen=True):
 
 _encoder = msgspec.msgpack.Encoder()
 _turn_decoder = msgspec.msgpack.Decoder(Turn)
-_request_decoder = msgspec.msgpack.Decoder(Request)
 
 
 def encode(value: Value) -> bytes:
@@ -50,7 +49,3 @@ def encode(value: Value) -> bytes:
 
 def decode_turn(payload: bytes) -> Turn:
     return _turn_decoder.decode(payload)
-
-
-def decode_request(payload: bytes) -> Request:
-    return _request_decoder.decode(payload)

@@ -1,7 +1,9 @@
 import gc
 
 import msgpack
+import pykka
 import pytest
+from muster.actors.runtime import PostOffice, SerialActor
 from core_rig import config, cores
 from muster.actors import engine, timers
 from muster.actors.application import ApplicationActor
@@ -199,3 +201,14 @@ def test_an_application_that_ends_leaves_nothing_for_the_collector(rig):
         assert gc.collect() < 50
     finally:
         gc.enable()
+
+
+def test_an_actor_has_every_field_that_pykka_would_give_it():
+    class Ordinary(pykka.ThreadingActor):
+        pass
+
+    post = PostOffice()
+    first, second = SerialActor(post), SerialActor(post)
+    assert vars(Ordinary()).keys() <= vars(first).keys()
+    assert first.actor_ref.is_alive()
+    assert first.actor_ref.actor_urn == first.actor_urn != second.actor_urn
