@@ -74,7 +74,7 @@ def json_response(data: object, status: int = 200) -> web.Response:
 
 async def read_body(request: web.Request, shape: type[_Body]) -> _Body:
     try:
-        async with asyncio.timeout(BODY_SECONDS):
+        async with asyncio.timeout(None if request.content.is_eof() else BODY_SECONDS):
             body = await request.read()
         return msgspec.json.decode(body, type=shape)
     except TimeoutError:

@@ -108,7 +108,7 @@ def run_child(code, *args):
 
 @contextlib.contextmanager
 def file_size_limit(size):
-    """For a child process only: the limit would also hit the test runner's own files."""
+    """The limit hits every file of the process, so print nothing under it."""
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:

@@ -2,8 +2,7 @@
 
 import asyncio
 import random
-import resource
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 
 import pytest
 from muster.actors.scheduler import Scheduler
@@ -15,6 +14,7 @@ from muster.service.clock import WallClock
 from muster.service.configuration import DEFAULT_CONFIG
 from muster.service.runtime import MAX_WAITING_COMMANDS, Runtime
 from muster.store.log import Log
+from store_helpers import file_size_limit
 
 START = 1_700_000_000_000
 
@@ -60,16 +60,6 @@ async def running(folder):
         assert task.cancelled()
 
 
-@contextmanager
-def files_limited_to(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
 async def settle():
     for _ in range(20):
         await asyncio.sleep(0)
@@ -88,6 +78,23 @@ def test_requests_that_wait_together_share_a_commit_in_their_order(tmp_path, mon
             assert [n.key for n in commit.notices if isinstance(n, Allocated)] == [f"k{n}" for n in range(50)]
 
     asyncio.run(scenario())
+
+
+def test_requests_that_come_one_for_each_trip_round_the_loop_share_a_commit(tmp_path, monkeypatch):
+    for name, seconds in ("ROUND_SECONDS", 60), ("GATHER_SECONDS", 60), ("LULL_SECONDS", 0.05):
+        monkeypatch.setattr(runtime_module, name, seconds)
+
+    async def scenario():
+        async with running(tmp_path) as (runtime, _, _), asyncio.TaskGroup() as stream:
+            commits = []
+            runtime.on_commit.append(commits.append)
+            for n in range(50):
+                stream.create_task(runtime.submit([ask(f"k{n}")]))
+                await asyncio.sleep(0)
+        return commits
+
+    [commit] = asyncio.run(scenario())
+    assert sum(isinstance(notice, Allocated) for notice in commit.notices) == 50
 
 
 def test_no_task_ever_sees_a_turn_that_is_not_in_the_log(tmp_path):
@@ -153,7 +160,7 @@ def test_requests_that_will_wait_outlast_a_failed_write_in_their_order(tmp_path,
         async with running(tmp_path) as (runtime, _, _):
             commits = []
             runtime.on_commit.append(commits.append)
-            with files_limited_to(0):
+            with file_size_limit(0):
                 patient = [asyncio.create_task(runtime.submit([ask(key)], wait=True)) for key in "abc"]
                 with pytest.raises(Unavailable, match="nothing was changed"):
                     await runtime.submit([ask("hasty")])
@@ -171,7 +178,7 @@ def test_writes_stay_refused_while_only_the_smallest_would_fit(tmp_path, monkeyp
 
     async def scenario():
         async with running(tmp_path) as (runtime, log, _):
-            with files_limited_to(log.size_bytes + 100_000):
+            with file_size_limit(log.size_bytes + 100_000):
                 with pytest.raises(Unavailable):
                     await runtime.submit([Release(random.Random(1).randbytes(400_000).hex())])
                 await asyncio.sleep(0.5)
