@@ -5,6 +5,7 @@ import json
 import resource
 import sys
 
+import lmdb
 from lmdb.verify import VerifyError, verify
 
 from .errors import Pruned, StoreError, damaged_log
@@ -40,13 +41,25 @@ def _check_pages(folder: Folder) -> None:
         raise damaged_log(folder.path, f"log/data.mdb has a broken page ({problems[0]})")
 
 
+def _check_all(folder: Folder) -> None:
+    try:
+        _check_records(folder, None)
+    except StoreError as error:
+        # A spoilt header can pass for another version of LMDB, or for a lack of memory. The pages tell which it is.
+        if type(error) is StoreError and isinstance(error.__cause__, lmdb.Error):
+            _check_pages(folder)
+        raise
+    _check_pages(folder)
+
+
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     folder, task = Folder(sys.argv[1]), sys.argv[2]
     try:
-        _check_records(folder, int(task) if task.isdigit() else None)
         if task == "pages":
-            _check_pages(folder)
+            _check_all(folder)
+        else:
+            _check_records(folder, int(task) if task.isdigit() else None)
     except StoreError as error:
         _report(error=str(error), kind=type(error).__name__, **vars(error))
 

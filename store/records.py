@@ -15,7 +15,6 @@ from .errors import newer_format
 
 VERSION = 1
 KEY_BYTES = 6
-MAX_SEQ = 256**KEY_BYTES - 1
 
 _HEADER = struct.Struct(">IBqI")
 _AFTER_CHECKSUM = struct.Struct(">BqI")

@@ -39,7 +39,7 @@ def repair_log(path: Path, *, from_snapshot: bool = False, dry_run: bool = False
     folder = Folder(path)
     try:
         folder.require_log()
-        if not dry_run:
+        if not dry_run or not folder.lock.exists():  # Even a dry run takes the lock, and so may create it.
             _require_owner(folder)
         with contextlib.suppress(Damaged):
             folder.check_format()
@@ -56,9 +56,10 @@ def repair_log(path: Path, *, from_snapshot: bool = False, dry_run: bool = False
 
 def _require_owner(folder: Folder) -> None:
     """Root could do it, and would leave files that the service cannot open."""
-    with contextlib.suppress(FileNotFoundError):
-        if (owner := folder.lock.stat().st_uid) != os.geteuid():
-            raise StoreError(f"the log in {folder.path} belongs to user {owner}; repair it as that user")
+    traces = (folder.lock, folder.data_file, folder.marker, folder.head_note, folder.snapshots)
+    owner = next(path for path in traces if path.exists()).stat().st_uid
+    if owner != os.geteuid():
+        raise StoreError(f"the log in {folder.path} belongs to user {owner}; repair it as that user")
 
 
 def _repair_snapshots(folder: Folder, *, dry_run: bool) -> Repair:
@@ -162,10 +163,6 @@ def _swap_in(folder: Folder, note: HeadNote) -> None:
     sync_path(folder.log)
     write_atomically(folder.head_note, note._replace(stamp=folder.data_stamp()).to_bytes())
     folder.write_marker()
-    if os.geteuid() == 0:  # After `sudo muster repair`, the service must still be able to open its files.
-        owner = folder.path.stat()
-        for path in (folder.log, *folder.log.iterdir(), folder.head_note, folder.marker, folder.lock):
-            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def _move_snapshots(snapshots: Snapshots, seqs: list[int], aside: Path) -> None:

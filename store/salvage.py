@@ -4,7 +4,7 @@ Every page is searched. A record proves its own position by its checksum, and it
 history by its link to the one before, so stale copies in free pages do no harm.
 """
 
-import mmap
+import errno
 import os
 import re
 import sqlite3
@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from .errors import StoreError
 from .records import KEY_BYTES, checked_header
 from .table import first_in
 
@@ -39,19 +40,22 @@ class Found(NamedTuple):
 class Salvage:
     def __init__(self, data_file: Path) -> None:
         self.first = 1  # The latest start that the file itself names.
-        self._data: mmap.mmap | bytes = b""
-        if data_file.exists() and data_file.stat().st_size:
-            with data_file.open("rb") as file:
-                self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._file = os.open(data_file if data_file.exists() else os.devnull, os.O_RDONLY)
+        self._size = os.fstat(self._file).st_size
         # A temporary database spills to disk, so a log of any length can be indexed.
         self._index = sqlite3.connect("")
-        self._index.execute(f"create table found ({', '.join(Found._fields)}, primary key (seq, checksum))")
-        self._index.executemany("insert or ignore into found values (?, ?, ?, ?, ?)", self._scan())
+        try:
+            self._index.execute(f"create table found ({', '.join(Found._fields)}, primary key (seq, checksum))")
+            self._index.executemany("insert or ignore into found values (?, ?, ?, ?, ?)", self._scan())
+        except BaseException as error:
+            self.close()
+            if isinstance(error, sqlite3.OperationalError):
+                raise StoreError(f"cannot list the log's records ({error}); set TMPDIR to a folder with room") from None
+            raise
 
     def close(self) -> None:
         self._index.close()
-        if isinstance(self._data, mmap.mmap):
-            self._data.close()
+        os.close(self._file)
 
     def at(self, seq: int) -> list[Found]:
         return [Found(*row) for row in self._index.execute("select * from found where seq = ?", (seq,))]
@@ -87,7 +91,19 @@ class Salvage:
         at_forks[start.seq] = start
         for seq in range(start.seq, end.seq + 1):
             found = at_forks.get(seq) or self.at(seq)[0]
-            yield self._data[found.offset : found.offset + found.size]
+            value = self._read(found.offset, found.size)
+            if checked_header(seq, value) is None:
+                raise StoreError(f"record {seq} could be read once but not again; the disk is failing, so try again")
+            yield value
+
+    def _read(self, offset: int, size: int) -> bytes:
+        """Nothing, at a bad sector. The file is not mapped, since there a bad sector would be SIGBUS."""
+        try:
+            return os.pread(self._file, size, offset)
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return b""
 
     def _parent(self, found: Found) -> Found:
         return next(other for other in self.at(found.seq - 1) if other.checksum == found.previous)
@@ -99,12 +115,12 @@ class Salvage:
         return rivals[0]
 
     def _scan(self) -> Iterator[Found]:
-        stated = int.from_bytes(self._data[_PAGE_SIZE_AT : _PAGE_SIZE_AT + 4], sys.byteorder)
+        stated = int.from_bytes(self._read(_PAGE_SIZE_AT, 4), sys.byteorder)
         # The stated size may itself be what was damaged.
         for page_size in {stated, min(os.sysconf("SC_PAGESIZE"), _PAGE_SIZES[-1])}.intersection(_PAGE_SIZES):
-            for page in range(2 * page_size, len(self._data), page_size):
+            for page in range(2 * page_size, self._size, page_size):
                 for seq, offset, size in self._nodes(page, page_size):
-                    value = self._data[offset : offset + size]
+                    value = self._read(offset, size)
                     if header := checked_header(seq, value):
                         if seq:
                             yield Found(seq, header.checksum, header.previous, offset, size)
@@ -113,7 +129,7 @@ class Salvage:
 
     def _nodes(self, start: int, page_size: int) -> Iterator[tuple[int, int, int]]:
         """Looks for each node by its key's length, since the page's header and its table of nodes may be damaged."""
-        page = self._data[start : start + page_size]
+        page = self._read(start, page_size)
         for match in _NODE_END.finditer(page, _PAGE_HEADER_BYTES + 4):
             node = match.start() - 4
             size, flags, _ = _NODE.unpack_from(page, node)
@@ -124,5 +140,5 @@ class Salvage:
                     yield seq, start + value, size
             elif value + 8 <= len(page):
                 offset = int.from_bytes(page[value : value + 8], sys.byteorder) * page_size + _PAGE_HEADER_BYTES
-                if offset + size <= len(self._data):
+                if offset + size <= self._size:
                     yield seq, offset, size

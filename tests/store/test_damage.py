@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -305,3 +306,50 @@ def test_a_reader_is_told_when_repair_replaces_the_log(folder):
         repair_log(folder)
         with pytest.raises(StoreError, match="replaced while in use"):
             list(reader.records())
+
+
+def bad_sector(monkeypatch, page, when=lambda: True):
+    pread = os.pread
+
+    def read(file, size, offset):
+        if offset < page + PAGE and offset + size > page and when():
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return pread(file, size, offset)
+
+    monkeypatch.setattr(os, "pread", read)
+
+
+def test_repair_passes_over_a_bad_sector(folder, monkeypatch):
+    page, seqs = next((page, seqs) for page, seqs in leaf_pages(folder).items() if 110 in seqs)
+    spoil_record(folder, 123)
+    bad_sector(monkeypatch, page)
+    assert repair_log(folder, dry_run=True).head == seqs[0] - 1
+    repair_log(folder, from_snapshot=True)
+    assert read_all(folder) == records(200, 300)
+
+
+def test_repair_changes_nothing_if_a_sector_fails_midway(folder, monkeypatch):
+    page = next(page for page, seqs in leaf_pages(folder).items() if 110 in seqs)
+    spoil_record(folder, 290)
+    before = contents(folder)
+    bad_sector(monkeypatch, page, when=Folder(folder).new_log.exists)
+    with pytest.raises(StoreError, match="could be read once but not again"):
+        repair_log(folder)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_repair_leaves_no_lock_of_another_user_in_a_restored_folder(folder, monkeypatch, dry_run):
+    (folder / "writer.lock").unlink()
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    with pytest.raises(StoreError, match="repair it as that user"):
+        repair_log(folder, dry_run=dry_run)
+    assert not (folder / "writer.lock").exists()
+
+
+@pytest.mark.parametrize("at", [22, 140, 143], ids=["version", "last page: no memory", "last page: resized"])
+def test_repair_mends_a_header_that_lmdb_does_not_call_damaged(folder, at):
+    for header in (0, PAGE):
+        flip(data_file(folder), header + at, bit=6)
+    assert repair_log(folder).damage
+    assert read_all(folder) == records(1, 300)
