@@ -19,7 +19,7 @@ from .rows import (
     share_of,
 )
 from .text import Cells, Table
-from .values import clock_span, is_number, moment, number, whole_number
+from .values import SECOND, clock_span, is_number, moment, number, whole_number
 
 # Each unit in base units. The first is the default.
 _TIME_UNITS: dict[str, float] = {"s": 1e3, "ns": 1e-6, "us": 1e-3, "ms": 1, "m": 6e4, "h": 3.6e6, "d": 8.64e7}
@@ -34,12 +34,14 @@ _RESOURCES = {"cpu": VCORE, "memory": MEMORY, "gpu": GPU}
 _MISSING = frozenset({"na", "n/a", "nan", "none", "null", "unknown", "-"})
 _MAX_PRIORITY = 2**31 - 1
 _COUNTS_FROM_ZERO_BELOW_MS = 10 * 365 * 86_400_000
+_SPREADSHEET_DAYS = range(36_526, 73_051)  # The years 2000 to 2099, as a spreadsheet counts them.
 
 
 @dataclass(frozen=True)
 class _Column:
     name: str
     unit: float
+    unit_given: bool
 
 
 def read_jobs_csv(path: Path, mappings: Iterable[str]) -> Trace:
@@ -52,6 +54,12 @@ def read_jobs_csv(path: Path, mappings: Iterable[str]) -> Trace:
     trace = Trace("csv")
     for cells in table.rows():
         trace.add(_Line(cells, columns).job())
+    submit = columns["submit"]
+    if trace.rows and not submit.unit_given and all(row.submit // SECOND in _SPREADSHEET_DAYS for row in trace.rows):
+        raise MusterError(
+            f"{quoted(submit.name)} may hold seconds or a spreadsheet's day numbers: "
+            "in --columns, put :s or :d after it, and after any start and end"
+        )
     if min((row.submit for row in trace.rows), default=0) < _COUNTS_FROM_ZERO_BELOW_MS:
         for row in trace.rows:
             row.submit += UNDATED_START
@@ -70,7 +78,7 @@ def parse_columns(mappings: Iterable[str]) -> dict[str, _Column]:
             raise MusterError(f"--columns: {quoted(mapping)}: the units of {field} are {', '.join(units) or 'fixed'}")
         if field in columns:
             raise MusterError(f"--columns: {field} is given twice")
-        columns[field] = _Column(name.lower(), units[unit] if unit else next(iter(units.values()), 1))
+        columns[field] = _Column(name.lower(), units[unit] if unit else next(iter(units.values()), 1), bool(unit))
     given = columns.keys()
     if "submit" not in given or not ("run" in given or given >= {"start", "end"}) or not given & _RESOURCES.keys():
         raise MusterError("--columns must name submit; run, or start and end; and one of cpu, memory and gpu")

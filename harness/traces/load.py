@@ -1,6 +1,7 @@
 """From a trace file, in whichever format, to a workload."""
 
 import re
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -41,7 +42,10 @@ _CLUSTER_HINTS = {
 def read_trace(path: Path, columns: Sequence[str] = ()) -> Trace:
     """The format is told from the content, except that `columns` makes it a plain CSV."""
     with naming(path):
-        trace = read_jobs_csv(path, columns) if columns else _read_known_format(path)
+        lines = list(islice(read_lines(path), HEADER_WITHIN_LINES))
+        if not any(line.strip() for line in lines):
+            raise MusterError("is empty")
+        trace = read_jobs_csv(path, columns) if columns else _read_known_format(path, lines)
         for row in trace.rows:
             if not 0 < row.submit < _LATEST_SUBMIT or max(row.run_ms, row.limit_ms) > MAX_DURATION_MS:
                 hint = ": name its unit, as in submit=COLUMN:ms" if columns else ""
@@ -49,10 +53,7 @@ def read_trace(path: Path, columns: Sequence[str] = ()) -> Trace:
         return trace
 
 
-def _read_known_format(path: Path) -> Trace:
-    lines = list(islice(read_lines(path), HEADER_WITHIN_LINES))
-    if not any(line.strip() for line in lines):
-        raise MusterError("is empty")
+def _read_known_format(path: Path, lines: list[str]) -> Trace:
     if looks_like_swf(lines):
         return read_swf(path)
     if table := Table.find(path, POD_COLUMNS):
@@ -93,7 +94,7 @@ def build_workload(trace: Trace, nodes: list[AddNode], config: str | None) -> Wo
             row = replace(row, resources={kind: n for kind, n in row.resources.items() if kind in kinds})
         if bundled:
             row = _bundled(row)
-        job = _job(row, names.claim(row.id))
+        job = _job(row, names.claim(row.id), _queue_path(row.queue, nested=config is not None))
         if not row.resources:
             trace.add(f"{NO_SIZE} that the cluster has")
         elif not cluster.could_start(job) or max(row.resources.values()) * row.members > MAX_AMOUNT:
@@ -126,13 +127,13 @@ def _bundled(row: Row) -> Row:
     return replace(row, members=members, resources=times(row.resources, row.members // members))
 
 
-def _job(row: Row, name: str) -> Job:
+def _job(row: Row, name: str, queue: str) -> Job:
     overran = 0 < row.limit_ms < row.run_ms
     group = _TASK_GROUP if row.gang else ""
     groups = (TaskGroup(group, row.members, row.resources),)
     app = AddApp(
         name,
-        queue=f"{ROOT}.{_queue_name(row.queue) or 'default'}",
+        queue=queue,
         user=_valid_name(row.user, USER_NAME) if row.user else "nobody",
         groups=(_valid_name(row.group, GROUP_NAME),) if row.group else (),
         gang=Gang(times(row.resources, row.members), timeout_ms=NEVER, groups=groups) if row.gang else None,
@@ -151,9 +152,11 @@ def _job(row: Row, name: str) -> Job:
     )
 
 
-def _queue_name(text: str) -> str:
+def _queue_path(text: str, nested: bool) -> str:
+    """With `nested`, a full path such as `root.eng.ml` keeps its levels. Any other name is one level."""
     name = text.lower().removeprefix(f"{ROOT}.")
-    return name if QUEUE_NAME.fullmatch(name) else _spelt(name)
+    levels = name.split(".") if nested and name != text.lower() else [name]
+    return ".".join([ROOT, *(each if QUEUE_NAME.fullmatch(each) else _spelt(each) or "default" for each in levels)])
 
 
 def _valid_name(text: str, rule: re.Pattern[str]) -> str:
@@ -163,4 +166,7 @@ def _valid_name(text: str, rule: re.Pattern[str]) -> str:
 def _spelt(text: str) -> str:
     """Within what a configuration can name. Odd characters are spelt by number, so that names stay apart."""
     spelt = re.sub(r"[^A-Za-z0-9_-]", lambda match: "-" if match[0] in " ." else f"_{ord(match[0]):x}", text)
-    return spelt[:_MAX_NAME_CHARACTERS]
+    if len(spelt) <= _MAX_NAME_CHARACTERS:
+        return spelt
+    ending = f"-{zlib.crc32(spelt.encode()):08x}"
+    return spelt[: _MAX_NAME_CHARACTERS - len(ending)] + ending

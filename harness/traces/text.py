@@ -113,7 +113,8 @@ class Table:
     def _is_data(self, cells: list[str]) -> bool:
         if not "".join(cells).strip(" \t\x1a") or (cells[0].startswith("#") and len(cells) != len(self.columns)):
             return False
-        if cells[0].strip().lower() in _TOTALS:
+        # A job or a user may have that name too, but a line of sums has gaps.
+        if cells[0].strip().lower() in _TOTALS and sum(bool(cell.strip()) for cell in cells) < len(self.columns):
             return False
         # Files that were joined end to end repeat their header.
         return [cell.strip().lstrip("\ufeff").lower() for cell in cells] != self.columns

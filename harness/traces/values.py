@@ -10,6 +10,7 @@ MEBIBYTE = 2**20
 MAX_NUMBER = 10**19  # Nanoseconds since the epoch stay below it.
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,6})-)?(?:(\d{1,6}):)?(\d{1,2}):(\d{1,2}(?:\.\d+)?)", re.ASCII)
 
 
@@ -27,6 +28,8 @@ def number(text: str) -> float:
 
 def whole_number(text: str) -> int:
     value = number(text)
+    if _THOUSANDS_POINT.fullmatch(text):
+        raise MusterError(f"{quoted(text)} is ambiguous: write a whole number, with no thousands separator")
     if not value.is_integer():
         raise MusterError(f"{quoted(text)} is not a whole number")
     return int(value)

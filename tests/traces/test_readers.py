@@ -222,3 +222,40 @@ def test_resizing_a_cluster_keeps_its_mix_of_nodes():
 def test_every_row_of_a_real_trace_is_accounted_for(shared_data, name, columns, jobs, skipped):
     trace = read_trace(shared_data / "traces" / name, columns)
     assert (len(trace.rows), trace.skipped.total()) == (jobs, skipped)
+
+
+def queues_asked(saved, names, config=None):
+    content = "queue,sent,took,cpus\n" + "".join(f"{name},1,1,1\n" for name in names)
+    trace = read_trace(saved(content), ["queue=queue,submit=sent,run=took,cpu=cpus"])
+    return [job.app.queue for job in build_workload(trace, choose_nodes(None, {VCORE: 1000}, []), config).jobs]
+
+
+def test_a_row_that_begins_with_total_is_a_job_unless_it_has_the_gaps_of_a_sum(saved):
+    assert queues_asked(saved, ["Total", "other"]) == ["root.total", "root.other"]
+
+
+def test_long_names_that_begin_alike_stay_apart(saved):
+    one, other = queues_asked(saved, ["лаборатория машинного зрения", "лаборатория машинного обучения"])
+    assert one != other
+    assert len(one) == len("root.") + 64
+
+
+def test_a_full_queue_path_reaches_the_nested_queue_of_a_configuration(saved):
+    names = ["root.eng.ml", "root.eng", "gpu.q", ""]
+    assert queues_asked(saved, names, config="any") == ["root.eng.ml", "root.eng", "root.gpu-q", "root.default"]
+    assert queues_asked(saved, names) == ["root.eng-ml", "root.eng", "root.gpu-q", "root.default"]
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(saved):
+    file = saved("sent,began,ended,cpus\n45352.25,45352.5,45352.75,1\n")
+    with pytest.raises(MusterError, match="'sent' may hold seconds or a spreadsheet's day numbers"):
+        read_trace(file, ["submit=sent,start=began,end=ended,cpu=cpus"])
+    for unit, run_ms in (("d", 6 * 3_600_000), ("s", 250)):
+        (row,) = read_trace(file, [f"submit=sent:{unit},start=began:{unit},end=ended:{unit},cpu=cpus"]).rows
+        assert row.run_ms == run_ms
+
+
+def test_a_thousands_point_is_not_taken_for_a_decimal_one(saved):
+    assert choose_nodes(saved(NODES.replace("8000", "8000.0")), None, [])[0].capacity[VCORE] == 8000
+    with pytest.raises(MusterError, match=r"line 2, cpu_milli: '8\.000' is ambiguous"):
+        choose_nodes(saved(NODES.replace("8000", "8.000")), None, [])
