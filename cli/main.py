@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it runs, so that `--help` is quick."""
 
+import gc
 import importlib
 import io
 import os
@@ -117,6 +118,8 @@ def main() -> None:
         if isinstance(error, OSError):
             _drop_output()
         sys.exit(1)
+    finally:
+        gc.freeze()  # Or Python would spend its last moments taking a large state apart.
 
 
 def _drop_output() -> None:

@@ -17,10 +17,16 @@ _NEAR_TURNS = 8  # Reading a few turns too many costs less than starting to read
 _UNINDEXED_TURNS = 50_000  # Searched at a time, so that a recent application is found without reading them all.
 
 
+class _OnlyTurns(msgspec.Struct, array_like=True):
+    """The start of a part. Its aliases would take most of the time to decode."""
+
+    turns: dict[str, list[int]]
+
+
 def app_named(log: Log, name: str, upto: int) -> str | None:
     """The application that last had this id, this ask or this pod."""
     first = log.first
-    for part in _parts(log, name, first - 1, upto):
+    for part in _parts(log, name, first - 1, upto, aliases=True):
         if any(first <= seq <= upto for seq in part.turns.get(name, ())):
             return name
         if name in part.aliases:
@@ -78,7 +84,7 @@ def _is_arrival(event: object) -> bool:
     return type(event) is AppAdded and event.spec.tags.get(ATTEMPT_TAG, "1") == "1"
 
 
-def _parts(log: Log, name: str, floor: int, upto: int) -> Iterator[mentions.Part]:
+def _parts(log: Log, name: str, floor: int, upto: int, aliases: bool = False) -> Iterator[mentions.Part]:
     """Those that may hold the name, newest first. A name is stored as one msgpack string, length included."""
     try:
         whole, pod = (msgspec.msgpack.encode(text) for text in (name, name.rpartition("/")[2]))
@@ -90,6 +96,9 @@ def _parts(log: Log, name: str, floor: int, upto: int) -> Iterator[mentions.Part
         after = max(after, floor)
         if encoded is not None:
             if whole not in encoded:
+                continue
+            if not aliases:
+                yield mentions.Part(msgspec.msgpack.decode(encoded, type=_OnlyTurns).turns, {})
                 continue
             part = msgspec.msgpack.decode(encoded, type=mentions.Part)
             # A part says who last brought an ask, but not when: that may be outside the turns that are wanted.

@@ -21,15 +21,15 @@ from ..policy.properties import queue_rules
 from ..policy.state import FINISHED, Cluster, Queue
 from .difference import changes, queue_settings
 from .overview import Row, queue_rows
-from .trial import Trial, freeze
+from .trial import Trial
 from .why import Explainer
 
 _USAGE_FIELDS = ("applications", "used", "pending")
 
 
 def plan(state: Cluster, now: int, text: str) -> dict[str, Any]:
-    config, frozen = parse_config(text), freeze(state)
-    old, new = (Trial(frozen, now, lambda _: True) for _ in range(2))
+    config = parse_config(text)
+    old, new = (Trial(state, now, lambda _: True) for _ in range(2))
     old.send([])
     new.send([LoadConfig(text)])
     report: dict[str, Any] = {

@@ -3,27 +3,38 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
+import msgspec
+from msgspec.structs import replace
+
 from ..actors.engine import Engine
-from ..actors.snapshot import decode_state, encode_state
 from ..events.commands import Command, Confirm
 from ..events.events import Event, ReleaseRequested
 from ..events.turn import Cause, Continuation, Request, Timer
-from ..policy.state import FINISHED, Cluster
+from ..policy.state import FINISHED, Cluster, Partition
 
 MOST_TURNS = 10_000
 
 
-def freeze(state: Cluster) -> bytes:
-    """What a trial needs of a state, to start any number of them from."""
-    live = {name: app for name, app in state.apps.items() if app.state not in FINISHED}
-    return encode_state(dataclasses.replace(state, apps=live, answers={}))
+def _copy_of(state: Cluster) -> Cluster:
+    """Without finished applications. Specs and settings never change, so they are shared."""
+    live = (app for app in state.apps.values() if app.state not in FINISHED)
+    apps = {app.spec.id: replace(app, asks={key: replace(ask) for key, ask in app.asks.items()}) for app in live}
+    return dataclasses.replace(
+        state,
+        partitions=msgspec.msgpack.decode(msgspec.msgpack.encode(state.partitions), type=dict[str, Partition]),
+        nodes=dict(state.nodes),
+        foreign=dict(state.foreign),
+        apps=apps,
+        asks={key: ask for app in apps.values() for key, ask in app.asks.items()},
+        answers={},
+    )
 
 
 class Trial:
     """Its resource manager at once acknowledges the releases that `acknowledges` accepts."""
 
-    def __init__(self, frozen: bytes, now: int, acknowledges: Callable[[ReleaseRequested], bool]) -> None:
-        self.state = decode_state(frozen)
+    def __init__(self, state: Cluster, now: int, acknowledges: Callable[[ReleaseRequested], bool]) -> None:
+        self.state = _copy_of(state)
         self.engine = Engine(self.state)
         self.now = max(now, self.state.time)
         self.events: list[tuple[int, Event]] = []  # Each with its time.

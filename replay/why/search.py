@@ -8,7 +8,7 @@ from ...events import events as e
 from ...events.commands import SetShadow
 from ...events.resources import total_of
 from ...policy.state import Cluster
-from ..trial import Trial, freeze
+from ..trial import Trial
 from .changes import AddNodes, GrowNode, Step, added_nodes, commands_for, merged
 from .explainer import Explainer
 from .remedies import Remedies
@@ -35,7 +35,7 @@ def smallest_change(explainer: Explainer, keys: list[str]) -> Change | None:
     if not trials:
         guess = _next_steps(explainer, keys, generous=True, edit_config=True)
         return Change(guess, tested=False) if guess else None
-    frozen, app = freeze(state), state.asks[keys[0]].spec.app
+    app = state.asks[keys[0]].spec.app
     own = state.apps[app].asks
     steps: list[Step] = []
     seen, edit_config = explainer, True
@@ -47,7 +47,7 @@ def smallest_change(explainer: Explainer, keys: list[str]) -> Change | None:
             frugal = number
             continue
         # The going of its placeholders, and of work that it preempts, is part of its start.
-        trial = Trial(frozen, explainer.now, lambda request: request.app == app or request.for_key in own)
+        trial = Trial(state, explainer.now, lambda request: request.app == app or request.for_key in own)
         trial.send([SetShadow(False), *commands_for(longer, state)])
         if any(isinstance(event, e.Rejected) and event.kind == "config" for _, event in trial.events):
             edit_config = False
