@@ -86,7 +86,11 @@ def verify(client: Client, as_json: bool) -> None:
     except Damaged as error:
         if not as_json:
             raise
-        report = {"ok": False, "faults": [{"seq": error.seq, "message": str(error)}]}
+        report = {
+            "ok": False,
+            **dict.fromkeys(("first", "head", "events", "snapshots")),
+            "faults": [{"seq": error.seq, "message": str(error)}],
+        }
     if as_json:
         print_json(report)
     elif report["ok"]:

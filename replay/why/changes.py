@@ -13,6 +13,7 @@ from ...events.plain import plain
 from ...events.resources import Resources, shortfall, total_of
 from ...policy.constraints.mismatch import Code as Rule
 from ...policy.state import FINISHED, Cluster
+from ..names import name_of
 from ..wording import amounts, counted, listed
 from .config_edit import ConfigEdit
 
@@ -156,7 +157,9 @@ _AMOUNT_FIELDS: dict[type, dict[str, Any]] = {
 }
 
 
-def describe(step: Step) -> str:
+def describe(step: Step, state: Cluster) -> str:
+    keys = getattr(step, "keys", ())
+    names = listed([name_of(state.asks[key].spec) if key in state.asks else key for key in keys])
     match step:
         case RaiseLimit():
             whose = f"user {step.user} in " if step.user else f"group {step.group} in " if step.group else ""
@@ -175,15 +178,15 @@ def describe(step: Step) -> str:
             nodes = f"the node {step.name}" if step.name else counted(step.count, "node")
             return f"Add {nodes}{kind}, {'each ' * (step.count > 1)}with {amounts(step.capacity)}"
         case DropRule(rule=Rule.TAINT):
-            return f"Have {listed(step.keys)} tolerate the nodes' taints"
+            return f"Have {names} tolerate the nodes' taints"
         case DropRule(rule=Rule.OTHERS_ANTI_AFFINITY):
-            return f"Relabel {listed(step.keys)}, so that other pods' anti-affinity does not select it"
+            return f"Relabel {names}, so that other pods' anti-affinity does not select it"
         case DropRule():
-            return f"Take the {step.rule} constraint off {listed(step.keys)}"
+            return f"Take the {step.rule} constraint off {names}"
         case StopWork():
-            return f"Stop {listed(step.keys)}"
+            return f"Stop {names}"
         case AcknowledgeReleases():
-            return f"Have the release of {listed(step.keys)} acknowledged, or force it with `muster release --force`"
+            return f"Have the release of {names} acknowledged, or force it with `muster release --force`"
         case AskForPlaceholders():
             return f"Ask for {counted(step.count, 'more placeholder')} of {amounts(step.resources)}"
         case Resume():
@@ -192,8 +195,8 @@ def describe(step: Step) -> str:
             return "Have the resource manager finish reporting what runs"
 
 
-def plain_step(step: Step) -> dict[str, Any]:
-    return {**plain(step), "text": describe(step)}
+def plain_step(step: Step, state: Cluster) -> dict[str, Any]:
+    return {**plain(step), "text": describe(step, state)}
 
 
 def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:

@@ -11,6 +11,7 @@ from ...policy.books import Ledger
 from ...policy.books.accounts import Booking
 from ...policy.books.nodes import NodeAccount
 from ...policy.constraints import static_mismatch
+from ..names import name_of
 from ..wording import amounts, counted, listed
 from .reasons import Code, Reason
 
@@ -157,7 +158,7 @@ def required_node(ledger: Ledger, booking: Booking) -> Reason | None:
         text = f"{lead}, which is {amounts(short)} {'too small' if never else 'short'}"
         numbers = {"cause": TOO_SMALL if never else FULL, "free": nonzero(node.free), "shortfall": short}
         return Reason(Code.REQUIRED_NODE, text, never, details | numbers)
-    others = sorted(holder.spec.key for holder in node.holders if holder is not booking)
+    others = sorted(name_of(holder.spec) for holder in node.holders if holder is not booking)
     return Reason(
         Code.REQUIRED_NODE, f"{lead}, whose room is held for {listed(others)}", False, details | {"cause": RESERVED}
     )

@@ -59,7 +59,7 @@ def explain(explainer: Explainer, subject: Subject) -> dict[str, Any]:
                 report["estimated_start"] = format_time(estimate.start)
         keys = [b.spec.key for b in pending if b.spec.placeholder] or [first.spec.key]
         if (change := smallest_change(explainer, keys)) is not None:
-            report["change"] = {"steps": list(map(plain_step, change.steps)), "tested": change.tested}
+            report["change"] = {"steps": [plain_step(step, state) for step in change.steps], "tested": change.tested}
     return report
 
 

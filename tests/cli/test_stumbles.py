@@ -136,7 +136,8 @@ def test_submit_waits_for_a_service_that_is_just_starting(box, monkeypatch):
 
 
 def test_a_stalled_upload_is_given_up(monkeypatch):
+    unfinished = SimpleNamespace(is_eof=lambda: False)
     monkeypatch.setattr(web, "BODY_SECONDS", 0.01)
     with pytest.raises(ApiError) as refusal:
-        asyncio.run(web.read_body(SimpleNamespace(read=asyncio.Event().wait), dict))
+        asyncio.run(web.read_body(SimpleNamespace(read=asyncio.Event().wait, content=unfinished), dict))
     assert refusal.value.status == 408

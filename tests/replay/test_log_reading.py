@@ -189,11 +189,13 @@ def test_verify_does_not_take_a_live_services_upkeep_for_damage(busy, monkeypatc
 
 
 def test_verify_finds_a_flipped_byte(busy, tmp_path):
+    sound = debugger(busy).verify()
     busy.log.close()
     copy = shutil.copytree(busy.log.folder, tmp_path / "copy")
     file = copy / "log" / "data.mdb"
     file.write_bytes(file.read_bytes().replace(b"j17-0", b"j17-1"))
-    assert "damaged" in run_json("verify", "--data", copy, status=1)["faults"][0]["message"]
+    report = run_json("verify", "--data", copy, status=1)
+    assert ("damaged" in report["faults"][0]["message"], report.keys()) == (True, sound.keys())
 
 
 @pytest.mark.parametrize(("key", "finding"), [("big-0", "no decision exceeds a limit"), ("ghost", "one fate each")])
@@ -305,8 +307,9 @@ def test_an_ask_belongs_to_its_own_application_though_the_id_or_the_key_is_used_
 
 def test_what_retention_has_dropped_is_said_to_be_unknown(busy):
     base = busy.log.snapshots.seqs()[3]
+    last_gone = [app for _, app in events(busy, types=["AppRemoved"], until=base - 1)][-1]  # The index still has it.
     busy.log.prune(base)
-    for name in "j0", "j0-0":
+    for name in "j0", last_gone, f"{last_gone}-0":
         for question in debugger(busy).why, debugger(busy).history:
             with pytest.raises(MusterError, match=f"no application, ask or pod '{name}' since turn {base}"):
                 question(name)

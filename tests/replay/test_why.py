@@ -429,3 +429,11 @@ def test_what_was_rejected_or_has_gone_is_found_in_the_log(rig_for):
     assert (rejected["state"], rejected["never"]) == ("Rejected", True)
     assert "no placement rule matched" in rejected["summary"]
     assert (gone["state"], gone["application"], gone["ask"]) == ("Gone", "brief", "brief-0")
+
+
+def test_the_change_calls_a_pod_by_its_name_and_keeps_its_key_as_data(rig_for):
+    rig = rig_for(PLAIN)
+    rig.nodes(1, 1)
+    job(rig, "one", "root.a", cores(1), tags=pod("red", "web"), constraints=Constraints(unsupported="a DRA claim"))
+    (step,) = debugger(rig).why("one")["change"]["steps"]
+    assert (step["text"], step["keys"]) == ("Take the unsupported constraint off red/web", ["one-0"])

@@ -1,4 +1,6 @@
 import socket
+import time
+from datetime import datetime
 
 import pytest
 from core_rig import cores
@@ -22,6 +24,10 @@ def test_a_real_services_jobs_are_compared_alike_from_its_folder_and_through_it(
         assert "2 nodes (vcore=4,memory=8Gi) instead of 1 node" in near.stdout
         assert far.stdout == near.stdout
         assert (tmp_path / "far.html").read_text() == (tmp_path / "near.html").read_text()
+        for way in ["--data", data], through:  # Now is the clock, as for every command, and not the last turn.
+            before = time.time()
+            end_of_log = muster("whatif", *way, "--from", "2999-01-01").stderr.split()[-1]
+            assert datetime.fromisoformat(end_of_log).timestamp() >= before
         for question in ({"config": "partitions: 7"}, {"nodes": str(nodes)}, {"nodes": []}, {"capacity": cores(-1)}):
             with pytest.raises(ServiceError) as refused:
                 service.client.post("/whatif", question)
