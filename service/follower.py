@@ -22,6 +22,7 @@ from ..actors.apply import apply_turn
 from ..actors.recovery import load_state, read_turns
 from ..events.errors import MusterError
 from ..store.log import Log
+from ..store.rereading import despite_pruning
 from . import logs
 from .errors import ApiError
 from .upkeep import Duties, Upkeep
@@ -57,11 +58,11 @@ class Job:
 class _Follower:
     def __init__(self, log: Log, seq: int, duties: Duties | None) -> None:
         self._log = log
-        self.view = View(log, load_state(log, seq))
+        self.view = View(log, load_state(log, _kept(log, seq)))
         self.upkeep = Upkeep(log, self.view.state, duties) if duties else None
 
     def catch_up(self, seq: int) -> None:
-        state = self.view.state
+        state, seq = self.view.state, _kept(self._log, seq)
         if seq <= state.seq:
             return
         if state.seq + 1 < self._log.first:  # Retention in another process has overtaken this one.
@@ -73,8 +74,9 @@ class _Follower:
                 self.upkeep.after(turn, state)
 
     def answer(self, job: Job) -> tuple[Kind, bytes]:
+        despite_pruning(self._log, lambda: self.catch_up(job.seq))  # A failure here ends the process.
         try:
-            return Kind.RESULT, job.function(self.view, *job.args) if job.function else b""
+            return Kind.RESULT, despite_pruning(self._log, lambda: self._run(job))
         except ApiError as error:
             return Kind.ERROR, pickle.dumps(error)
         except MusterError as error:
@@ -82,6 +84,15 @@ class _Follower:
         except Exception:
             logger.exception("a read failed")
             return Kind.ERROR, pickle.dumps(ApiError(500, "internal error: see the service's log"))
+
+    def _run(self, job: Job) -> bytes:
+        self.catch_up(job.seq)  # Nothing to do, unless that moment has gone since.
+        return job.function(self.view, *job.args) if job.function else b""
+
+
+def _kept(log: Log, seq: int) -> int:
+    """Retention may have passed the moment that was the present when a job was sent. A later one serves as well."""
+    return seq if seq >= log.first or not seq else log.head
 
 
 def _listen(channel: socket.socket, inbox: queue.SimpleQueue[Any]) -> None:
@@ -100,9 +111,8 @@ def _listen(channel: socket.socket, inbox: queue.SimpleQueue[Any]) -> None:
 def _follow(channel: socket.socket, inbox: queue.SimpleQueue[Any], setup: Setup) -> None:
     job: Job = inbox.get()
     with Log.read(setup.folder) as log:
-        follower = _Follower(log, job.seq, setup.duties)
+        follower = despite_pruning(log, lambda: _Follower(log, job.seq, setup.duties))
         while True:
-            follower.catch_up(job.seq)
             kind, body = follower.answer(job)
             channel.sendall(FRAME.pack(kind, len(body)))
             channel.sendall(body)

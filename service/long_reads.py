@@ -16,6 +16,7 @@ from ..harness.whatif.answer import Question, answer
 from ..managers.port import Overloaded
 from ..replay.debugger import Debugger
 from ..store.log import Log
+from ..store.rereading import despite_pruning
 from .web import FOLDER, ApiError
 
 MOST_AT_ONCE = 2
@@ -69,15 +70,17 @@ def main() -> None:
     folder, now, method, arguments = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_the_service, daemon=True).start()
     try:
-        if method == "whatif":  # It plays jobs, which the debugger cannot.
-            with Log.read(folder) as log:
-                print(json.dumps(answer(log, msgspec.convert(arguments, Question))))
-            return
-        with Debugger.open(folder, clock=None if now is None else lambda: now) as debugger:
-            print(json.dumps(getattr(debugger, method)(**arguments)))
+        with Log.read(folder) as log:
+            print(json.dumps(despite_pruning(log, lambda: _answer(log, now, method, arguments))))
     except MusterError as error:
         print(json.dumps(str(error)))
         sys.exit(_REFUSED)
+
+
+def _answer(log: Log, now: int | None, method: str, arguments: dict[str, Any]) -> object:
+    if method == "whatif":  # It plays jobs, which the debugger cannot.
+        return answer(log, msgspec.convert(arguments, Question), now=now)
+    return getattr(Debugger(log, None if now is None else lambda: now), method)(**arguments)
 
 
 def _end_with_the_service() -> None:

@@ -45,3 +45,13 @@ def die_once(view, marker):
         marker.touch()
         die(view)
     return b"answered"
+
+
+def oldest_record(view, began, may_end):
+    first = view.log.first
+    slow_seq(view, began, may_end)
+    return b"%d of %d" % (next(view.log.records(first)).seq, view.state.seq)
+
+
+def time_of(view, seq):
+    return b"%d" % view.log.time_at(seq)

@@ -102,6 +102,7 @@ class Chronicle:
         self._ids_at.pop(seq, None)
         for unused in set(self._saved.seqs()) - set(self._log.snapshots.seqs()):
             self._saved.remove(unused)
+            self._ids_at.pop(unused, None)
 
     def _present_at(self, seq: int) -> Reader:
         present, self._present = self._present, None  # One that fails half way through a turn is not used again.

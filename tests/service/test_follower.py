@@ -7,9 +7,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 import read_functions
+from muster.actors.recovery import load_state
 from muster.actors.scheduler import Scheduler
 from muster.actors.snapshot import SNAPSHOT_EVERY, decode_state, encode_state
 from muster.events.commands import AddApp, AddAsk, AddNode, LoadConfig
+from muster.events.errors import MusterError
 from muster.managers.port import Overloaded, Unavailable
 from muster.service.configuration import DEFAULT_CONFIG
 from muster.service.errors import ApiError
@@ -30,6 +32,7 @@ async def following(folder):
             scheduler.submit(commands, 1000)
             scheduler.commit()
 
+        write.log = log
         write(LoadConfig(DEFAULT_CONFIG))
         reads = Reads(folder, lambda: log.head)
         task = asyncio.create_task(reads.keep_alive())
@@ -101,6 +104,27 @@ def test_a_read_outlives_the_follower_that_began_it(tmp_path):
         async with following(tmp_path / "data") as (reads, _):
             sharers = (reads.run(read_functions.die_once, tmp_path / "died") for _ in range(3))
             assert await asyncio.gather(*sharers) == [b"answered"] * 3
+
+    asyncio.run(scenario())
+
+
+def test_a_read_that_retention_overtakes_runs_again(tmp_path):
+    def prune_to_the_end(write, log):
+        write(AddNode(f"n{log.head}", {"vcore": 1}))
+        log.snapshots.write(log.head, encode_state(load_state(log)))
+        log.prune(log.head)
+
+    async def scenario():
+        async with following(tmp_path / "data") as (reads, write):
+            began, may_end = tmp_path / "began", tmp_path / "may-end"
+            reading = asyncio.create_task(reads.run(read_functions.oldest_record, began, may_end))
+            while not began.exists():
+                await asyncio.sleep(0.01)
+            prune_to_the_end(write, write.log)
+            may_end.touch()
+            assert await reading == b"2 of 2"
+            with pytest.raises(MusterError, match="record 1 is no longer kept"):
+                await reads.run(read_functions.time_of, 1)
 
     asyncio.run(scenario())
 
