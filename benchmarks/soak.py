@@ -6,6 +6,9 @@ The service and its follower are killed only in the first part of the run, since
 figure's median over the last third of the calm that follows is compared with its median over the middle third. The
 spool keeps 1,000 finished jobs, so it levels off only in a run that gets well past that many. Job names come from a
 pool, because a finished application stays in memory for three days unless its name is used again.
+
+A process's heap is its resident memory less mapped files, which are libraries and the log. A leak shows there
+undiluted, so it is held to a tighter bound.
 """
 
 import argparse
@@ -32,6 +35,7 @@ KILLING_SHARE = 0.3
 NAMES = 200
 MAX_UNFINISHED = 40
 GROWTH_ALLOWED = 0.05
+HEAP_GROWTH_ALLOWED = 0.02
 NOISE = {"mib": 1, "threads": 1, "handles": 4}  # Handles come and go with running jobs and requests.
 POLLED = ("/queues", "/nodes", "/health", "/releases", "/state", "/page/overview")
 CONFIG = """
@@ -134,7 +138,9 @@ class Soak:
                     processes["page_follower"] = child
         figures = {"seconds": round(time.monotonic() - self.began)}
         for name, process in processes.items():
-            figures[f"{name}_mib"] = process.memory_info().rss / 2**20
+            memory = process.memory_info()
+            figures[f"{name}_mib"] = memory.rss / 2**20
+            figures[f"{name}_heap_mib"] = (memory.rss - memory.shared) / 2**20
             figures[f"{name}_threads"] = process.num_threads()
             figures[f"{name}_handles"] = process.num_fds()
             self.cpu_seconds[process.pid] = sum(process.cpu_times()[:2])
@@ -190,7 +196,8 @@ def trends(samples, seconds):
     found = {}
     for name in sorted(calm[-1].keys() - {"seconds"}):
         first, middle, last = (round(median(sample.get(name, 0) for sample in part), 2) for part in parts)
-        level = last - middle <= max(middle * GROWTH_ALLOWED, NOISE[name.rpartition("_")[2]])
+        allowed = HEAP_GROWTH_ALLOWED if name.endswith("_heap_mib") else GROWTH_ALLOWED
+        level = last - middle <= max(middle * allowed, NOISE[name.rpartition("_")[2]])
         found[name] = {"first": first, "middle": middle, "last": last, "level": level}
     return found
 
