@@ -3,19 +3,26 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from io import FileIO
 
 import msgspec
 
 from .spool import JobFolder
 
 MAX_READ_BYTES = 1 << 20
+MAX_JOB_OUTPUT_BYTES = 1 << 30
 
 
 class Piece(msgspec.Struct, frozen=True):
     rank: int
     data: bytes
     next_offset: int
-    more: bool  # It was cut at the limit.
+    more: bool  # It was cut short, and more can be read at once.
+
+
+def share_of(members: int) -> int:
+    """Past this, the supervisor makes a hole of the middle of a member's output."""
+    return MAX_JOB_OUTPUT_BYTES // members
 
 
 def read_output(folder: JobFolder, offsets: Sequence[int]) -> list[Piece]:
@@ -23,9 +30,25 @@ def read_output(folder: JobFolder, offsets: Sequence[int]) -> list[Piece]:
     wanted = {rank: offset for rank, offset in enumerate(offsets) if offset >= 0}
     share, pieces = MAX_READ_BYTES // max(len(wanted), 1), []
     for rank, offset in wanted.items():
-        with suppress(FileNotFoundError), open(folder.output_file(rank), "rb") as file:
+        with suppress(FileNotFoundError), FileIO(folder.output_file(rank)) as file:
             # A shell's `> /dev/stderr` empties the file, which then has to be read from its start.
-            file.seek(offset if offset <= os.fstat(file.fileno()).st_size else 0)
+            start = file.seek(offset if offset <= os.fstat(file.fileno()).st_size else 0)
             if data := file.read(share):
-                pieces.append(Piece(rank, data, file.tell(), len(data) == share))
+                piece = Piece(rank, data, start + len(data), len(data) == share)
+                pieces.append(_without_holes(piece, file, share_of(len(offsets))))
     return pieces
+
+
+def _without_holes(piece: Piece, file: FileIO, kept: int) -> Piece:
+    """Looked for after reading, since one may be made at any moment."""
+    if os.fstat(file.fileno()).st_size <= kept:
+        return piece  # Some file systems make holes of a job's own zeros.
+    start = piece.next_offset - len(piece.data)
+    with suppress(OSError):  # It was emptied just now.
+        if (hole := file.seek(start, os.SEEK_HOLE)) == start:
+            end = file.seek(start, os.SEEK_DATA)
+            note = f"\n[muster: {end - start:,} bytes are left out here, to keep within the limit on output]\n"
+            return Piece(piece.rank, note.encode(), end, True)
+        if hole < piece.next_offset:
+            return Piece(piece.rank, piece.data[: hole - start], hole, True)
+    return piece

@@ -25,6 +25,7 @@ from msgspec.structs import replace
 from ...events.errors import MusterError
 from . import supervisor
 from .environment import RUN_VARIABLE, Grant, member_variables, shared_variables
+from .output import share_of
 from .spec import JobSpec
 from .spool import DamagedFile, Ending, JobFolder, Ticket
 
@@ -146,6 +147,7 @@ class Run:
             "umask": spec.umask,
             "time_limit": spec.time_limit_seconds,
             "grace": spec.grace_seconds,
+            "output_share": share_of(len(spec.members)),
             "env": shared_variables(ticket, spec, self.number),
             "members": [
                 (group.command, own[rank], str(self._folder.output_file(rank)))

@@ -94,8 +94,10 @@ class JobFolder:
         return self.output / str(rank)
 
     def output_bytes(self) -> int:
+        """What is kept, so without the holes."""
         with suppress(OSError):
-            return sum(file.stat().st_size for file in self.output.iterdir())
+            statuses = [file.stat() for file in self.output.iterdir()]
+            return sum(min(status.st_size, 512 * status.st_blocks) for status in statuses)
         return 0
 
     def forget_secrets(self) -> None:

@@ -29,9 +29,13 @@ _REQUESTS = {CANCEL: CANCELLED_VERDICT, PREEMPT: (PREEMPTED, EXIT_STOPPED, "it w
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _KILL_AGAIN_SECONDS = 0.1
-_LONGEST_SLEEP_SECONDS = 86_400
+_TRIM_SECONDS = 0.5
+_KEPT_START_BYTES = 1 << 20
+_PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE, with the FALLOC_FL_KEEP_SIZE that it needs.
 
-_prctl = getattr(ctypes.CDLL(None), "prctl", lambda *_: 0)
+_libc = ctypes.CDLL(None, use_errno=True)
+_prctl = getattr(_libc, "prctl", lambda *_: 0)
+_fallocate = getattr(_libc, "fallocate64", None) or getattr(_libc, "fallocate", None)
 
 
 class Plan:
@@ -45,6 +49,7 @@ class Plan:
     umask: int
     time_limit: float
     grace: float
+    output_share: int  # The most bytes kept of each member's output.
     env: dict[str, str]
     members: list[tuple[list[str], dict[str, str], str]]  # Command, own variables, output file.
 
@@ -57,6 +62,7 @@ class Supervisor:
         self._plan = plan
         self._ranks: dict[int, int] = {}  # Of the members still running, by process id.
         self._verdict: Verdict | None = None
+        self._trim_at = time.monotonic() + _TRIM_SECONDS
         self._problems, self._report = os.pipe()  # From members that could not get as far as their command.
         self._signals, wakeup = os.pipe()
         for descriptor in (self._problems, self._report, wakeup):
@@ -78,6 +84,7 @@ class Supervisor:
                 self._sleep(limit)
         self._decide((SUCCEEDED, 0, ""))
         self._stop_the_rest()
+        self._trim_output()
         assert self._verdict is not None
         return self._verdict
 
@@ -118,8 +125,9 @@ class Supervisor:
                 self._decide((FAILED, 128 - code, f"member {rank} got signal {-code} ({signal.strsignal(-code)})"))
 
     def _sleep(self, until: float) -> None:
-        seconds = min(max(until - time.monotonic(), 0), _LONGEST_SLEEP_SECONDS)
-        ready = dict(self._poll.poll(seconds * 1000))
+        ready = dict(self._poll.poll(max(min(until, self._trim_at) - time.monotonic(), 0) * 1000))
+        if time.monotonic() >= self._trim_at:
+            self._trim_output()
         if self._signals in ready and set(os.read(self._signals, 4096)) & set(_ENDING_SIGNALS):
             self._decide((FAILED, EXIT_STOPPED, "its supervisor was told to stop, as at a shutdown"))
         if self._plan.fifo in ready:
@@ -127,6 +135,14 @@ class Supervisor:
             self._reap()
             if self._ranks:  # Else it finished first.
                 self._decide(_REQUESTS[request])
+
+    def _trim_output(self) -> None:
+        for rank, (_, _, output) in enumerate(self._plan.members):
+            with suppress(OSError):
+                if not _drop_middle(output, self._plan.output_share):
+                    message = f"member {rank} passed its limit of output, on a file system that cannot drop the excess"
+                    self._decide((FAILED, EXIT_LOST, message))
+        self._trim_at = time.monotonic() + _TRIM_SECONDS
 
     def _stop_the_rest(self) -> None:
         if not self._reap():
@@ -142,6 +158,20 @@ class Supervisor:
 
     def _signal_all(self, number: int) -> None:
         _signal_groups({*self._ranks, *_groups_below()}, number)
+
+
+def _drop_middle(path: str, most: int) -> bool:
+    """False where it cannot be done. A hole frees the space and moves no byte, so writers and readers go on."""
+    excess = os.stat(path).st_size - most
+    if excess < _KEPT_START_BYTES:
+        return True
+    if _fallocate is None:
+        return False
+    with open(path, "r+b") as file:
+        # Whole blocks only, or the edge of the hole would read as zeros.
+        start, length = ctypes.c_int64(_KEPT_START_BYTES), ctypes.c_int64(excess - excess % _KEPT_START_BYTES)
+        failed = _fallocate(file.fileno(), _PUNCH_HOLE, start, length)
+    return not failed or ctypes.get_errno() not in (errno.EOPNOTSUPP, errno.ENOSYS)
 
 
 def _become_member(plan: Plan, rank: int, parent: int, report: int) -> None:

@@ -1,8 +1,11 @@
 """The manager is cut off just before and just after each thing that it does, then started on what is on disk."""
 
 import asyncio
+import ctypes
+import errno
 import itertools
 import os
+import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -10,7 +13,7 @@ from muster.actors.invariants import check_invariants
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import BeginReconcile, LoadConfig
 from muster.managers.local import manager as manager_module
-from muster.managers.local import runs
+from muster.managers.local import output, runs, supervisor
 from muster.managers.local.identity import Submitter, look_up
 from muster.managers.local.manager import LocalManager
 from muster.managers.local.spec import Group, JobSpec
@@ -132,3 +135,46 @@ def test_one_users_output_and_jobs_never_push_out_anothers(tmp_path, monkeypatch
             assert [job.name for job in manager.jobs.values()] == ["theirs", "e"]
 
     asyncio.run(play())
+
+
+def test_a_loud_job_runs_on_and_loses_the_middle_of_its_output(tmp_path, monkeypatch):
+    mib, last = 1 << 20, 2_000_000
+    monkeypatch.setattr(output, "MAX_JOB_OUTPUT_BYTES", 6 * mib)
+    whole = b"".join(b"%d\n" % n for n in range(1, last + 1))
+    script = f"[ $RANK = 1 ] && exec echo quiet; seq {last}; until [ -e go ]; do sleep 0.05; done; echo end"
+
+    async def play():
+        async with serving(tmp_path / "data") as (manager, _):
+            job = await manager.submit(spec(tmp_path, script, count=2), ME)
+            file = job.folder.output_file(0)
+            try:
+                while not (file.exists() and file.stat().st_size == len(whole) and job.folder.output_bytes() < 5 * mib):
+                    await asyncio.sleep(0.05)
+            finally:
+                (tmp_path / "go").touch()
+            await job.settled.wait()
+            return job
+
+    job = asyncio.run(play())
+    offsets, texts = [0, 0], [b"", b""]
+    while pieces := output.read_output(job.folder, offsets):
+        for piece in pieces:
+            texts[piece.rank] += piece.data
+            offsets[piece.rank] = piece.next_offset
+    start, lost, end = re.split(rb"\n\[muster: ([0-9,]+) bytes are left out here.*\n", texts[0])
+    assert (job.result.status, texts[1]) == ("succeeded", b"quiet\n")
+    assert start == whole[:mib]
+    assert end == whole[mib + int(lost.replace(b",", b"")) :] + b"end\n"
+    assert 3 * mib <= len(start + end) < 4 * mib
+
+
+@pytest.mark.parametrize(("number", "goes_on"), [(errno.EOPNOTSUPP, False), (errno.ENOSPC, True)])
+def test_only_a_file_system_with_no_holes_fails_a_loud_job(tmp_path, monkeypatch, number, goes_on):
+    def refuse(*_):
+        ctypes.set_errno(number)
+        return -1
+
+    monkeypatch.setattr(supervisor, "_fallocate", refuse)
+    (tmp_path / "0").write_bytes(b"x" * (4 << 20))
+    assert supervisor._drop_middle(str(tmp_path / "0"), 4 << 20)
+    assert supervisor._drop_middle(str(tmp_path / "0"), 2 << 20) is goes_on
