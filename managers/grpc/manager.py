@@ -28,6 +28,7 @@ _SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 30_000),
+    ("grpc.http2.max_ping_strikes", 0),  # Or a client's own keepalive would get its idle streams closed.
 )
 _STREAMS = {
     "UpdateNode": (si.NodeRequest, "nodes", requests.node_commands),
@@ -92,12 +93,9 @@ class GrpcManager:
 
     def _handlers(self) -> dict[str, Any]:
         handlers: dict[str, Any] = {
-            name: grpc.stream_stream_rpc_method_handler(self._guarded(self._serve_stream, name), request.FromString)
-            for name, (request, _, _) in _STREAMS.items()
+            name: grpc.stream_stream_rpc_method_handler(self._guarded(self._serve_stream, name)) for name in _STREAMS
         }
-        handlers["RegisterResourceManager"] = grpc.unary_unary_rpc_method_handler(
-            self._guarded(self._register), si.RegisterResourceManagerRequest.FromString
-        )
+        handlers["RegisterResourceManager"] = grpc.unary_unary_rpc_method_handler(self._guarded(self._register))
         return handlers
 
     def _guarded(self, handler: Callable[..., Awaitable[Any]], *args: str) -> Callable[[Any, Any], Awaitable[Any]]:
@@ -120,9 +118,9 @@ class GrpcManager:
             if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), token.encode()):
                 raise CallRefused(StatusCode.UNAUTHENTICATED, "this needs the metadata `authorization: Bearer TOKEN`")
 
-    async def _register(self, request: Any, context: Any) -> bytes:
+    async def _register(self, data: bytes, context: Any) -> bytes:
         # Once reconciling has begun it must have a registration to end it, even if the caller gives up.
-        await asyncio.shield(self._begin(request))
+        await asyncio.shield(self._begin(requests.parse(si.RegisterResourceManagerRequest, data)))
         return b""
 
     async def _begin(self, request: Any) -> None:
@@ -158,13 +156,14 @@ class GrpcManager:
         registration = self._registration
         if registration is None:
             raise CallRefused(StatusCode.FAILED_PRECONDITION, "call RegisterResourceManager first")
-        _, outbox, translate = _STREAMS[name]
+        kind, outbox, translate = _STREAMS[name]
         if name in self._streams:
             self._streams[name].replace()
         stream = self._streams[name] = Stream(
             context,
             registration,
             getattr(registration.notices, outbox),
+            lambda data: requests.parse(kind, data),
             lambda request: translate(request, self._port.state),
         )
         try:

@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from ...events import commands as c
 from ...events.commands import Command, Reason
 from ...events.config import DEFAULT_PARTITION
+from ...events.errors import MusterError
 from ...events.events import Rejected
 from ...events.resources import nonzero
-from ...policy.admission import MAX_SPAN_MS
 from ...policy.state import Cluster
 from . import si
 
@@ -20,11 +23,24 @@ FOREIGN_TAG = "foreign"
 
 CONFIRMED_REASONS = (Reason.TIMEOUT, Reason.PREEMPTED, Reason.REPLACED)
 
+_LONGEST_MS = (2**63 - 1) // 10**6  # YuniKorn's times and spans are nanoseconds in 64 bits: 292 years.
+_OLD_ASKS, _OLD_NODE_USAGE = {1}, {5, 6}  # Fields that YuniKorn dropped. To ignore them would lose work.
+_TOO_OLD = "which the interface has not had since YuniKorn 1.7: send each as an Allocation"
+
+
+def parse(kind: Any, data: bytes) -> Any:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise MusterError(f"the message is not a valid {kind.DESCRIPTOR.full_name}") from None
+
 
 def node_commands(request: Any, state: Cluster) -> Iterator[Command | Rejected]:
     for node in request.nodes:
         capacity = si.amounts(node.schedulableResource)
         match node.action:
+            case _ if _has_any(node, _OLD_NODE_USAGE):
+                yield Rejected("node", node.nodeID, f"it has occupiedResource or existingAllocations, {_TOO_OLD}")
             case si.NodeInfo.CREATE | si.NodeInfo.CREATE_DRAIN:
                 labels = _sorted(node.attributes)
                 partition = _partition(labels.pop(PARTITION_ATTRIBUTE, ""))
@@ -44,7 +60,9 @@ def application_commands(request: Any, state: Cluster) -> Iterator[Command | Rej
     for app in request.new:
         tags = _sorted(app.tags)
         total = nonzero(si.amounts(app.placeholderAsk))
-        hard, timeout_ms = app.gangSchedulingStyle == "Hard", min(max(0, app.executionTimeoutMilliSeconds), MAX_SPAN_MS)
+        hard, timeout_ms = app.gangSchedulingStyle == "Hard", max(0, app.executionTimeoutMilliSeconds)
+        if timeout_ms > _LONGEST_MS:
+            timeout_ms = c.NEVER
         yield c.AddApp(
             app.applicationID,
             app.queueName,
@@ -60,6 +78,8 @@ def application_commands(request: Any, state: Cluster) -> Iterator[Command | Rej
 
 
 def allocation_commands(request: Any, state: Cluster) -> Iterator[Command | Rejected]:
+    if _has_any(request, _OLD_ASKS):
+        raise MusterError(f"the request has asks, {_TOO_OLD}")
     for allocation in request.allocations:
         yield _allocation(allocation, state)
     for release in request.releases.allocationsToRelease:
@@ -106,6 +126,10 @@ def _release(message: Any, state: Cluster) -> Command | None:
     return c.ReturnAsk(key) if kind == "SCHEDULING_FAILED_ON_RM" else c.Release(key)
 
 
+def _has_any(message: Any, unknown_numbers: set[int]) -> bool:
+    return any(field.field_number in unknown_numbers for field in UnknownFieldSet(message))
+
+
 def _partition(name: str) -> str:
     bare = name.partition("]")[2] if name.startswith("[") else name
     return bare or DEFAULT_PARTITION
@@ -117,4 +141,5 @@ def _sorted(values: Mapping[str, str]) -> dict[str, str]:
 
 def _milliseconds(seconds: str) -> int:
     """0, which means now, for anything that is not a time."""
-    return int(seconds) * 1000 if seconds.isascii() and seconds.isdigit() and len(seconds) <= 12 else 0
+    ms = int(seconds) * 1000 if seconds.isascii() and seconds.isdigit() and len(seconds) <= 12 else 0
+    return ms if ms <= _LONGEST_MS else 0

@@ -30,11 +30,13 @@ class Stream:
         context: Any,
         registration: Registration,
         outbox: Outbox,
+        parse: Callable[[bytes], Any],
         translate: Callable[[Any], Iterable[Command | Rejected]],
     ) -> None:
         self._context = context
         self._registration = registration
         self._outbox = outbox
+        self._parse = parse
         self._translate = translate
         self._replaced = asyncio.Event()
         self._closing = False
@@ -79,12 +81,13 @@ class Stream:
     async def _read(self) -> None:
         in_flight: deque[tuple[asyncio.Task[None], int]] = deque()
         size = 0
-        while (request := await self._context.read()) is not grpc.aio.EOF:
+        while (data := await self._context.read()) is not grpc.aio.EOF:
+            request = self._parse(data)
             if request.rmID != self._registration.manager_id:
                 raise CallRefused(grpc.StatusCode.FAILED_PRECONDITION, f"{quoted(request.rmID)} has not registered")
             if self._registration.ended.is_set():
                 await asyncio.Event().wait()  # A late word from before the new registration must not count.
-            in_flight.append((self._registration.submit(self._translate(request)), request.ByteSize()))
+            in_flight.append((self._registration.submit(self._translate(request)), len(data)))
             size += in_flight[-1][1]
             while len(in_flight) > MAX_REQUESTS_IN_FLIGHT or size > MAX_BYTES_IN_FLIGHT:
                 task, taken = in_flight.popleft()

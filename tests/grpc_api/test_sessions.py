@@ -10,6 +10,7 @@ from grpc_rig import PATIENCE_SECONDS, RM, Bench, encode, merged, name_of, until
 from muster.events import commands as c
 from muster.harness.scenario.player import START
 from muster.managers.grpc import outbox, reconciliation, si
+from muster.replay.debugger import Debugger
 
 CORE = {"vcore": 1000}
 NODE = c.AddNode("n", {"vcore": 2000})
@@ -230,3 +231,43 @@ async def test_an_allocation_that_could_not_start_is_placed_again(bench):
     use = bench.state.asks["k"].use
     assert names(await bench.send(c.ReturnAsk("k")), "new") == ["k"]
     assert bench.state.asks["k"].use > use
+
+
+@on_a_bench
+async def test_messages_that_are_corrupt_or_of_an_older_interface_are_refused(bench):
+    async def to_the_end(stream):
+        return [response async for response in stream]
+
+    seq, rm = bench.state.seq, si.AllocationRequest(rmID=RM).SerializeToString()
+    async with grpc.aio.insecure_channel(bench.manager.address) as channel:
+        register = channel.unary_unary(f"/{si.SERVICE}/RegisterResourceManager")
+        assert await code_of(register(b"\xff")) == "INVALID_ARGUMENT"
+        for data, complaint in (b"\xff", "not a valid si.v1.AllocationRequest"), (rm + b"\n\x03\n\x01k", "has asks"):
+            stream = channel.stream_stream(f"/{si.SERVICE}/UpdateAllocation")()
+            await stream.write(data)
+            assert await code_of(to_the_end(stream)) == "INVALID_ARGUMENT"
+            assert complaint in await stream.details()
+    assert bench.state.seq == seq
+    old = encode(c.AddNode("old", CORE))[1]
+    old.nodes[0].MergeFromString(b"\x2a\x00")  # Field 5, occupiedResource.
+    await bench.streams["UpdateNode"].write(old)
+    assert names(await bench.hear_on("UpdateNode"), "rejected") == ["old"]
+
+
+@on_a_bench
+async def test_times_beyond_yunikorns_range_can_still_be_explained(bench):
+    gang = c.AddApp("gang", user="ann", tags=APP.tags, gang=c.Gang({"vcore": 3000}, timeout_ms=2**63 - 1))
+    holders = (c.AddAsk(f"p{n}", "gang", CORE, "w", placeholder=True, created=10**14) for n in range(3))
+    await bench.send(gang, *holders)
+    why = Debugger(bench.scheduler.log).why("gang")
+    assert (why["waiting"], why["gang_deadline"], bench.state.asks["p2"].created) == (True, None, START)
+
+
+@on_a_bench
+async def test_a_clients_keepalive_does_not_end_its_idle_stream(bench):
+    options = [("grpc.keepalive_time_ms", 100), ("grpc.http2.max_pings_without_data", 0)]
+    async with grpc.aio.insecure_channel(bench.manager.address, options) as channel:
+        bench.streams["UpdateNode"] = si.SchedulerStub(channel).UpdateNode()
+        await bench.hear()
+        await asyncio.sleep(4)  # gRPC pings once a second at most, and by default hangs up at the third.
+        assert names(await bench.send(c.AddNode("later", CORE)), "accepted") == ["later"]
