@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.resources import nonzero, total_of
 from ...policy.order import LOWEST_PRIORITY
@@ -98,6 +99,7 @@ def _application(app: App, story: Story, explainer: Explainer | None) -> Json:
             reservations=reservations,
             maxRequestPriority=max((ask.spec.priority for ask in pending), default=LOWEST_PRIORITY),
             startTime=next(started, NEVER_STARTED_MS),
+            backoffDeadline=app.backoff_until and format_time(app.backoff_until),
         )
         | {"resourceHistory": story.spent}
     )

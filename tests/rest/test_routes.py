@@ -7,6 +7,11 @@ from urllib.parse import quote
 
 import pytest
 import yaml
+from core_rig import Rig, config, cores
+from muster.events import commands as c
+from muster.events.durations import format_time
+from muster.service.view import View
+from muster.service.ws import applications
 from muster.service.ws.wire import go_duration
 from rest_rig import CONFIG, GI, ODD, ONE, POD
 
@@ -383,3 +388,12 @@ def test_reads_need_a_token_and_are_closed_to_other_sites(rest, path):
 def test_durations_are_written_as_go_writes_them():
     spans = (0, 250, 1500, 60_000, 3_600_000, 90_061_001)
     assert list(map(go_duration, spans)) == ["0s", "250ms", "1.5s", "1m0s", "1h0m0s", "25h1m1.001s"]
+
+
+def test_an_application_that_backs_off_shows_until_when(tmp_path):
+    rig = Rig(tmp_path / "data", config([{"name": "a", "properties": {"application.unschedasks.backoff": "1"}}]))
+    with rig.log:
+        rig.nodes(2, 2)
+        rig.send(c.AddApp("app", "root.a", "ann"), *(c.AddAsk(f"k{n}", "app", cores(3)) for n in range(4)))
+        shown = applications.one(View(rig.log, rig.state), "default", "", "app")
+    assert shown["backoffDeadline"] == format_time(rig.state.time + 30_000)
