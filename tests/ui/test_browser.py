@@ -223,6 +223,21 @@ def test_the_keyboard_reaches_everything(page, visit, day):
     expect(page.get_by_role("dialog")).to_be_hidden()
 
 
+def test_an_empty_parameter_counts_as_absent(page, visit):
+    visit("jobs?show=&search=no-such-job")
+    expect(page.locator("main")).to_contain_text("Nothing is waiting")
+
+
+def test_a_screen_that_cannot_be_drawn_says_so_and_can_be_left(browser, viewer):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.route("**/page/jobs?*", lambda route: route.fulfill(json={**route.fetch().json(), "jobs": {}}))
+        page.goto(f"{viewer.url}/#/jobs?token={viewer.token}")
+        expect(page.locator("main")).to_contain_text("This screen could not be drawn")
+        page.get_by_role("link", name="Nodes").click()
+        expect(page.locator("main")).to_contain_text("4 nodes")
+
+
 def test_signing_in_and_out(page, viewer):
     page.goto(viewer.url)
     for token in ("wrong-\N{SNOWMAN}", viewer.link):

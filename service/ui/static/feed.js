@@ -68,6 +68,7 @@ export async function follow(draw) {
 
 export const isSignedOut = () => feed.failure?.status === 401;
 const isPartial = () => feed.shown?.data?.jobs?.rows === null;
+const isLater = (one, other) => one.seq > other.seq || Date.parse(one.time) > Date.parse(other.time);
 
 function rest(ms) {
   return new Promise((resolve) => {
@@ -91,7 +92,7 @@ async function refresh() {
   try {
     const data = await get(asked.screen, { ...asked.query, ...(quick && { quick }) });
     if (asked.screen === route.screen) feed.shown = { ...asked, data };
-    if (data.moment.seq > feed.timeline.last.seq) feed.timeline.last = data.moment;
+    if (isLater(data.moment, feed.timeline.last)) feed.timeline.last = data.moment;
   } catch (error) {
     if (error.status !== 400) throw error;
     feed.shown = { ...asked, refusal: error.message };

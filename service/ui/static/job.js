@@ -15,7 +15,7 @@ const RELEASE_REASONS = new Map([
 export function jobScreen({ job, story, moment }, query) {
   if (!job && !story) {
     const search = h("a", { href: linkTo("jobs", { show: "all", search: query.name }) }, "Search the jobs");
-    return [h("h1.unseen", "Job"), empty(`The log has no job named ${query.name ?? ""}`, search)];
+    return [h("h1.unseen", "Job"), empty(query.name ? `The log has no job named ${query.name}` : "This link names no job", search)];
   }
   const left = job
     ? [whyCard(job, moment), sagaCard(job.saga, moment), membersCard(job, moment)]

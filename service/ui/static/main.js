@@ -74,8 +74,18 @@ function content() {
   return [
     shown.data.shadow && h("p.notice", "Shadow mode: Muster watches another scheduler and places nothing."),
     shown.data.reconciling && h("p.notice", "Reconciling: nothing is decided until the resource manager has reported."),
-    SCREENS[shown.screen](shown.data, shown.query),
+    screenOrApology(shown),
   ];
+}
+
+// One screen that cannot be drawn must not stop the page from following the log, or from leaving that screen.
+function screenOrApology({ screen, data, query }) {
+  try {
+    return SCREENS[screen](data, query);
+  } catch (error) {
+    reportError(error);
+    return empty("This screen could not be drawn", "That is a bug in Muster. The browser's console has the details.");
+  }
 }
 
 function trouble() {

@@ -13,7 +13,7 @@ export function readAddress() {
   lateWrite = null;
   const [, screen, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
   route.screen = SCREENS.includes(screen) ? screen : "overview";
-  route.query = Object.fromEntries(new URLSearchParams(query));
+  route.query = Object.fromEntries(given(Object.fromEntries(new URLSearchParams(query))));
   changes.dispatchEvent(new Event("change"));
 }
 
