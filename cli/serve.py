@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..service import logs
-from .options import own_data_option, span
+from .options import FILE, checked, own_data_option, span
 from .serve_grpc import grpc_manager, grpc_options
 from .serve_kubernetes import kubernetes_manager, kubernetes_options
 
@@ -18,14 +18,19 @@ if TYPE_CHECKING:
 
     from ..managers.port import Manager
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _NEED_PORT = ("host", "tls_cert", "tls_key", "token_file", "read_token_file", "open_reads", "allow_host")
+
+
+def _check_capacity(text: str) -> None:
+    from ..managers.local.machine import parse_capacity
+
+    parse_capacity(text)
 
 
 @click.command()
 @own_data_option
 @click.option(
-    "--config", type=_FILE, metavar="FILE", help="The queues. [default: those in the log, else one open queue]"
+    "--config", type=FILE, metavar="FILE", help="The queues. [default: those in the log, else one open queue]"
 )
 @click.option(
     "--retain",
@@ -36,16 +41,21 @@ _NEED_PORT = ("host", "tls_cert", "tls_key", "token_file", "read_token_file", "o
 )
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve HTTP too; 0 takes any free port.")
 @click.option("--host", metavar="ADDRESS", help="The address for --port. [default: 127.0.0.1]")
-@click.option("--tls-cert", type=_FILE, metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
-@click.option("--tls-key", type=_FILE, metavar="FILE", help="Its private key, if that is in another file.")
-@click.option("--token-file", type=_FILE, metavar="FILE", help="The operator's token. [default: DIR/token]")
-@click.option("--read-token-file", type=_FILE, metavar="FILE", help="The read-only one. [default: DIR/read-token]")
+@click.option("--tls-cert", type=FILE, metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
+@click.option("--tls-key", type=FILE, metavar="FILE", help="Its private key, if that is in another file.")
+@click.option("--token-file", type=FILE, metavar="FILE", help="The operator's token. [default: DIR/token]")
+@click.option("--read-token-file", type=FILE, metavar="FILE", help="The read-only one. [default: DIR/read-token]")
 @click.option("--open-reads", is_flag=True, help="Let anyone who can reach the port read without a token.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="Another host name to answer to. Repeatable.")
 @click.option(
     "--log-format", type=click.Choice(logs.FORMATS), default="text", help="Of standard error. [default: text]"
 )
-@click.option("--capacity", metavar="RESOURCES", help="Override this machine's size: vcore=8,memory=16Gi.")
+@click.option(
+    "--capacity",
+    type=checked(_check_capacity),
+    metavar="RESOURCES",
+    help="Override this machine's size: vcore=8,memory=16Gi.",
+)
 @kubernetes_options
 @grpc_options
 def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: str, **options: Any) -> None:

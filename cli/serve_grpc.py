@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ..events.errors import MusterError
-from .options import span
+from .options import FILE, span
 
 if TYPE_CHECKING:
     from ..managers.port import Manager
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _OPTIONS = (
     click.option(
         "--grpc-port",
@@ -26,9 +25,9 @@ _OPTIONS = (
     click.option(
         "--grpc-host", metavar="ADDRESS", help="Beyond loopback it needs a token and TLS. [default: 127.0.0.1]"
     ),
-    click.option("--grpc-token-file", type=_FILE, metavar="FILE", help="A token that every gRPC call must bear."),
-    click.option("--grpc-tls-cert", type=_FILE, metavar="FILE", help="Serve gRPC with this PEM certificate chain."),
-    click.option("--grpc-tls-key", type=_FILE, metavar="FILE", help="Its private key, if that is in another file."),
+    click.option("--grpc-token-file", type=FILE, metavar="FILE", help="A token that every gRPC call must bear."),
+    click.option("--grpc-tls-cert", type=FILE, metavar="FILE", help="Serve gRPC with this PEM certificate chain."),
+    click.option("--grpc-tls-key", type=FILE, metavar="FILE", help="Its private key, if that is in another file."),
     click.option(
         "--grpc-quiet",
         type=span(1),

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..events.durations import parse_duration
-from ..events.errors import MusterError, quoted
+from ..events.errors import quoted
+from .options import span
 
 if TYPE_CHECKING:
     from ..managers.port import Manager
@@ -38,7 +38,9 @@ _OPTIONS = (
         help="Of the ConfigMaps and the Lease. [default: $NAMESPACE, else that of the credentials]",
     ),
     click.option("--shadow", is_flag=True, help="Only watch another scheduler: write nothing to the cluster."),
-    click.option("--audit-every", metavar="SPAN", help="Compare everything with the cluster. [default: 10m]"),
+    click.option(
+        "--audit-every", type=span(1000), metavar="SPAN", help="Compare everything with the cluster. [default: 10m]"
+    ),
 )
 
 
@@ -72,16 +74,6 @@ def kubernetes_manager(data: Path, config: Path | None, options: dict[str, Any])
             namespace=namespace,
             shadow=options["shadow"],
             reads_queues=config is None,
-            audit_ms=_audit_ms(options["audit_every"] or "10m"),
+            audit_ms=options["audit_every"] or 600_000,
         )
     )
-
-
-def _audit_ms(text: str) -> int:
-    try:
-        span = parse_duration(text)
-    except MusterError as error:
-        raise click.BadParameter(str(error), param_hint="--audit-every") from None
-    if span < 1000:
-        raise click.BadParameter("it must be at least 1s", param_hint="--audit-every")
-    return span
