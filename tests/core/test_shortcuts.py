@@ -27,8 +27,8 @@ def planned_queue(chance, name):
     return {
         "name": name,
         "properties": {"muster.gang.admission": "atomic", "muster.backfill": order},
-        "resources": {"max": {"vcore": chance.choice([10, 99])}},
-        "limits": [{"users": ["*"], "maxresources": {"vcore": 9}}] * (chance.random() < 0.3),
+        "resources": {"max": {"vcore": chance.choice([18, 99])}},
+        "limits": [{"users": ["*"], "maxresources": {"vcore": 18}}] * (chance.random() < 0.3),
     }
 
 
@@ -36,12 +36,13 @@ def guaranteed_queue(chance, name):
     return {"name": name, "resources": {"guaranteed": {"vcore": chance.choice([2, 10])}}}
 
 
-def random_job(chance, name):
-    shape, count, is_gang = chance.choice(SHAPES), chance.randint(1, 3), chance.random() < 0.4
+def random_job(chance, name, shapes, leaves):
+    shape, is_gang = chance.choice(shapes), chance.random() < 0.3
+    count = chance.randint(2, 6) if is_gang else chance.randint(1, 2)
     gang = c.Gang(times(shape, count), timeout_ms=c.NEVER) if is_gang else None
-    limit_ms = chance.choice([0, 20_000, 60_000, 300_000, 900_000])
+    limit_ms = chance.choice([0, *[20_000, 60_000, 300_000, 900_000] * 3])
     app = c.AddApp(
-        name, f"root.{chance.choice('abc')}", chance.choice(["ann", "bob"]), gang=gang, time_limit_ms=limit_ms
+        name, f"root.{chance.choice(leaves)}", chance.choice(["ann", "bob"]), gang=gang, time_limit_ms=limit_ms
     )
     return [app, *(c.AddAsk(f"{name}-{n}", name, shape, "w" * is_gang, is_gang) for n in range(count))]
 
@@ -50,12 +51,13 @@ def history(rig_for, seed, make_queue):
     chance = random.Random(seed)
     rig = rig_for(config([make_queue(chance, name) for name in "abc"]))
     rig.send(*(c.AddNode(f"n{n}", {"vcore": chance.choice([4000, 6000]), "memory": 8}) for n in range(5)))
+    shapes, leaves = chance.sample(SHAPES, chance.choice([2, 4])), chance.choice(["a", "abc", "abc"])
     for step in range(70):
         running = sorted({ask.spec.app for ask in rig.state.asks.values() if ask.node})
         if running and chance.random() < 0.33:
             rig.send(c.ReleaseAll(chance.choice(running)), *map(c.Confirm, rig.releasing()))
         else:
-            rig.send(*random_job(chance, f"job{step}"))
+            rig.send(*random_job(chance, f"job{step}", shapes, leaves))
         rig.wait(chance.choice([0, 1, 15]))
     return [(turn.time, event) for turn in read_turns(rig.log) for event in turn.events]
 
