@@ -127,7 +127,8 @@ def _release(message: Any, state: Cluster) -> Command | None:
 
 
 def _has_any(message: Any, unknown_numbers: set[int]) -> bool:
-    return any(field.field_number in unknown_numbers for field in UnknownFieldSet(message))
+    fields = UnknownFieldSet(message)
+    return any(fields[index].field_number in unknown_numbers for index in range(len(fields)))
 
 
 def _partition(name: str) -> str:
