@@ -190,6 +190,8 @@ class Rig:
                 self.crash(fault)
                 return Exchange(None, [], restarted=True)
             if self.scheduler.faults > faults_before:
+                if fault is not Fault.EXCEPTION:  # With logging turned off, `no_error_survived` hears nothing.
+                    raise Broken(Promise.NO_ERRORS, "a turn raised; turn on the logger `muster` to see what")
                 self.coverage.faults[Fault.EXCEPTION] += 1
                 self._let_back_in(now)
                 twin = None

@@ -1,6 +1,7 @@
 """The harness proves itself: known bugs are put back, one at a time, and it must find each."""
 
 import itertools
+import logging
 
 import pytest
 from msgspec.structs import replace
@@ -231,3 +232,16 @@ def test_a_loop_inside_a_turn_is_a_failure_not_a_hang(monkeypatch):
     monkeypatch.setattr(runner, "MOST_CPU_SECONDS", 0.5)
     monkeypatch.setattr(SagaActor, "move", lambda *_: any(False for _ in itertools.count()))
     assert [failure.promise for failure in run_seed(1).failures] == [Promise.NO_HANG]
+
+
+def test_an_error_inside_a_turn_is_a_failure_even_with_logging_off(monkeypatch):
+    monkeypatch.setattr(logging.getLogger("muster"), "disabled", True)
+    planted = iter([ZeroDivisionError()])
+
+    @around(monkeypatch, SagaActor, "move")
+    def _(original, *args):
+        for error in planted:
+            raise error
+        return original(*args)
+
+    assert [failure.promise for failure in run_seed(1).failures] == [Promise.NO_ERRORS]
