@@ -19,6 +19,7 @@ _PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(sorted(_UNITS_MS,
 _DURATION = re.compile(rf"\+?(?:0|(?:{_PART.pattern})+)")
 _MAX_CHARACTERS = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_MS, _LAST_MS = -62_135_596_800_000, 253_402_300_799_000  # The years 1 to 9999.
 
 
 def parse_duration(text: str) -> int:
@@ -42,6 +43,7 @@ def format_duration(ms: int) -> str:
 
 
 def format_time(ms: int) -> str:
-    """RFC 3339 in UTC, with milliseconds only where there are any."""
+    """RFC 3339 in UTC, with milliseconds only where there are any. A time that it cannot hold becomes its limit."""
+    ms = max(_FIRST_MS, min(ms, _LAST_MS))
     moment = _EPOCH + timedelta(milliseconds=ms)
     return moment.isoformat(timespec="milliseconds" if ms % 1000 else "seconds").replace("+00:00", "Z")

@@ -80,6 +80,7 @@ def test_a_formatted_duration_reads_back(ms):
 def test_times_are_rfc_3339_in_utc():
     assert format_time(0) == "1970-01-01T00:00:00Z"
     assert format_time(1_700_000_000_050) == "2023-11-14T22:13:20.050Z"
+    assert (format_time(-(2**52)), format_time(2**52)) == ("0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z")
 
 
 @given(st.text() | st.text("0123456789.+- mshdnukKMGi"))
