@@ -12,6 +12,7 @@ from ..harness.traces.openb import read_nodes
 from ..harness.whatif.answer import Node, Question, answer
 from ..policy.config import read_config_file
 from ..store.log import Log
+from ..store.rereading import despite_pruning
 from .client import Client, client_options
 from .options import FILE, json_option
 from .output import print_json, print_table, printable
@@ -72,7 +73,8 @@ def _ask(client: Client, question: Question) -> Any:
         client.timeout = None
         return client.post("/whatif", msgspec.to_builtins(question))
     with Log.read(folder) as log, progress_bar() as on_progress:
-        return answer(log, question, on_progress, wall_clock() if is_served(folder) else None)
+        now = wall_clock() if is_served(folder) else None
+        return despite_pruning(log, lambda: answer(log, question, on_progress, now))
 
 
 def _print(shown: dict[str, Any], assumptions: list[str]) -> None:

@@ -1,14 +1,16 @@
 """The debugger's questions, as one object over one log. The commands and the routes both ask here."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..events.durations import format_time
 from ..events.errors import quoted
 from ..policy.books import Books
 from ..policy.state import Cluster
 from ..store.log import Log
+from ..store.rereading import despite_pruning
 from . import difference, history, lookup, names, overview, plan, rerun, stepping, usage, verify
 from .cursor import Cursor
 from .entries import EventReader, Filter
@@ -19,6 +21,21 @@ from .wording import listed
 
 When = str | int | None
 Answer = dict[str, Any]
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _asked_again_if_pruned(
+    question: Callable[Concatenate["Debugger", _Arguments], _Result],
+) -> Callable[Concatenate["Debugger", _Arguments], _Result]:
+    """A live service's retention may drop the turns that an answer is being read from."""
+
+    @functools.wraps(question)
+    def ask(self: "Debugger", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return despite_pruning(self._log, lambda: question(self, *args, **kwargs))
+
+    return ask
 
 
 class Debugger:
@@ -53,6 +70,7 @@ class Debugger:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @_asked_again_if_pruned
     def why(self, name: str, at: When = None) -> Answer:
         """Every blocker of an application, an ask or a pod, and a change that would start it."""
         moment = self._moment(at)
@@ -66,15 +84,18 @@ class Debugger:
         books = self._latest[1]() if self._latest and self._latest[0] is state else Books(state)
         return {"at": moment.plain(), **explain(Explainer(state, books, moment.time), subject)}
 
+    @_asked_again_if_pruned
     def history(self, name: str, at: When = None) -> Answer:
         """The story of an application, which may be named by one of its asks or pods."""
         moment = self._moment(at)
         return {"at": moment.plain(), **history.history(self._log, self._app_named(name, moment), moment, name)}
 
+    @_asked_again_if_pruned
     def state(self, at: When = None, asks: bool = False) -> Answer:
         moment = self._moment(at)
         return {"at": moment.plain(), **overview.overview(self._state(moment.seq), asks)}
 
+    @_asked_again_if_pruned
     def diff(self, since: When, until: When = None) -> Answer:
         one, other = self._moment(since), self._moment(until)
         changes = difference.difference(Cursor(self._log).state_at(one.seq), self._state(other.seq))
@@ -102,28 +123,33 @@ class Debugger:
             pause()
             yield from reader.read(self._log.head)
 
+    @_asked_again_if_pruned
     def usage(self, by: str = "queue", since: When = None, until: When = None) -> Answer:
         start, stop = find_period(self._log, since, until, self._present())
         rows = usage.usage(self._log, by, start, stop)
         return {"by": by, "from": format_time(start.time), "to": format_time(stop.time), "usage": rows}
 
+    @_asked_again_if_pruned
     def plan(self, config: str, at: When = None) -> Answer:
         """What loading `config`, the text of a queues.yaml, would do."""
         moment = self._moment(at)
         return {"at": moment.plain(), **plan.plan(self._state(moment.seq), moment.time, config)}
 
+    @_asked_again_if_pruned
     def turn(self, at: When = None, by: int = 0) -> Answer:
         """The last turn by that moment or, with `by`, the one so many further on or back, within the log."""
         first, head = self._log.first, self._present().seq
         seq = min(head, max(first, self._moment(at).seq + by))
         return {**stepping.show_turn(self._log, seq), "first": first, "head": head}
 
+    @_asked_again_if_pruned
     def find(self, condition: str, at: When = None, backwards: bool = False) -> Answer | None:
         """The next turn that meets a condition, such as `app=train state=Failing`. None if there is none."""
         wanted = stepping.parse_condition(condition)
         found = stepping.run_to(self._log, wanted, self._moment(at).seq, self._present().seq, backwards)
         return None if found is None else {**self.turn(found[0]), "broken": found[1]}
 
+    @_asked_again_if_pruned
     def rerun(self, since: When = None, until: When = None) -> Answer:
         """Whether this release decides as the one that wrote the log did."""
         start, stop = find_period(self._log, since, until, self._present())

@@ -331,3 +331,19 @@ def test_one_applications_events_are_found_through_the_index(busy, monkeypatch):
 def test_every_time_and_amount_in_an_event_is_written_as_people_read_it():
     assert entries.describe_event(e.BackOffSet("a", 60_000)) == "BackOffSet app=a until=1970-01-01T00:01:00Z"
     assert entries.describe_event(e.QuotaEnforced("p", "root", cores(2))).endswith("left={vcore=2}")
+
+
+@pytest.mark.parametrize("question", ["usage", "rerun", "history"])
+def test_an_answer_that_retention_overtakes_is_read_again(busy, monkeypatch, question):
+    base, records = busy.log.snapshots.seqs()[3], Log.records
+
+    def overtaken(log, start=None, stop=None):
+        if log.first == 1 and start < base:
+            log.prune(base)
+        return records(log, start, stop)
+
+    def ask():
+        return getattr(debugger(busy), question)(*["stays"] * (question == "history"))
+
+    monkeypatch.setattr(Log, "records", overtaken)
+    assert (ask(), busy.log.first) == (ask(), base)
