@@ -20,9 +20,10 @@ from ..harness.scenario.port import LocalPort
 from ..harness.scenario.reader import read_scenario
 from ..harness.scenario.requests import load_config
 from ..policy.config import check_config
+from ..replay.wording import counted
 from ..store.log import Log
 from .options import FILE, json_option
-from .output import print_json, print_json_line
+from .output import print_json, print_json_line, print_note
 from .simulate_trace import check_cluster_options, simulate_trace, trace_options
 
 _PROBLEMS_SHOWN = 4
@@ -116,11 +117,13 @@ def _play(file: Path, scenario: Scenario, player: BasePlayer, observe: bool, tim
     blocks = sum(step.expect is not None for step in scenario.steps)
     expectations = Expectations(scenario.partial)
     allocations = 0
+    refusals: list[str] = []
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)  # A pass makes many objects that last, and next to no garbage.
     try:
         for number, step in enumerate(player.run(scenario), 1):
             allocations += player.played.allocations
+            refusals += (f"step {number}: {refusal.reason}" for refusal in player.played.rejected)
             observation = player.observe() if observe or blocks else {}
             timing = {"seconds": round(player.played.seconds, 6), "allocations": player.played.allocations}
             if observe or timings:
@@ -133,6 +136,8 @@ def _play(file: Path, scenario: Scenario, player: BasePlayer, observe: bool, tim
         raise MusterError(f"{file}: {error}") from None
     if observe or timings:
         return
+    if refusals and not blocks:  # Else they were expected.
+        print_note(f"warning: {counted(len(refusals), 'refusal')}; the first was in {refusals[0]}")
     steps, elapsed = len(scenario.steps), max(player.now - START, 0)
     if as_json:
         print_json(

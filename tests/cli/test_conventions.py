@@ -168,3 +168,13 @@ def test_a_malformed_address_in_the_environment_is_named_and_a_typed_folder_wins
     assert (done.exit_code, "$MUSTER_URL: 'nowhere' is not an address" in done.stderr) == (2, True)
     done = CliRunner().invoke(main.muster, ["queues", "--data", str(tmp_path)], env=env)
     assert "no service is running" in str(done.exception)
+
+
+def test_a_scenario_that_expects_nothing_is_told_of_its_refusals(tmp_path):
+    steps = "[{apps: [{id: a, queue: root.missing, user: ann}]}]"
+    (tmp_path / "a.yaml").write_text(
+        f"config: {{partitions: [{{name: default, queues: [{{name: root}}]}}]}}\nsteps: {steps}"
+    )
+    done = muster("simulate", tmp_path / "a.yaml")
+    assert done.returncode == 0
+    assert done.stderr.startswith("muster: warning: 1 refusal; the first was in step 1: no placement rule")
