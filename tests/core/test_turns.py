@@ -3,11 +3,11 @@ import gc
 import msgpack
 import pykka
 import pytest
-from muster.actors.runtime import PostOffice, SerialActor
 from core_rig import config, cores
 from muster.actors import engine, timers
 from muster.actors.application import ApplicationActor
 from muster.actors.recovery import read_turns
+from muster.actors.runtime import PostOffice, SerialActor
 from muster.events import commands as c
 from muster.events import events as e
 from muster.events.turn import Continuation
