@@ -25,6 +25,7 @@ from .address import READ_TOKEN_FILE, SOCKET_FILE, TOKEN_FILE, read_token
 from .app import LIVE_ROUTES, make_app
 from .clock import Clock, WallClock
 from .configuration import DEFAULT_CONFIG, read_and_warn, reload_when_asked, require_accepted
+from .garbage import Collector
 from .listeners import Listener, let_users_reach, serving, tcp_listener, tls_context, unix_listener
 from .pruning import keep_pruning
 from .reads import Reads
@@ -92,7 +93,7 @@ async def _serve(
         app = make_app(folder, reads, access, (*LIVE_ROUTES, *routes))
         app[RUNTIME], app[MANAGER], app[URL] = runtime, manager, listeners[1].url if settings.http else ""
         add_page(app, OnDemandReads(folder, lambda: runtime.state.seq), runtime.now)
-        runtime.on_commit += [lambda commit: _notify(manager, commit), lambda _: reads.log_grew()]
+        runtime.on_commit += [lambda commit: _notify(manager, commit), lambda _: reads.log_grew(), Collector(runtime)]
         yunikorn_api.add_to(app)
         metrics.add_to(app, log)
         _announce_when_ready(runtime)
