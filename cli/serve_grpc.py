@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..events.errors import MusterError
 from .options import FILE, span
 
 if TYPE_CHECKING:
@@ -45,6 +44,7 @@ def grpc_options(command: _Command) -> _Command:
 
 def grpc_manager(config: Path | None, options: dict[str, Any]) -> Manager | None:
     """None without --grpc-port."""
+    from ..managers.extras import missing_extra
     from ..service.access import is_loopback
     from ..service.address import read_token
     from ..service.listeners import tcp_listener
@@ -65,8 +65,8 @@ def grpc_manager(config: Path | None, options: dict[str, Any]) -> Manager | None
     quiet_seconds = (options["grpc_quiet"] or 5000) / 1000
     try:
         from ..managers.grpc.manager import GrpcManager, Options
-    except ModuleNotFoundError as error:
-        raise MusterError(f"--grpc-port needs {error.name}: run `pip install '.[grpc]'` in Muster's folder") from None
+    except ModuleNotFoundError:
+        raise missing_extra("grpc", "--grpc-port") from None
     with tcp_listener(host, options["grpc_port"], option="--grpc-port"):
         pass  # gRPC binds its own socket later, when the log has been written to.
     token = read_token(token_file) if token_file else ""
