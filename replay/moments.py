@@ -93,9 +93,6 @@ def _read(given: str | int | None, end: Moment) -> tuple[int | None, int | None]
 
 
 def _outside(log: Log, seq: int | None, time: int | None, end: Moment) -> MusterError:
-    try:
-        wanted = f"turn {seq}" if time is None else format_time(time)
-    except OverflowError:
-        wanted = "that time"
+    wanted = f"turn {seq}" if time is None else format_time(time)
     span = f"{format_time(log.time_at(log.first))} to {format_time(end.time)}"
     return MusterError(f"{wanted} is outside the log, which keeps turns {log.first} to {end.seq}, from {span}")
