@@ -162,8 +162,9 @@ class SagaActor(Actor):
         elif app.state is AppState.RESUMING:
             if not app.placeholders:
                 self.move(Trigger.RELEASED)
-                if app.running:
-                    self.start_if_ready()
+                self.start_if_ready()  # Real work may have been reported meanwhile, and may be over too.
+                if app.gang_complete and not app.asks:
+                    self.move(Trigger.EMPTIED)
         elif app.state is AppState.COMPLETING:
             if not app.asks:
                 self.move(Trigger.FINISHED)

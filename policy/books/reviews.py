@@ -33,6 +33,7 @@ class Reviews:
         self.untimed: dict[Booking, None] = {}  # Most are placed in the turn that brings them, and need no timer.
         self._heap: list[tuple[int, int, Review, int, Booking]] = []
         self._heap_limit = 1024
+        self._collected_at = ledger.now
         self._due: list[tuple[Review, Booking]] = []
         self._due_sorted = False
         self._resting: list[tuple[Review, int, Booking]] = []
@@ -45,6 +46,9 @@ class Reviews:
         return heap[0][0] if heap else None
 
     def collect_due(self, now: int) -> None:
+        if now != self._collected_at:
+            self._collected_at = now
+            self._age_untimed(now)
         heap = self._heap
         while heap and heap[0][0] <= now:
             _, _, review, token, booking = heapq.heappop(heap)
@@ -85,9 +89,8 @@ class Reviews:
         ledger = self._ledger
         for booking in self.untimed:
             booking.timer_token += 1
-            if booking.group is not None and booking.group.demand.stage is Stage.YOUNG:
-                if not booking.account.queue.rules.atomic:
-                    self._push(booking.ask.created + reservations.DELAY_MS, Review.MATURE, booking)
+            if _may_mature(booking):
+                self._push(booking.ask.created + reservations.DELAY_MS, Review.MATURE, booking)
             elif booking.ask.reserved:
                 self._repeat(Review.STALE, booking)
                 if (yields_at := booking.ask.created + reservations.STALE_MS) > ledger.now:
@@ -106,6 +109,12 @@ class Reviews:
             heapq.heapify(self._heap)
             self._heap_limit = max(1024, 2 * len(self._heap))
 
+    def _age_untimed(self, now: int) -> None:
+        """Time passes with no timer set between recovery and the first pass, and between the turns of a long one."""
+        for booking in self.untimed:
+            if now - booking.ask.created >= reservations.DELAY_MS and _may_mature(booking):
+                self._ledger.waiting.rejoin(booking)
+
     def _first_time(self, review: Review, booking: Booking) -> int:
         if review is Review.STALE:
             return booking.ask.reserved_at + reservations.STALE_MS
@@ -117,6 +126,11 @@ class Reviews:
 
     def _push(self, time: int, review: Review, booking: Booking) -> None:
         heapq.heappush(self._heap, (time, booking.ask.use, review, booking.timer_token, booking))
+
+
+def _may_mature(booking: Booking) -> bool:
+    group = booking.group
+    return group is not None and group.demand.stage is Stage.YOUNG and not booking.account.queue.rules.atomic
 
 
 def _is_current(booking: Booking, token: int) -> bool:
