@@ -69,6 +69,7 @@ class ViaHttp:
                 idle.append(socket.socket(socket.AF_UNIX))
                 idle[-1].connect(str(self.service.folder / SOCKET_FILE))
                 selector.register(idle[-1], selectors.EVENT_READ, bytearray())
+            self.service.client.get("/ready")  # They have all been accepted.
             sent, began = 0, time.perf_counter()
             while len(waits) < len(requests):
                 while idle and sent < len(requests) and began + sent / rate <= time.perf_counter():

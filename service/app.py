@@ -2,8 +2,10 @@
 
 import logging
 import socket
+from asyncio import Transport
 from collections.abc import Iterable
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -46,6 +48,7 @@ class _Gate:
     def __init__(self, access: Access) -> None:
         self._access = access
         self._body_bytes = 0
+        self._local_callers: WeakKeyDictionary[Transport, Caller] = WeakKeyDictionary()  # A socket keeps its peer.
 
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -67,12 +70,15 @@ class _Gate:
             self._body_bytes -= size
 
     def _identify(self, request: web.Request) -> Caller:
-        connection = request.get_extra_info("socket")
-        if connection is None:
+        if (transport := request.transport) is None:
             raise ConnectionResetError
-        if connection.family == socket.AF_UNIX:
-            return local_caller(connection)
-        return self._access.remote_caller(request.headers)
+        if (caller := self._local_callers.get(transport)) is None:
+            if (connection := transport.get_extra_info("socket")) is None:
+                raise ConnectionResetError
+            if connection.family != socket.AF_UNIX:
+                return self._access.remote_caller(request.headers)
+            caller = self._local_callers[transport] = local_caller(connection)
+        return caller
 
 
 @web.middleware

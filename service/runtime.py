@@ -26,8 +26,8 @@ from .clock import Clock
 
 MAX_WAITING_COMMANDS = 20_000
 ROUND_SECONDS = 0.01  # After this much work, commit and let the sockets have their turn.
-GATHER_SECONDS = 0.003  # How long a busy service may hold requests back, so that more share a sync.
-LULL_SECONDS = 0.0003  # It stops holding them when none has come for this long.
+# An HTTP request takes several trips round the event loop to be read and answered, and should not meet a sync on each.
+TRIPS_BETWEEN_ROUNDS = 4
 RETRY_SECONDS = 1.0
 ROOM_TO_RESUME_BYTES = 1 << 20
 
@@ -115,6 +115,8 @@ class Runtime:
                         await asyncio.sleep(RETRY_SECONDS)
                 else:
                     await self._until_there_is_work()
+                    for _ in range(TRIPS_BETWEEN_ROUNDS):
+                        await asyncio.sleep(0)
         finally:
             self._stopped = True
             while self._waiting:
@@ -123,9 +125,7 @@ class Runtime:
     async def _until_there_is_work(self) -> None:
         deadline = self._scheduler.next_deadline()
         if self._waiting or (deadline is not None and deadline <= self.now()):
-            await asyncio.sleep(0)
             return
-        idle_since = time.monotonic()
         self._wake.clear()
         alarm = None if deadline is None else self._clock.call_at(deadline, self._wake.set)
         try:
@@ -133,15 +133,6 @@ class Runtime:
         finally:
             if alarm is not None:
                 alarm.cancel()
-        if time.monotonic() - idle_since < GATHER_SECONDS:
-            await self._gather()
-
-    async def _gather(self) -> None:
-        """A stream hands over one request for each trip round the loop, and a sync on every trip would choke it."""
-        until, seen = time.monotonic() + GATHER_SECONDS, 0
-        while len(self._waiting) > seen and time.monotonic() < until:
-            seen = len(self._waiting)
-            await asyncio.sleep(LULL_SECONDS)
 
     def _round(self) -> None:
         durable = self.state.seq

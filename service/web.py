@@ -74,8 +74,7 @@ def json_response(data: object, status: int = 200) -> web.Response:
 
 async def read_body(request: web.Request, shape: type[_Body]) -> _Body:
     try:
-        async with asyncio.timeout(None if request.content.is_eof() else BODY_SECONDS):
-            body = await request.read()
+        body = await (request.read() if request.content.is_eof() else asyncio.wait_for(request.read(), BODY_SECONDS))
         return msgspec.json.decode(body, type=shape)
     except TimeoutError:
         raise ApiError(408, f"the request's body did not arrive within {BODY_SECONDS:g} seconds") from None

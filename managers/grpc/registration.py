@@ -1,8 +1,9 @@
 """One registration of the resource manager: its requests, its notices and the reconciliation that it begins with."""
 
 import asyncio
+import time
 from collections.abc import Coroutine, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...events import commands as c
 from ...events.commands import Command
@@ -12,6 +13,14 @@ from .notices import Notices
 from .reconciliation import CallLater, Reconciliation
 
 FIRST_QUIET_SECONDS = 1.0  # Enough where the log holds nothing that could be lost.
+GATHER_SECONDS = 0.004  # Messages share a turn for up to this long,
+LULL_SECONDS = 0.0003  # or until none has come for this long.
+
+
+class _Message(NamedTuple):
+    commands: list[Command]
+    refusals: list[Rejected]
+    repeats: list[Command]  # Reports of what the scheduler knows already.
 
 
 class Registration:
@@ -23,6 +32,7 @@ class Registration:
         self._port = port
         self._streams = 0
         self._tasks: set[asyncio.Task[None]] = set()
+        self._gathering: tuple[list[_Message], asyncio.Task[None]] | None = None
         empty = not (state.nodes or state.apps)
         quiet_seconds = min(quiet_seconds, FIRST_QUIET_SECONDS) if empty else quiet_seconds
         self._reconciliation: Reconciliation | None = Reconciliation(quiet_seconds, call_later, self._end_reconciling)
@@ -55,14 +65,38 @@ class Registration:
             else:
                 commands.append(item)
                 self._supersede(item)
-        repeats: list[Command] = []
         if self._reconciliation is not None:
+            # These go at once, so that the end of the reports cannot overtake them.
             repeats = [command for command in commands if self._is_known(command)]
             commands = self._reconciliation.take(commands, self._port.state)
-        return self._start(self._run(commands, refusals, repeats))
+            return self._start(self._run([_Message(commands, refusals, repeats)]))
+        if self._gathering is None:
+            messages: list[_Message] = []
+            self._gathering = messages, self._start(self._run_gathered(messages))
+        messages, task = self._gathering
+        messages.append(_Message(commands, refusals, []))
+        return task
 
-    async def _run(self, commands: list[Command], refusals: list[Rejected], repeats: list[Command]) -> None:
-        for refusal in (await self._port.submit(commands, wait=True)).rejected:
+    async def _run_gathered(self, messages: list[_Message]) -> None:
+        """gRPC yields one message for each trip round the event loop, and a sync on every trip would choke it."""
+        seen, until = 0, time.monotonic() + GATHER_SECONDS
+        while len(messages) > seen and time.monotonic() < until:
+            seen = len(messages)
+            await asyncio.sleep(LULL_SECONDS)
+        self._gathering = None
+        if not self.ended.is_set():  # A late word from before the new registration must not count.
+            await self._run(messages)
+
+    async def _run(self, messages: list[_Message]) -> None:
+        commands, refusals, repeats = (
+            [item for part in parts for item in part] for parts in zip(*messages, strict=True)
+        )
+        rejected = (await self._port.submit(commands, wait=True)).rejected
+        if len(messages) > 1 and any(refusal.kind == "request" for refusal in rejected):
+            # Nothing changed, and only the message at fault should pay for it.
+            await asyncio.gather(*(self._run([message]) for message in messages))
+            return
+        for refusal in rejected:
             refusals += _refuse_all(commands, refusal.reason) if refusal.kind == "request" else [refusal]
         for refusal in refusals:
             self.notices.rejected(refusal)
@@ -86,7 +120,7 @@ class Registration:
             for name in reconciliation.finished:
                 if (app := self._port.state.apps.get(name)) is not None:
                     self.notices.app_state(app)
-            self._start(self._run([reconciliation.end()], [], []))
+            self._start(self._run([_Message([reconciliation.end()], [], [])]))
 
     def _is_known(self, command: Command) -> bool:
         state = self._port.state

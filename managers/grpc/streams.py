@@ -13,7 +13,7 @@ from ...events.events import Rejected
 from .outbox import Outbox
 from .registration import Registration
 
-# Requests are read ahead, so that many share one sync.
+# Requests are read ahead, so that many share one turn.
 MAX_REQUESTS_IN_FLIGHT = 512
 MAX_BYTES_IN_FLIGHT = 1 << 20
 

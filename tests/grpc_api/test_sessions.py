@@ -7,9 +7,10 @@ import inspect
 import grpc
 import pytest
 from grpc_rig import PATIENCE_SECONDS, RM, Bench, encode, merged, name_of, until
+from muster.actors.application import ApplicationActor
 from muster.events import commands as c
 from muster.harness.scenario.player import START
-from muster.managers.grpc import outbox, reconciliation, si
+from muster.managers.grpc import outbox, reconciliation, registration, si
 from muster.replay.debugger import Debugger
 
 CORE = {"vcore": 1000}
@@ -192,6 +193,29 @@ async def test_a_client_that_never_reads_is_held_back_and_the_scheduler_goes_on(
     while len(rejected) < before:
         rejected |= {refusal.applicationID for refusal in (await deaf.read()).rejected}
     flooding.cancel()
+
+
+async def send_as_a_burst(bench, monkeypatch, commands):
+    monkeypatch.setattr(registration, "GATHER_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr(registration, "LULL_SECONDS", 1)
+    for command in commands:
+        await bench.streams["UpdateAllocation"].write(encode(command)[1])
+    return await bench.hear_on("UpdateAllocation")
+
+
+@on_a_bench
+async def test_messages_that_come_together_share_a_turn_in_their_order(bench, monkeypatch):
+    before = bench.state.seq
+    heard = await send_as_a_burst(bench, monkeypatch, [ask("a"), ask("b"), c.Release("a"), ask("c")])
+    assert (names(heard, "new"), bench.state.seq) == (["b", "c"], before + 1)
+
+
+@on_a_bench
+async def test_a_message_that_makes_the_scheduler_raise_costs_its_neighbours_nothing(bench, monkeypatch):
+    add_ask = ApplicationActor._add_ask
+    monkeypatch.setattr(ApplicationActor, "_add_ask", lambda self, spec: add_ask(self, spec.key != "bad" and spec))
+    heard = await send_as_a_burst(bench, monkeypatch, [ask("a"), ask("bad"), ask("b")])
+    assert (names(heard, "new"), names(heard, "rejectedAllocations")) == (["a", "b"], ["bad"])
 
 
 @on_a_bench

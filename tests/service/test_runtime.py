@@ -80,21 +80,21 @@ def test_requests_that_wait_together_share_a_commit_in_their_order(tmp_path, mon
     asyncio.run(scenario())
 
 
-def test_requests_that_come_one_for_each_trip_round_the_loop_share_a_commit(tmp_path, monkeypatch):
-    for name, seconds in ("ROUND_SECONDS", 60), ("GATHER_SECONDS", 60), ("LULL_SECONDS", 0.05):
-        monkeypatch.setattr(runtime_module, name, seconds)
+def test_requests_that_come_one_for_each_trip_round_the_loop_do_not_get_a_sync_each(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime_module, "ROUND_SECONDS", 60)
 
     async def scenario():
-        async with running(tmp_path) as (runtime, _, _), asyncio.TaskGroup() as stream:
+        async with running(tmp_path) as (runtime, _, _), asyncio.TaskGroup() as callers:
             commits = []
             runtime.on_commit.append(commits.append)
-            for n in range(50):
-                stream.create_task(runtime.submit([ask(f"k{n}")]))
+            for n in range(40):
+                callers.create_task(runtime.submit([ask(f"k{n}")]))
                 await asyncio.sleep(0)
         return commits
 
-    [commit] = asyncio.run(scenario())
-    assert sum(isinstance(notice, Allocated) for notice in commit.notices) == 50
+    commits = asyncio.run(scenario())
+    assert sum(isinstance(notice, Allocated) for commit in commits for notice in commit.notices) == 40
+    assert len(commits) <= 10
 
 
 def test_no_task_ever_sees_a_turn_that_is_not_in_the_log(tmp_path):
