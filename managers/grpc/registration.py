@@ -13,8 +13,10 @@ from .notices import Notices
 from .reconciliation import CallLater, Reconciliation
 
 FIRST_QUIET_SECONDS = 1.0  # Enough where the log holds nothing that could be lost.
-GATHER_SECONDS = 0.004  # Messages share a turn for up to this long,
-LULL_SECONDS = 0.0003  # or until none has come for this long.
+# Messages share a turn for as long as they come quickly enough to be a backlog, up to a limit.
+LOOK_EVERY_SECONDS = 0.002
+BACKLOG_MESSAGES = 4  # Between two looks.
+GATHER_SECONDS = 0.015
 
 
 class _Message(NamedTuple):
@@ -79,10 +81,12 @@ class Registration:
 
     async def _run_gathered(self, messages: list[_Message]) -> None:
         """gRPC yields one message for each trip round the event loop, and a sync on every trip would choke it."""
-        seen, until = 0, time.monotonic() + GATHER_SECONDS
-        while len(messages) > seen and time.monotonic() < until:
+        until = time.monotonic() + GATHER_SECONDS
+        while time.monotonic() < until:
             seen = len(messages)
-            await asyncio.sleep(LULL_SECONDS)
+            await asyncio.sleep(LOOK_EVERY_SECONDS)
+            if len(messages) - seen < BACKLOG_MESSAGES:
+                break
         self._gathering = None
         if not self.ended.is_set():  # A late word from before the new registration must not count.
             await self._run(messages)

@@ -142,7 +142,7 @@ def _count_pending(ledger: Ledger, booking: Booking, sign: int) -> None:
         queue.pending_weight += weight
     ledger.changed.queues[account.queue] = None
     if _count(account.priorities, spec.priority, sign):
-        before, now = account.priority, max(account.priorities, default=None)
+        before, now = account.priority, max(account.priorities) if account.priorities else None
         if now != before:
             account.priority = now
             ledger.changed.apps[account] = None

@@ -143,9 +143,10 @@ class Ledger:
             del self.accounts[app_id], account.queue.apps[app_id]
         elif status != account.status:
             book_status(self, account, Status._make(status))
-        if account.queue.rules.backoff_asks:
+        rules = account.queue.rules
+        if rules.backoff_asks:
             self.waiting.may_back_off[account] = None
-        if account.queue.rules.sort == "stateaware":
+        if rules.sort == "stateaware":
             book_turn(self, account)
 
     def settle(self) -> None:

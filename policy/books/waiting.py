@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # With more nodes freed at once than this, it is cheaper to search again than to test each.
 FEW_NODES = 16
+_WHOLE_JOB_STAGES = frozenset({Stage.WHOLE, Stage.CLAIMED})
 
 
 class OldestFirst:
@@ -68,7 +69,7 @@ class Waiting:
         stage = self._stage(booking)
         ask = booking.ask
         key: tuple[object, ...]
-        if stage is Stage.WHOLE or stage is Stage.CLAIMED:
+        if stage in _WHOLE_JOB_STAGES:
             key = (stage, account, ask.claim_lead)
         elif spec.required_node or ask.victims:
             key = (stage, booking)  # Its answer is its own.
@@ -86,7 +87,7 @@ class Waiting:
             elif not fits(self.least_planned, spec.resources):
                 self.least_planned = {k: min(n, spec.resources.get(k, 0)) for k, n in self.least_planned.items()}
         demand.agenda.add(booking, demand)
-        if stage is Stage.CLAIMED:
+        if ask.claim_lead:
             self.unpark(account)
 
     def leave(self, booking: Booking) -> None:

@@ -196,8 +196,7 @@ async def test_a_client_that_never_reads_is_held_back_and_the_scheduler_goes_on(
 
 
 async def send_as_a_burst(bench, monkeypatch, commands):
-    monkeypatch.setattr(registration, "GATHER_SECONDS", PATIENCE_SECONDS)
-    monkeypatch.setattr(registration, "LULL_SECONDS", 1)
+    monkeypatch.setattr(registration, "LOOK_EVERY_SECONDS", 1)
     for command in commands:
         await bench.streams["UpdateAllocation"].write(encode(command)[1])
     return await bench.hear_on("UpdateAllocation")
