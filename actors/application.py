@@ -106,11 +106,12 @@ class ApplicationActor(SagaActor):
         for ask in sorted((self.app.asks[key] for key in message.keys), key=lambda ask: bool(ask.node)):
             self.end(ask, message.reason)
 
-    @handles(c.Confirm)
-    def _confirm(self, command: c.Confirm) -> None:
-        ask = self._current(command.key, command.use)
-        if ask is not None and ask.release is not None and command.reason in (None, ask.release.reason):
-            self.acknowledge(ask, ask.release.reason)
+    @handles(m.Confirms)
+    def _confirm(self, message: m.Confirms) -> None:
+        for command in message.commands:
+            ask = self._current(command.key, command.use)
+            if ask is not None and ask.release is not None and command.reason in (None, ask.release.reason):
+                self.acknowledge(ask, ask.release.reason)
 
     @handles(c.ForceRelease)
     def _force_release(self, command: c.ForceRelease) -> None:

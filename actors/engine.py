@@ -1,6 +1,9 @@
 """A turn: a cause goes in, the actors and the scheduling pass run, and events come out. No I/O and no clock."""
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
 
 from ..events import commands as c
 from ..events.events import Rejected
@@ -77,21 +80,27 @@ class Engine:
         return due
 
     def _deliver(self, commands: Iterable[c.Command]) -> None:
-        """Each command has had all its effects before the next is looked at."""
-        asks: list[c.AddAsk] = []
-        for command in commands:
-            if asks and not (isinstance(command, c.AddAsk) and command.app == asks[0].app):
-                self._deliver_asks(asks)
-                asks = []
-            if isinstance(command, c.AddAsk):
-                asks.append(command)
-            elif (actor := self._recipient(command)) is not None:
-                self.system.deliver(actor, command)
-        if asks:
-            self._deliver_asks(asks)
+        """Each has had all its effects before the next, but one application's asks or confirmations go as one."""
+        system = self.system
+        runs: Iterable[tuple[type, Iterable[Any]]] = groupby(commands, type)
+        for kind, run in runs:
+            if kind is c.AddAsk:
+                for app_id, asks in groupby(run, attrgetter("app")):
+                    self._deliver_asks(app_id, list(asks))
+            elif kind is c.Confirm:
+                for owner, confirmations in groupby(run, self._owner_of):
+                    if owner is not None:
+                        system.deliver(system.application(owner), m.Confirms(list(confirmations)))
+            else:
+                for command in run:
+                    if (actor := self._recipient(command)) is not None:
+                        system.deliver(actor, command)
 
-    def _deliver_asks(self, asks: list[c.AddAsk]) -> None:
-        app_id = asks[0].app
+    def _owner_of(self, command: c.Confirm) -> str | None:
+        ask = self.state.asks.get(command.key)
+        return None if ask is None else ask.spec.app
+
+    def _deliver_asks(self, app_id: str, asks: list[c.AddAsk]) -> None:
         app = self.state.apps.get(app_id)
         if app is not None and app.state not in FINISHED:
             self.system.deliver(self.system.application(app_id), m.AddAsks(asks))
@@ -103,7 +112,7 @@ class Engine:
         """None if the command concerns something unknown: it is then refused, or a harmless repeat."""
         state, system = self.state, self.system
         match command:
-            case c.Release() | c.Confirm() | c.ReturnAsk() | c.ForceRelease():
+            case c.Release() | c.ReturnAsk() | c.ForceRelease():
                 if (ask := state.asks.get(command.key)) is not None:
                     return system.application(ask.spec.app)
                 if isinstance(command, c.Release) and command.key in state.foreign:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ..events.commands import AddApp, AddAsk, Reason
+from ..events.commands import AddApp, AddAsk, Confirm, Reason
 from ..events.config import PartitionConfig, QueueSettings
 from ..policy.state import App
 
@@ -77,6 +77,10 @@ class AddAsks(_Message):
     """A run of one request's asks, which are booked together."""
 
     specs: list[AddAsk]
+
+
+class Confirms(_Message):
+    commands: list[Confirm]
 
 
 class Wake(_Message):
