@@ -5,6 +5,7 @@ Muster needs no such protection from rescanning, but the property changes placem
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from . import gates, node_choice, reservations
@@ -26,7 +27,7 @@ def back_off(ledger: Ledger, account: AppAccount, ahead_of: Rank | None = None) 
     for demand, group in account.groups.items():
         # A limit that blocks an ask keeps it from the nodes, so it does not count.
         if gates.first_blocker(account, demand.resources) is None and _finds_no_node(ledger, demand):
-            missed += group.asks[: rules.backoff_asks + 1]
+            missed += islice(group.asks, rules.backoff_asks + 1)
     missed = sorted(entry for entry in missed if ahead_of is None or entry < ahead_of)
     if len(missed) < rules.backoff_asks:
         return []

@@ -11,6 +11,7 @@ it, and otherwise it hands the baton to the next. So one release wakes one ask a
 from __future__ import annotations
 
 from bisect import bisect_left, insort
+from collections import deque
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
@@ -19,6 +20,9 @@ from ...events.constraints import Constraints
 from ...events.resources import Resources
 from ..order import ask_rank
 from .accounts import AppAccount, Booking, QueueAccount, Rank
+
+# Asks leave a group from the front, which moves all of a list. A deque is too large for the many short groups.
+LONG_GROUP = 1000
 
 
 class Stage(Enum):
@@ -107,7 +111,7 @@ class Group:
         self.account = account
         self.demand = demand
         self.branch = branch
-        self.asks: list[Rank] = []  # Sorted; each ends with the booking.
+        self.asks: list[Rank] | deque[Rank] = []  # Sorted; each ends with the booking.
         self.entry: Rank | None = None  # In the application's branch, while open.
         self.lane: Lane | None = None  # While parked.
         self.lane_entry: Rank = ()
@@ -175,6 +179,8 @@ class Agenda:
             insort(asks, entry)
             if asks[0] is entry:
                 self.reopen(group)
+        if len(asks) == LONG_GROUP and type(asks) is list:
+            group.asks = deque(asks)
 
     def remove(self, booking: Booking, group: Group) -> None:
         booking.group = None
@@ -288,5 +294,5 @@ class Agenda:
         return branch
 
 
-def _delete(entries: list[Rank], entry: Rank) -> None:
+def _delete(entries: list[Rank] | deque[Rank], entry: Rank) -> None:
     del entries[0 if entries[0] is entry else bisect_left(entries, entry)]

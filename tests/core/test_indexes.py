@@ -7,7 +7,7 @@ import pytest
 from muster.actors.invariants import Totals
 from muster.events import commands as c
 from muster.events.resources import nonzero, total_of
-from muster.policy.books import Ledger, nodes
+from muster.policy.books import Ledger, agenda, nodes
 from muster.policy.decisions import Place, Reserve
 from muster.policy.properties import queue_rules
 from muster.policy.scheduling import SchedulingPass
@@ -184,6 +184,7 @@ def test_each_decision_is_the_one_that_a_plain_sort_and_scan_makes(rig_for, monk
         return decision
 
     monkeypatch.setattr(nodes, "BLOCK_SIZE", 4)
+    monkeypatch.setattr(agenda, "LONG_GROUP", 2)
     monkeypatch.setattr(SchedulingPass, "next_decision", compared)
     rig = rig_for(random_config(chance))
     for step in range(90):
