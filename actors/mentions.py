@@ -5,7 +5,8 @@ searches the log itself wherever a part is missing or damaged.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import msgspec
 
@@ -60,8 +61,11 @@ def part_of(turns: Iterator[Turn]) -> Part:
     return Part(dict(by_app), aliases)
 
 
-def write_part(log: Log, upto: int) -> None:
-    """Raises StoreError. Parts about turns that retention has dropped go too."""
+def write_part(log: Log, upto: int, latest: Sequence[Turn] = ()) -> None:
+    """Raises StoreError. `latest` are turns that end with `upto`, which then need not be read again.
+
+    Parts about turns that retention has dropped go too.
+    """
     files, first = _files(log), log.first
     seqs = files.seqs()
     for seq in seqs:
@@ -69,7 +73,8 @@ def write_part(log: Log, upto: int) -> None:
             files.remove(seq)
     # Never further back than a snapshot, so that the first part of an old log does not take minutes.
     after = max([first - 1, *(seq for seq in (*seqs, *log.snapshots.seqs()) if seq < upto)])
-    part = msgspec.msgpack.encode(part_of(read_turns(log, after + 1, upto)))
+    at_hand = [turn for turn in latest if turn.seq > after]
+    part = msgspec.msgpack.encode(part_of(chain(read_turns(log, after + 1, upto - len(at_hand)), at_hand)))
     files.write(upto, msgspec.msgpack.encode(_Stored(after, msgspec.Raw(part))))
 
 

@@ -115,10 +115,10 @@ class Scheduler:
 
     def snapshot(self) -> None:
         """Call with nothing uncommitted. A snapshot only saves time, so a failure is no more than a warning."""
-        self._events_since_snapshot = 0
+        turns, self._turns_to_index, self._events_since_snapshot = self._turns_to_index, [], 0
         try:
             self.log.snapshots.write(self.state.seq, encode_state(self.state))
-            write_part(self.log, self.state.seq)
+            write_part(self.log, self.state.seq, turns)
         except StoreError as error:
             logger.warning("no snapshot was written: %s", error)
 
@@ -128,6 +128,7 @@ class Scheduler:
         self._events_since_snapshot = catch_up(state, self.log)
         for record in self._uncommitted:
             apply_turn(state, decode_turn(record.payload))
+        self._turns_to_index: list[Turn] = []
         self.engine = Engine(state)
         self._clock = state.time  # The latest turn's time, even if that turn was not logged.
         self._reminders = Reminders(state)
@@ -189,6 +190,8 @@ class Scheduler:
     def _record(self, turn: Turn, payload: bytes) -> None:
         self._uncommitted.append(Record(turn.seq, turn.time, payload))
         self._events_since_snapshot += len(turn.events) or 1
+        if self._snapshots:
+            self._turns_to_index.append(turn)
         notices: list[Any] = [event for event in turn.events if type(event) in _NOTICE_TYPES]
         self._reminders.add([notice for notice in notices if type(notice) is ReleaseRequested], turn.time)
         repeated = self.engine.system.repeated

@@ -4,7 +4,7 @@ import msgpack
 import pykka
 import pytest
 from core_rig import config, cores
-from muster.actors import engine, timers
+from muster.actors import engine, mentions, timers
 from muster.actors.application import ApplicationActor
 from muster.actors.recovery import read_turns
 from muster.actors.runtime import PostOffice, SerialActor
@@ -212,3 +212,12 @@ def test_an_actor_has_every_field_that_pykka_would_give_it():
     assert vars(Ordinary()).keys() <= vars(first).keys()
     assert first.actor_ref.is_alive()
     assert first.actor_ref.actor_urn == first.actor_urn != second.actor_urn
+
+
+def test_a_snapshots_index_covers_the_turns_from_before_a_restart_and_after(rig):
+    rig.send(c.AddAsk("early", "job", cores(1)))
+    rig.restart()
+    rig.send(c.AddAsk("late", "job", cores(1)))
+    rig.scheduler.snapshot()
+    [(_, _, part)] = mentions.stretches(rig.log, rig.log.head)
+    assert msgpack.unpackb(part) == [{"job": [3, 4, 5]}, {"early": "job", "late": "job"}]
