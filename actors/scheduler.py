@@ -43,6 +43,7 @@ class Scheduler:
         self._snapshots = snapshots
         self._uncommitted: list[Record] = []
         self._notices: list[Notice] = []
+        self._turns_to_index: list[Turn] = []  # Since the last snapshot or recovery.
         self._recover()
 
     @property
@@ -128,7 +129,7 @@ class Scheduler:
         self._events_since_snapshot = catch_up(state, self.log)
         for record in self._uncommitted:
             apply_turn(state, decode_turn(record.payload))
-        self._turns_to_index: list[Turn] = []
+        self._turns_to_index = []
         self.engine = Engine(state)
         self._clock = state.time  # The latest turn's time, even if that turn was not logged.
         self._reminders = Reminders(state)
