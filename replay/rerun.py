@@ -59,7 +59,7 @@ class _Runner:
         try:
             if settle and (turn := self._turn(max(self._clock, self.paused_until), Continuation())).events:
                 return turn
-            while decide and not _begins_reconciling(logged) and (due := self._due_by(logged.time)) is not None:
+            while decide and not _begins_reconciling(logged) and (due := self.due_by(logged.time)) is not None:
                 if (turn := self._turn(due, Timer())).events:
                     return turn
             return self._turn(logged.time, logged.cause, decide and self.paused_until <= logged.time)
@@ -70,7 +70,7 @@ class _Runner:
         self._clock = max(self._clock, time)
         return self.engine.turn(self._clock, cause, decide)
 
-    def _due_by(self, time: int) -> int | None:
+    def due_by(self, time: int) -> int | None:
         due = self.engine.next_deadline()
         return max(due, self.paused_until) if due is not None and max(due, self.paused_until) <= time else None
 
@@ -80,6 +80,8 @@ def _after_recovery(log: Log, logged: Turn) -> Iterator[_Runner]:
     ways = [{"settle": True}, {}, *([{"decide": False}] if _sets_aside(logged) else [])]
     for way in ways:
         runner = _Runner(load_state(log, logged.seq - 1))
+        if not way and isinstance(logged.cause, Timer) and runner.due_by(logged.time) is None:
+            continue  # Before its first pass it would not have woken then.
         if _agree(runner.run(logged, **way), logged):
             yield runner
 
