@@ -119,7 +119,7 @@ def _play(file: Path, scenario: Scenario, player: BasePlayer, observe: bool, tim
     allocations = 0
     refusals: list[str] = []
     gc.freeze()
-    gc.set_threshold(50_000, 20, 20)  # A pass makes many objects that last, and next to no garbage.
+    gc.set_threshold(500_000)  # A pass makes many objects that last, and next to no garbage.
     try:
         for number, step in enumerate(player.run(scenario), 1):
             allocations += player.played.allocations
