@@ -26,7 +26,8 @@ test-kubelet: $(BIN)/.installed
 # About ten minutes, on a machine with nothing else to do. docs/performance.md has the others.
 bench: $(BIN)/.installed
 	$(BIN)/python benchmarks/core.py
-	$(BIN)/python benchmarks/latency.py --live 100000
+	$(BIN)/python benchmarks/latency.py --via http
+	$(BIN)/python benchmarks/latency.py --via grpc
 	$(BIN)/python benchmarks/polling.py
 
 # The root folder is the package, so mypy needs a link to it under the package's name.
