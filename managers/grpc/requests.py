@@ -9,6 +9,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from ...events import commands as c
 from ...events.commands import Command, Reason
 from ...events.config import DEFAULT_PARTITION
+from ...events.durations import MAX_DURATION_MS
 from ...events.errors import MusterError
 from ...events.events import Rejected
 from ...events.resources import nonzero
@@ -23,7 +24,6 @@ FOREIGN_TAG = "foreign"
 
 CONFIRMED_REASONS = (Reason.TIMEOUT, Reason.PREEMPTED, Reason.REPLACED)
 
-_LONGEST_MS = (2**63 - 1) // 10**6  # YuniKorn's times and spans are nanoseconds in 64 bits: 292 years.
 _OLD_ASKS, _OLD_NODE_USAGE = {1}, {5, 6}  # Fields that YuniKorn dropped. To ignore them would lose work.
 _TOO_OLD = "which the interface has not had since YuniKorn 1.7: send each as an Allocation"
 
@@ -61,7 +61,7 @@ def application_commands(request: Any, state: Cluster) -> Iterator[Command | Rej
         tags = _sorted(app.tags)
         total = nonzero(si.amounts(app.placeholderAsk))
         hard, timeout_ms = app.gangSchedulingStyle == "Hard", max(0, app.executionTimeoutMilliSeconds)
-        if timeout_ms > _LONGEST_MS:
+        if timeout_ms > MAX_DURATION_MS:
             timeout_ms = c.NEVER
         yield c.AddApp(
             app.applicationID,
@@ -143,4 +143,4 @@ def _sorted(values: Mapping[str, str]) -> dict[str, str]:
 def _milliseconds(seconds: str) -> int:
     """0, which means now, for anything that is not a time."""
     ms = int(seconds) * 1000 if seconds.isascii() and seconds.isdigit() and len(seconds) <= 12 else 0
-    return ms if ms <= _LONGEST_MS else 0
+    return ms if ms <= MAX_DURATION_MS else 0
