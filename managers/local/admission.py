@@ -1,27 +1,38 @@
 """Whether a job could ever run, found out before anything is written."""
 
-import copy
+from msgspec.structs import replace
 
 from ...actors.engine import Engine
 from ...events.commands import AddApp
+from ...events.config import Rule
 from ...events.errors import MusterError
 from ...events.events import Rejected
 from ...events.quantities import format_resources
 from ...events.resources import Resources, excess, shortfall
 from ...events.turn import Request
+from ...policy import placement
 from ...policy.books.accounts import Allowance
 from ...policy.gates import too_large_for
-from ...policy.state import Cluster
+from ...policy.names import upwards
+from ...policy.state import Cluster, Partition
+
+_AS_NAMED = (Rule("provided", create=True),)
 
 
 def admit(state: Cluster, app: AddApp, total: Resources, capacity: Resources) -> str:
-    """The queue that it would get. It is tried on a scheduler with the same queues and no work."""
+    """The queue that it would get. It is tried on a scheduler with no work, and only the queues on its way."""
     if short := shortfall(total, capacity):
         raise _never_fits(app, total, capacity, short, "this machine has")
-    empty = Engine(Cluster(time=state.time, config=state.config, partitions=copy.deepcopy(state.partitions)))
+    partitions = {}
+    if (partition := state.partitions.get(app.partition)) is not None:
+        app = _placed(app, partition, state.time)
+        queues = partition.queues
+        way = {path: replace(queues[path]) for path in reversed([*upwards(app.queue)]) if path in queues}
+        partitions[app.partition] = Partition(replace(partition.settings, rules=_AS_NAMED), way)
+    empty = Engine(Cluster(time=state.time, config=state.config, partitions=partitions))
     for event in empty.turn(state.time, Request((app,)), decide=False).events:
         if isinstance(event, Rejected):
-            raise MusterError(f"job {app.id} was rejected: {event.reason}")
+            raise _rejected(app, event.reason)
     account = empty.books.of_app(app.id).accounts[app.id]
     if (meter := too_large_for(account, total)) is not None:
         if isinstance(meter, Allowance):
@@ -30,6 +41,21 @@ def admit(state: Cluster, app: AddApp, total: Resources, capacity: Resources) ->
             limit = f"the max of {meter.path} is"
         raise _never_fits(app, total, meter.max, excess(total, {}, meter.max), limit)
     return account.queue.path
+
+
+def _placed(app: AddApp, partition: Partition, now: int) -> AddApp:
+    """With its groups, and naming the queue that the rules choose among all the queues."""
+    identified = placement.identify(placement.with_recent_groups(app, partition, now))
+    if isinstance(identified, placement.Refused):
+        raise _rejected(app, identified.reason)
+    placed = placement.place(identified, partition.settings.rules, partition.queues)
+    if isinstance(placed, placement.Refused):
+        raise _rejected(app, placed.reason)
+    return replace(identified, queue=placed.path)
+
+
+def _rejected(app: AddApp, reason: str) -> MusterError:
+    return MusterError(f"job {app.id} was rejected: {reason}")
 
 
 def _never_fits(app: AddApp, total: Resources, most: Resources, over: Resources, limit: str) -> MusterError:
