@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..service import logs
+from ..service import logs, reaper
 from .options import FILE, checked, own_data_option, span
 from .serve_grpc import grpc_manager, grpc_options
 from .serve_kubernetes import kubernetes_manager, kubernetes_options
@@ -73,6 +73,7 @@ def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: st
       muster serve --grpc-port 3333
     """
     _check_http_options(options)
+    reaper.fork_if_init()
 
     from ..service import server
 
