@@ -4,6 +4,7 @@ import functools
 import http.client
 import json
 import os
+import pwd
 import socket
 import ssl
 from collections.abc import Callable, Iterator
@@ -116,7 +117,25 @@ class Client:
         return connection
 
 
+def other_owner(folder: Path) -> str:
+    """Whose data folder it is, if this user may pass through it but neither read its log nor serve it."""
+    if not os.path.exists(folder / "log") or os.access(folder / "log", os.R_OK | os.X_OK):
+        return ""
+    if (uid := (folder / "log").stat().st_uid) == os.geteuid():
+        return ""
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"user {uid}"
+
+
+def service_down(folder: Path, owner: str) -> str:
+    return f"the service is down: ask {owner}, who owns {folder}, to start it"
+
+
 def _no_service(folder: Path) -> str:
+    if owner := other_owner(folder):
+        return service_down(folder, owner)
     message = f"no service is running on {folder}: start one with `muster serve --data {folder}`"
     if folder != SHARED_FOLDER and os.path.exists(SHARED_FOLDER / SOCKET_FILE):
         return f"{message}, or use this machine's with `export MUSTER_DATA={SHARED_FOLDER}`"

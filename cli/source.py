@@ -15,7 +15,7 @@ import click
 from ..replay.debugger import Debugger
 from ..replay.moments import check_moment
 from ..service.address import socket_path
-from .client import Client, client_options
+from .client import Client, client_options, other_owner
 from .options import checked
 
 MOMENT = checked(check_moment)
@@ -68,9 +68,9 @@ Source = Debugger | RemoteDebugger
 def readable_folder(client: Client) -> Path | None:
     """None if the service must be asked."""
     folder = client.data
-    if folder is None or (not os.access(folder / "log", os.R_OK | os.X_OK) and is_served(folder)):
+    if folder is None or other_owner(folder):
         return None
-    return folder
+    return None if not os.access(folder / "log", os.R_OK | os.X_OK) and is_served(folder) else folder
 
 
 def open_source(client: Client, check: bool = False) -> Source:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from ..service import logs
+from .client import Unreachable, other_owner, service_down
 from .options import data_option, json_option
 from .output import print_json_line
 from .source import is_served, wall_clock
@@ -39,5 +40,7 @@ def ui(data: Path, port: int, as_json: bool) -> None:
             click.echo("Open this link in a browser. Ctrl-C stops the page.", err=True)
 
     folder = data.absolute()
+    if (owner := other_owner(folder)) and not is_served(folder):
+        raise Unreachable(service_down(folder, owner))
     logs.configure("text")
     asyncio.run(serve_page(folder, port, lambda: wall_clock() if is_served(folder) else None, announce))

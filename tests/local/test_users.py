@@ -5,14 +5,17 @@ import json
 import os
 import pwd
 import shutil
+import signal
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from local_rig import Box, until
 from muster.actors.recovery import load_state
+from muster.cli import main
 from muster.cli.client import ServiceError
 from muster.service.listeners import MAX_CONNECTIONS_PER_USER
 from muster.store.log import Log
@@ -137,6 +140,23 @@ def test_one_user_cannot_take_every_connection(box):
         live = box.client.get("/live")
         box.touch("served")
         assert (live, crowding.result()) == ({"live": True}, True)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_user_is_told_that_a_stopped_service_is_down(box, stop):
+    def complaint(command, *args):
+        return str(CliRunner().invoke(main.muster, [command, "--data", str(box.data), *args]).exception)
+
+    lines = ["jobs", "queues", "cancel x", "why x", "history x", "log", "state", "usage", "verify"]
+    box.service.stop(stop)
+    try:
+        for line in lines:
+            as_owner = complaint(*line.split())  # This also imports what the user may be unable to read.
+            assert "is down" not in as_owner
+            told = as_user(OWNER, lambda line=line: complaint(*line.split()))
+            assert told == f"the service is down: ask root, who owns {box.data}, to start it", line
+    finally:
+        box.restart()
 
 
 @pytest.mark.parametrize(
