@@ -1,6 +1,5 @@
 """`muster replay`: a prompt that moves through the log, and `--rerun`."""
 
-import codecs
 import contextlib
 import importlib
 import io
@@ -132,10 +131,10 @@ def replay(
 
 def _script() -> Iterator[str]:
     """Line by line, so that a program can read each answer before it asks again."""
-    stream = sys.stdin.buffer
-    assert isinstance(stream, io.BufferedReader)
-    wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "replace")
+    try:
+        yield from io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig")
+    except UnicodeDecodeError:
+        raise MusterError("standard input is not UTF-8 text: save the script as UTF-8") from None
 
 
 def _prompt(session: _Session) -> None:

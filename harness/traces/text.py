@@ -27,20 +27,25 @@ def read_lines(path: Path) -> Iterator[str]:
     """Lines with their ends, from a file that may be gzipped and in UTF-8, -16 or -32."""
     if path.exists() and not path.is_file():
         raise MusterError("is not a regular file: a trace is read twice, so save it first")
+    number = 0
     try:
         with open(path, "rb") as raw:
             packed = raw.peek(2).startswith(_GZIP_MAGIC)
             data: IO[bytes] = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if packed else raw
             encoding = json.detect_encoding(data.read(4))
             data.seek(0)
-            # Old logs have Latin-1 in their comments and job names, which are of no account.
-            text = io.TextIOWrapper(data, encoding, errors="backslashreplace")
+            text = io.TextIOWrapper(data, encoding)
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 if number > MAX_LINES:
                     raise MusterError(f"has more than the limit of {MAX_LINES:,} lines: play a part of it")
                 if len(line) > MAX_LINE_CHARACTERS or "\0" in line:
                     raise MusterError(f"line {number} is not a line of text: give a plain or gzipped text file")
                 yield line.replace("\xa0", " ")
+    except UnicodeDecodeError as error:
+        number += error.object.count(b"\n", 0, error.start) + 1
+        raise MusterError(
+            f"line {number}: this is not UTF-8 text: save the file as UTF-8, as `iconv -f latin1 -t utf8` does"
+        ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise MusterError("the gzip data is damaged or cut short: fetch the file again") from None
     except OSError as error:

@@ -233,13 +233,20 @@ def test_what_would_happen_anyway_is_not_put_down_to_the_new_file(night):
     assert (plan["changed"], plan["preempted"], plan["started"]) == (True, [], [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_replay_script_steps_both_ways_and_runs_to_conditions(night, encoding):
     script = "next 2\r\n# note\r\n\r\nb\r\nuntil app=train state=running\r\n"
     script += "back-until Reserved\r\ngoto 02:00\r\nback 99\r\nquit\r\nn"
     command = [MUSTER, "replay", "--json", "--data", night]
     printed = subprocess.run(command, input=script.encode(encoding), capture_output=True, check=True).stdout
     assert [json.loads(line)["seq"] for line in printed.splitlines()] == [3, 2, 11, 7, 6, 1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_a_replay_script_that_is_not_utf_8_is_refused_with_the_fix(night, encoding):
+    done = subprocess.run([MUSTER, "replay", "--data", night], input="why café\n".encode(encoding), capture_output=True)
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert done.stderr == b"muster: standard input is not UTF-8 text: save the script as UTF-8\n"
 
 
 @pytest.mark.parametrize(

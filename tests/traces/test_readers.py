@@ -150,9 +150,10 @@ def test_a_gang_that_fits_the_total_but_not_the_nodes_can_never_fit(saved):
         lambda text: gzip.compress(text.encode()),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: "\n" + text.replace("\n", "\n\n"),
     ],
-    ids=["gzip", "bom", "windows", "blank-lines"],
+    ids=["gzip", "bom", "windows", "bom-crlf", "blank-lines"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(saved, text, columns, resave):
     assert read_trace(saved(resave(text), "other"), columns) == read_trace(saved(text), columns)
@@ -169,7 +170,9 @@ def test_a_spreadsheet_may_add_a_title_and_a_total_and_change_the_separator(save
     [
         ("", [], "is empty"),
         ("hello\n", [], "name its columns"),
-        (b"\x89PNG\x00\xff" * 9, [], "not a line of text"),
+        (b"ustar\x00\x00" * 9, [], "not a line of text"),
+        (b"\x89PNG\x00\xff" * 9, [], "line 1: this is not UTF-8 text"),
+        ((SWF * 100 + "; Umeå\n").encode("latin-1"), [], "line 1101: this is not UTF-8 text: save the file as UTF-8"),
         (gzip.compress(SWF.encode())[:-20], [], "cut short"),
         (SWF + "9 1 2\n", [], "line 12: has 3 fields"),
         (SWF.replace("300", "nan"), [], "line 5: 'nan' is not a number"),
