@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...events.commands import AddNode
 from ...events.constraints import Constraints
 from ...events.errors import MusterError
-from ...events.resources import Resources
+from ...events.resources import Resources, take_from, times
 from ...policy.constraints import static_mismatch
 from .openb import read_nodes
 from .workload import Job, Members, UniqueNames
@@ -17,6 +17,7 @@ from .workload import Job, Members, UniqueNames
 MAX_NODES = 100_000
 
 _HOSTNAME_LABEL = "kubernetes.io/hostname"
+_Shape = tuple[tuple[tuple[str, int], ...], Constraints | None]
 
 
 def choose_nodes(
@@ -58,20 +59,50 @@ class EmptyCluster:
 
     def __init__(self, nodes: Iterable[AddNode]) -> None:
         self._nodes = list(nodes)
-        self._room: dict[tuple[tuple[tuple[str, int], ...], Constraints | None], float] = {}
+        self._room: dict[_Shape, float] = {}
+        self._holds: dict[tuple[tuple[_Shape, int], ...], bool] = {}
+        self._sizes = list({tuple(node.capacity.items()): node.capacity for node in self._nodes}.values())
 
     def could_start(self, job: Job) -> bool:
         if job.placeholders:
             return all(self._room_for(group) >= group.count for group in job.placeholders)
         return all(self._room_for(group) >= 1 for group in job.members)
 
+    def holds_together(self, groups: Sequence[Members]) -> bool:
+        """By first fit, beginning with the members for which there is least room."""
+        key = tuple((_shape(group), group.count) for group in groups)
+        if key not in self._holds:
+            free = [dict(node.capacity) for node in self._nodes]
+            self._holds[key] = all(self._place(group, free) for group in sorted(groups, key=self._room_for))
+        return self._holds[key]
+
+    def nodes_needed(self, total: Resources) -> list[int]:
+        """How many nodes of each size would hold `total`, fewest first."""
+        sizes = (size for size in self._sizes if all(size.get(kind, 0) > 0 for kind in total))
+        return sorted({max(-(-amount // size[kind]) for kind, amount in total.items()) for size in sizes})
+
+    def _place(self, group: Members, free: list[Resources]) -> bool:
+        left = group.count
+        for node, room in zip(self._nodes, free, strict=True):
+            if placed := int(min(left, _room_on(node, room, group))):
+                take_from(room, times(group.ask.resources, placed))
+                left -= placed
+            if not left:
+                return True
+        return False
+
     def _room_for(self, group: Members) -> float:
-        need, constraints = group.ask.resources, group.ask.constraints
-        shape = (tuple(need.items()), constraints)
+        shape = _shape(group)
         if shape not in self._room:
-            self._room[shape] = sum(
-                min((node.capacity.get(kind, 0) // n for kind, n in need.items() if n > 0), default=float("inf"))
-                for node in self._nodes
-                if static_mismatch(constraints, node) is None
-            )
+            self._room[shape] = sum(_room_on(node, node.capacity, group) for node in self._nodes)
         return self._room[shape]
+
+
+def _shape(group: Members) -> _Shape:
+    return tuple(group.ask.resources.items()), group.ask.constraints
+
+
+def _room_on(node: AddNode, free: Resources, group: Members) -> float:
+    if static_mismatch(group.ask.constraints, node) is not None:
+        return 0
+    return min((free.get(kind, 0) // n for kind, n in group.ask.resources.items() if n > 0), default=float("inf"))

@@ -16,7 +16,7 @@ from .rows import (
     Row,
     Trace,
     outcome_named,
-    share_of,
+    shared_out,
 )
 from .text import Cells, Table
 from .values import SECOND, clock_span, is_number, moment, number, whole_number
@@ -101,22 +101,21 @@ class _Line:
             run = end - start
         if run is None or run < 0:
             return NEVER_STARTED if "start" in self._columns and start is None else NO_RUN_TIME
-        members = 1 if members is None else members
-        if members < 1 or not (resources := share_of(total, members)):
+        if (members is not None and members < 1) or not (parts := shared_out(total, members or 1, run)):
             return NO_SIZE
         return Row(
             id=self._text("id") or f"line-{self._cells.line}",
             submit=submit,
             run_ms=run,
-            resources=resources,
-            members=members,
+            resources=total,
             limit_ms=max(limit or 0, 0),
             user=self._text("user"),
             group=self._text("group"),
             queue=self._text("queue"),
             priority=max(-_MAX_PRIORITY, min(self._whole("priority") or 0, _MAX_PRIORITY)),
             outcome=outcome_named(self._text("status")),
-        )
+            may_span=members is None,
+        ).made_of(parts)
 
     def _text(self, field: str) -> str:
         return self._cells.text(self._columns[field].name) if field in self._columns else ""

@@ -2,9 +2,10 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import yaml
@@ -13,12 +14,12 @@ from ...events.commands import NEVER, AddApp, AddAsk, AddNode, Gang, LoadConfig,
 from ...events.config import DEFAULT_PARTITION, ROOT
 from ...events.durations import MAX_DURATION_MS
 from ...events.errors import MusterError, quoted
-from ...events.resources import MAX_AMOUNT, Resources, times
+from ...events.resources import MAX_AMOUNT, Resources, times, total_of
 from ...policy.names import GROUP_NAME, QUEUE_NAME, USER_NAME
 from .cluster import EmptyCluster, choose_nodes
 from .jobs_csv import read_jobs_csv
 from .openb import NODE_COLUMNS, POD_COLUMNS, read_pods
-from .rows import NO_SIZE, TIMED_OUT, Row, Trace
+from .rows import NO_SIZE, TIMED_OUT, Part, Row, Trace, shared_out
 from .sacct import EXPORT, find_sacct, read_sacct
 from .swf import looks_like_swf, read_swf
 from .text import HEADER_WITHIN_LINES, Table, naming, read_lines
@@ -47,7 +48,7 @@ def read_trace(path: Path, columns: Sequence[str] = ()) -> Trace:
             raise MusterError("is empty")
         trace = read_jobs_csv(path, columns) if columns else _read_known_format(path, lines)
         for row in trace.rows:
-            if not 0 < row.submit < _LATEST_SUBMIT or max(row.run_ms, row.limit_ms) > MAX_DURATION_MS:
+            if not 0 < row.submit < _LATEST_SUBMIT or max(_longest_run(row), row.limit_ms) > MAX_DURATION_MS:
                 hint = ": name its unit, as in submit=COLUMN:ms" if columns else ""
                 raise MusterError(f"job {quoted(row.id)} has a time that is centuries away{hint}")
         return trace
@@ -83,30 +84,33 @@ def cluster_for(trace: Trace, nodes: Path | int | None, capacity: Resources | No
 def build_workload(trace: Trace, nodes: list[AddNode], config: str | None) -> Workload:
     """What it leaves out or alters is added to the trace's `skipped` and `notes`."""
     kinds = {kind for node in nodes for kind in node.capacity}
-    if ignored := sorted({kind for row in trace.rows for kind in row.resources} - kinds):
+    if ignored := sorted({kind for row in trace.rows for part in row.parts for kind in part.resources} - kinds):
         trace.notes.append(f"The cluster names no {' or '.join(ignored)}, so jobs' requests for that are ignored.")
     cluster, names = EmptyCluster(nodes), UniqueNames()
-    jobs, overran = [], 0
-    if bundled := len(nodes) == 1 and any(row.members > _LARGE_GANG for row in trace.rows):
+    jobs, overran, spanning = [], 0, 0
+    if bundled := len(nodes) == 1 and any(_member_count(row) > _LARGE_GANG for row in trace.rows):
         trace.notes.append(f"For speed on one large pool, a job's members are bundled into at most {_BUNDLES}.")
     for row in sorted(trace.rows, key=lambda row: row.submit):
-        if ignored:
-            row = replace(row, resources={kind: n for kind, n in row.resources.items() if kind in kinds})
-        if bundled:
-            row = _bundled(row)
-        job = _job(row, names.claim(row.id), _queue_path(row.queue, nested=config is not None))
-        if not row.resources:
+        name, queue = names.claim(row.id), _queue_path(row.queue, nested=config is not None)
+        parts = _limited_to(kinds, row.parts)
+        if not parts:
             trace.add(f"{NO_SIZE} that the cluster has")
-        elif not cluster.could_start(job) or max(row.resources.values()) * row.members > MAX_AMOUNT:
+            continue
+        row = row.made_of(list(map(_bundled, parts)) if bundled else parts)
+        fitting = next((form for form in _forms(row, cluster) if _fits(form, cluster)), None)
+        if fitting is None:
             trace.add(NEVER_FITS)
-        elif row.members > MAX_MEMBERS:
+        elif _member_count(fitting) > MAX_MEMBERS:
             trace.add(f"has more than {MAX_MEMBERS:,} members")
         else:
-            jobs.append(job)
-            overran += job.members[0].run_ms < row.run_ms
+            jobs.append(_job(fitting, name, queue))
+            overran += _overran(row)
+            spanning += fitting is not row
     if not jobs:
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in trace.skipped.most_common())
         raise MusterError(f"there is no job to play ({reasons})" if reasons else "there are no jobs in it")
+    if spanning:
+        trace.notes.append(f"Jobs with no node count that are larger than a node ({spanning:,}) span several nodes.")
     if overran:
         trace.notes.append(f"Jobs that ran past their time limit ({overran:,}) are stopped at it.")
     if config is None:
@@ -121,35 +125,80 @@ def default_config(queues: Iterable[str]) -> str:
     return yaml.safe_dump({"partitions": [{"name": DEFAULT_PARTITION, "queues": [root]}]}, sort_keys=False)
 
 
-def _bundled(row: Row) -> Row:
+def _limited_to(kinds: set[str], parts: Iterable[Part]) -> list[Part]:
+    """Parts that differed only in what is left out become one."""
+    members: Counter[tuple[tuple[tuple[str, int], ...], int]] = Counter()
+    for part in parts:
+        members[tuple((kind, n) for kind, n in part.resources.items() if kind in kinds), part.run_ms] += part.members
+    return [Part(count, dict(amounts), run_ms) for (amounts, run_ms), count in members.items() if amounts]
+
+
+def _bundled(part: Part) -> Part:
     """A pool has no node boundaries, so a whole gang starts at the same time however its total is cut up."""
-    members = next(count for count in range(_BUNDLES, 0, -1) if row.members % count == 0)
-    return replace(row, members=members, resources=times(row.resources, row.members // members))
+    members = next(count for count in range(_BUNDLES, 0, -1) if part.members % count == 0)
+    return replace(part, members=members, resources=times(part.resources, part.members // members))
+
+
+def _forms(row: Row, cluster: EmptyCluster) -> Iterator[Row]:
+    """The job as the trace has it; then, if its nodes are not known, shared out among more and more of them."""
+    yield row
+    if row.may_span:
+        for counts in zip_longest(*(cluster.nodes_needed(part.resources) for part in row.parts), fillvalue=1):
+            yield row.made_of(
+                [share for part, count in zip(row.parts, counts, strict=True) for share in _spread(part, count)]
+            )
+
+
+def _spread(part: Part, nodes: int) -> list[Part]:
+    return shared_out(times(part.resources, part.members), part.members * nodes, part.run_ms)
+
+
+def _fits(row: Row, cluster: EmptyCluster) -> bool:
+    return max(_total(row).values()) <= MAX_AMOUNT and cluster.holds_together(_groups(row, placeholder=False))
+
+
+def _total(row: Row) -> Resources:
+    return total_of(times(part.resources, part.members) for part in row.parts)
+
+
+def _member_count(row: Row) -> int:
+    return sum(part.members for part in row.parts)
+
+
+def _longest_run(row: Row) -> int:
+    return max(part.run_ms for part in row.parts)
+
+
+def _overran(row: Row) -> bool:
+    return 0 < row.limit_ms < _longest_run(row)
+
+
+def _groups(row: Row, placeholder: bool) -> tuple[Members, ...]:
+    """One for each part, with a task group of its own."""
+    groups = []
+    for number, part in enumerate(row.parts):
+        task_group = f"{_TASK_GROUP}{number or ''}" if row.gang else ""
+        ask = AddAsk("", "", part.resources, task_group, placeholder, row.priority, constraints=row.constraints)
+        run_ms = min(part.run_ms, row.limit_ms or part.run_ms)
+        groups.append(
+            Members(ask, part.members) if placeholder else Members(ask, part.members, run_ms, after_start=row.gang)
+        )
+    return tuple(groups)
 
 
 def _job(row: Row, name: str, queue: str) -> Job:
-    overran = 0 < row.limit_ms < row.run_ms
-    group = _TASK_GROUP if row.gang else ""
-    groups = (TaskGroup(group, row.members, row.resources),)
+    placeholders = _groups(row, placeholder=True) if row.gang else ()
+    task_groups = tuple(TaskGroup(group.ask.task_group, group.count, group.ask.resources) for group in placeholders)
     app = AddApp(
         name,
         queue=queue,
         user=_valid_name(row.user, USER_NAME) if row.user else "nobody",
         groups=(_valid_name(row.group, GROUP_NAME),) if row.group else (),
-        gang=Gang(times(row.resources, row.members), timeout_ms=NEVER, groups=groups) if row.gang else None,
+        gang=Gang(_total(row), timeout_ms=NEVER, groups=task_groups) if row.gang else None,
         time_limit_ms=row.limit_ms,
     )
-
-    def ask(placeholder: bool) -> AddAsk:
-        return AddAsk("", "", row.resources, group, placeholder, row.priority, constraints=row.constraints)
-
-    return Job(
-        app,
-        row.submit,
-        members=(Members(ask(False), row.members, row.limit_ms if overran else row.run_ms, after_start=row.gang),),
-        placeholders=(Members(ask(True), row.members),) if row.gang else (),
-        outcome=TIMED_OUT if overran else row.outcome,
-    )
+    outcome = TIMED_OUT if _overran(row) else row.outcome
+    return Job(app, row.submit, _groups(row, placeholder=False), placeholders, outcome)
 
 
 def _queue_path(text: str, nested: bool) -> str:

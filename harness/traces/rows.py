@@ -1,7 +1,8 @@
 """What every reader of a trace format gives back."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from ...events.commands import Outcome
 from ...events.constraints import Constraints
@@ -20,13 +21,24 @@ CANCELLED, TIMED_OUT = Outcome("cancelled"), Outcome("timed-out")
 _OUTCOMES = {
     **dict.fromkeys(("completed", "succeeded", "success", "pass"), _SUCCEEDED),
     **dict.fromkeys(("failed", "node_fail", "boot_fail", "out_of_memory"), _FAILED),
-    **dict.fromkeys(("cancelled", "canceled", "killed", "preempted"), CANCELLED),
+    **dict.fromkeys(("cancelled", "canceled", "killed", "preempted", "requeued"), CANCELLED),
     **dict.fromkeys(("timeout", "timed-out", "deadline"), TIMED_OUT),
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Members of one job that are alike."""
+
+    members: int
+    resources: Resources  # Of each.
+    run_ms: int
+
+
 @dataclass(slots=True)
 class Row:
+    """A job. `run_ms`, `resources` and `members` are its first part, which for most jobs is the only one."""
+
     id: str
     submit: int
     run_ms: int
@@ -40,6 +52,18 @@ class Row:
     priority: int = 0
     outcome: Outcome | None = None
     constraints: Constraints | None = None
+    other_parts: tuple[Part, ...] = ()
+    may_span: bool = False  # The trace does not say how many nodes it had.
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(self.members, self.resources, self.run_ms), *self.other_parts)
+
+    def made_of(self, parts: Sequence[Part]) -> "Row":
+        first, *others = parts
+        return replace(
+            self, members=first.members, resources=first.resources, run_ms=first.run_ms, other_parts=tuple(others)
+        )
 
 
 @dataclass(slots=True)
@@ -63,10 +87,10 @@ def outcome_named(state: str) -> Outcome | None:
     return _OUTCOMES.get(state.partition(" ")[0].lower())
 
 
-def share_of(total: Resources, members: int) -> Resources:
-    """One member's part. GPUs are whole and round up. The rest rounds down, so that what fitted still fits."""
-    return {
-        kind: -(-amount // members) if kind == GPU else max(amount // members, 1)
-        for kind, amount in total.items()
-        if amount > 0
-    }
+def shared_out(total: Resources, members: int, run_ms: int) -> list[Part]:
+    """GPUs are whole, so 8 among 3 are 3, 3 and 2. The rest rounds down, so that what fitted still fits."""
+    each = {kind: max(amount // members, 1) for kind, amount in total.items() if amount > 0 and kind != GPU}
+    gpus, with_one_more = divmod(max(total.get(GPU, 0), 0), members)
+    shares = ((with_one_more, gpus + 1), (members - with_one_more, gpus))
+    parts = (Part(count, (each | {GPU: share}) if share else each, run_ms) for count, share in shares)
+    return [part for part in parts if part.members and part.resources]

@@ -1,17 +1,20 @@
 """Slurm's accounting, as `sacct --parsable2` prints it."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...events.errors import MusterError, quoted
-from ...events.resources import GPU, MEMORY, VCORE, Resources
-from .rows import NEVER_STARTED, NO_RUN_TIME, NO_SIZE, NO_SUBMIT_TIME, NOT_ENDED, Row, Trace, outcome_named, share_of
+from ...events.errors import MusterError
+from .rows import NEVER_STARTED, NO_RUN_TIME, NO_SIZE, NO_SUBMIT_TIME, NOT_ENDED, Row, Trace, outcome_named, shared_out
+from .sacct_lines import SacctLines
+from .sacct_resources import RESOURCE_COLUMNS, held_by
 from .text import Cells, Table
-from .values import MEBIBYTE, SECOND, clock_span, moment, number
+from .values import SECOND, clock_span, moment, number
 
 EXPORT = (
-    "sacct --allusers --parsable2 --format=JobID,User,Account,Partition,Submit,Start,End,Elapsed,Timelimit,State,"
-    "NNodes,NCPUS,ReqTRES"
+    "sacct --allusers --allocations --duplicates --parsable2 --format=JobID,User,Account,Partition,Submit,Eligible,"
+    "Start,End,Elapsed,Timelimit,State,NNodes,NCPUS,AllocTRES"
 )
 
 # With --noheader the columns cannot be known, except for this order, which Open XDMoD asks sites to export.
@@ -19,12 +22,21 @@ _XDMOD = (
     "jobid,jobidraw,cluster,partition,qos,account,group,gid,user,uid,submit,eligible,start,end,elapsed,exitcode,state,"
     "nnodes,ncpus,reqcpus,reqmem,reqtres,alloctres,timelimit,nodelist,jobname"
 )
-_CPU_COLUMNS = ("ncpus", "alloccpus", "reqcpus")
 _NOT_KNOWN = frozenset({"unknown", "none", "invalid", "unlimited", "partition_limit"})
 _LIVE_STATES = frozenset({"running", "suspended", "completing", "configuring"})
-_SCALED = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)", re.ASCII | re.IGNORECASE)
 _EPOCH_SECONDS = re.compile(r"[0-9]{9,10}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT.*|\d{9,10}")
+_COMPONENT = re.compile(r"([0-9]+)\+([0-9]+)")
+
+
+@dataclass(slots=True)
+class _Record:
+    """One run of a job, or of a component of a heterogeneous one."""
+
+    row: Row
+    cluster: str
+    start: int | None
+    deferred: bool  # It was not eligible when it was submitted.
 
 
 def find_sacct(path: Path, lines: list[str]) -> Table | None:
@@ -43,62 +55,114 @@ def find_sacct(path: Path, lines: list[str]) -> Table | None:
 def read_sacct(table: Table) -> Trace:
     has = set(table.columns)
     for what, present in (
-        ("Submit", "submit" in has),
+        ("Submit", has & {"submit", "eligible"}),
         ("Elapsed", has & {"elapsed", "elapsedraw"} or has >= {"start", "end"}),
-        ("NCPUS", has & {*_CPU_COLUMNS, "reqtres", "alloctres"}),
+        ("NCPUS", has & RESOURCE_COLUMNS),
     ):
         if not present:
             raise MusterError(f"the column {what} is missing: export the jobs with `{EXPORT}`")
     trace = Trace("sacct")
-    for cells in table.rows(free_text="jobname"):
-        trace.add(_job(cells))
+    runs: dict[tuple[object, ...], _Record] = {}
+    for record in SacctLines(table).read(_record):
+        if isinstance(record, str):
+            trace.add(record)
+        # A job that crosses the boundary of two exports is in both. A requeued one has other times.
+        elif runs.setdefault(_identity(record), record) is not record:
+            trace.add("repeats an earlier line")
+    jobs = list(_components_together(list(runs.values())))
+    trace.rows = list(map(_gang, jobs))
+    if deferred := sum(any(record.deferred for record in job) for job in jobs):
+        trace.notes.append(f"Jobs that became eligible after they were submitted ({deferred:,}) arrive only then.")
+    if mixed := sum(len(job) > 1 for job in jobs):
+        trace.notes.append(f"Heterogeneous jobs ({mixed:,}) are one gang each, in the queue of their first component.")
     return trace
 
 
-def _job(cells: Cells) -> Row | str:
-    name, state = cells.text("jobid", "jobidraw"), cells.text("state")
+def _identity(record: _Record) -> tuple[object, ...]:
+    return record.cluster, record.row.id, record.row.submit, record.start, record.row.run_ms
+
+
+def _record(cells: Cells) -> _Record | str:
+    name, state = cells.text("jobid", "jobidraw"), cells.text("state").lower()
     if "." in name:
         return "a step of a job"
-    submit, start, end = (cells.read(column, _time) for column in ("submit", "start", "end"))
+    if state == "revoked":
+        return "ran on another cluster of the federation"
+    submit, eligible, start, end = (cells.read(column, _time) for column in ("submit", "eligible", "start", "end"))
     run = _span(cells, "elapsed", SECOND)
     if run is None and start is not None and end is not None:
         run = end - start
-    if submit is None:
+    arrival = _arrival(submit, eligible, start)
+    if arrival is None:
         return NO_SUBMIT_TIME
     # A job that is cancelled while it waits gets a start equal to its end, or none, by Slurm's version.
-    if (start is None and cells.text("start")) or (not run and state.lower().startswith(("cancelled", "pending"))):
+    if (start is None and cells.text("start")) or (not run and state.startswith(("cancelled", "pending"))):
         return NEVER_STARTED
-    if (end is None and cells.text("end")) or state.lower() in _LIVE_STATES:
+    if (end is None and cells.text("end")) or state in _LIVE_STATES:
         return NOT_ENDED
     if run is None or run < 0:
         return NO_RUN_TIME
-    asked = (cells.read("alloctres", _tres) or {}) | (cells.read("reqtres", _tres) or {})
-    nodes = _first_count(cells, ("nnodes", "allocnodes", "reqnodes")) or asked.get("node") or 1
-    cpus = _first_count(cells, _CPU_COLUMNS) or asked.get("cpu", 0)
-    memory = asked.get("mem") or cells.read("reqmem", lambda text: _memory(text, nodes, cpus)) or 0
-    resources = share_of({VCORE: cpus * 1000, MEMORY: memory, GPU: _gpus(asked)}, nodes)
-    if not resources:
+    total, nodes = held_by(cells)
+    if not (parts := shared_out(total, nodes or 1, run)):
         return NO_SIZE
-    return Row(
+    row = Row(
         id=name or f"line-{cells.line}",
-        submit=submit,
+        submit=arrival,
         run_ms=run,
-        resources=resources,
-        members=nodes,
+        resources=total,
         limit_ms=_span(cells, "timelimit", 60 * SECOND) or 0,
         user=cells.text("user", "uid"),
         group=cells.text("account", "group"),
         queue=cells.text("partition").partition(",")[0],
         outcome=outcome_named(state),
+        may_span=not nodes,
+    )
+    return _Record(row.made_of(parts), cells.text("cluster"), start, deferred=submit not in (None, arrival))
+
+
+def _arrival(submit: int | None, eligible: int | None, start: int | None) -> int | None:
+    """Until it is eligible a job waits for a dependency, a hold or a begin time, and not for room."""
+    if eligible is None:
+        return submit
+    return max(min(eligible, start or eligible), submit or 0)
+
+
+def _components_together(records: list[_Record]) -> Iterator[list[_Record]]:
+    """`7+0` and `7+1` are one job. If it was requeued, each of its runs has every component again."""
+    jobs: list[dict[int, _Record]] = []
+    runs: dict[tuple[str, str], list[dict[int, _Record]]] = {}
+    for record in sorted(records, key=lambda record: record.row.submit):
+        if not (component := _COMPONENT.fullmatch(record.row.id)):
+            jobs.append({0: record})
+            continue
+        earlier, offset = runs.setdefault((record.cluster, component[1]), []), int(component[2])
+        if not earlier or offset in earlier[-1]:
+            earlier.append({})
+            jobs.append(earlier[-1])
+        earlier[-1][offset] = record
+    return ([job[offset] for offset in sorted(job)] for job in jobs)
+
+
+def _gang(components: list[_Record]) -> Row:
+    rows = [record.row for record in components]
+    if len(rows) == 1:
+        return rows[0]
+    limits = [row.limit_ms for row in rows]
+    mishaps = (row.outcome for row in rows if row.outcome != outcome_named("completed"))
+    return replace(
+        rows[0].made_of([part for row in rows for part in row.parts]),
+        id=rows[0].id.partition("+")[0],
+        submit=max(row.submit for row in rows),
+        limit_ms=max(limits) if all(limits) else 0,
+        outcome=next(mishaps, rows[0].outcome),
     )
 
 
 def _time(text: str) -> int | None:
     if text.lower() in _NOT_KNOWN:
         return None
-    return (
-        int(text) * SECOND if _EPOCH_SECONDS.fullmatch(text) else moment(text)
-    )  # SLURM_TIME_FORMAT=%s gives a number.
+    # SLURM_TIME_FORMAT=%s gives a number.
+    return int(text) * SECOND if _EPOCH_SECONDS.fullmatch(text) else moment(text)
 
 
 def _span(cells: Cells, column: str, raw_unit_ms: int) -> int | None:
@@ -107,36 +171,3 @@ def _span(cells: Cells, column: str, raw_unit_ms: int) -> int | None:
     if cells.text(column):
         return cells.read(column, clock_span)
     return cells.read(f"{column}raw", lambda text: round(number(text) * raw_unit_ms))
-
-
-def _first_count(cells: Cells, columns: tuple[str, ...]) -> int:
-    # A request for 2 to 4 nodes reads 2-4.
-    counts = (cells.read(column, lambda text: _scaled(text.partition("-")[0] or text)) for column in columns)
-    return next(filter(None, counts), 0)
-
-
-def _scaled(text: str, bare_unit: int = 1) -> int:
-    """Slurm shortens counts as well as sizes: 2048 CPUs read `2K`."""
-    match = _SCALED.fullmatch(text)
-    if not match:
-        raise MusterError(f"{quoted(text)} is not an amount: write it like 16 or 62.50G")
-    return round(float(match[1]) * (1024 ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else bare_unit))
-
-
-def _tres(text: str) -> Resources:
-    pairs = (part.partition("=") for part in text.split(","))
-    wanted = {name: amount for name, _, amount in pairs if name.partition(":")[0] in ("cpu", "node", "mem", "gres/gpu")}
-    return {name: _scaled(amount, MEBIBYTE if name == "mem" else 1) for name, amount in wanted.items()}
-
-
-def _gpus(asked: Resources) -> int:
-    return asked.get("gres/gpu") or sum(count for name, count in asked.items() if name.startswith("gres/gpu:"))
-
-
-def _memory(text: str, nodes: int, cpus: int) -> int:
-    """Before Slurm 21.08, ReqMem ends in `n` (a node) or `c` (a CPU)."""
-    amount = _scaled(text.rstrip("nc?") or "0", MEBIBYTE)
-    per_cpu_flag = 2**31 * MEBIBYTE  # Some versions print the bit that means "a CPU" as part of the number.
-    if text.endswith("n") and amount >= per_cpu_flag:
-        return (amount - per_cpu_flag) * cpus
-    return amount * {"n": nodes, "c": cpus}.get(text[-1], 1)

@@ -1,7 +1,9 @@
 """The Standard Workload Format of the Parallel Workloads Archive."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ...events.errors import MusterError
 from ...events.resources import VCORE
@@ -13,8 +15,21 @@ FIELDS = 18
 
 _PROCESSOR = {VCORE: 1000}
 _HEADER = re.compile(r";\s*(MaxProcs|MaxNodes|UnixStartTime)\s*:\s*(\d{1,11})\b", re.IGNORECASE)
-_STATUSES: dict[float, str] = {0: "failed", 1: "completed", 5: "cancelled"}
-_PARTIAL_RUNS = (2, 3, 4)  # Such lines repeat a part of a job that has a summary line too.
+_STATUSES: dict[float, str] = {0: "failed", 1: "completed", 3: "completed", 4: "failed", 5: "cancelled"}
+_CONTINUED = 2
+_PARTIAL_RUNS = (_CONTINUED, 3, 4)  # A job that was swapped out has a line for each run, and should have a summary.
+
+
+class _Line(NamedTuple):
+    id: str
+    submit: float
+    run: float
+    size: int
+    limit: float
+    status: float
+    user: str
+    group: str
+    queue: str
 
 
 def looks_like_swf(lines: list[str]) -> bool:
@@ -25,15 +40,18 @@ def looks_like_swf(lines: list[str]) -> bool:
 def read_swf(path: Path) -> Trace:
     trace = Trace("swf")
     header: dict[str, int] = {}
+    lines: list[_Line] = []
     for line_number, line in enumerate(read_lines(path), 1):
         line = line.strip(" \t\n\x1a\ufeff")
         if match := _HEADER.match(line):
             header.setdefault(match[1].lower(), int(match[2]))
         elif line and not line.startswith(";"):
             try:
-                trace.add(_job(line.partition(";")[0].split(), header.get("unixstarttime", 0) * SECOND))
+                lines.append(_parsed(line.partition(";")[0].split()))
             except MusterError as error:
                 raise MusterError(f"line {line_number}: {error}") from None
+    for whole in _whole_jobs(lines, trace):
+        trace.add(_job(whole, header.get("unixstarttime", 0) * SECOND))
     if processors := header.get("maxprocs") or header.get("maxnodes"):
         trace.capacity = {VCORE: processors * _PROCESSOR[VCORE]}
         # MaxNodes is too few where a node has several processors, and then the largest jobs would be left out.
@@ -42,33 +60,65 @@ def read_swf(path: Path) -> Trace:
     return trace
 
 
-def _job(fields: list[str], start: int) -> Row | str:
+def _parsed(fields: list[str]) -> _Line:
     if len(fields) != FIELDS:
         raise MusterError(f"has {len(fields)} fields, but the Standard Workload Format has {FIELDS}")
     values = [number(field) for field in fields]
     _, submit, _, run, allocated, _, _, requested, limit, _, status, user, group, _, queue, partition, _, _ = values
     size = int(requested if requested > 0 else allocated)
-    if status in _PARTIAL_RUNS:
-        return "a part of a job that has its own line"
-    if submit < 0:
+    where = _named("queue", queue) or _named("partition", partition)
+    return _Line(fields[0], submit, run, size, limit, status, _named("user", user), _named("group", group), where)
+
+
+def _whole_jobs(lines: list[_Line], trace: Trace) -> Iterator[_Line]:
+    """Each job's summary line, or its partial runs as one. Only the first of those need have a submit time."""
+    summarised = {line.id for line in lines if line.status not in _PARTIAL_RUNS and line.submit >= 0}
+    jobs: list[list[_Line]] = []
+    continued: dict[str, list[_Line]] = {}
+    for line in lines:
+        if line.status in _PARTIAL_RUNS and line.id in summarised:
+            trace.add("a part of a job that has its own line")
+            continue
+        runs = continued.pop(line.id, [])
+        if not runs:
+            jobs.append(runs)
+        runs.append(line)
+        if line.status == _CONTINUED:
+            continued[line.id] = runs
+    if joined := sum(len(runs) > 1 for runs in jobs):
+        trace.notes.append(f"Jobs that have only partial runs ({joined:,}) are played as one run of their sum.")
+    return map(_joined, jobs)
+
+
+def _joined(runs: list[_Line]) -> _Line:
+    return runs[0]._replace(
+        run=sum(times) if (times := [line.run for line in runs if line.run >= 0]) else -1,
+        size=max(line.size for line in runs),
+        limit=max(line.limit for line in runs),
+        status=runs[-1].status,
+    )
+
+
+def _job(line: _Line, start: int) -> Row | str:
+    if line.submit < 0:
         return NO_SUBMIT_TIME
-    if run <= 0 and _STATUSES.get(status) == "cancelled":
+    if line.run <= 0 and _STATUSES.get(line.status) == "cancelled":
         return NEVER_STARTED
-    if run < 0:
+    if line.run < 0:
         return NO_RUN_TIME
-    if size <= 0:
+    if line.size <= 0:
         return NO_SIZE
     return Row(
-        id=fields[0],
-        submit=(start or UNDATED_START) + round(submit * SECOND),
-        run_ms=round(run * SECOND),
+        id=line.id,
+        submit=(start or UNDATED_START) + round(line.submit * SECOND),
+        run_ms=round(line.run * SECOND),
         resources=_PROCESSOR,
-        members=size,
-        limit_ms=max(round(limit * SECOND), 0),
-        user=_named("user", user),
-        group=_named("group", group),
-        queue=_named("queue", queue) or _named("partition", partition),
-        outcome=outcome_named(_STATUSES.get(status, "")),
+        members=line.size,
+        limit_ms=max(round(line.limit * SECOND), 0),
+        user=line.user,
+        group=line.group,
+        queue=line.queue,
+        outcome=outcome_named(_STATUSES.get(line.status, "")),
     )
 
 

@@ -99,8 +99,11 @@ class Table:
                     return cls(path, number, separator, columns, quotes='"' in line)
         return None
 
-    def rows(self, free_text: str = "") -> Iterator[Cells]:
-        """Surplus cells belong to the column `free_text`, for programs that print a separator in it unquoted."""
+    def rows(self) -> Iterator[Cells]:
+        return (self.named(line, cells) for line, cells in self.split_lines())
+
+    def split_lines(self) -> Iterator[tuple[int, list[str]]]:
+        """Each line of data with its number, however many cells it has."""
         named = [name for name in self.columns if name]
         if twice := next((name for name in named if named.count(name) > 1), ""):
             raise MusterError(f"line {self.header_line}: two columns are named {quoted(twice)}")
@@ -109,9 +112,8 @@ class Table:
         reader = csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True)  # type: ignore[arg-type]
         try:
             for cells in reader:
-                line = self.header_line + reader.line_num
                 if self._is_data(cells):
-                    yield Cells(line, dict(zip(self.columns, self._fitted(cells, line, free_text), strict=True)))
+                    yield self.header_line + reader.line_num, cells
         except csv.Error as error:
             raise MusterError(f"line {self.header_line + reader.line_num}: not valid CSV: {error}") from None
 
@@ -124,11 +126,7 @@ class Table:
         # Files that were joined end to end repeat their header.
         return [cell.strip().lstrip("\ufeff").lower() for cell in cells] != self.columns
 
-    def _fitted(self, cells: list[str], line: int, free_text: str) -> list[str]:
-        surplus = len(cells) - len(self.columns)
-        if surplus > 0 and free_text and free_text in self.columns:
-            at = self.columns.index(free_text)
-            return [*cells[: at + 1], *cells[at + 1 + surplus :]]
-        if surplus < 0 or any(cell.strip() for cell in cells[len(self.columns) :]):
+    def named(self, line: int, cells: list[str]) -> Cells:
+        if len(cells) < len(self.columns) or any(cell.strip() for cell in cells[len(self.columns) :]):
             raise MusterError(f"line {line}: has {len(cells)} fields where {len(self.columns)} are expected")
-        return cells[: len(self.columns)]
+        return Cells(line, dict(zip(self.columns, cells, strict=False)))
