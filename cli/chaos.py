@@ -14,7 +14,7 @@ import click
 
 from ..harness.chaos import Report, run_seed
 from ..harness.chaos.runner import reports
-from ..policy.config import read_config_file
+from .config_warnings import read_config
 from .options import FILE, json_option, usable_cores
 from .output import print_json, print_table, printable
 from .simulate import new_folder
@@ -76,7 +76,7 @@ def chaos(
         raise click.UsageError("--minutes takes a number")
     if (data is not None and seed is None) or (first is not None and seed is not None):
         raise click.UsageError("--data goes only with --seed, and --first only without it")
-    text = read_config_file(config) if config else None
+    text = read_config(config) if config else None
     began = time.monotonic()
     if seed is not None:
         first = seed

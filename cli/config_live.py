@@ -6,6 +6,7 @@ import click
 
 from ..service.configuration import read_to_apply
 from .client import Client, client_options
+from .config_warnings import show_warnings
 from .options import FILE, json_option
 from .output import print_json, printable
 
@@ -26,9 +27,8 @@ def apply(file: Path, client: Client, as_json: bool) -> None:
       muster config apply yunikorn-configmap.yaml --data /var/lib/muster
     """
     text, warnings = read_to_apply(file)
+    show_warnings(file, warnings)
     result = client.put("/config", {"text": text})
-    for warning in warnings:
-        click.echo(printable(f"{file}:{warning.line}: warning: {warning.detail}"), err=True)
     if as_json:
         print_json(result)
         return

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from ..policy.config import check_file
 from ..replay.wording import amounts, counted, span
+from .config_warnings import read_config
 from .options import FILE, json_option
-from .output import print_json, print_lines, printable
+from .output import print_json, print_lines
 from .source import Source, at_option, source_options
 from .state import change_text
 from .why import moment_text
@@ -34,11 +34,7 @@ def plan(file: Path, at: str | None, source: Source, as_json: bool) -> None:
       muster config plan new.yaml --at -12h
       muster config plan new.yaml --json | jq '.preempted'
     """
-    checked = check_file(file)
-    text = checked.require(str(file)).text
-    for warning in checked.warnings:
-        click.echo(printable(f"{file}:{warning.line}: warning: {warning.detail}"), err=True)
-    answer = source.plan(config=text, at=at)
+    answer = source.plan(config=read_config(file), at=at)
     if as_json:
         print_json(answer)
     elif answer["changed"]:

@@ -9,8 +9,10 @@ import click
 from ..events.errors import MusterError
 from ..managers.kubernetes.lint.fields import ERROR, Finding
 from ..managers.kubernetes.lint.manifests import Linter
+from ..policy.config import check_wrapped, wraps_config
 from ..policy.yaml_text import YamlError, read_text
 from ..replay.wording import counted
+from .config_warnings import show_warnings
 from .options import json_option
 from .output import print_json, printable
 
@@ -39,7 +41,11 @@ def lint(manifests: tuple[Path, ...], strict: bool, as_json: bool) -> None:
     linter = Linter()
     for path in dict.fromkeys(file for manifest in manifests for file in _files(manifest)):
         try:
-            linter.read(str(path), read_text(path))
+            text = read_text(path)
+            linter.read(str(path), text)
+            if wraps_config(text):  # Queues are no workload, so what is wrong with them is no finding.
+                queues = check_wrapped(text)
+                show_warnings(path, queues.errors + queues.warnings)
         except YamlError as error:
             linter.unreadable(str(path), error.line, error.problem)
         except MusterError as error:

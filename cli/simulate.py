@@ -22,6 +22,7 @@ from ..harness.scenario.requests import load_config
 from ..policy.config import check_config
 from ..replay.wording import counted
 from ..store.log import Log
+from .config_warnings import show_warnings
 from .options import FILE, json_option
 from .output import print_json, print_json_line, print_note
 from .simulate_trace import check_cluster_options, simulate_trace, trace_options
@@ -69,10 +70,20 @@ def simulate(file: Path, data: Path | None, observe: bool, timings: bool, as_jso
     if given := next((name for name, value in for_traces.items() if value), None):
         raise click.UsageError(f"--{given} is for traces: a scenario has its own configuration and nodes")
     scenario = read_scenario(file)
-    if errors := check_config(load_config(scenario.config).text).errors:
-        raise MusterError(f"{file}: config: {errors[0].detail}")
+    _check_configs(file, scenario)
     with new_folder(data) as folder, _player_for(scenario, folder) as player:
         _play(file, scenario, player, observe, timings, as_json)
+
+
+def _check_configs(file: Path, scenario: Scenario) -> None:
+    """Only the first must be valid: a step may load a bad one to see it refused."""
+    first = check_config(load_config(scenario.config).text)
+    if first.errors:
+        raise MusterError(f"{file}: config: {first.errors[0].detail}")
+    show_warnings(file, first.warnings, "config")
+    for number, step in enumerate(scenario.steps, 1):
+        if step.config is not None:
+            show_warnings(file, check_config(load_config(step.config).text).warnings, f"step {number}: config")
 
 
 @contextmanager

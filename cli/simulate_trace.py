@@ -12,6 +12,7 @@ import click
 
 from ..events.errors import MusterError, quoted
 from ..events.resources import Resources
+from .config_warnings import read_config
 from .options import FILE, Parsed, checked
 from .output import print_json, print_table, printable
 
@@ -119,10 +120,9 @@ def simulate_trace(
     from ..harness.traces.player import play
     from ..harness.traces.summary import describe_hours, summarise
     from ..harness.traces.text import naming
-    from ..policy.config import read_config_file
     from ..store.log import Log
 
-    text = read_config_file(config) if config else None
+    text = read_config(config) if config else None
     trace = read_trace(file, columns)
     cluster = cluster_for(trace, nodes, capacity)
     with naming(file):

@@ -10,10 +10,10 @@ from ..events.errors import MusterError
 from ..events.resources import Resources
 from ..harness.traces.openb import read_nodes
 from ..harness.whatif.answer import Node, Question, answer
-from ..policy.config import read_config_file
 from ..store.log import Log
 from ..store.rereading import despite_pruning
 from .client import Client, client_options
+from .config_warnings import read_config
 from .options import FILE, json_option
 from .output import print_json, print_table, printable
 from .simulate_trace import check_cluster_options, cluster_options, progress_bar
@@ -50,7 +50,7 @@ def whatif(
       muster whatif --data run1 --capacity vcore=128 --json
     """
     check_cluster_options(nodes, capacity)
-    text = read_config_file(config) if config else None
+    text = read_config(config) if config else None
     if html and not html.parent.is_dir():
         raise MusterError(f"{html}: cannot be written: there is no folder {html.parent}")
     listed = [Node(n.id, n.capacity, n.labels) for n in read_nodes(nodes)] if isinstance(nodes, Path) else nodes

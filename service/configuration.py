@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..events.commands import LoadConfig
 from ..events.errors import MusterError
+from ..managers.config_warnings import log_warnings
 from ..managers.port import Port, Reply
 from ..policy.config import Problem, check_file
 
@@ -43,8 +44,7 @@ def read_to_apply(file: Path) -> tuple[str, tuple[Problem, ...]]:
 
 def read_and_warn(file: Path) -> str:
     text, warnings = read_to_apply(file)
-    for warning in warnings:
-        logger.warning("doubtful configuration", extra={"file": file, "line": warning.line, "reason": warning.detail})
+    log_warnings(warnings, file=file)
     return text
 
 

@@ -17,7 +17,9 @@ from aiohttp import web
 from ..actors.scheduler import Scheduler
 from ..events.commands import BeginReconcile, Command, LoadConfig
 from ..events.errors import MusterError
+from ..managers.config_warnings import log_warnings
 from ..managers.port import Manager
+from ..policy.config import check_config
 from ..store.log import Log
 from . import metrics
 from .access import Access, is_loopback, kept_token
@@ -87,6 +89,8 @@ async def _serve(
         runtime = Runtime(scheduler, clock or WallClock(not_before=scheduler.state.time))
         if config is None and not scheduler.state.config.text:
             config = settings.default_config
+        elif config is None:
+            log_warnings(check_config(scheduler.state.config.text).warnings, by="the log")
         _begin(scheduler, config, runtime.now())
 
         reads = Reads(folder, lambda: runtime.state.seq, Duties(settings.retain_ms))

@@ -14,7 +14,8 @@ from ...events.commands import BeginReconcile, LoadConfig, SetShadow
 from ...events.errors import MusterError, quoted
 from ...events.events import Notice
 from ...policy.admission import bad_name
-from ...policy.config import parse_config
+from ...policy.config import check_config
+from ..config_warnings import log_warnings
 from ..port import Port, Unavailable
 from . import requests, si
 from .reconciliation import CallLater
@@ -149,7 +150,9 @@ class GrpcManager:
         if not self._options.takes_config:
             logger.warning("the resource manager's configuration is not used, since --config was given")
             return []
-        await asyncio.to_thread(parse_config, request.config)  # A refused command would still be logged.
+        checked = await asyncio.to_thread(check_config, request.config)
+        checked.require()  # A refused command would still be logged.
+        log_warnings(checked.warnings, by="the resource manager")
         return [LoadConfig(request.config)]
 
     async def _serve_stream(self, _: object, context: Any, name: str) -> None:

@@ -21,7 +21,8 @@ from ...events.events import (
     Rejected,
     ReleaseRequested,
 )
-from ...policy.config import YUNIKORN_DEFAULT
+from ...policy.config import YUNIKORN_DEFAULT, check_config
+from ..config_warnings import log_warnings
 from ..port import Port
 from . import gangs
 from .announcer import Announcer
@@ -111,6 +112,7 @@ class Sync:
                     self._refused_queues = text
                     raise BadSetting(source, "the queues are refused", rejected[0].reason)
                 self._announcer.queues_loaded(source)
+                log_warnings((await asyncio.to_thread(check_config, text)).warnings, config_map=source.name)
             if text != self._refused_queues:
                 self._refused_queues = ""
             cache.adopt(settings, at_start=state.reconciling)

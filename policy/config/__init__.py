@@ -2,7 +2,7 @@
 
 from .document import YUNIKORN_DEFAULT, check_config, parse_config
 from .problems import Checked, ConfigError, Problem
-from .wrappers import check_file, check_wrapped, read_config_file
+from .wrappers import check_file, check_wrapped, read_config_file, wraps_config
 
 __all__ = [
     "YUNIKORN_DEFAULT",
@@ -14,4 +14,5 @@ __all__ = [
     "check_wrapped",
     "parse_config",
     "read_config_file",
+    "wraps_config",
 ]

@@ -54,6 +54,13 @@ def check_wrapped(text: str) -> Checked:
     return Checked(checked.config, relocate(checked.errors), relocate(checked.warnings))
 
 
+def wraps_config(text: str) -> bool:
+    try:
+        return _find(parse_documents(text)) is not None
+    except YamlError:
+        return False
+
+
 def _find(documents: list[Node]) -> Scalar | None:
     if not documents or _at(documents[0], "partitions") is not None:
         return None

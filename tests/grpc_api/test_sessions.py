@@ -229,6 +229,12 @@ async def test_reminders_do_not_pile_up(bench):
 
 
 @on_a_bench
+async def test_the_warnings_of_the_configuration_that_it_sends_are_logged(bench, caplog):
+    await bench.register(config="partitions: [{queues: [{name: root, properties: {muster.backfill: eazy}}]}]")
+    assert ["eazy" in record.reason for record in caplog.records if record.msg == "doubtful configuration"] == [True]
+
+
+@on_a_bench
 async def test_refusals(bench):
     def register(**fields):
         return bench.stub.RegisterResourceManager(si.RegisterResourceManagerRequest(**fields))

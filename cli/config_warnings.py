@@ -1,0 +1,24 @@
+"""How a command reads a queue configuration: its warnings go to standard error, clear of any JSON."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from ..policy.config import Problem, check_file
+from .output import printable
+
+
+def read_config(file: Path) -> str:
+    """The checked, bare text."""
+    checked = check_file(file)
+    text = checked.require(str(file)).text
+    show_warnings(file, checked.warnings)
+    return text
+
+
+def show_warnings(file: Path, warnings: Iterable[Problem], within: str = "") -> None:
+    """`within` names a part of the file, where the configuration's lines are not the file's."""
+    for warning in warnings:
+        place = f"{file}: {within}" if within else f"{file}:{warning.line}"
+        click.echo(printable(f"{place}: warning: {warning.detail}"), err=True)
