@@ -75,6 +75,13 @@ def test_only_pods_that_a_new_node_would_help_are_unschedulable(bed, api, accoun
     assert not api.node_of("device")
 
 
+def test_the_warnings_of_a_config_maps_queues_are_logged(account, muster):
+    account.set_queues("partitions: [{queues: [{name: root, properties: {muster.backfill: eazy}}]}]")
+    muster.start()
+    muster.wait_for(lambda: "eazy" in muster.output, "the warning")
+    assert "doubtful configuration" in muster.output
+
+
 def test_queues_reload_and_a_bad_config_map_leaves_the_old_in_force(api, account, muster):
     account.set_queues(queues("ignored"), name="yunikorn-defaults")
     account.set_queues("partitions: 7", name="yunikorn-configs")
