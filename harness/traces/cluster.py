@@ -70,6 +70,8 @@ class EmptyCluster:
 
     def holds_together(self, groups: Sequence[Members]) -> bool:
         """By first fit, beginning with the members for which there is least room."""
+        if len(groups) == 1:
+            return self._room_for(groups[0]) >= groups[0].count
         key = tuple((_shape(group), group.count) for group in groups)
         if key not in self._holds:
             free = [dict(node.capacity) for node in self._nodes]

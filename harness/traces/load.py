@@ -1,6 +1,7 @@
 """From a trace file, in whichever format, to a workload."""
 
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -203,12 +204,14 @@ def _job(row: Row, name: str, queue: str) -> Job:
 
 def _queue_path(text: str, nested: bool) -> str:
     """With `nested`, a full path such as `root.eng.ml` keeps its levels. Any other name is one level."""
+    text = unicodedata.normalize("NFKC", text)
     name = text.lower().removeprefix(f"{ROOT}.")
     levels = name.split(".") if nested and name != text.lower() else [name]
     return ".".join([ROOT, *(each if QUEUE_NAME.fullmatch(each) else _spelt(each) or "default" for each in levels)])
 
 
 def _valid_name(text: str, rule: re.Pattern[str]) -> str:
+    text = unicodedata.normalize("NFKC", text)
     return text if rule.fullmatch(text) else _spelt(text if text[0].isalpha() else f"_{text}")
 
 

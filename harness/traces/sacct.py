@@ -79,7 +79,8 @@ def read_sacct(table: Table) -> Trace:
 
 
 def _identity(record: _Record) -> tuple[object, ...]:
-    return record.cluster, record.row.id, record.row.submit, record.start, record.row.run_ms
+    row = record.row
+    return record.cluster, row.id, row.user, row.submit, record.start, row.run_ms
 
 
 def _record(cells: Cells) -> _Record | str:

@@ -70,7 +70,7 @@ class SacctLines:
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Lines, each with those that continue its free text."""
-        if _MULTILINE.isdisjoint(self._free):
+        if not self._free:
             yield from self._table.split_lines()
             return
         first_line, record = 0, list[str]()
@@ -89,7 +89,8 @@ class SacctLines:
         opening = self._runs[0][: len(cells)] if self._runs[0][0] == 0 else []
         if opening and len(cells) > 1 and cells[0] and self._well_formed(opening, cells, 0):
             return False
-        return min(len(record), len(cells)) < len(columns)
+        # Bars can make an unfinished record look whole, but only where line breaks are usual is that believed.
+        return len(record) < len(columns) or (len(cells) < len(columns) and not _MULTILINE.isdisjoint(self._free))
 
     def _only_result(self, line: int, cells: list[str], parse: Callable[[Cells], _T]) -> _T:
         readings = self._readings(cells)

@@ -237,6 +237,20 @@ def test_a_row_that_begins_with_total_is_a_job_unless_it_has_the_gaps_of_a_sum(s
     assert queues_asked(saved, ["Total", "other"]) == ["root.total", "root.other"]
 
 
+def test_a_name_is_one_queue_however_unicode_spells_it(saved):
+    composed, decomposed, wide = queues_asked(saved, ["caf\xe9", "cafe\u0301", "\uff4d\uff4c"])
+    assert (decomposed, wide) == (composed, "root.ml")
+
+
+def test_real_jobs_with_no_node_count_span_as_many_nodes_as_they_had(shared_data):
+    def jobs(*more):
+        columns = ["submit=submit_time:us,run=duration_s,gpu=num_chips", *more]
+        trace = read_trace(shared_data / "traces" / "helios_venus_2vc_sept.csv", columns)
+        return build_workload(trace, choose_nodes(22, {GPU: 8}, []), None).jobs
+
+    assert jobs() == jobs("members=num_nodes")
+
+
 def test_long_names_that_begin_alike_stay_apart(saved):
     one, other = queues_asked(saved, ["лаборатория машинного зрения", "лаборатория машинного обучения"])
     assert one != other

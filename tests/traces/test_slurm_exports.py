@@ -181,6 +181,11 @@ def test_other_lines_tell_which_free_text_holds_the_bar(export, name, constraint
         export(doubtful)
 
 
+def test_a_line_break_in_a_name_does_not_end_the_job(export):
+    (row,) = export({"JobID": 1, "JobName": "first\nsecond", "User": "ann", "NCPUS": 2}).rows
+    assert (row.user, row.resources) == ("ann", {VCORE: 2000})
+
+
 def test_a_line_that_is_cut_short_is_not_taken_for_free_text(tmp_path):
     (tmp_path / "cut").write_text(
         f"JobID|Submit|Elapsed|NCPUS|SubmitLine\n1|{at('09:00')}|01:00|1|srun a\n2|{at('09:00')}"
