@@ -213,6 +213,7 @@ class ApplicationActor(SagaActor):
     @handles(d.Reserve)
     def _reserve(self, order: d.Reserve) -> None:
         self.emit(e.Reserved(self.id, order.key, order.node, order.victims, order.lead))
+        self.set_standing(queue_slot=True)
         self.touched.append(order.key)
 
     @handles(d.Unreserve)

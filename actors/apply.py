@@ -1,18 +1,20 @@
-"""How each event changes the state. Live turns and replay run the same code. Nothing here decides or refuses."""
+"""How each event changes the state. Live turns and replay run the same code.
 
-import zlib
+Nothing here decides or refuses, and nothing here may be tuned: a record gives the same facts in every release. A rule
+lives in the actor that emits the event, and its outcome in the event.
+"""
+
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..events import events as e
-from ..events.commands import Reason
 from ..events.events import AppState
-from ..events.turn import Pause, Request, Turn, encode
-from ..policy.prediction import HISTORY_LENGTH
-from ..policy.state import FINISHED, Answer, App, Ask, Cluster, Partition, PendingRelease, Queue
+from ..events.fingerprint import fingerprint
+from ..events.turn import Pause, Request, Turn
+from ..policy.state import Answer, App, Ask, Cluster, Partition, PendingRelease, Queue
+from .format1 import implied_by
 
-REMEMBERED_ANSWERS = 20_000
-REMEMBERED_USERS = 10_000
+_ANSWERS_DROPPED_AT_ONCE = 256  # Part of the format: it decides which answers a snapshot holds.
 
 _Event = TypeVar("_Event")
 _Fact = TypeVar("_Fact")
@@ -23,19 +25,22 @@ def _applies(kind: type[_Event]) -> Callable[[Callable[[Cluster, _Event], None]]
     return lambda function: APPLY.__setitem__(kind, function)
 
 
-def apply_event(state: Cluster, event: e.Event) -> None:
-    APPLY[type(event)](state, event)
+def apply_event(state: Cluster, event: e.Event, turn: Turn) -> None:
+    """One event of a logged turn."""
+    implied = implied_by(state, event) if turn.format == 1 else ()
+    for each in (event, *implied):
+        APPLY[type(each)](state, each)
 
 
 def apply_turn(state: Cluster, turn: Turn) -> None:
     state.seq, state.time = turn.seq, turn.time
-    for event in turn.events:
-        APPLY[type(event)](state, event)
+    if turn.format == 1:
+        for event in turn.events:
+            apply_event(state, event, turn)
+    else:
+        for event in turn.events:
+            APPLY[type(event)](state, event)
     apply_cause(state, turn)
-
-
-def fingerprint(request: Request) -> int:
-    return zlib.crc32(encode(request))
 
 
 def apply_cause(state: Cluster, turn: Turn) -> None:
@@ -48,8 +53,8 @@ def apply_cause(state: Cluster, turn: Turn) -> None:
         if any(refusal.kind == "request" for refusal in rejected):
             return  # It had no effect, so it may be tried again.
         state.answers[request.id] = Answer(fingerprint(request), turn.seq, rejected)
-        if len(state.answers) > REMEMBERED_ANSWERS + 256:
-            for oldest in list(state.answers)[:256]:
+        if len(state.answers) > state.memory.answers + _ANSWERS_DROPPED_AT_ONCE:
+            for oldest in list(state.answers)[:_ANSWERS_DROPPED_AT_ONCE]:
                 del state.answers[oldest]
 
 
@@ -61,6 +66,11 @@ def _(state: Cluster, event: e.ConfigLoaded) -> None:
 @_applies(e.ShadowSet)
 def _(state: Cluster, event: e.ShadowSet) -> None:
     state.shadow = event.on
+
+
+@_applies(e.MemoryLimitsSet)
+def _(state: Cluster, event: e.MemoryLimitsSet) -> None:
+    state.memory = event.limits
 
 
 @_applies(e.ReconcileBegan)
@@ -155,22 +165,29 @@ def _(state: Cluster, event: e.AppAdded) -> None:
     )
     state.next_serial += 1
     if event.groups_given:
-        _remember(state.partitions[spec.partition].user_groups, spec.user, (now, spec.groups))
+        _remember(state.partitions[spec.partition].user_groups, spec.user, (now, spec.groups), state.memory.users)
 
 
 @_applies(e.AppStateChanged)
 def _(state: Cluster, event: e.AppStateChanged) -> None:
     app = state.apps[event.app]
-    if event.state is AppState.COMPLETING or event.state in FINISHED:
-        app.queue_slot = False
-        app.lost_members, app.backoff_until = 0, None
-        app.user_slot = app.user_slot and bool(app.asks)
-    elif app.state is AppState.COMPLETING and app.started_at is not None:
-        app.queue_slot = app.user_slot = True
-    elif app.state is AppState.RESUMING and app.requeuing:
-        app.requeuing = False
-        app.queue_slot = app.user_slot = app.running > 0
     app.state, app.state_since, app.cause = event.state, state.time, event.cause
+    app.requeuing = app.requeuing and event.state is AppState.RESUMING
+
+
+@_applies(e.StandingSet)
+def _(state: Cluster, event: e.StandingSet) -> None:
+    app = state.apps[event.app]
+    app.queue_slot, app.user_slot = event.queue_slot, event.user_slot
+    app.gang_complete, app.lost_members = event.gang_complete, event.lost_members
+
+
+@_applies(e.RunTimeRecorded)
+def _(state: Cluster, event: e.RunTimeRecorded) -> None:
+    spec, memory = state.apps[event.app].spec, state.memory
+    run_times = state.partitions[spec.partition].run_times
+    runs = (*run_times.get(spec.user, ()), (event.run_ms, spec.time_limit_ms))
+    _remember(run_times, spec.user, runs[-memory.run_times :], memory.users)
 
 
 @_applies(e.AppRemoved)
@@ -233,8 +250,6 @@ def _(state: Cluster, event: e.Allocated) -> None:
     if ask.reserved or ask.swap_placeholder:
         ask.reserved = ask.claim_lead = ask.swap_placeholder = ask.swap_node = ""
         ask.victims = ()
-    elif app.lost_members:
-        app.lost_members -= 1
     app.pending -= 1
     if ask.spec.placeholder:
         app.placeholders += 1
@@ -242,11 +257,8 @@ def _(state: Cluster, event: e.Allocated) -> None:
         if not app.running:
             app.running_since = state.time
         app.running += 1
-        app.gang_complete = True
     if app.started_at is None:
         app.started_at = state.time
-    app.user_slot = True
-    app.queue_slot = app.state is not AppState.COMPLETING
 
 
 @_applies(e.Reserved)
@@ -254,7 +266,6 @@ def _(state: Cluster, event: e.Reserved) -> None:
     ask = state.asks[event.key]
     ask.reserved, ask.victims, ask.claim_lead = event.node, event.victims, event.lead
     ask.reserved_at = state.time
-    state.apps[event.app].queue_slot = True
 
 
 @_applies(e.Unreserved)
@@ -292,13 +303,6 @@ def _(state: Cluster, event: e.AskEnded) -> None:
     ask = app.asks.pop(event.key)
     del state.asks[event.key]
     _uncount(app, ask)
-    if ask.node:
-        if event.reason is Reason.NODE_REMOVED and ask.release is None and app.spec.gang is not None:
-            app.lost_members += 1
-        elif not app.running and event.reason is Reason.STOPPED and not (ask.spec.placeholder or ask.release):
-            _remember_run_time(state, app)
-    if not app.asks:
-        app.user_slot = False
 
 
 @_applies(e.AskRequeued)
@@ -320,14 +324,8 @@ def _uncount(app: App, ask: Ask) -> None:
         app.running -= 1
 
 
-def _remember_run_time(state: Cluster, app: App) -> None:
-    run_times = state.partitions[app.spec.partition].run_times
-    earlier = run_times.get(app.spec.user, ())[1 - HISTORY_LENGTH :]
-    _remember(run_times, app.spec.user, (*earlier, (state.time - app.running_since, app.spec.time_limit_ms)))
-
-
-def _remember(by_user: dict[str, _Fact], user: str, fact: _Fact) -> None:
+def _remember(by_user: dict[str, _Fact], user: str, fact: _Fact, most_users: int) -> None:
     by_user.pop(user, None)
     by_user[user] = fact
-    if len(by_user) > REMEMBERED_USERS:
+    while len(by_user) > most_users:
         del by_user[next(iter(by_user))]

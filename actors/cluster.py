@@ -4,12 +4,19 @@ from ..events import commands as c
 from ..events import events as e
 from ..events.commands import Reason
 from ..policy.config import ConfigError, parse_config
+from ..policy.prediction import HISTORY_LENGTH
 from ..policy.state import FINISHED
 from . import messages as m
 from .base import Actor, handles
 
+MEMORY_LIMITS = e.MemoryLimits(answers=20_000, users=10_000, run_times=HISTORY_LENGTH)
+
 
 class ClusterActor(Actor):
+    @handles(e.MemoryLimitsSet)
+    def _set_memory_limits(self, event: e.MemoryLimitsSet) -> None:
+        self.emit(event)
+
     @handles(e.Rejected)
     def _record_refusal(self, refusal: e.Rejected) -> None:
         self.emit(refusal)
@@ -29,9 +36,9 @@ class ClusterActor(Actor):
         self.emit(e.ConfigLoaded(config))
         for name in state.partitions:
             if name not in config.partitions:
-                system.then(system.partitions[name], m.Reconfigure(None))
+                system.partitions[name].tell(m.Reconfigure(None))
         for name, partition_config in config.partitions.items():
-            system.then(system.partition(name), m.Reconfigure(partition_config))
+            system.partition(name).tell(m.Reconfigure(partition_config))
 
     @handles(c.SetShadow)
     def _set_shadow(self, command: c.SetShadow) -> None:
@@ -40,7 +47,7 @@ class ClusterActor(Actor):
             for app in self.state.apps.values():
                 self.system.app_changed(app)
                 if app.placeholders and not command.on:
-                    self.system.then(self.system.application(app.spec.id), m.LeaveShadow())
+                    self.system.application(app.spec.id).tell(m.LeaveShadow())
 
     @handles(c.BeginReconcile)
     def _begin_reconcile(self, command: c.BeginReconcile) -> None:
@@ -59,18 +66,18 @@ class ClusterActor(Actor):
             if app.state in FINISHED:
                 continue
             if app_id not in apps:
-                system.then(system.application(app_id), c.RemoveApp(app_id))
+                system.application(app_id).tell(c.RemoveApp(app_id))
             elif unreported := [key for key, ask in app.asks.items() if key not in keys and not ask.node]:
-                system.then(system.application(app_id), m.Drop(unreported, Reason.NOT_REPORTED))
+                system.application(app_id).tell(m.Drop(unreported, Reason.NOT_REPORTED))
         for key, foreign in state.foreign.items():
             if key not in keys:
-                system.then(system.partitions[state.nodes[foreign.node].partition], c.Release(key))
+                system.partitions[state.nodes[foreign.node].partition].tell(c.Release(key))
         for node in state.nodes.values():
             if node.id not in nodes:
-                system.then(system.partitions[node.partition], c.RemoveNode(node.id))
+                system.partitions[node.partition].tell(c.RemoveNode(node.id))
         for app_id, app in lacking.items():
             if app_id in apps and (
                 unreported := [key for key, ask in app.asks.items() if key not in keys and ask.node in nodes]
             ):
-                system.then(system.application(app_id), m.Drop(unreported, Reason.NOT_REPORTED))
+                system.application(app_id).tell(m.Drop(unreported, Reason.NOT_REPORTED))
         self.emit(e.ReconcileEnded())

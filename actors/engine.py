@@ -6,7 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from ..events import commands as c
-from ..events.events import Rejected
+from ..events.events import MemoryLimitsSet, Rejected
+from ..events.format import FORMAT
 from ..events.turn import Cause, Request, Turn
 from ..policy import decisions as d
 from ..policy.deadlines import earliest
@@ -15,6 +16,7 @@ from . import messages as m
 from .application import ApplicationActor
 from .apply import apply_cause
 from .base import Actor
+from .cluster import MEMORY_LIMITS
 from .partition import PartitionActor
 from .system import System
 
@@ -29,6 +31,7 @@ class Engine:
         self.books = self.system.books
         self.unfinished = True  # A pass may have more to decide; one always follows recovery.
         self.deciding = False  # Past the cause's commands, so what raises now is not their doing.
+        self._passes_stopped = False  # Time has gone by in turns that ran no pass.
         self._focus: PartitionActor | None = None
         self._deadline: tuple[int | None] | None = None  # Only a turn moves it, and it is asked for between all.
 
@@ -43,8 +46,11 @@ class Engine:
         for partition in system.partitions.values():
             partition.ledger.now = state.time
         if isinstance(cause, Request):
+            if state.memory != MEMORY_LIMITS:
+                system.deliver(system.cluster, MemoryLimitsSet(MEMORY_LIMITS))
             self._deliver(cause.commands)
         self.deciding = True
+        self._passes_stopped |= state.reconciling or state.shadow or not decide
         if state.reconciling:
             self.unfinished = False
         elif decide:
@@ -54,7 +60,7 @@ class Engine:
                 partition.ledger.settle()  # As a pass would, or the books' list of changes would only grow.
         else:
             self.unfinished = True
-        turn = Turn(state.seq, state.time, cause, events)
+        turn = Turn(state.seq, state.time, cause, events, FORMAT)
         if isinstance(cause, Request):
             apply_cause(state, turn)
         elif not events:
@@ -161,6 +167,10 @@ class Engine:
     def _schedule(self) -> bool:
         """Decide, with every mailbox empty, and deliver. Returns whether it was cut short."""
         system, left = self.system, DECISIONS_PER_TURN
+        if self._passes_stopped:
+            self._passes_stopped = False
+            for partition in system.partitions.values():
+                partition.scheduling.resume()
         for name in sorted(system.partitions):
             partition = self._focus = system.partitions[name]
             scheduling = partition.scheduling

@@ -205,6 +205,7 @@ class TurnChecker:
     def __init__(self, state: Cluster) -> None:
         self.state = state
         self._totals: Totals | None = None  # Kept up ask by ask, and summed afresh after rarer changes.
+        self._reported = ""  # The application whose work was last changed, if a report did it and not a decision.
 
     def apply(self, turn: Turn) -> None:
         state = self.state
@@ -213,11 +214,11 @@ class TurnChecker:
         state.seq, state.time = turn.seq, turn.time
         for event in turn.events:
             if isinstance(event, e.AppEvent):
-                self._apply_to_app(event)
+                self._apply_to_app(event, turn)
                 if isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED:
                     self._check_eviction(event, turn)
             else:
-                self._apply_to_cluster(event)
+                self._apply_to_cluster(event, turn)
         apply_cause(state, turn)
         for app_id in {event.app for event in turn.events if isinstance(event, e.AppEvent)}:
             if (app := state.apps.get(app_id)) is not None and len(app.asks) <= 4 * len(turn.events):
@@ -231,21 +232,21 @@ class TurnChecker:
             justified = any(isinstance(other, e.QuotaEnforced) for other in turn.events)
         _require(justified, "evictions are justified", f"{event.key} was preempted with no plan")
 
-    def _apply_to_cluster(self, event: e.Event) -> None:
+    def _apply_to_cluster(self, event: e.Event, turn: Turn) -> None:
         state, totals = self.state, self._totals
         if totals is not None and isinstance(event, e.ForeignAdded | e.ForeignRemoved):
             key = event.foreign.key if isinstance(event, e.ForeignAdded) else event.key
             totals.count_foreign(key, -1)
-            apply_event(state, event)
+            apply_event(state, event, turn)
             totals.count_foreign(key, 1)
             return
         if totals is not None and isinstance(event, e.QueueConfigured):
             totals.known_limits.clear()
             if event.path in state.partitions[event.partition].queues:  # A new one has no work yet.
                 self._totals = None
-        apply_event(state, event)
+        apply_event(state, event, turn)
 
-    def _apply_to_app(self, event: e.Event) -> None:
+    def _apply_to_app(self, event: e.Event, turn: Turn) -> None:
         state = self.state
         totals = self._totals = self._totals or Totals(state)
         app = state.apps.get(getattr(event, "app", ""))
@@ -253,8 +254,10 @@ class TurnChecker:
             allowed = e.AppAdded | e.AppRemoved | e.OutcomeRecorded | e.AppSetAside
             if not isinstance(event, allowed):
                 raise InvariantBroken("state matches contents", f"a finished application revived: {event}")
-            apply_event(state, event)
+            apply_event(state, event, turn)
             return
+        if isinstance(event, e.Allocated | e.AskChanged):
+            self._reported = event.app if isinstance(event, e.AskChanged) or event.reported else ""
         key = event.spec.key if isinstance(event, e.AskAdded | e.AskChanged) else getattr(event, "key", "")
         ask = app.asks.get(key)
         self._judge(event, app, ask, totals)
@@ -264,7 +267,7 @@ class TurnChecker:
         before = totals.status(app)
         for sign in -1, 1:
             if sign > 0:
-                apply_event(state, event)
+                apply_event(state, event, turn)
             for each in keys:
                 if (touched := app.asks.get(each)) is not None:
                     totals.count_ask(app, touched, sign)
@@ -276,6 +279,9 @@ class TurnChecker:
         if isinstance(event, e.AppStateChanged):
             legal = event.state in MOVES[app.state].values()
             _require(legal, "state matches contents", f"{event.app} went from {app.state} to {event.state}")
+            if event.state is AppState.STARTING and self._reported != event.app:
+                alone = not totals.starting["queue", app.spec.partition, app.queue]
+                _require(alone, "one application is Starting", f"{event.app} became Starting beside another")
         elif isinstance(event, e.ReleaseRequested):
             _require(ask and ask.node and ask.release is None, "one fate each", f"{event.key} was released twice")
         elif isinstance(event, e.AskEnded):

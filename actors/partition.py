@@ -136,9 +136,6 @@ class PartitionActor(Actor):
 
     @handles(m.Forget)
     def _forget(self, message: m.Forget) -> None:
-        if self.system.post.undelivered:
-            self.tell(message)  # The applications' changes are booked first.
-            return
         for node_id in [message.node] if message.node else list(self.ledger.nodes.by_id):
             for key in [key for key, (foreign, _) in self.ledger.foreign.items() if foreign.node == node_id]:
                 self._remove_foreign(c.Release(key))

@@ -42,8 +42,9 @@ class QueueActor(Actor):
 
     @handles(m.Dissolve)
     def _dissolve(self, message: m.Dissolve) -> None:
-        self.emit(e.QueueRemoved(self.partition.name, self.path))
-        self.partition.tell(m.QueueChanged(self.path))
+        if self.path in self.queues:  # Else it has gone with its last child.
+            self.emit(e.QueueRemoved(self.partition.name, self.path))
+            self.partition.tell(m.QueueChanged(self.path))
 
     @handles(m.Admit)
     def _admit(self, message: m.Admit) -> None:

@@ -9,10 +9,10 @@ import msgspec
 
 from ..events.turn import Turn, decode_turn
 from ..policy.state import Cluster
-from ..store.errors import Damaged, StoreError
-from ..store.log import Log
+from ..store.errors import Damaged
+from ..store.log import Log, Record
 from .apply import apply_turn
-from .snapshot import decode_state
+from .snapshot import decode_state, encode_state
 
 logger = logging.getLogger("muster")
 
@@ -34,12 +34,28 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def read_turn(log: Log, record: Record) -> Turn:
+    try:
+        return decode_turn(record.payload)
+    except msgspec.DecodeError as error:
+        raise log.not_understood(f"record {record.seq}", error) from None
+
+
 def read_turns(log: Log, start: int | None = None, stop: int | None = None) -> Iterator[Turn]:
     for record in log.records(start, stop):
-        try:
-            yield decode_turn(record.payload)
-        except msgspec.DecodeError as error:
-            raise StoreError(f"record {record.seq} is not one that this version can read ({error}): upgrade") from None
+        yield read_turn(log, record)
+
+
+def read_snapshot(log: Log, seq: int) -> Cluster:
+    try:
+        return decode_state(log.snapshots.read(seq))
+    except msgspec.DecodeError as error:
+        raise log.not_understood(f"snapshot {seq}", error) from None
+
+
+def agrees_with_snapshot(state: Cluster, log: Log) -> bool:
+    """Both are put in today's stored form, since an earlier release may have written the snapshot."""
+    return encode_state(state) == encode_state(read_snapshot(log, state.seq))
 
 
 def newest_snapshot(log: Log, upto: int | None = None) -> Cluster:
@@ -47,8 +63,8 @@ def newest_snapshot(log: Log, upto: int | None = None) -> Cluster:
     for seq in sorted(log.snapshots.seqs(), reverse=True):
         if seq <= (log.head if upto is None else upto):
             try:
-                return decode_state(log.snapshots.read(seq))
-            except (Damaged, msgspec.DecodeError) as error:
+                return read_snapshot(log, seq)
+            except Damaged as error:
                 logger.warning("passing over snapshot %d: %s", seq, error)
     return Cluster()
 

@@ -1,15 +1,16 @@
 """A pykka runtime in which actors share one thread. All use of pykka's runtime hooks is here.
 
-Messages are handled one at a time, in the order in which they were sent, whoever they are for. An
-exception is not caught: it ends the turn, and the scheduler then recovers from the log. Actors are
-made directly rather than by `start`, because pykka's registry takes linear time to leave.
+Messages are handled one at a time. Those that one handler sends go in order, and each has had all its consequences
+before the next is delivered. So no handler runs while an earlier change is still on its way to the books.
+
+An exception is not caught: it ends the turn, and the scheduler then recovers from the log. Actors are made directly
+rather than by `start`, because pykka's registry takes linear time to leave.
 """
 
 from __future__ import annotations
 
 import threading
 import weakref
-from collections import deque
 from itertools import count
 from typing import Any, NoReturn
 
@@ -18,34 +19,37 @@ import pykka
 
 class PostOffice:
     def __init__(self) -> None:
-        self.undelivered: deque[tuple[SerialActor, Any]] = deque()
+        self.sent: list[tuple[SerialActor, Any]] = []  # By the handler in hand.
+        self.waiting: list[tuple[SerialActor, Any]] = []  # Sent by earlier handlers; the next to go is last.
         self.handling: SerialActor | None = None
         self.closed = threading.Event()  # No actor stops alone: all are dropped with their post office.
         self.addresses = count(1)
 
     def drain(self) -> None:
-        undelivered = self.undelivered
-        while undelivered:
-            actor, envelope = undelivered.popleft()
+        sent, waiting = self.sent, self.waiting
+        while sent or waiting:
+            while sent:
+                waiting.append(sent.pop())
+            actor, envelope = waiting.pop()
             self.handling = actor
             actor.on_receive(envelope.message)
         self.handling = None
 
 
 class _Mailbox:
-    __slots__ = ("actor", "undelivered")
+    __slots__ = ("actor", "post")
 
     actor: Any  # A weak reference, so that a finished actor is freed at once rather than by the collector.
-    undelivered: deque[tuple[SerialActor, Any]]
+    post: PostOffice
 
     def put(self, envelope: Any, /) -> None:
-        self.undelivered.append((self.actor(), envelope))
+        self.post.sent.append((self.actor(), envelope))
 
     def get(self) -> NoReturn:
         raise NotImplementedError("the post office delivers; an actor does not fetch")
 
     def empty(self) -> bool:
-        return all(actor is not self.actor() for actor, _ in self.undelivered)
+        return all(actor is not self.actor() for actor, _ in (*self.post.sent, *self.post.waiting))
 
 
 class SerialActor(pykka.Actor):
@@ -56,7 +60,7 @@ class SerialActor(pykka.Actor):
         self.actor_stopped = post.closed
         self._actor_ref = pykka.ActorRef(self)
         mailbox.actor = weakref.ref(self)
-        mailbox.undelivered = post.undelivered
+        mailbox.post = post
         self.tell = self.actor_ref.tell
 
     @staticmethod

@@ -9,7 +9,7 @@ a restart needs no special step.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..events.commands import NEVER, Reason
 from ..events.events import (
@@ -18,16 +18,18 @@ from ..events.events import (
     AppStateChanged,
     AskEnded,
     AskRequeued,
+    BackOffSet,
     GangCompleted,
     GangTimedOut,
     GangTimerSet,
     ReleaseRequested,
+    RunTimeRecorded,
     SwapCancelled,
     Unreserved,
 )
 from ..events.resources import Resources, add_to, fits, total_of
 from ..policy.properties import QueueRules, queue_rules
-from ..policy.state import App, Ask
+from ..policy.state import FINISHED, App, Ask
 from .base import Actor
 from .lifecycle import DEFAULT_GANG_TIMEOUT_MS, MOVES, Trigger
 
@@ -50,13 +52,36 @@ class SagaActor(Actor):
         self._gathered: Resources | None = None  # Its placed placeholders, added up when first needed.
 
     def move(self, trigger: Trigger, cause: str = "") -> None:
-        self.emit(AppStateChanged(self.id, MOVES[self.app.state][trigger], cause))
+        app = self.app
+        before, after = app.state, MOVES[app.state][trigger]
+        if after is AppState.COMPLETING or after in FINISHED:
+            self.set_standing(queue_slot=False, user_slot=app.user_slot and bool(app.asks), lost_members=0)
+            if app.backoff_until is not None:
+                self.emit(BackOffSet(self.id, None))
+        elif before is AppState.COMPLETING and app.started_at is not None:
+            self.set_standing(queue_slot=True, user_slot=True)
+        elif before is AppState.RESUMING and app.requeuing:
+            self.set_standing(queue_slot=app.running > 0, user_slot=app.running > 0)
+        self.emit(AppStateChanged(self.id, after, cause))
+
+    def set_standing(self, **changes: Any) -> None:
+        for event in self.app.standing_with(**changes):
+            self.emit(event)
 
     def allocate(self, ask: Ask, node: str, reported: bool = False) -> None:
         app, spec = self.app, ask.spec
         first_swap = bool(ask.swap_placeholder) and not app.running
+        replaces_a_lost_one = app.lost_members > 0 and not (ask.reserved or ask.swap_placeholder)
         self.emit(Allocated(self.id, spec.key, ask.use, node, reported))
         self.touched.append(spec.key)
+        gang_complete = app.gang_complete or not spec.placeholder
+        if replaces_a_lost_one or not (app.queue_slot and app.user_slot) or gang_complete != app.gang_complete:
+            self.set_standing(
+                queue_slot=app.state is not AppState.COMPLETING,
+                user_slot=True,
+                gang_complete=gang_complete,
+                lost_members=app.lost_members - replaces_a_lost_one,
+            )
         if spec.placeholder:
             self.note_if_gathered(ask)
             self.start_gang_timer()
@@ -124,6 +149,12 @@ class SagaActor(Actor):
         self.emit(AskEnded(self.id, ask.spec.key, ask.use, reason, ask.node, ask.release is not None))
         self.touched.append(ask.spec.key)
         self._gathered = None
+        app = self.app
+        if ask.node and ask.release is None:
+            if reason is Reason.NODE_REMOVED and app.spec.gang is not None:
+                self.set_standing(lost_members=app.lost_members + 1)
+            elif reason is Reason.STOPPED and not (app.running or ask.spec.placeholder):
+                self.emit(RunTimeRecorded(self.id, self.state.time - app.running_since))
 
     def requeue(self, ask: Ask) -> None:
         if (heir := self.heir_of(ask)) is not None:
@@ -170,6 +201,8 @@ class SagaActor(Actor):
                 self.move(Trigger.FINISHED)
         elif not (app.pending or app.running) and (not app.placeholders or (gone.node and not gone.spec.placeholder)):
             self.move(Trigger.EMPTIED)
+        if app.user_slot and not app.asks:
+            self.set_standing(user_slot=False)
 
     def time_out_gang(self) -> None:
         app, gang = self.app, self.app.spec.gang

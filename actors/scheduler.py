@@ -8,13 +8,15 @@ import msgspec
 
 from ..events.commands import BeginReconcile, Command, SetAside
 from ..events.events import Notice, ReconcileEnded, Rejected, ReleaseRequested
+from ..events.fingerprint import fingerprint
+from ..events.format import FORMAT
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn, decode_turn, encode
 from ..policy.books import Books
 from ..policy.deadlines import earliest
 from ..policy.state import Cluster
 from ..store.errors import StoreError
 from ..store.log import Log, Record
-from .apply import apply_turn, fingerprint
+from .apply import apply_turn
 from .engine import Engine
 from .mentions import write_part
 from .recovery import catch_up, collector_paused, newest_snapshot
@@ -173,17 +175,17 @@ class Scheduler:
         else:
             # The culprit may have come with this very request, and can be set aside once that is in.
             until = time + (1 if culprit and app is None else FAULT_PAUSE_MS)
-            turn = Turn(self.state.seq + 1, time, Pause(until, summary), [])
+            turn = Turn(self.state.seq + 1, time, Pause(until, summary), [], FORMAT)
             apply_turn(self.state, turn)
             self._record(turn, encode(turn))
         return self._run(time, cause)
 
     def _refuse(self, time: int, request: Request, reason: str) -> Turn:
-        turn = Turn(self.state.seq + 1, time, request, [Rejected("request", request.id, reason)])
+        turn = Turn(self.state.seq + 1, time, request, [Rejected("request", request.id, reason)], FORMAT)
         try:
             decode_turn(encode(turn))
         except msgspec.MsgspecError:
-            turn = Turn(turn.seq, time, Request((), request.id), turn.events)
+            turn = Turn(turn.seq, time, Request((), request.id), turn.events, FORMAT)
         apply_turn(self.state, turn)
         self._record(turn, encode(turn))
         return turn

@@ -1,38 +1,156 @@
-"""The whole state as bytes. Equal states give equal bytes."""
+"""The whole state as bytes. Equal states give equal bytes.
+
+The stored form is the structs below, not those in memory, which are copied to and from them by field name. Under
+`--retain` a snapshot is the only record of what came before it, so every form that was ever released stays readable:
+to change one, raise FORMAT and add a lift from the form before.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
-from ..events.commands import AddForeign, AddNode
-from ..events.config import Config
-from ..policy.state import Answer, App, Cluster, Partition
+from ..events.commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reason
+from ..events.config import Config, PartitionSettings, QueueSettings
+from ..events.events import AppState, MemoryLimits, Rejected
+from ..events.format import FORMAT
+from ..policy.state import FIRST_MEMORY_LIMITS, Cluster
 
 SNAPSHOT_EVERY = 100_000  # Events.
 
 
-class _Snapshot(msgspec.Struct, array_like=True):
+class _Stored(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class StoredRelease(_Stored):
+    reason: Reason
+    since: int
+    for_key: str
+
+
+class StoredAsk(_Stored):
+    spec: AddAsk
+    use: int
+    created: int
+    node: str
+    placed_at: int
+    release: StoredRelease | None
+    reserved: str
+    reserved_at: int
+    victims: tuple[str, ...]
+    claim_lead: str
+    swap_placeholder: str
+    swap_node: str
+
+
+class StoredApp(_Stored):
+    spec: AddApp
+    queue: str
+    rule: str
+    serial: int
+    added_seq: int
+    added_at: int
+    submitted: int
+    state: AppState
+    state_since: int
+    cause: str
+    asks: dict[str, StoredAsk]
+    started_at: int | None
+    running_since: int
+    pending: int
+    running: int
+    placeholders: int
+    queue_slot: bool
+    user_slot: bool
+    gang_deadline: int | None
+    gang_complete: bool
+    gang_timed_out: bool
+    requeuing: bool
+    lost_members: int
+    outcome: Outcome | None
+    set_aside: str
+    backoff_until: int | None
+    was_requeued: bool
+
+
+class StoredQueue(_Stored):
+    settings: QueueSettings
+    changed_at: int
+    draining: bool
+    over_max_since: int | None
+    quota_enforced_on: dict[str, int] | None
+
+
+class StoredPartition(_Stored):
+    settings: PartitionSettings
+    queues: dict[str, StoredQueue]
+    run_times: dict[str, tuple[tuple[int, int], ...]]
+    user_groups: dict[str, tuple[int, tuple[str, ...]]]
+
+
+class StoredAnswer(_Stored):
+    fingerprint: int
+    seq: int
+    rejected: tuple[Rejected, ...]
+
+
+class StoredCluster(_Stored):
     seq: int
     time: int
     next_serial: int
     config: Config
     shadow: bool
     reconciling: bool
-    partitions: dict[str, Partition]
+    partitions: dict[str, StoredPartition]
     nodes: dict[str, AddNode]
     foreign: dict[str, AddForeign]
-    apps: dict[str, App]
-    answers: dict[str, Answer]
-    paused_until: int = 0
+    apps: dict[str, StoredApp]
+    answers: dict[str, StoredAnswer]
+    paused_until: int
+    memory: MemoryLimits
 
 
-_decoder = msgspec.msgpack.Decoder(_Snapshot)
+class _Envelope(msgspec.Struct):
+    format: int
+    state: msgspec.Raw
+
+
+def _lift_from_1(cluster: list[Any]) -> list[Any]:
+    for app in cluster[9].values():
+        app += [False][len(app) - 26 :]  # `was_requeued` could be left out, as could `paused_until`.
+    return [*cluster, *[0][len(cluster) - 11 :], msgspec.to_builtins(FIRST_MEMORY_LIMITS)]
+
+
+# Each takes a stored cluster of its format, as plain lists and dicts, to the next format.
+LIFTS: dict[int, Callable[[list[Any]], list[Any]]] = {1: _lift_from_1}
+
+_envelope_decoder = msgspec.msgpack.Decoder(_Envelope | list[msgspec.Raw])
+_decoder = msgspec.msgpack.Decoder(StoredCluster)
 
 
 def encode_state(state: Cluster) -> bytes:
-    return msgspec.msgpack.encode(_Snapshot(*(getattr(state, name) for name in _Snapshot.__struct_fields__)))
+    stored = msgspec.msgpack.encode(msgspec.convert(state, StoredCluster, from_attributes=True))
+    return msgspec.msgpack.encode(_Envelope(FORMAT, msgspec.Raw(stored)))
 
 
 def decode_state(payload: bytes) -> Cluster:
-    state = Cluster(**msgspec.structs.asdict(_decoder.decode(payload)))
+    """Raises msgspec.ValidationError if it holds something that this release does not know."""
+    envelope = _envelope_decoder.decode(payload)
+    if not isinstance(envelope, _Envelope):  # Format 1 had none.
+        envelope = _Envelope(1, msgspec.Raw(payload))
+    state = msgspec.convert(_lifted(envelope), Cluster, from_attributes=True)
     for app in state.apps.values():
         state.asks.update(app.asks)
     return state
+
+
+def _lifted(envelope: _Envelope) -> StoredCluster:
+    if envelope.format > FORMAT:
+        raise msgspec.ValidationError(f"format {envelope.format}")
+    if envelope.format == FORMAT:
+        return _decoder.decode(envelope.state)
+    cluster = msgspec.msgpack.decode(envelope.state)
+    for version in range(envelope.format, FORMAT):
+        cluster = LIFTS[version](cluster)
+    return msgspec.convert(cluster, StoredCluster)

@@ -1,7 +1,5 @@
 """The actors of one cluster, and what they share during a turn."""
 
-from collections import deque
-
 from ..events.events import Event, Notice
 from ..policy.books import Books
 from ..policy.state import FINISHED, App, Cluster
@@ -24,7 +22,6 @@ class System:
         self.cluster = ClusterActor(self)
         self.partitions = {name: PartitionActor(self, name) for name in state.partitions}
         self._applications: dict[str, ApplicationActor] = {}  # Made on first use, so that recovery is quick.
-        self._later: deque[tuple[Actor, object]] = deque()
 
     def partition(self, name: str) -> PartitionActor:
         if name not in self.partitions:
@@ -52,14 +49,6 @@ class System:
         if removed or app.state in FINISHED:
             self._applications.pop(app.spec.id, None)
 
-    def then(self, actor: Actor, message: object) -> None:
-        """Send it once all that is under way has been dealt with, as if it were the next command."""
-        self._later.append((actor, message))
-
     def deliver(self, actor: Actor, message: object) -> None:
         actor.tell(message)
         self.post.drain()
-        while self._later:
-            actor, message = self._later.popleft()
-            actor.tell(message)
-            self.post.drain()

@@ -22,6 +22,14 @@ class AppState(StrEnum):
     FAILED = "Failed"
 
 
+class MemoryLimits(Value, frozen=True):
+    """How much of the past the state keeps. The oldest entries beyond these go."""
+
+    answers: int  # To requests with an id.
+    users: int  # In each partition, whose groups and run times are kept.
+    run_times: int  # For each user.
+
+
 class ClusterEvent(Value, frozen=True, tag=True):
     pass
 
@@ -45,6 +53,10 @@ class ConfigLoaded(ClusterEvent, frozen=True):
 
 class ShadowSet(ClusterEvent, frozen=True):
     on: bool
+
+
+class MemoryLimitsSet(ClusterEvent, frozen=True):
+    limits: MemoryLimits
 
 
 class ReconcileBegan(ClusterEvent, frozen=True):
@@ -127,6 +139,21 @@ class AppAdded(AppEvent, frozen=True):
 class AppStateChanged(AppEvent, frozen=True):
     state: AppState
     cause: str = ""
+
+
+class StandingSet(AppEvent, frozen=True):
+    """What the application counts as from now on."""
+
+    queue_slot: bool  # It counts against its queues' maxapplications,
+    user_slot: bool  # and against its user's and group's.
+    gang_complete: bool  # It has no more placeholders to gather.
+    lost_members: int  # How many replacements it has first claim on room for.
+
+
+class RunTimeRecorded(AppEvent, frozen=True):
+    """It ran to its end, which goes into its user's history."""
+
+    run_ms: int
 
 
 class AppRemoved(AppEvent, frozen=True):
@@ -233,6 +260,7 @@ class AskRequeued(AppEvent, frozen=True):
 Event = (
     ConfigLoaded
     | ShadowSet
+    | MemoryLimitsSet
     | ReconcileBegan
     | ReconcileEnded
     | Rejected
@@ -250,6 +278,8 @@ Event = (
     | QuotaEnforced
     | AppAdded
     | AppStateChanged
+    | StandingSet
+    | RunTimeRecorded
     | AppRemoved
     | OutcomeRecorded
     | AppSetAside

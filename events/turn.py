@@ -37,6 +37,7 @@ class Turn(Value, frozen=True):
     time: int  # Never earlier than the turn before.
     cause: Cause
     events: list[Event]
+    format: int = 1  # Of the release that wrote it. Format 1 had no such field.
 
 
 _encoder = msgspec.msgpack.Encoder()

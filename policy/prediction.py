@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .books.accounts import Booking
     from .books.ledger import Ledger
 
-HISTORY_LENGTH = 16
+HISTORY_LENGTH = 16  # A log learns of a change through `MemoryLimitsSet`.
 _SHORTEST_RUN_MS = 1000
 
 

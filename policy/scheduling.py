@@ -24,6 +24,11 @@ class SchedulingPass:
         self._planned_in_vain = -1  # The ledger's version when the planner last found nothing.
         self._preempted_in_vain: tuple[int, int, set[object]] = (-1, -1, set())
 
+    def resume(self) -> None:
+        """After a time with no passes, go on as a scheduler that had just started would."""
+        self.ledger.version += 1
+        self.ledger.reviews.start_afresh()
+
     def begin(self, now: int) -> None:
         ledger = self.ledger
         ledger.now, ledger.focus = now, ""

@@ -6,13 +6,15 @@ import msgspec
 
 from ..events.commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reason
 from ..events.config import Config, PartitionSettings, QueueSettings
-from ..events.events import AppState, Rejected
+from ..events.events import AppState, Event, MemoryLimits, Rejected, StandingSet
 
 FINISHED = frozenset({AppState.COMPLETED, AppState.FAILED})
+# In force until a log sets others, so these are never changed. Today's are in `actors/cluster.py`.
+FIRST_MEMORY_LIMITS = MemoryLimits(answers=20_000, users=10_000, run_times=16)
 
 
-class _Record(msgspec.Struct, array_like=True, gc=False):
-    """Stored in snapshots as an array in field order."""
+class _Record(msgspec.Struct, gc=False):
+    """A field must also be in the snapshot's stored form, or a restart forgets it."""
 
 
 class PendingRelease(_Record):
@@ -69,6 +71,23 @@ class App(_Record):
     backoff_until: int | None = None
     was_requeued: bool = False
 
+    def standing_with(
+        self,
+        queue_slot: bool | None = None,
+        user_slot: bool | None = None,
+        gang_complete: bool | None = None,
+        lost_members: int | None = None,
+    ) -> list[Event]:
+        """The event that makes these changes, or none if they change nothing."""
+        before = (self.queue_slot, self.user_slot, self.gang_complete, self.lost_members)
+        after = (
+            self.queue_slot if queue_slot is None else queue_slot,
+            self.user_slot if user_slot is None else user_slot,
+            self.gang_complete if gang_complete is None else gang_complete,
+            self.lost_members if lost_members is None else lost_members,
+        )
+        return [] if after == before else [StandingSet(self.spec.id, *after)]
+
 
 class Queue(_Record):
     settings: QueueSettings
@@ -108,6 +127,7 @@ class Cluster:
     asks: dict[str, Ask] = field(default_factory=dict)  # A directory of every application's asks.
     answers: dict[str, Answer] = field(default_factory=dict)
     paused_until: int = 0  # Nothing is decided before then, after a fault with no application to blame.
+    memory: MemoryLimits = FIRST_MEMORY_LIMITS
 
     def live_victims(self, claimant: Ask) -> list[Ask]:
         """Those of its victims that have not gone yet. A key may have been used again since."""

@@ -6,10 +6,10 @@ import msgspec
 from msgspec.structs import replace
 
 from ..actors import mentions
-from ..actors.recovery import read_turns
+from ..actors.recovery import read_turn, read_turns
 from ..events.commands import ATTEMPT_TAG
 from ..events.events import AppAdded
-from ..events.turn import Turn, decode_turn
+from ..events.turn import Turn
 from ..store.log import Log
 from .about import app_of
 
@@ -107,7 +107,7 @@ def _parts(log: Log, name: str, floor: int, upto: int, aliases: bool = False) ->
                 continue
         for stop in range(last, after, -_UNINDEXED_TURNS):
             records = log.records(max(after, stop - _UNINDEXED_TURNS) + 1, stop)
-            yield mentions.part_of(decode_turn(r.payload) for r in records if whole in r.payload or pod in r.payload)
+            yield mentions.part_of(read_turn(log, r) for r in records if whole in r.payload or pod in r.payload)
 
 
 def _read(log: Log, seqs: list[int]) -> Iterator[Turn]:

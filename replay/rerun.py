@@ -14,7 +14,7 @@ from ..actors.engine import Engine
 from ..actors.recovery import load_state, read_turns
 from ..events.commands import BeginReconcile, SetAside
 from ..events.durations import format_time
-from ..events.events import Event, Rejected
+from ..events.events import BackOffSet, Event, MemoryLimitsSet, Rejected, RunTimeRecorded, StandingSet
 from ..events.plain import plain
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn
 from ..policy.state import Cluster
@@ -87,7 +87,17 @@ def _after_recovery(log: Log, logged: Turn) -> Iterator[_Runner]:
 
 
 def _agree(outcome: Turn | Exception, logged: Turn) -> bool:
-    return isinstance(outcome, Turn) and outcome.time == logged.time and outcome.events == logged.events
+    if not isinstance(outcome, Turn) or outcome.time != logged.time:
+        return False
+    return _decisions(outcome, logged) == _decisions(logged, logged)
+
+
+def _decisions(turn: Turn, logged: Turn) -> list[Event]:
+    """Its events, less those that only keep the books, which another release may log at other moments."""
+    kept = [event for event in turn.events if not isinstance(event, StandingSet | RunTimeRecorded | MemoryLimitsSet)]
+    if logged.format == 1:  # It left the end of a back-off to the change of state.
+        kept = [event for event in kept if not (isinstance(event, BackOffSet) and event.until is None)]
+    return kept
 
 
 def _begins_reconciling(turn: Turn) -> bool:
@@ -102,11 +112,11 @@ def _sets_aside(turn: Turn) -> bool:
 
 def _difference(logged: Turn, outcome: Turn | Exception) -> dict[str, Any]:
     now = outcome if isinstance(outcome, Turn) else Turn(logged.seq, logged.time, logged.cause, [])
-    pairs = enumerate(zip_longest(logged.events, now.events))
+    pairs = enumerate(zip_longest(_decisions(logged, logged), _decisions(now, logged)))
     index = next((index for index, (old, new) in pairs if old != new), 0)
 
     def side(turn: Turn) -> dict[str, Any]:
-        events = [_shown(event) for event in turn.events[index : index + _EVENTS_SHOWN]]
+        events = [_shown(event) for event in _decisions(turn, logged)[index : index + _EVENTS_SHOWN]]
         return {"time": format_time(turn.time), "cause": describe_cause(turn.cause), "events": events}
 
     error = None if isinstance(outcome, Turn) else repr(outcome)

@@ -11,15 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from ..actors.invariants import TurnChecker, check_invariants
-from ..actors.recovery import collector_paused, read_turns
-from ..actors.snapshot import decode_state, encode_state
+from ..actors.recovery import agrees_with_snapshot, collector_paused, read_snapshot, read_turns
 from ..events.errors import MusterError
 from ..policy.books import Books
 from ..policy.state import Cluster
-from ..store.errors import Damaged
+from ..store.errors import Damaged, NewerFormat
 from ..store.log import Log
 
 _ATTEMPTS = 5
@@ -94,19 +91,20 @@ def _check_stretch(log: Log, snapshots: list[int], start: int, stop: int) -> tup
     """How many events passed, and the first fault."""
     events, seq = 0, start
     try:
-        checker = TurnChecker(decode_state(log.snapshots.read(start)) if start else Cluster())
+        checker = TurnChecker(read_snapshot(log, start) if start else Cluster())
         for turn in read_turns(log, start + 1, stop):
             seq += 1
             checker.apply(turn)
             events += len(turn.events)
         check_books(checker.state)
-        # Decoding first lifts a snapshot that an earlier release wrote.
-        if stop in snapshots and encode_state(checker.state) != encode_state(decode_state(log.snapshots.read(stop))):
+        if stop in snapshots and not agrees_with_snapshot(checker.state, log):
             return events, Fault(stop, f"the snapshot at turn {stop} is not the state that the events before it give")
+    except NewerFormat:
+        raise  # It is no fault of the log's.
     except Damaged as error:
         return events, Fault(error.seq, str(error))
     except MusterError as error:
         return events, Fault(seq, str(error))
-    except (LookupError, AttributeError, ValueError, msgspec.DecodeError) as error:
+    except (LookupError, AttributeError, ValueError) as error:
         return events, Fault(seq, f"the log cannot be applied: {type(error).__name__}: {error}")
     return events, None

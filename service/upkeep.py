@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ..actors.apply import apply_turn
 from ..actors.mentions import write_part
-from ..actors.recovery import load_state, read_turns
-from ..actors.snapshot import SNAPSHOT_EVERY, decode_state, encode_state
+from ..actors.recovery import agrees_with_snapshot, load_state, read_turns
+from ..actors.snapshot import SNAPSHOT_EVERY, encode_state
 from ..events.errors import MusterError
 from ..events.turn import Turn
 from ..policy.state import Cluster
@@ -77,4 +77,4 @@ def _agrees_with_replay(log: Log, seq: int) -> bool:
     replayed = load_state(log, seq - 1)
     for turn in read_turns(log, seq, seq):
         apply_turn(replayed, turn)
-    return replayed == decode_state(log.snapshots.read(seq))
+    return agrees_with_snapshot(replayed, log)

@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import lmdb
 
+from ..events.format import FORMAT
 from .building import build_log
 from .errors import Damaged, Pruned, StoreError, newer_format
 from .files import PARTIAL_SUFFIX, seal, sync_path, unseal, write_atomically, write_failed
-from .folder import ASIDE_PREFIX, FORMAT, Folder, HeadNote, WriterLock
+from .folder import ASIDE_PREFIX, THIS_RELEASE, Folder, HeadNote, WriterLock
 from .log import Log
 
 MANIFEST = "backup"
@@ -90,7 +91,7 @@ def _copy_live(log: Log, source: Folder, target: Folder) -> list[str]:
     build_log(target.log, first, values, expected_bytes=log.size_bytes)
     (target.log / "lock.mdb").unlink()
     write_atomically(target.head_note, HeadNote(first, head, log.checksum_at(head) or 0).to_bytes())
-    target.write_marker()
+    target.write_marker(source.read_marker() or THIS_RELEASE)  # The release that wrote it can still restore it.
     with Log(target, probing=None) as copy:
         for seq in log.snapshots.seqs():
             if first <= seq <= head:
@@ -160,7 +161,9 @@ def _digest(path: Path) -> bytes:
 
 def _write_manifest(folder: Folder) -> None:
     digests = {os.fsencode(path.relative_to(folder.path)): _digest(path) for path in _files(folder)}
-    write_atomically(folder.path / MANIFEST, seal({"format": FORMAT, "files": digests}))
+    write_atomically(
+        folder.path / MANIFEST, seal({**(folder.read_marker() or THIS_RELEASE)._asdict(), "files": digests})
+    )
 
 
 def _read_manifest(folder: Folder) -> dict[Path, bytes]:
@@ -171,7 +174,7 @@ def _read_manifest(folder: Folder) -> dict[Path, bytes]:
     if frame is None:
         raise Damaged(f"the backup {folder.path} is damaged: its list of files fails its checksum; use another")
     if frame[0]["format"] > FORMAT:
-        raise newer_format(f"the backup {folder.path}", frame[0]["format"], FORMAT)
+        raise newer_format(f"the backup {folder.path}", frame[0]["format"], frame[0].get("release", ""))
     digests = {Path(os.fsdecode(name)): digest for name, digest in frame[0]["files"].items()}
     if any(name.is_absolute() or ".." in name.parts for name in digests):
         raise Damaged(f"the backup {folder.path} lists a file outside itself; use another")

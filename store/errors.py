@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..events.errors import MusterError
+from ..events.format import FORMAT, RELEASE
 
 
 class StoreError(MusterError):
@@ -43,5 +44,10 @@ def damaged_log(folder: Path, what: str, seq: int | None = None) -> Damaged:
     return Damaged(f"the log in {folder} is damaged: {what}; {advice}", seq, what)
 
 
-def newer_format(what: object, found: int, known: int) -> NewerFormat:
-    return NewerFormat(f"{what} has format {found}, and this release reads up to {known}; upgrade Muster")
+def newer_format(what: object, found: int, written_by: str = "") -> NewerFormat:
+    return needs_later_release(f"{what} has format {found}, and Muster {RELEASE} reads up to {FORMAT}", written_by)
+
+
+def needs_later_release(finding: str, written_by: str) -> NewerFormat:
+    needed = f"{written_by} or later" if written_by else "the release that wrote it"
+    return NewerFormat(f"{finding}; upgrade Muster to {needed}")

@@ -4,17 +4,32 @@ import contextlib
 import fcntl
 import io
 import os
+import re
 import socket
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from ..events.format import FORMAT, RELEASE
 from .errors import Locked, NoLog, StoreError, damaged_log, newer_format
 from .files import seal, unseal, write_atomically
 
-FORMAT = 1
 ASIDE_PREFIX = "damaged-"
 _HEAD_NOTE_BYTES = 160  # Fixed, so that rewriting the note needs no room on a full disk.
+
+
+class Marker(NamedTuple):
+    """The latest release that has written to a folder, and its format."""
+
+    format: int
+    release: str
+
+    def is_later_than(self, other: "Marker") -> bool:
+        ours, theirs = ([each.format, *map(int, re.findall(r"\d+", each.release))] for each in (self, other))
+        return ours > theirs
+
+
+THIS_RELEASE = Marker(FORMAT, RELEASE)
 
 
 class Folder:
@@ -45,18 +60,26 @@ class Folder:
         if not self.has_held_a_log():
             raise NoLog(f"there is no log in {self.path}; give the folder of a service or a simulation")
 
-    def check_format(self) -> None:
+    def read_marker(self) -> Marker | None:
         try:
             frame = unseal(self.marker.read_bytes())
         except FileNotFoundError:
-            return
+            return None
         if frame is None:
             raise damaged_log(self.path, f"the file `{self.marker.name}` fails its checksum")
-        if frame[0]["format"] > FORMAT:
-            raise newer_format(f"the data folder {self.path}", frame[0]["format"], FORMAT)
+        return Marker(frame[0]["format"], frame[0].get("release", "0.1.0"))
 
-    def write_marker(self, *, sync: bool = True) -> None:
-        write_atomically(self.marker, seal({"format": FORMAT}), sync=sync)
+    def check_format(self) -> None:
+        if (marker := self.read_marker()) is not None and marker.format > FORMAT:
+            raise newer_format(f"the data folder {self.path}", marker.format, marker.release)
+
+    def later_release(self) -> str:
+        """The release that has written here, if it is later than this one."""
+        marker = self.read_marker()
+        return marker.release if marker is not None and marker.is_later_than(THIS_RELEASE) else ""
+
+    def write_marker(self, marker: Marker, *, sync: bool = True) -> None:
+        write_atomically(self.marker, seal(marker._asdict()), sync=sync)
 
     def data_stamp(self) -> list[int]:
         status = os.stat(self.data_file)

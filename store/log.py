@@ -10,12 +10,13 @@ from typing import Literal, Self, TypeVar
 
 import lmdb
 
+from ..events.format import RELEASE
 from . import table
 from .building import create_log
 from .environment import Environment, Transaction
-from .errors import Damaged, Pruned, StoreError, WriteFailed, damaged_log
+from .errors import Damaged, NewerFormat, Pruned, StoreError, WriteFailed, damaged_log, needs_later_release
 from .files import sync_path, write_failed
-from .folder import Folder, HeadNote, HeadNoteWriter, WriterLock
+from .folder import THIS_RELEASE, Folder, HeadNote, HeadNoteWriter, WriterLock
 from .last_words import explain_crashes
 from .probe import changed_by_another_hand, probe
 from .records import Header, Record, key_of, pack, payload_of
@@ -139,6 +140,11 @@ class Log:
         """Stands for the whole history up to `seq`. None if the log does not reach that far."""
         return self._header(seq).checksum if 1 <= seq <= self.head else None
 
+    def not_understood(self, what: str, error: Exception) -> NewerFormat:
+        """For a record or snapshot that is intact, but has a field or an event that this release lacks."""
+        finding = f"{what} in {self.folder} holds something that Muster {RELEASE} does not know ({error})"
+        return needs_later_release(finding, self._files.later_release())
+
     def append(self, records: Iterable[Record]) -> None:
         """All or none, in one transaction. After WriteFailed, `head` tells which it was."""
         with self._environment.lock:
@@ -225,8 +231,9 @@ class Log:
             raise damaged_log(folder.path, f"record {note.head} is not the one that was committed", note.head)
 
     def _start_writing(self, opened: contextlib.ExitStack) -> None:
-        if not self._files.marker.exists():
-            self._files.write_marker(sync=self._sync)
+        # Before anything is written in this release's format, so that an earlier one keeps out.
+        if (marker := self._files.read_marker()) is None or THIS_RELEASE.is_later_than(marker):
+            self._files.write_marker(THIS_RELEASE, sync=self._sync)
         note = HeadNote.read(self._files)
         self._environment.start_writing(sync=self._sync)
         opened.callback(self._environment.stop_writing)

@@ -1,7 +1,7 @@
 """The bytes of one record.
 
     key    the sequence number, 6 bytes, big-endian
-    value  checksum (4) | version << 1 | compressed (1) | time (8) | checksum of the record before (4) | body
+    value  checksum (4) | format << 1 | compressed (1) | time (8) | checksum of the record before (4) | body
 
 The checksum is a CRC-32 of the key and the rest of the value, so a record is valid at one position only. As it also
 covers the checksum before it, it stands for the whole history up to there. Every format keeps the first five bytes.
@@ -11,9 +11,9 @@ import struct
 import zlib
 from typing import NamedTuple
 
+from ..events.format import FORMAT
 from .errors import newer_format
 
-VERSION = 1
 KEY_BYTES = 6
 
 _HEADER = struct.Struct(">IBqI")
@@ -46,7 +46,7 @@ def pack(record: Record, previous: int) -> tuple[bytes, int]:
         smaller = zlib.compress(body, 1, _RAW_DEFLATE)
         if len(smaller) < len(body) - len(body) // 16:
             body, compressed = smaller, True
-    rest = _AFTER_CHECKSUM.pack(VERSION << 1 | compressed, time, previous) + body
+    rest = _AFTER_CHECKSUM.pack(FORMAT << 1 | compressed, time, previous) + body
     checksum = zlib.crc32(rest, zlib.crc32(key_of(seq)))
     return checksum.to_bytes(4) + rest, checksum
 
@@ -58,8 +58,8 @@ def checked_header(seq: int, value: bytes) -> Header | None:
     checksum, kind, time, previous = _HEADER.unpack_from(value)
     if zlib.crc32(value[4:], zlib.crc32(key_of(seq))) != checksum:
         return None
-    if kind >> 1 > VERSION:
-        raise newer_format(f"record {seq} of the log", kind >> 1, VERSION)
+    if kind >> 1 > FORMAT:
+        raise newer_format(f"record {seq} of the log", kind >> 1)
     return Header(checksum, time, previous)
 
 

@@ -12,7 +12,7 @@ import lmdb
 from .building import build_log
 from .errors import Damaged, StoreError
 from .files import sync_path, write_atomically, write_failed
-from .folder import ASIDE_PREFIX, Folder, HeadNote, WriterLock
+from .folder import ASIDE_PREFIX, THIS_RELEASE, Folder, HeadNote, WriterLock
 from .log import Log
 from .probe import probe
 from .salvage import Found, Salvage
@@ -162,7 +162,7 @@ def _swap_in(folder: Folder, note: HeadNote) -> None:
         path.replace(folder.log / path.name)
     sync_path(folder.log)
     write_atomically(folder.head_note, note._replace(stamp=folder.data_stamp()).to_bytes())
-    folder.write_marker()
+    folder.write_marker(THIS_RELEASE)
 
 
 def _move_snapshots(snapshots: Snapshots, seqs: list[int], aside: Path) -> None:

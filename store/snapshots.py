@@ -7,10 +7,10 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from .errors import Damaged, Pruned, StoreError
+from ..events.format import FORMAT
+from .errors import Damaged, Pruned, StoreError, newer_format
 from .files import seal, unseal, write_atomically, write_failed
 
-VERSION = 1
 _NAME = re.compile(r"([0-9]{15})\.snapshot")
 
 
@@ -45,7 +45,7 @@ class Snapshots:
         if record is None:
             raise StoreError(f"cannot take a snapshot at record {seq}, which is not in the log")
         body = zlib.compress(payload, 1)
-        header = seal({"format": VERSION, "seq": seq, "record": record, "checksum": zlib.crc32(body)})
+        header = seal({"format": FORMAT, "seq": seq, "record": record, "checksum": zlib.crc32(body)})
         try:
             self.directory.mkdir(0o700, exist_ok=True)
             write_atomically(self.path(seq), header + body, sync=self._sync)
@@ -93,8 +93,8 @@ class Snapshots:
         if frame is None:
             raise self._refused(seq, "has a damaged header")
         header, body = frame
-        if header["format"] > VERSION:
-            raise self._refused(seq, f"has format {header['format']}, from a later release")
+        if header["format"] > FORMAT:
+            raise newer_format(f"the snapshot {self.path(seq)}", header["format"])
         if zlib.crc32(body) != header["checksum"]:
             raise self._refused(seq, "fails its checksum")
         if header["seq"] != seq:

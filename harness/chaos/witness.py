@@ -31,7 +31,7 @@ class Witness:
             for position, event in enumerate(turn.events):
                 self._coverage.count(state, event)
                 self._judge(event, turn.events, position)
-                apply_event(state, event)
+                apply_event(state, event, turn)
             apply_cause(state, turn)
             if any(isinstance(event, e.ConfigLoaded) for event in turn.events):
                 _check_reload(state, state.config)

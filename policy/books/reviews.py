@@ -62,6 +62,12 @@ class Reviews:
                 self._due.append((review, booking))
                 self._due_sorted = False
 
+    def start_afresh(self) -> None:
+        """Moments that were missed are not made up for."""
+        self._heap, self._due, self._resting = [], [], []
+        self.untimed = {booking: None for booking in self._ledger.bookings.values() if booking.pending}
+        self._age_untimed(self._ledger.now)
+
     def preempt_now(self) -> None:
         """Preemption was switched on: asks that are old enough need not wait for their next moment."""
         for booking in self._ledger.bookings.values():

@@ -55,7 +55,7 @@ class Reader:
             for event in turn.events:
                 records += [(turn.time, record) for record in recorder.records(event)]
                 memory.take(event, state, submitted)
-                apply_event(state, event)
+                apply_event(state, event, turn)
             memory.next_id += len(records) - count
             if len(records) > 2 * KEPT_RECORDS:
                 spare = len(records) - KEPT_RECORDS

@@ -6,6 +6,7 @@ from muster.actors.application import ApplicationActor
 from muster.actors.apply import APPLY
 from muster.actors.base import Actor
 from muster.actors.cluster import ClusterActor
+from muster.actors.messages import AppChanged
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.events import events as e
@@ -38,11 +39,12 @@ def test_every_event_comes_from_its_owners_handler_and_nothing_is_decided_with_m
         emitted.append(event)
         if not (isinstance(actor, pykka.Actor) and actor.system.post.handling is actor and owns(actor, event)):
             strays.append(event)
+        strays.extend(sent for _, sent in actor.system.post.waiting if isinstance(sent.message, AppChanged))
         emit(actor, event)
 
     def watched_decision(self):
         post = port.scheduler.engine.system.post
-        strays.extend(post.undelivered)
+        strays.extend([*post.sent, *post.waiting])
         return next_decision(self)
 
     monkeypatch.setattr(Actor, "emit", watched_emit)

@@ -10,6 +10,7 @@ from muster.actors.recovery import read_turns
 from muster.actors.runtime import PostOffice, SerialActor
 from muster.events import commands as c
 from muster.events import events as e
+from muster.events.format import FORMAT
 from muster.events.turn import Continuation
 from muster.policy import gates, planner
 
@@ -61,8 +62,41 @@ def test_what_the_log_cannot_hold_is_refused_and_the_log_still_opens(rig, ask):
 
 def test_a_record_is_plain_msgpack_with_type_names(rig):
     *_, last = rig.log.records()
-    seq, _, cause, events = msgpack.unpackb(last.payload)
+    seq, _, cause, events, version = msgpack.unpackb(last.payload)
     assert (seq, cause[0], [event[0] for event in events]) == (rig.log.head, "Request", ["AppAdded"])
+    assert version == FORMAT
+
+
+def test_two_gangs_that_start_as_one_node_goes_are_not_both_starting(rig_for):
+    rig = rig_for(config([{"name": "a", "properties": {"application.sort.policy": "stateaware"}}]))
+    rig.nodes(1, 2)
+    for name in "one", "two":
+        rig.send(
+            c.AddApp(name, "root.a", "ann", gang=c.Gang(cores(2))), c.AddAsk(f"{name}-p", name, cores(1), "w", True)
+        )
+    rig.send(c.AddNode("other", cores(4)))
+    rig.send(*(c.AddAsk(name, name, cores(1), "w", required_node="other") for name in ("one", "two")))
+    rig.send(c.RemoveNode("n0"))
+    assert [app.state for app in rig.state.apps.values()] == ["Starting", "Running"]
+
+
+@pytest.mark.parametrize("seconds", [40, 45])
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("mode", ["shadow", "reconciling"])
+def test_after_a_time_without_decisions_preemption_waits_for_its_next_moment(rig_for, mode, restart, seconds):
+    rig = rig_for(config([{"name": "a", "resources": {"guaranteed": {"vcore": 1}}}, {"name": "b"}]))
+    rig.nodes(1, 1)
+    for name in "ba":
+        rig.send(c.AddApp(name, f"root.{name}", "ann"), c.AddAsk(name, name, cores(1)))
+    rig.send(c.SetShadow(True) if mode == "shadow" else c.BeginReconcile())
+    rig.wait(seconds)
+    if restart:
+        rig.restart()
+    rig.send(c.SetShadow(False), c.EndReconcile(("n0",), ("a", "b"), ("a", "b")))
+    rig.wait(4)
+    assert rig.releasing() == []
+    rig.wait(11)
+    assert rig.releasing() == ["b"]
 
 
 def test_a_long_pass_is_cut_by_count_and_goes_on_after_a_crash(rig, monkeypatch):

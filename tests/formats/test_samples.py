@@ -6,23 +6,29 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from formats.write_sample import state_as_data
+from formats.write_sample import RETRIED, state_as_data
 from muster.actors.apply import apply_turn
 from muster.actors.invariants import check_invariants
-from muster.actors.recovery import newest_snapshot, read_turns
+from muster.actors.recovery import newest_snapshot, read_snapshot, read_turns
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
 from muster.events.events import Event
+from muster.events.format import FORMAT
+from muster.events.plain import plain
 from muster.events.turn import Cause
 from muster.policy.state import Cluster
 from muster.replay.verify import verify
+from muster.store.backup import restore_backup
 from muster.store.log import Log
 
 SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
 
 
 def open_copy(sample, tmp_path):
-    return Log.open(shutil.copytree(sample / "data", tmp_path / sample.name))
+    folder = shutil.copytree(sample / "data", tmp_path / sample.name)
+    if sample.name.endswith("-backup"):
+        restore_backup(folder, folder := tmp_path / f"{sample.name}-restored")
+    return Log.open(folder)
 
 
 def as_known_then(now, then):
@@ -39,16 +45,36 @@ def as_known_then(now, then):
 def test_it_gives_the_state_that_it_gave_when_written_and_can_be_added_to(sample, tmp_path):
     then = json.loads((sample / "state.json").read_text())
     with open_copy(sample, tmp_path) as log:
-        replayed, scheduler = Cluster(), Scheduler(log)
-        for turn in read_turns(log):
+        replayed, scheduler = Cluster() if log.first == 1 else read_snapshot(log, log.first), Scheduler(log)
+        assert (log.first > 1) == sample.name.endswith("-retained")
+        for turn in read_turns(log, replayed.seq + 1):
             apply_turn(replayed, turn)
         assert newest_snapshot(log).seq > 0
-        assert as_known_then(state_as_data(replayed), then) == then
-        assert as_known_then(state_as_data(scheduler.state), then) == then
+        for state in replayed, scheduler.state:
+            assert as_known_then({name: state_as_data(state)[name] for name in then}, then) == then
         assert not scheduler.submit([c.AddNode("new", {"vcore": 1000})], then["time"]).rejected
         scheduler.commit()
         check_invariants(scheduler)
+        scheduler.snapshot()
         assert verify(log)["faults"] == []
+
+
+@pytest.mark.parametrize("sample", [s for s in SAMPLES if s.name != "format-1"], ids=lambda sample: sample.name)
+def test_a_request_that_it_answered_gets_the_same_answer_again(sample, tmp_path):
+    then = json.loads((sample / "state.json").read_text())
+    with open_copy(sample, tmp_path) as log:
+        scheduler = Scheduler(log)
+        for request_id, commands in RETRIED.items():
+            answer, reply = then["answers"][request_id], scheduler.submit(commands, then["time"], request_id)
+            assert (reply.seq, plain(reply.rejected)) == (answer["seq"], answer["rejected"])
+            (refusal,) = scheduler.submit([*commands, c.RemoveNode("n0")], then["time"], request_id).rejected
+            assert refusal.reason == "this id was used for another request"
+        assert scheduler.state.seq == then["seq"]
+
+
+def test_each_format_has_its_samples():
+    wanted = {f"format-{n}-{kind}" for n in range(1, FORMAT + 1) for kind in ("log", "retained", "backup")}
+    assert wanted <= {sample.name for sample in SAMPLES}
 
 
 def test_the_samples_hold_every_cause_command_and_event(tmp_path):

@@ -1,12 +1,15 @@
-"""Writes a sample folder that holds every command and event: `python tests/formats/write_sample.py NAME`.
+"""Writes a sample folder that holds every command and event: `python tests/formats/write_sample.py`.
 
-Add a new sample when the vocabulary grows. Never replace an old one: it stands for the logs that users hold.
+It writes the log with its snapshots, the same log cut by `serve --retain`, a backup of it, and the format's
+layout. Add a sample with each new format. Never replace an old one: it stands for what users hold.
 """
 
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,10 +17,28 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
 
 from core_rig import Rig, cores  # noqa: E402
+from formats.layout import layout  # noqa: E402
+from muster.actors.recovery import load_state  # noqa: E402
 from muster.events import commands as c  # noqa: E402
 from muster.events.constraints import Constraints, Taint  # noqa: E402
+from muster.events.events import MemoryLimits  # noqa: E402
+from muster.events.format import FORMAT  # noqa: E402
 from muster.events.plain import plain  # noqa: E402
 from muster.policy.scheduling import SchedulingPass  # noqa: E402
+from muster.store.log import Log  # noqa: E402
+
+MUSTER = [sys.executable, "-m", "muster"]
+NOT_STORED = shutil.ignore_patterns("lock.mdb", "*.lock", "*.sock", "*token")
+
+# Requests that a sample has answered, by id. They may be added to, and never changed.
+RETRIED = {
+    "node": [c.AddNode("spare", cores(1), {"rack": "r2"}, (Taint("gpu"),))],
+    "job": [
+        c.AddApp("retried", "root.a", "ann", gang=c.Gang(cores(1), groups=(c.TaskGroup("w", 1, cores(1)),))),
+        c.AddAsk("retried-0", "retried", cores(1), "w", True, constraints=Constraints("team", (("app", "x"),))),
+        c.AddAsk("refused", "nobody", cores(1)),
+    ],
+}
 
 
 def configuration(most=8, with_extras=True):
@@ -75,15 +96,57 @@ def play(rig):
         rig.send(c.ReleaseAll("low"), c.AddAsk("y", "low", cores(1)), c.AddAsk("z", "low", cores(1)))
 
 
+def play_more(rig):
+    """More runs than a user's history keeps, a gang that loses a node, and answers that only a snapshot holds."""
+    rig.send(c.RemoveApp("low"), c.RemoveApp("high"), c.RemoveApp("picky"), c.Release("other"), c.Release("another"))
+    with patch("muster.actors.engine.MEMORY_LIMITS", MemoryLimits(answers=5, users=5, run_times=2)):
+        rig.send()
+    for number in range(20):
+        rig.send(c.AddApp(f"run{number}", "root.a", "ann"), c.AddAsk("run", f"run{number}", cores(1)))
+        rig.wait(number + 1)
+        rig.send(c.Release("run"))
+    rig.run_gang("wide", "root.a", 2, 3)
+    rig.send(c.RemoveNode("n1"))
+    for request_id, commands in RETRIED.items():
+        rig.send(*commands, request_id=request_id)
+    for _ in range(3):
+        rig.scheduler.snapshot()
+        rig.wait(40)
+        rig.send(c.SetOutcome("wide", c.Outcome("failed", rig.state.seq)))
+
+
+def cut(folder):
+    """The service drops what is older than a day, which is all but the last snapshots."""
+    service = subprocess.Popen([*MUSTER, "serve", "--data", folder, "--grpc-port", "0", "--retain", "1d"])
+    try:
+        for _ in range(600):
+            time.sleep(0.1)
+            with Log.read(folder) as log:
+                if log.first > 1 and log.snapshots.seqs()[0] == log.first:
+                    return
+        raise TimeoutError("the service cut nothing")
+    finally:
+        service.terminate()
+        service.wait()
+
+
 def state_as_data(state):
     return {name: plain(getattr(state, name)) for name in state.__slots__ if name != "asks"}
 
 
 if __name__ == "__main__":
-    sample = HERE / "samples" / sys.argv[1]
+    name = HERE / "samples" / f"format-{FORMAT}"
+    (HERE / "layouts" / f"format-{FORMAT}.json").write_text(json.dumps(layout(), indent=1) + "\n")
     with tempfile.TemporaryDirectory() as scratch:
-        rig = Rig(Path(scratch), configuration())
+        folders = {kind: Path(scratch, kind) for kind in ("log", "retained", "backup")}
+        rig = Rig(folders["log"], configuration())
         play(rig)
+        play_more(rig)
         rig.log.close()
-        shutil.copytree(scratch, sample / "data", ignore=shutil.ignore_patterns("lock.mdb", "*.lock"))
-    (sample / "state.json").write_text(json.dumps(state_as_data(rig.state), indent=1) + "\n")
+        subprocess.run([*MUSTER, "backup", folders["backup"], "--data", folders["log"]], check=True)
+        cut(shutil.copytree(folders["log"], folders["retained"]))
+        for kind, folder in folders.items():
+            sample = Path(f"{name}-{kind}")
+            shutil.copytree(folder, sample / "data", ignore=NOT_STORED)
+            with Log.read(folder) as log:
+                (sample / "state.json").write_text(json.dumps(state_as_data(load_state(log))) + "\n")

@@ -88,7 +88,8 @@ def test_each_filter(busy):
     assert events(busy, node="n0") == [("NodeAdded", None), ("Allocated", "stays"), ("AskEnded", "stays")]
     assert events(busy, app="j2", types=["appadded", "AppRemoved"]) == [("AppAdded", "j2"), ("AppRemoved", "j2")]
     assert {app for _, app in events(busy, queue="ROOT.a")} == {None, *(f"j{number}" for number in range(30))}
-    assert events(busy, queue="root.ab", since=10) == [("AskEnded", "stays"), ("AppStateChanged", "stays")]
+    ending = ["AskEnded", "RunTimeRecorded", "StandingSet", "AppStateChanged"]
+    assert events(busy, queue="root.ab", since=10) == [(kind, "stays") for kind in ending]
     assert events(busy, types=["Allocated"], since="-3m", until="-2m") == [("Allocated", "j27"), ("Allocated", "j28")]
     assert len(events(busy, since="-9d", until=10**6)) == sum(len(turn.events) for turn in read_turns(busy.log))
     assert next(debugger(busy).events(ask="j1-0", types=["AskEnded"]))["cause"] == "Release, RemoveApp"
@@ -193,7 +194,9 @@ def test_verify_finds_a_flipped_byte(busy, tmp_path):
     busy.log.close()
     copy = shutil.copytree(busy.log.folder, tmp_path / "copy")
     file = copy / "log" / "data.mdb"
-    file.write_bytes(file.read_bytes().replace(b"j17-0", b"j17-1"))
+    with Log.read(copy) as log:
+        ((_, _, value),) = log.stored_values(37, 37)
+    file.write_bytes(file.read_bytes().replace(value, value[:-1] + bytes([value[-1] ^ 1])))
     report = run_json("verify", "--data", copy, status=1)
     assert ("damaged" in report["faults"][0]["message"], report.keys()) == (True, sound.keys())
 

@@ -4,6 +4,7 @@ import threading
 
 import lmdb
 import pytest
+from muster.events.format import FORMAT
 from muster.store import records as record_format
 from muster.store.environment import MIN_MAP_BYTES, Environment
 from muster.store.errors import Damaged, Locked, NewerFormat, NoLog, StoreError, WriteFailed
@@ -46,8 +47,10 @@ def test_a_batch_with_a_repeat_a_gap_or_time_going_back_is_refused_whole(tmp_pat
 
 def test_the_bytes_of_a_record_are_fixed():
     value, checksum = record_format.pack(Record(7, 1000, b"turn"), 0x01020304)
-    assert value == checksum.to_bytes(4) + bytes.fromhex("02 00000000000003e8 01020304") + b"turn"
-    assert checksum == 0x042E2995
+    assert value == checksum.to_bytes(4) + bytes.fromhex("04 00000000000003e8 01020304") + b"turn"
+    assert checksum == 0xA31A9E9D
+    format_1 = bytes.fromhex("042e2995 02 00000000000003e8 01020304") + b"turn"
+    assert record_format.checked_header(7, format_1) == (0x042E2995, 1000, 0x01020304)
 
 
 def test_batching_and_syncing_do_not_change_the_bytes(tmp_path):
@@ -149,13 +152,13 @@ def test_someone_elses_files_are_not_overwritten(tmp_path, name):
 def test_a_newer_format_is_refused_untouched(tmp_path, monkeypatch, use, newer):
     make_log(tmp_path, 3)
     if newer == "folder":
-        (tmp_path / "format").write_bytes(seal({"format": 2}))
+        (tmp_path / "format").write_bytes(seal({"format": FORMAT + 1, "release": "7.1"}))
     else:
         with monkeypatch.context() as patch, Log.open(tmp_path) as log:
-            patch.setattr(record_format, "VERSION", 2)
+            patch.setattr(record_format, "FORMAT", FORMAT + 1)
             log.append([record(4)])
     before = contents(tmp_path)
-    with pytest.raises(NewerFormat, match=r"format 2.*upgrade"):
+    with pytest.raises(NewerFormat, match=rf"format {FORMAT + 1}.*upgrade"):
         use(tmp_path)
     assert contents(tmp_path) == before
 
@@ -185,10 +188,12 @@ def test_a_snapshot_is_bound_to_its_record_and_the_history_before_it(tmp_path):
         other.append([Record(1, 0, b"another beginning"), *records(2, 6)])
         other.snapshots.write(6, b"")
         header, body = unseal(other.snapshots.path(6).read_bytes())
-        other.snapshots.path(6).write_bytes(seal({**header, "format": 2}) + body)
+        other.snapshots.path(6).write_bytes(seal({**header, "format": FORMAT + 1}) + body)
         for seq, taken_at in [(4, 5), (5, 5), (9, 9)]:
             other.snapshots.path(seq).write_bytes(source.snapshots.path(taken_at).read_bytes())
-        reasons = {3: "cannot be read", 4: "taken at record 5", 5: "another log", 6: "later release", 9: "ahead"}
+        reasons = {3: "cannot be read", 4: "taken at record 5", 5: "another log", 9: "ahead"}
         for seq, reason in reasons.items():
             with pytest.raises(Damaged, match=reason):
                 other.snapshots.read(seq)
+        with pytest.raises(NewerFormat, match="upgrade"):
+            other.snapshots.read(6)
