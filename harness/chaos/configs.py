@@ -54,6 +54,7 @@ class Theme(Enum):
         return self in (Theme.PREEMPTION, Theme.GANGS_AND_PREEMPTION)
 
 
+_OTHER_PARTITIONS = ("east", "west")
 _UNITS = {VCORE: 1000, MEMORY: 2**30, GPU: 1}
 
 
@@ -73,6 +74,9 @@ class Configs(Protocol):
 
     def reload(self) -> Data | str:
         """The next configuration, which may be one that must be refused."""
+
+    def halved(self, millicores: int) -> Data | str:
+        """One in which the first two queues are each guaranteed half of that, if it may be made up."""
 
 
 class GivenConfig:
@@ -100,14 +104,17 @@ class GivenConfig:
     def reload(self) -> Data | str:
         return "partitions: [" if self._dice.chance(0.3) else f"{self._text}\n# {self._dice.randrange(1000)}\n"
 
+    def halved(self, millicores: int) -> Data | str:
+        return self._text
+
 
 def _real_names(names: list[str], spare: str) -> list[str]:
     return [*sorted(set(names) - {"", "*"}), spare]
 
 
 class RandomConfigs:
-    def __init__(self, dice: Dice, theme: Theme) -> None:
-        self._dice, self._theme = dice, theme
+    def __init__(self, dice: Dice, theme: Theme, several_partitions: bool = False) -> None:
+        self._dice, self._theme, self._several_partitions = dice, theme, several_partitions
         shares = dict(FEATURES)
         if theme.gangs:
             shares |= {"fair": 0, "atomic": 0.4, "requeue": 0.4}
@@ -122,10 +129,18 @@ class RandomConfigs:
         self.names = Names([*leaves, *others], ["ann", "bob", "cy"], ["dev", "ops"], _UNITS)
         self._history = [self._partition()]
         self._dropped = False  # The latest reload took a queue away.
-        self.first: Data | str = {"partitions": [self._history[0]]}
+        self._others: dict[str, Data] = {}  # Their queues have the same paths, and settings of their own.
+        if several_partitions:
+            self._others = {name: self._partition(name) for name in dice.some(list(_OTHER_PARTITIONS), 2)}
+        self.first: Data | str = self._with_others(self._history[0])
 
     def reload(self) -> Data | str:
         dice = self._dice
+        if self._several_partitions and dice.chance(0.4):
+            name = dice.choice(_OTHER_PARTITIONS)
+            if not self._others.pop(name, None) or dice.chance(0.3):
+                self._others[name] = self._partition(name)
+            return self._with_others(self._history[-1])
         cut = 12 if self._theme is Theme.QUOTAS else 2
         change = dice.weighted({"afresh": 3, "revert": 2, "drop": 4, "cut": cut, "reshape": 1, "invalid": 1})
         partition = copy.deepcopy(self._history[-1])
@@ -150,14 +165,22 @@ class RandomConfigs:
             child["queues"] = [self._queue("x", None, child.get("maxapplications", 0), leaf=True, quotas=False)]
         elif change == "invalid":
             children.append(child)
-            return {"partitions": [partition]}
+            return self._with_others(partition)
         self._history.append(partition)
-        return {"partitions": [partition]}
+        return self._with_others(partition)
+
+    def halved(self, millicores: int) -> Data | str:
+        halves = [{"name": name, "resources": {"guaranteed": {VCORE: f"{millicores // 2}m"}}} for name in "ab"]
+        root = {"name": "root", "submitacl": "*", "properties": self._properties(leaf=False), "queues": halves}
+        return self._with_others({"name": DEFAULT_PARTITION, "queues": [root]})
+
+    def _with_others(self, default: Data) -> Data:
+        return {"partitions": [default, *self._others.values()]}
 
     def _uses(self, feature: str, share: float = 0.5) -> bool:
         return feature in self._on and self._dice.chance(share)
 
-    def _partition(self) -> Data:
+    def _partition(self, partition_name: str = DEFAULT_PARTITION) -> Data:
         dice = self._dice
         parent = self._queue("p", None, 0, leaf=False)
         most = parent.get("resources", {}).get("max", {}).get(VCORE)
@@ -172,7 +195,7 @@ class RandomConfigs:
             root["properties"] = inherited
         if self._uses("limits", 0.3):
             root["limits"] = [{"limit": "all", "users": ["*"], "maxresources": {VCORE: dice.randint(6, 10)}}]
-        partition: Data = {"name": DEFAULT_PARTITION, "queues": [root]}
+        partition: Data = {"name": partition_name, "queues": [root]}
         if "rules" in self._on:
             template = self._queue("", None, 0, leaf=True)
             kept = {key: template[key] for key in ("resources", "maxapplications", "properties") if key in template}

@@ -9,6 +9,7 @@ from ...events.commands import Reason
 from ...events.events import AppStateChanged, Event, ReleaseRequested
 from ...policy.state import Cluster
 from ..scenario.format import Fault
+from .situations import SITUATIONS, situations_of
 
 CLOCK_FORWARD, CLOCK_BACK = "clock-jump-forward", "clock-jump-back"
 NODE_LOST, NODE_BACK, WORK_BACK = "node-lost", "node-back", "node-back-with-work-written-off"
@@ -30,17 +31,20 @@ class Coverage:
     faults: Counter[str] = field(default_factory=Counter)  # Only those that had something to spoil.
     transitions: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
+    situations: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "Coverage") -> None:
         self.turns += other.turns
         self.faults.update(other.faults)
         self.transitions.update(other.transitions)
         self.events.update(other.events)
+        self.situations.update(other.situations)
 
     def count(self, state: Cluster, event: Event) -> None:
         """`state` is as it was before the event."""
         name = type(event).__name__
         self.events[f"{name} ({event.reason})" if isinstance(event, ReleaseRequested) else name] += 1
+        self.situations.update(situations_of(state, event))
         if isinstance(event, AppStateChanged):
             self.transitions[f"{state.apps[event.app].state} -> {event.state}"] += 1
 
@@ -57,4 +61,5 @@ class Coverage:
             "faults": {str(name): self.faults[name] for name in _FAULTS},
             "transitions": {name: self.transitions[name] for name in transitions},
             "events": {name: self.events[name] for name in events},
+            "situations": {name: self.situations[name] for name in SITUATIONS},
         }

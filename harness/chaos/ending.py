@@ -8,8 +8,9 @@ from ...events.commands import Reason
 from ...events.events import AppState
 from ...policy.state import FINISHED
 from ..scenario.format import Step
+from . import restarts, situations
 from .broken import Broken, Promise
-from .workload import as_item
+from .items import as_item
 
 if TYPE_CHECKING:
     from .player import ChaosPlayer
@@ -20,15 +21,22 @@ _QUIET_ROUNDS = 2
 
 
 def settle(player: ChaosPlayer) -> None:
-    """Every saga ends, and evictions stop although each victim asks again."""
+    """Every saga ends, and evictions stop although each victim asks again, or has its whole job restarted."""
     _await_repeated_requests(player)
-    quiet = 0
-    for _ in range(MOST_ROUNDS):
-        quiet = 0 if _answer_releases(player, ask_again=True) else quiet + 1
+    restarted: dict[str, list[str]] = {}
+    quiet, last_restart = 0, -MOST_ROUNDS
+    for number in range(MOST_ROUNDS):
+        preempted = _answer_releases(player, ask_again=True)
+        if latest := _restart_jobs(player):
+            restarted, last_restart = restarted | latest, number
+        quiet = 0 if preempted or latest else quiet + 1
         if quiet > _QUIET_ROUNDS:
+            for id, keys in restarted.items():
+                restarts.check_whole(player.state, id, keys)
             return
         player.play(Step(wait=_ROUND_SECONDS))
-    raise Broken(Promise.EVICTIONS, f"with fixed demand, work was still being preempted after {MOST_ROUNDS} rounds")
+    demand = f"fixed demand and {restarts.MANAGER}" if last_restart >= MOST_ROUNDS // 2 else "fixed demand"
+    raise Broken(Promise.EVICTIONS, f"with {demand}, work was still being preempted after {MOST_ROUNDS} rounds")
 
 
 def finish(player: ChaosPlayer) -> None:
@@ -69,6 +77,17 @@ def _await_repeated_requests(player: ChaosPlayer) -> None:
     raise Broken(Promise.ONE_FATE, f"the release of {unasked[0]} was not acknowledged, and was never asked for again")
 
 
+def _restart_jobs(player: ChaosPlayer) -> dict[str, list[str]]:
+    """Returns the keys that each job asked for."""
+    manager, asked = player.manager, {}
+    for id in restarts.due(manager):
+        player.rig.coverage.situations[situations.RESTARTED_IN_SETTLE] += 1
+        for step in restarts.steps(manager, id):
+            player.play(step)
+            asked[id] = [item.key for item in step.asks or ()]
+    return asked
+
+
 def _answer_releases(player: ChaosPlayer, ask_again: bool) -> bool:
     """Returns whether any was a preemption."""
     manager, preempted = player.manager, False
@@ -76,9 +95,10 @@ def _answer_releases(player: ChaosPlayer, ask_again: bool) -> bool:
         keys = manager.releasing()
         if not keys:
             return preempted
-        victims = [as_item(manager.tasks[key]) for key in keys if manager.tasks[key].reason is Reason.PREEMPTED]
+        victims = [manager.tasks[key].spec for key in keys if manager.tasks[key].reason is Reason.PREEMPTED]
         preempted |= bool(victims)
+        alone = [victim for victim in victims if victim.key not in manager.jobs[victim.app].lost]
         player.play(Step(confirm=keys))
-        if ask_again and (gone := [victim for victim in victims if victim.key not in manager.tasks]):
+        if ask_again and (gone := [as_item(victim) for victim in alone if victim.key not in manager.tasks]):
             player.play(Step(asks=gone))
     raise Broken(Promise.ONE_FATE, f"{keys[0]} is still being released after {MOST_ROUNDS} rounds of acknowledgements")

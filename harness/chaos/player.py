@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 
-from ...events.commands import AddApp, AddAsk, BeginReconcile, Command, LoadConfig
-from ...events.config import DEFAULT_PARTITION
+from ...events.commands import ATTEMPT_TAG, AddApp, AddAsk, BeginReconcile, Command, LoadConfig, SetShadow
 from ...events.events import AppState, Rejected
 from ...policy.state import FINISHED, Cluster
 from ..scenario.agreement import disagreements
-from ..scenario.format import OWN_FAULTS, Fault, Step, milliseconds
+from ..scenario.format import OWN_FAULTS, Fault, Restart, Step, milliseconds
 from ..scenario.manager import Job
 from ..scenario.player import BasePlayer, Played
 from ..scenario.requests import commands_for
-from . import coverage, ending
+from . import coverage, ending, situations
 from .broken import Broken, Promise, errors_as_broken
 from .rig import Exchange, Rig
 
@@ -69,10 +68,8 @@ class ChaosPlayer(BasePlayer):
             self._acknowledge_badly(commands_for(step, self.manager), step.fault)
         else:
             self._count_upsets(step)
+            self._count_restarts(step)
             self._send(commands_for(step, self.manager), step.fault, step.at)
-            if DEFAULT_PARTITION not in rig.state.partitions:  # Its nodes went with it, and no notice says so.
-                self.manager.nodes.clear()
-                self.manager.foreign.clear()
 
     def _count_upsets(self, step: Step) -> None:
         """Faults that are ordinary steps at an awkward time."""
@@ -83,6 +80,15 @@ class ChaosPlayer(BasePlayer):
         faults[coverage.NODE_BACK] += any(node.id in lost for node in step.nodes or ())
         faults[coverage.WORK_BACK] += any(ask.key in lost.get(ask.node, ()) for ask in step.asks or ())
         faults[coverage.RELOAD_IN_SAGA] += step.config is not None and bool(manager.releasing())
+
+    def _count_restarts(self, step: Step) -> None:
+        seen, jobs = self.rig.coverage.situations, self.manager.jobs
+        seen[situations.restarted(Restart.NEW_ATTEMPT)] += sum(ATTEMPT_TAG in app.tags for app in step.apps or ())
+        again = {ask.app for ask in step.asks or () if ask.app in jobs and ask.key in jobs[ask.app].lost}
+        seen[situations.restarted(Restart.IN_PLACE)] += len(again)
+        stopped = [step.remove_app or step.release_app]
+        losses = (loss for id in stopped if id in jobs for loss in jobs[id].lost.values())
+        seen.update({situations.stopped_for(reason) for _, reason in losses})
 
     def _send(self, commands: list[Command], fault: Fault | None = None, at: int = 0) -> None:
         # A manager catches up before it names a new thing: it could not tell news of the old one from the new.
@@ -98,6 +104,7 @@ class ChaosPlayer(BasePlayer):
 
     def _take(self, commands: Sequence[Command], exchange: Exchange) -> None:
         self.manager.sent(commands, exchange.rejected, self.now)
+        self.manager.keep_partitions(self.state.partitions)
         self.manager.hear(exchange.notices)
         self.played.rejected += exchange.rejected or ()
         self.played.count(exchange.notices)
@@ -127,6 +134,8 @@ class ChaosPlayer(BasePlayer):
     def _make_calm(self) -> None:
         if (behind := self.rig.latest_time - self.now) > 0:
             self.play(Step(wait=behind / 1000))
+        if self.manager.shadow:
+            self.play(Step(shadow=False))
         self._deliver()
         if self._lost_notices:
             self._reconcile()
@@ -154,7 +163,8 @@ class ChaosPlayer(BasePlayer):
         rig, manager = self.rig, self.manager
         before = rig.fingerprint() if changes_nothing else None
         manager.hear(rig.deliver())
-        rig.request([BeginReconcile(), *preamble], self.now)
+        mode = [SetShadow(manager.shadow)] if manager.shadow != rig.state.shadow else []
+        rig.request([BeginReconcile(), *preamble, *mode], self.now)
         self._read_app_states()
         *reports, end = manager.report()
         if backwards:
@@ -167,7 +177,9 @@ class ChaosPlayer(BasePlayer):
             for refusal in exchange.rejected or ():
                 self._drop_refused(refusal)
             manager.hear(exchange.notices)
-        self._lost_notices = self.lost_acks = False
+        self.lost_acks = False
+        # In shadow mode no release is asked for again.
+        self._lost_notices = manager.shadow and any(ask.release for ask in rig.state.asks.values())
         if before is not None:
             rig.check_unchanged(before, Promise.RESTART, "reconciling with nothing new")
 

@@ -25,7 +25,9 @@ def check_progress(state: Cluster) -> None:
     open_room = {
         id: free_room(state, id) for id, node in state.nodes.items() if not node.drained and id not in reserved
     }
-    room_is_held = any(_may_hold_room(state, ask) for ask in state.asks.values())
+    holding_room = {
+        state.apps[ask.spec.app].spec.partition for ask in state.asks.values() if _may_hold_room(state, ask)
+    }
     for ask in waiting:
         app = state.apps[ask.spec.app]
         if app.state not in _ACTIVE or app.set_aside:
@@ -33,7 +35,7 @@ def check_progress(state: Cluster) -> None:
         group = [a for a in app.asks.values() if a.spec.placeholder and a.spec.task_group == ask.spec.task_group]
         if group and not ask.spec.placeholder:
             _check_swap(state, app, ask, group)
-        elif not room_is_held and _is_eligible(state, app, ask):
+        elif app.spec.partition not in holding_room and _is_eligible(state, app, ask):
             for node, room in open_room.items():
                 if fits(ask.spec.resources, room) and may_run_on(state, ask, node):
                     raise Broken(Promise.PROGRESS, f"{ask.spec.key} waits, but fits {node} and every limit")
@@ -51,7 +53,8 @@ def _check_swap(state: Cluster, app: App, ask: Ask, placeholders: list[Ask]) -> 
         return
     for placeholder in placeholders:
         idle = placeholder.node and not placeholder.release and not state.nodes[placeholder.node].drained
-        if idle and fits(ask.spec.resources, placeholder.spec.resources) and may_run_on(state, ask, placeholder.node):
+        large_enough = fits(ask.spec.resources, placeholder.spec.resources)
+        if idle and large_enough and may_run_on(state, ask, placeholder.node, without=[placeholder.spec.key]):
             raise Broken(Promise.PROGRESS, f"{ask.spec.key} waits, but could replace {placeholder.spec.key}")
 
 

@@ -20,6 +20,7 @@ from .broken import Broken, Promise, cpu_limit
 from .configs import GivenConfig, RandomConfigs, Theme
 from .coverage import Coverage
 from .dice import Dice
+from .extras import Extra, draw_extras
 from .mischief import Mischief
 from .player import ChaosPlayer
 from .rig import Rig
@@ -83,13 +84,14 @@ def run_seed(seed: int, config: str | None = None, data: Path | None = None) -> 
     """`config` is the text of a queues.yaml, which the seed otherwise makes up. The log is left in `data`."""
     dice = Dice(seed)
     theme = dice.choice(list(Theme))
-    configs = RandomConfigs(dice, theme) if config is None else GivenConfig(config, dice)
+    extras = draw_extras(dice, theme)
+    configs = RandomConfigs(dice, theme, Extra.PARTITIONS in extras) if config is None else GivenConfig(config, dice)
     scenario = Scenario(checks=True, config=configs.first, steps=[])
     with scratch_rig(data) as rig, cpu_limit(MOST_CPU_SECONDS):
         player = ChaosPlayer(rig)
         try:
             player.start(scenario.config)
-            for step in _make_up_steps(dice, Workload(dice, theme, configs, player.manager), player):
+            for step in _make_up_steps(dice, Workload(dice, theme, extras, configs, player.manager), player):
                 scenario.steps.append(step)
                 player.play(step)
         except Broken as broken:
@@ -138,6 +140,7 @@ def _make_up_steps(dice: Dice, workload: Workload, player: ChaosPlayer) -> Itera
         asks_wait = any(not ask.node for ask in player.state.asks.values()) or bool(player.manager.releasing())
         step = mischief.interruption(player.calm, asks_wait) or workload.next_step(player.calm)
         yield mischief.spoil(step, in_saga=bool(player.manager.releasing()))
+    yield from workload.last_steps()
     yield Step(settle=True)
     yield Step(finish=True)
 

@@ -1,11 +1,14 @@
 """Room and limits, summed afresh from the state. It shares no code with the scheduler's books, on purpose."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from ...events.commands import Reason
 from ...events.config import Limit, QueueSettings
 from ...events.resources import Resources, excess, take_from, total_of
 from ...policy.state import FINISHED, App, Ask, Cluster
+from .constraints import Resident, allows
 
 
 class Cap(NamedTuple):
@@ -54,10 +57,21 @@ def swaps_across_nodes(state: Cluster, ask: Ask) -> bool:
     return placeholder is not None and placeholder.node != ask.swap_node
 
 
-def may_run_on(state: Cluster, ask: Ask, node: str) -> bool:
-    wanted = ask.spec.constraints.node_selector if ask.spec.constraints else ()
-    labels = state.nodes[node].labels
-    return ask.spec.required_node in ("", node) and all(labels.get(name) == value for name, value in wanted)
+def residents(state: Cluster, without: Collection[str] = ()) -> Iterator[Resident]:
+    """In a swap the real ask is a neighbour from the decision on, and its placeholder is one no longer."""
+    yield from ((other.constraints, other.node) for other in state.foreign.values())
+    for key, ask in state.asks.items():
+        node = ask.swap_node if ask.swap_placeholder else ask.node
+        if node and key not in without and not (ask.release and ask.release.reason is Reason.REPLACED):
+            yield ask.spec.constraints, node
+
+
+def may_run_on(
+    state: Cluster, ask: Ask, node: str, without: Collection[str] = (), beside: Sequence[Resident] = ()
+) -> bool:
+    """Room apart, and as if the keys in `without` had gone and the work in `beside` had come."""
+    host, others = state.nodes[node], chain(residents(state, {ask.spec.key, *without}), beside)
+    return host.partition == state.apps[ask.spec.app].spec.partition and allows(ask.spec, host, state.nodes, others)
 
 
 def caps_of(state: Cluster, app: App) -> Iterator[Cap]:

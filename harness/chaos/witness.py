@@ -40,6 +40,8 @@ class Witness:
 
     def _judge(self, event: e.Event, events: list[e.Event], position: int) -> None:
         state = self.state
+        if state.shadow:
+            _require(not _is_a_decision(event), Promise.LIMITS, f"{event} was decided in shadow mode")
         if isinstance(event, e.Allocated) and not event.reported:
             app, ask = state.apps[event.app], state.asks[event.key]
             if not ask.swap_placeholder:
@@ -47,8 +49,10 @@ class Witness:
                 _check_gang(state, app, ask, event.node, events[position:])
         elif isinstance(event, e.SwapBegan):
             _check_swap(state, state.asks[event.key], state.asks[event.placeholder], event.node)
-        elif isinstance(event, e.Reserved) and event.victims:
-            _check_claim(state, state.asks[event.key], event)
+        elif isinstance(event, e.Reserved) and (event.victims or event.lead):
+            _check_claimed_node(state, state.asks[event.key], event, events[position:])
+            if event.victims:
+                _check_claim(state, state.asks[event.key], event)
         elif isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED:
             _check_victim(state, state.asks[event.key], event)
 
@@ -56,6 +60,12 @@ class Witness:
 def _require(holds: object, promise: Promise, detail: str) -> None:
     if not holds:
         raise Broken(promise, detail)
+
+
+def _is_a_decision(event: e.Event) -> bool:
+    """Placements apart, which the invariant checker sees to."""
+    evicts = isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED
+    return evicts or isinstance(event, e.Reserved | e.SwapBegan | e.GangTimedOut)
 
 
 def _check_refusals(state: Cluster, turn: Turn) -> None:
@@ -67,7 +77,7 @@ def _check_refusals(state: Cluster, turn: Turn) -> None:
             _require(not reason or excused, Promise.RUNNING_WORK, f"forced {command.id} was refused: {reason}")
         elif isinstance(command, AddAsk) and command.node in state.nodes and command.key not in state.asks:
             reason, app = refused.get(("ask", command.key)), state.apps.get(command.app)
-            excused = app is None or app.state in FINISHED
+            excused = app is None or app.state in FINISHED or app.spec.partition != state.nodes[command.node].partition
             _require(not reason or excused, Promise.RUNNING_WORK, f"running {command.key} was refused: {reason}")
 
 
@@ -101,7 +111,8 @@ def _check_gang(state: Cluster, app: App, ask: Ask, node: str, rest_of_turn: lis
 def _check_swap(state: Cluster, ask: Ask, placeholder: Ask, node: str) -> None:
     key, other = ask.spec.key, placeholder.spec.key
     _require(fits(ask.spec.resources, placeholder.spec.resources), Promise.LIMITS, f"{key} is larger than {other}")
-    _require(may_run_on(state, ask, node), Promise.LIMITS, f"{key} was given {node}, which it did not ask for")
+    allowed = may_run_on(state, ask, node, without=[other])
+    _require(allowed, Promise.LIMITS, f"{key} was given {node}, which it did not ask for")
     if node != placeholder.node:
         _require(fits(ask.spec.resources, free_room(state, node)), Promise.LIMITS, f"{node} lacks room for {key}")
     gang = state.apps[ask.spec.app].spec.gang
@@ -117,6 +128,16 @@ def _check_label(state: Cluster, ask: Ask, node: str, label: str) -> None:
     _require(together, Promise.WHOLE_GANGS, f"{ask.spec.key} went to {label} {value}, away from its gang")
 
 
+def _check_claimed_node(state: Cluster, ask: Ask, claim: e.Reserved, rest_of_turn: list[e.Event]) -> None:
+    """Its constraints allow the node once the victims have gone and the members before it have come."""
+    lead = claim.lead or claim.key
+    coming = (event.victims for event in rest_of_turn if isinstance(event, e.Reserved) and event.key == lead)
+    victims = state.asks[lead].victims or next(coming, ())
+    members = [other for other in state.asks.values() if other.claim_lead == lead and other is not ask]
+    allowed = may_run_on(state, ask, claim.node, victims, [(each.spec.constraints, each.reserved) for each in members])
+    _require(allowed, Promise.EVICTIONS, f"{victims} were evicted, but {claim.key} may not run on {claim.node}")
+
+
 def _check_claim(state: Cluster, ask: Ask, claim: e.Reserved) -> None:
     """With its victims gone, and whatever else is on its way out, the preemptor fits its node."""
     for key in claim.victims:
@@ -128,7 +149,7 @@ def _check_claim(state: Cluster, ask: Ask, claim: e.Reserved) -> None:
         leaving = other.release is not None and (ask.spec.required_node or other.spec.key in claim.victims)
         if other.node == claim.node and leaving:
             add_to(room, other.spec.resources)
-    placed = fits(ask.spec.resources, room) and may_run_on(state, ask, claim.node)
+    placed = fits(ask.spec.resources, room)
     _require(placed, Promise.EVICTIONS, f"{claim.victims} were evicted, but {claim.key} will not fit {claim.node}")
 
 
@@ -138,6 +159,7 @@ def _check_victim(state: Cluster, victim: Ask, eviction: e.ReleaseRequested) -> 
     if not eviction.for_key:
         maxima = {path: settings.max for path, settings in path_of(state, app).items()}
         held = [(state.apps[ask.spec.app], ask) for ask in state.asks.values() if ask.node]
+        held = [(owner, ask) for owner, ask in held if owner.spec.partition == app.spec.partition]
         usage = {path: total_of(ask.spec.resources for owner, ask in held if is_under(owner, path)) for path in maxima}
         over = any(excess(usage[path], {}, most) for path, most in maxima.items())
         _require(over, Promise.EVICTIONS, f"{key} was evicted for a quota, but no queue above it is over its max")
@@ -147,6 +169,8 @@ def _check_victim(state: Cluster, victim: Ask, eviction: e.ReleaseRequested) -> 
 
 
 def _check_reload(state: Cluster, config: Config) -> None:
+    in_step = state.partitions.keys() == config.partitions.keys()
+    _require(in_step, Promise.RELOAD, f"the partitions are {list(state.partitions)}, not {list(config.partitions)}")
     for name, wanted in config.partitions.items():
         partition = state.partitions[name]
         in_force = {p: q.settings for p, q in partition.queues.items() if not (q.draining or q.settings.dynamic)}

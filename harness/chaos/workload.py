@@ -1,14 +1,14 @@
 """Makes up a resource manager's next step, from what that manager knows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
 
 from ...events.commands import FORCE_TAG
-from ...events.quantities import format_amount
-from ...events.resources import VCORE, Resources, times, total_of
+from ...events.config import DEFAULT_PARTITION
+from ...events.resources import VCORE, times, total_of
 from ...policy.state import FINISHED
 from ..scenario.format import (
     AppItem,
@@ -16,51 +16,39 @@ from ..scenario.format import (
     ForeignItem,
     GangItem,
     GroupItem,
-    NodeChange,
-    NodeItem,
-    Quantities,
+    Restart,
     Step,
 )
 from ..scenario.manager import SimulatedManager, Task
+from . import restarts
 from .configs import Configs, Theme
 from .dice import Dice
+from .extras import Extra
+from .items import as_item, written
+from .node_moves import NodeMoves
+from .shapes import RACK, Groups, Shapes
 
-RACK = "rack"
-_RACKS = ("r1", "r2")
 _MOST_TASKS = 40
-_MOST_NODES = 5
-
-
-def written(resources: Resources) -> Quantities:
-    texts = {kind: format_amount(kind, amount) for kind, amount in resources.items()}
-    return {kind: int(text) if text.isdigit() else text for kind, text in texts.items()}
-
-
-def as_item(task: Task, **changes: Any) -> AskItem:
-    """The step item that would ask for this task again."""
-    spec = task.spec
-    same = ("priority", "task_group", "placeholder", "required_node", "originator", "preempt_self", "preempt_other")
-    selector = dict(spec.constraints.node_selector) if spec.constraints else {}
-    fields = {name: getattr(spec, name) for name in same}
-    return replace(AskItem(spec.key, spec.app, written(spec.resources), node_selector=selector, **fields), **changes)
 
 
 class Workload:
-    def __init__(self, dice: Dice, theme: Theme, configs: Configs, manager: SimulatedManager) -> None:
+    def __init__(
+        self, dice: Dice, theme: Theme, extras: set[Extra], configs: Configs, manager: SimulatedManager
+    ) -> None:
         self._dice, self._configs, self._manager = dice, configs, manager
         self._names = configs.names
         self._serial = count(1)
         self._calm = True
-        self._theme = theme
-        self._kinds = [VCORE, *(kind for kind in self._names.units if kind != VCORE and dice.chance(0.35))]
+        self._theme, self._extras = theme, extras
+        self._shapes = Shapes(dice, extras, self._names.units)
         self._odd = dice.one_of(0.0, 0.08, 0.2)  # How often an ask has each of the rarer fields.
         self._priorities = dice.one_of((0,), (0, 0, 5, 10), (0, 5))
         self._next: list[Step] = []
+        self._nodes = NodeMoves(dice, theme, extras, self._shapes, manager, self._next)
         self._seen: dict[str, AskItem] = {}
-        self._lost_nodes: dict[str, tuple[NodeItem, list[AskItem]]] = {}
         usual = {self._app: 6, self._asks: 6, self._wait: 12, self._confirm: 14, self._release: 6}
         optional = {self._gang: 7, self._resize: 2, self._again: 3, self._running_work: 2, self._foreign: 1}
-        optional |= {self._lose_node: 2, self._change_node: 2, self._remove_app: 2, self._reload: 3}
+        optional |= {self._nodes.lose: 2, self._nodes.change: 2, self._remove_app: 2, self._reload: 3}
         optional |= {self._give_back: 1, self._force: 1}
         self._moves: dict[Callable[[], Step | None], float] = {move: float(weight) for move, weight in usual.items()}
         self._moves |= {move: weight * dice.one_of(0, 1, 1, 2) for move, weight in optional.items()}
@@ -70,48 +58,65 @@ class Workload:
             self._moves |= {self._release: 2, self._wait: 14, self._app: 10, self._confirm: 8, self._asks: 4}
         if theme is Theme.QUOTAS:
             self._moves |= {self._reload: 6, self._release: 3}
+        if extras & {Extra.UNLIKE_GANGS, Extra.RESTARTS}:
+            self._moves[self._gang] = max(self._moves[self._gang], 7)
+        if Extra.RESTARTS in extras:
+            self._moves[self._nodes.lose] = 3
+        if Extra.PARTITIONS in extras:
+            self._moves[self._reload] = max(self._moves[self._reload], 3)
+        if Extra.SHADOW in extras:
+            self._moves |= {self._switch_shadow: 7, self._placements_in_shadow: 15}
         self._moves[self._members] = self._moves[self._gang]
-        self._moves[self._add_node] = 0.5 + self._moves[self._lose_node]
+        self._moves[self._nodes.add] = 0.5 + self._moves[self._nodes.lose]
 
     def first_step(self) -> Step:
-        if self._theme.preemption or self._theme is Theme.QUOTAS:
-            hog = replace(self._new_app(), queue=self._names.queues[0])
-            fill = [replace(self._ask(hog.id), count=5, priority=0, resources=written(self._size(1, 2))) for _ in "ab"]
+        hog = replace(self._new_app(), queue=self._names.queues[0], partition=DEFAULT_PARTITION)
+        if self._theme.preemption and Extra.RESTARTS in self._extras:
+            for _ in range(3):
+                gang = self._gang_steps(replace(hog, id=self._name("job")), self._shapes.gang([]), rank=0)
+                self._next += [*gang, Step(confirm="all")]
+        elif self._theme.preemption or self._theme is Theme.QUOTAS:
+            sizes = [written(self._shapes.size(1, 2)) for _ in "ab"]
+            fill = [replace(self._ask(hog.id), count=5, priority=0, resources=size) for size in sizes]
             self._next += [Step(apps=[hog]), Step(asks=fill)]
-        tight = self._theme.gangs or self._theme.preemption
-        return Step(nodes=[self._node() for _ in range(self._dice.randint(1, 3 if tight else 4))])
+        return self._nodes.for_new_partitions()
 
-    def lose_partition(self) -> list[Step]:
+    def last_steps(self) -> Iterator[Step]:
+        """Now and then the cluster is left to two gangs that restart whole, have guarantees and do not both fit."""
+        if not (self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.25)):
+            return
+        yield from (Step(remove_app=id) for id in self._live_apps())
+        capacities = self._nodes.capacities(DEFAULT_PARTITION)
+        yield Step(config=self._configs.halved(total_of(capacities).get(VCORE, 0)))
+        for queue in self._names.queues[:2]:
+            rival = replace(self._new_app(), id=self._name("job"), queue=queue, partition=DEFAULT_PARTITION)
+            yield from self._gang_steps(rival, self._shapes.large_gang(capacities), rank=0)
+            yield Step(confirm="all")
+
+    def lose_partition(self) -> Iterator[Step]:
         """A reload takes the partition away, and the next brings it back."""
         self._next.clear()
         elsewhere = {"partitions": [{"name": "elsewhere", "queues": [{"name": "root"}]}]}
-        return [Step(config=elsewhere), Step(config=self._configs.first), self.first_step()]
+        yield Step(config=elsewhere)
+        self._nodes.forget_partitions()
+        yield Step(config=self._configs.first)
+        yield self.first_step()
 
     def next_step(self, calm: bool) -> Step:
         """`calm` says that no message is lost or on its way, so the manager's picture is up to date."""
         self._calm = calm
+        if (nodes := self._nodes.for_new_partitions()).nodes:
+            self._next.insert(0, nodes)
+        if calm and not self._next and (due := restarts.due(self._manager)) and self._dice.chance(0.5):
+            self._next += restarts.steps(self._manager, due[0])
         step = self._next.pop(0) if self._next and self._dice.chance(0.9) else None
         while step is None:
             step = self._dice.weighted(self._moves)()
-        self._seen |= {key: as_item(task) for key, task in self._manager.tasks.items() if key not in self._seen}
+        self._seen |= {key: as_item(task.spec) for key, task in self._manager.tasks.items() if key not in self._seen}
         return step
 
     def _name(self, prefix: str) -> str:
         return f"{prefix}{next(self._serial)}"
-
-    def _size(self, *cores: int) -> Resources:
-        units = self._names.units
-        size = {kind: units[kind] * self._dice.one_of(0, 1, 1, 2) for kind in self._kinds}
-        return {kind: amount for kind, amount in size.items() if amount} | {
-            VCORE: units[VCORE] * self._dice.choice(cores)
-        }
-
-    def _capacity(self) -> Quantities:
-        return written({kind: self._names.units[kind] * self._dice.one_of(2, 4, 4, 6, 8) for kind in self._kinds})
-
-    def _node(self) -> NodeItem:
-        labels = {RACK: self._dice.choice(_RACKS)} if self._dice.chance(0.9) else {}
-        return NodeItem(self._name("n"), self._capacity(), attributes=labels)
 
     def _tasks(self, *statuses: str) -> list[Task]:
         return [task for task in self._manager.tasks.values() if task.status in statuses]
@@ -129,20 +134,22 @@ class Workload:
             groups=tuple(dice.some(names.groups, 2)),
             tags={"namespace": dice.choice(names.queues).rpartition(".")[2]} if dice.chance(0.3) else {},
             time_limit=dice.one_of(0, 30, 100, 600),
+            partition=self._nodes.some_partition(),
         )
 
     def _ask(self, app: str, **fields: Any) -> AskItem:
-        dice, nodes = self._dice, list(self._manager.nodes)
+        dice, nodes = self._dice, self._manager.nodes_for(app)
         return AskItem(
             self._name("k"),
             app,
-            written(self._size(1, 1, 1, 2, 2, 3, 4)),
+            written(self._shapes.size(1, 1, 1, 2, 2, 3, 4)),
             priority=dice.choice(self._priorities),
             required_node=dice.choice(nodes) if nodes and "node" not in fields and dice.chance(self._odd) else "",
             originator=dice.chance(self._odd),
             preempt_self=not dice.chance(self._odd),
             preempt_other=not dice.chance(self._odd),
-            node_selector={RACK: dice.choice(_RACKS)} if dice.chance(self._odd) else {},
+            node_selector={RACK: dice.choice(self._shapes.racks)} if dice.chance(self._odd) else {},
+            pod=self._shapes.pod(app),
             **fields,
         )
 
@@ -164,8 +171,15 @@ class Workload:
     def _gang(self) -> Step | None:
         if len(self._manager.tasks) > _MOST_TASKS:
             return None
-        dice, app = self._dice, self._new_app()
-        shapes = {name: (dice.randint(1, 3), self._size(1, 1, 2, 3)) for name in dice.one_of("w", "w", "dw")}
+        app = self._new_app()
+        first, *rest = self._gang_steps(
+            app, self._shapes.gang(self._nodes.capacities(app.partition)), self._dice.choice(self._priorities)
+        )
+        self._next += rest
+        return first
+
+    def _gang_steps(self, app: AppItem, shapes: Groups, rank: int) -> Iterator[Step]:
+        dice = self._dice
         groups = [GroupItem(name, members, written(size)) for name, (members, size) in shapes.items()]
         same_rack = dice.chance(0.25)
         app.gang = GangItem(
@@ -175,14 +189,17 @@ class Workload:
             groups=groups if dice.chance(0.7) else [],
             same_label=RACK if same_rack else "",
             same_label_required=same_rack and dice.chance(0.6),
+            on_member_loss=dice.choice(list(Restart)) if Extra.RESTARTS in self._extras else None,
         )
-        rank = dice.choice(self._priorities)
+        yield Step(apps=[app])
         placeholders = [AskItem(self._name("ph"), app.id, g.resources, g.count, rank, g.name, True) for g in groups]
-        self._next += [Step(asks=placeholders)] if dice.chance(0.8) else [Step(asks=[item]) for item in placeholders]
-        return Step(apps=[app])
+        placeholders = [replace(item, pod=self._shapes.pod(app.id)) for item in placeholders]
+        yield from [Step(asks=placeholders)] if dice.chance(0.8) else [Step(asks=[item]) for item in placeholders]
+        if app.gang.on_member_loss and dice.chance(0.7):  # A controller makes all its pods at once.
+            yield Step(asks=[replace(item, key=self._name("k"), placeholder=False) for item in placeholders])
 
     def _members(self) -> Step | None:
-        """Real asks for a gang: mostly once its placeholders are placed, and mostly of their size."""
+        """Real asks for a gang: mostly once its placeholders are placed, and mostly of their size and constraints."""
         dice = self._dice
         statuses = ("allocated",) if dice.chance(0.85) else ("allocated", "pending", "releasing")
         placeholders = [task for task in self._tasks(*statuses) if task.spec.placeholder]
@@ -190,16 +207,22 @@ class Workload:
             return None
         app = dice.choice(placeholders).spec.app
         members = []
-        for task in dice.some([task for task in placeholders if task.spec.app == app], 6):
+        for task in dice.some([task for task in placeholders if task.spec.app == app], 8):
             member = self._ask(app, task_group=task.spec.task_group, count=2 if dice.chance(0.15) else None)
-            members.append(replace(member, resources=written(task.spec.resources)) if dice.chance(0.75) else member)
+            alike = replace(member, resources=written(task.spec.resources), pod=as_item(task.spec).pod)
+            members.append(alike if dice.chance(0.75) else member)
         if dice.chance(0.2):
             members.append(self._ask(app, task_group=dice.choice("dw")))  # Its group may have no placeholder.
         return Step(asks=members)
 
     def _resize(self) -> Step | None:
         tasks = self._dice.some(self._tasks("pending", "allocated", "releasing"), 1)
-        return Step(asks=[as_item(tasks[0], resources=written(self._size(1, 2, 3)))]) if tasks else None
+        if not tasks:
+            return None
+        spec = tasks[0].spec
+        if self._dice.chance(0.3) and (pod := self._shapes.pod(spec.app)):
+            return Step(asks=[as_item(spec, pod=pod)])
+        return Step(asks=[as_item(spec, resources=written(self._shapes.size(1, 2, 3)))])
 
     def _again(self) -> Step | None:
         """Use a key once more: one that has ended, one that is live, or (wrongly) a live one in another application."""
@@ -210,26 +233,49 @@ class Workload:
         tasks = dice.some(self._tasks("pending", "allocated"), 1)
         if not tasks or not self._calm:
             return None
-        return Step(asks=[as_item(tasks[0], app=dice.choice(apps) if dice.chance(0.3) else tasks[0].spec.app)])
+        return Step(asks=[as_item(tasks[0].spec, app=dice.choice(apps) if dice.chance(0.3) else tasks[0].spec.app)])
 
     def _running_work(self) -> Step | None:
-        dice, nodes, apps = self._dice, list(self._manager.nodes), self._live_apps()
-        if not nodes or not self._calm:
+        dice, manager = self._dice, self._manager
+        if not manager.nodes or not self._calm:
             return None
         if (pending := self._tasks("pending")) and not self._next and dice.chance(0.25):
-            return Step(asks=[as_item(dice.choice(pending), node=dice.choice(nodes))])
+            return self._report_placed([dice.choice(pending)])
+        node = dice.choice(list(manager.nodes.values()))
+        apps = [id for id in self._live_apps() if manager.jobs[id].spec.partition == node.partition]
         if apps and dice.chance(0.5):
-            return Step(asks=[self._ask(dice.choice(apps), node=dice.choice(nodes))])
-        app = self._new_app()
-        self._next.append(Step(asks=[self._ask(app.id, node=dice.choice(nodes))]))
-        return Step(apps=[replace(app, queue=dice.one_of(app.queue, "root.gone"), tags={FORCE_TAG: "true"})])
+            return Step(asks=[self._ask(dice.choice(apps), node=node.id)])
+        app = replace(self._new_app(), partition=node.partition, tags={FORCE_TAG: "true"})
+        self._next.append(Step(asks=[self._ask(app.id, node=node.id)]))
+        return Step(apps=[replace(app, queue=dice.one_of(app.queue, "root.gone"))])
+
+    def _report_placed(self, tasks: list[Task]) -> Step | None:
+        choices = [(task, self._manager.nodes_for(task.spec.app)) for task in tasks]
+        asks = [as_item(task.spec, node=self._dice.choice(nodes)) for task, nodes in choices if nodes]
+        return Step(asks=asks) if asks else None
+
+    def _switch_shadow(self) -> Step:
+        if not self._manager.shadow and self._dice.chance(0.5):  # Work comes, and its delays pass, with no decision.
+            app = self._new_app()
+            self._next += [Step(apps=[app]), Step(asks=[self._ask(app.id, count=2)]), Step(wait=31)]
+        return Step(shadow=not self._manager.shadow)
+
+    def _placements_in_shadow(self) -> Step | None:
+        """The scheduler in charge places what waits, and now and then moves what runs."""
+        if not (self._manager.shadow and self._calm):
+            return None
+        tasks = self._tasks("pending" if self._dice.chance(0.9) else "allocated")
+        return self._report_placed(self._dice.some(tasks, 3))
 
     def _foreign(self) -> Step | None:
         dice, manager = self._dice, self._manager
         if manager.foreign and dice.chance(0.5):
             return Step(release=dice.some(list(manager.foreign), 1))
         nodes = dice.some(list(manager.nodes), 1)
-        return Step(foreign=[ForeignItem(self._name("f"), nodes[0], written(self._size(1, 2)))]) if nodes else None
+        if not nodes:
+            return None
+        key, size = self._name("f"), written(self._shapes.size(1, 2))
+        return Step(foreign=[ForeignItem(key, nodes[0], size, pod=self._shapes.pod(key))])
 
     def _release(self) -> Step | None:
         tasks = self._tasks("allocated") if self._dice.chance(0.6) else self._tasks("pending", "allocated", "releasing")
@@ -261,31 +307,3 @@ class Workload:
         if not apps:
             return None
         return Step(remove_app=apps[0]) if self._dice.chance(0.6) else Step(release_app=apps[0])
-
-    def _change_node(self) -> Step | None:
-        dice = self._dice
-        if not self._manager.nodes:
-            return None
-        node = dice.choice(list(self._manager.nodes.values()))
-        if node.drained or dice.chance(0.4):
-            return Step(undrain=node.id) if node.drained else Step(drain=node.id)
-        if dice.chance(0.7):
-            return Step(resize_node=NodeChange(node.id, self._capacity()))
-        return Step(resize_node=NodeChange(node.id, attributes={RACK: dice.choice(_RACKS)}))
-
-    def _lose_node(self) -> Step | None:
-        if not self._manager.nodes:
-            return None
-        node = self._dice.choice(list(self._manager.nodes.values()))
-        work = [as_item(task, node=node.id) for task in self._tasks("allocated", "releasing") if task.node == node.id]
-        self._lost_nodes[node.id] = NodeItem(node.id, written(node.capacity), attributes=node.labels), work
-        return Step(remove_node=node.id)
-
-    def _add_node(self) -> Step | None:
-        """A new node, or a lost one that comes back: empty, or still running the work that was written off."""
-        if not self._lost_nodes:
-            return Step(nodes=[self._node()]) if len(self._manager.nodes) < _MOST_NODES else None
-        node, work = self._lost_nodes.pop(self._dice.choice(list(self._lost_nodes)))
-        if (work := [item for item in work if item.key not in self._manager.tasks]) and self._dice.chance(0.5):
-            self._next.insert(0, Step(asks=work))
-        return Step(nodes=[node])

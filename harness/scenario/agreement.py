@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from ...events.commands import AddNode
 from ...events.resources import nonzero
 from ...policy.state import Cluster
 from .manager import SimulatedManager
@@ -15,8 +16,8 @@ def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
     return [
         *_differences(
             "node",
-            {id: (nonzero(node.capacity), node.labels, node.drained) for id, node in manager.nodes.items()},
-            {id: (nonzero(node.capacity), node.labels, node.drained) for id, node in state.nodes.items()},
+            {id: _node_facts(node) for id, node in manager.nodes.items()},
+            {id: _node_facts(node) for id, node in state.nodes.items()},
         ),
         *_differences(
             "foreign allocation",
@@ -45,6 +46,10 @@ def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
             },
         ),
     ]
+
+
+def _node_facts(node: AddNode) -> tuple[object, ...]:
+    return nonzero(node.capacity), node.labels, node.drained, node.taints, node.partition
 
 
 def _differences(kind: str, managers: Mapping[str, object], schedulers: Mapping[str, object]) -> Iterator[str]:

@@ -4,17 +4,18 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta
 
+from ...events.config import DEFAULT_PARTITION
 from ...events.errors import MusterError, quoted
 from ...events.quantities import parse_quantity
 from ...events.resources import Resources
+from .part import Name, Part
+from .rules import PodItem, TaintItem
 
 MAX_ITEMS = 2_000_000  # Nodes, applications and asks in one file, with each `count` written out.
 MAX_SECONDS = 366 * 86_400
 
-Name = Annotated[str, Meta(min_length=1, max_length=1024)]
 Count = Annotated[int, Meta(ge=0, le=MAX_ITEMS)]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Quantities = dict[Name, str | int]
@@ -45,6 +46,13 @@ class Fault(StrEnum):
     CRASH_IN_SNAPSHOT = "crash-in-snapshot"
 
 
+class Restart(StrEnum):
+    """How a manager starts a whole gang again when it has lost a member."""
+
+    IN_PLACE = "in-place"
+    NEW_ATTEMPT = "new-attempt"
+
+
 # The faults that go with one kind of step. The rest go with any request, and with `wait` and `jump`.
 OWN_FAULTS: dict[str, tuple[Fault, ...]] = {
     "confirm": (Fault.ACKS_LOST, Fault.ACKS_LATE, Fault.ACKS_DOUBLED, Fault.ACKS_REORDERED),
@@ -54,14 +62,10 @@ OWN_FAULTS: dict[str, tuple[Fault, ...]] = {
 COMMON_FAULTS = tuple(fault for fault in Fault if not any(fault in own for own in OWN_FAULTS.values()))
 REQUESTS = (
     *("nodes", "resize_node", "drain", "undrain", "remove_node", "apps", "remove_app", "asks", "foreign"),
-    *("release", "release_app", "confirm", "return_asks", "force", "config"),
+    *("release", "release_app", "confirm", "return_asks", "force", "config", "shadow"),
 )
 HARNESS_ACTIONS = ("jump", "snapshot", "deliver", "reconcile", "settle", "finish")
 ACTIONS = (*REQUESTS, "wait", "restart", *HARNESS_ACTIONS)
-
-
-class _Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    pass
 
 
 @lru_cache(maxsize=4096)
@@ -85,27 +89,30 @@ def _check(quantities: Quantities | None) -> None:
         raise ValueError(str(error)) from None  # msgspec adds the place to a ValueError.
 
 
-class NodeItem(_Part):
+class NodeItem(Part):
     id: Name
     capacity: Quantities
     count: Count | None = None
     attributes: dict[str, str] = {}
     drained: bool = False
+    taints: list[TaintItem] = []
+    partition: Name = DEFAULT_PARTITION
 
     def __post_init__(self) -> None:
         _check(self.capacity)
 
 
-class NodeChange(_Part):
+class NodeChange(Part):
     id: Name
     capacity: Quantities | None = None
     attributes: dict[str, str] | None = None
+    taints: list[TaintItem] | None = None
 
     def __post_init__(self) -> None:
         _check(self.capacity)
 
 
-class GroupItem(_Part):
+class GroupItem(Part):
     name: Name
     count: Count
     resources: Quantities
@@ -114,19 +121,20 @@ class GroupItem(_Part):
         _check(self.resources)
 
 
-class GangItem(_Part):
+class GangItem(Part):
     total: Quantities
     style: str = "Soft"
     timeout: Seconds | Literal["never"] = 0
     groups: list[GroupItem] = []
     same_label: str = ""
     same_label_required: bool = False
+    on_member_loss: Restart | None = None
 
     def __post_init__(self) -> None:
         _check(self.total)
 
 
-class AppItem(_Part):
+class AppItem(Part):
     id: Name
     count: Count | None = None
     queue: str = ""
@@ -135,9 +143,10 @@ class AppItem(_Part):
     tags: dict[str, str] = {}
     gang: GangItem | None = None
     time_limit: Seconds = 0
+    partition: Name = DEFAULT_PARTITION
 
 
-class AskItem(_Part):
+class AskItem(Part):
     key: Name
     app: Name
     resources: Quantities
@@ -151,22 +160,24 @@ class AskItem(_Part):
     preempt_other: bool = True
     node: str = ""
     node_selector: dict[str, str] = {}
+    pod: PodItem | None = None
 
     def __post_init__(self) -> None:
         _check(self.resources)
 
 
-class ForeignItem(_Part):
+class ForeignItem(Part):
     key: Name
     node: Name
     resources: Quantities
     count: Count | None = None
+    pod: PodItem | None = None
 
     def __post_init__(self) -> None:
         _check(self.resources)
 
 
-class Step(_Part):
+class Step(Part):
     """Exactly one of `ACTIONS` is set."""
 
     nodes: list[NodeItem] | None = None
@@ -184,6 +195,7 @@ class Step(_Part):
     return_asks: list[Name] | None = None
     force: list[Name] | None = None
     config: dict[str, Any] | str | None = None
+    shadow: bool | None = None
     wait: Seconds | None = None
     restart: bool | None = None
     jump: Annotated[float, Meta(ge=-MAX_SECONDS, le=MAX_SECONDS)] | None = None
@@ -205,7 +217,7 @@ class Step(_Part):
         if len(given) > 1:
             raise ValueError(f"a step does one thing, but this has {' and '.join(given)}: start each with a dash")
         action = given[0]
-        if getattr(self, action) is False:
+        if getattr(self, action) is False and action != "shadow":
             raise ValueError(f"{action} can only be true")
         if self.down and action != "restart":
             raise ValueError("down goes only with restart")
@@ -227,7 +239,7 @@ def faults_for(action: str) -> tuple[Fault, ...]:
     return common + OWN_FAULTS.get(action, ())
 
 
-class Scenario(_Part, kw_only=True):
+class Scenario(Part, kw_only=True):
     about: str = ""
     partial: bool = False
     checks: bool = False

@@ -22,6 +22,7 @@ from ...events.commands import (
     RemoveApp,
     RemoveNode,
     ReturnAsk,
+    SetShadow,
     UpdateNode,
 )
 from ...events.events import (
@@ -38,6 +39,7 @@ from ...events.events import (
 )
 from ...policy.state import FINISHED
 
+RESTART_TAG = "scenario/on-member-loss"
 _NEWS_OF_A_TASK = (Allocated, ReleaseRequested, AskRequeued, AskEnded)
 
 
@@ -59,10 +61,14 @@ class Job(msgspec.Struct, gc=False):
     created: int
     state: AppState = AppState.NEW
     queue: str = ""
+    placeholders: dict[str, AddAsk] = {}  # All that it has asked for. Kept, like `lost`, only if it restarts whole.
+    lost: dict[str, tuple[AddAsk, Reason]] = {}  # Members preempted or lost with a node, and not asked for again.
 
 
 class SimulatedManager:
     def __init__(self) -> None:
+        self.shadow = False
+        self.partitions: list[str] = []
         self.nodes: dict[str, AddNode] = {}
         self.foreign: dict[str, AddForeign] = {}
         self.jobs: dict[str, Job] = {}
@@ -96,7 +102,13 @@ class SimulatedManager:
                 case RemoveNode(id):
                     self.nodes.pop(id, None)
                     self.foreign = {key: other for key, other in self.foreign.items() if other.node != id}
-                    self._stop(task for task in self.tasks.values() if task.node == id)
+                    tenants = [task for task in self.tasks.values() if task.node == id and not task.stopped]
+                    for task in tenants:
+                        if not task.reason:
+                            self._note_loss(task, Reason.NODE_REMOVED)
+                    self._stop(tenants)
+                case SetShadow(on):
+                    self.shadow = on
                 case AddForeign(key, node) if node in self.nodes:
                     self.foreign[key] = command
 
@@ -131,6 +143,17 @@ class SimulatedManager:
         end = EndReconcile(tuple(self.nodes), tuple(self.jobs), (*self.tasks, *self.foreign))
         return [*self.nodes.values(), *apps, *asks, *self.foreign.values(), end]
 
+    def keep_partitions(self, names: Iterable[str]) -> None:
+        """Those of the configuration in force. Nodes go with their partition, and no notice says so."""
+        self.partitions = list(names)
+        if any(node.partition not in self.partitions for node in self.nodes.values()):
+            self.nodes = {id: node for id, node in self.nodes.items() if node.partition in self.partitions}
+            self.foreign = {key: other for key, other in self.foreign.items() if other.node in self.nodes}
+
+    def nodes_for(self, app: str) -> list[str]:
+        job = self.jobs.get(app)
+        return [id for id, node in self.nodes.items() if job is None or node.partition == job.spec.partition]
+
     def forget_job(self, id: str) -> None:
         if self.jobs.pop(id, None):
             self.tasks = {key: task for key, task in self.tasks.items() if task.spec.app != id}
@@ -139,13 +162,18 @@ class SimulatedManager:
         return id in self.jobs and self.jobs[id].state not in FINISHED
 
     def _asked(self, ask: AddAsk, now: int, answered: bool) -> None:
-        if not answered and not (self._is_live(ask.app) and (not ask.node or ask.node in self.nodes)):
+        if not answered and not (self._is_live(ask.app) and (not ask.node or ask.node in self.nodes_for(ask.app))):
             return
+        if job := self._restarting_job(ask):
+            job.lost.pop(ask.key, None)
+            if ask.placeholder:
+                job.placeholders[ask.key] = ask
         task = self.tasks.get(ask.key)
         if task is None or task.stopped:
             self.tasks[ask.key] = Task(ask, now, ask.node)
         elif task.spec.app == ask.app:
-            task.spec = replace(task.spec, resources=ask.resources, constraints=ask.constraints)
+            constraints = ask.constraints or task.spec.constraints
+            task.spec = replace(task.spec, resources=ask.resources, constraints=constraints)
             task.node = task.node or ask.node
         elif answered:
             self.tasks[ask.key] = Task(ask, now, ask.node)
@@ -158,8 +186,19 @@ class SimulatedManager:
             task.node = notice.node
         elif isinstance(notice, ReleaseRequested):
             task.reason, task.stopped = notice.reason, False  # Asked again, it answers again.
+            if notice.reason is Reason.PREEMPTED:
+                self._note_loss(task, notice.reason)
         elif isinstance(notice, AskEnded):
             del self.tasks[notice.key]
+
+    def _restarting_job(self, ask: AddAsk) -> Job | None:
+        """The job that restarts whole if it loses this ask."""
+        job = self.jobs.get(ask.app) if ask.task_group else None
+        return job if job and RESTART_TAG in job.spec.tags else None
+
+    def _note_loss(self, task: Task, reason: Reason) -> None:
+        if job := self._restarting_job(task.spec):
+            job.lost[task.spec.key] = task.spec, reason
 
     @staticmethod
     def _stop(tasks: Iterable[Task]) -> None:

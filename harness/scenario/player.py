@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...events.commands import BeginReconcile, Command
+from ...events.config import DEFAULT_PARTITION
 from ...events.errors import MusterError
 from ...events.events import Allocated, Notice, Rejected
 from ...events.resources import Resources, add_to, nonzero
@@ -99,6 +100,8 @@ class Player(BasePlayer):
             self._restart()
         else:
             self._request(commands_for(step, self.manager))
+            if step.config is not None:
+                self.manager.keep_partitions(self.state.partitions)
 
     def _request(self, commands: list[Command]) -> None:
         began = time.perf_counter()
@@ -136,6 +139,7 @@ class Player(BasePlayer):
 
 
 def queue_usage(state: Cluster) -> dict[str, Resources]:
+    """By path, which has the partition's name before it unless that is the default."""
     usage: dict[str, Resources] = {}
     for app in state.apps.values():
         held: Resources = {}
@@ -143,7 +147,8 @@ def queue_usage(state: Cluster) -> dict[str, Resources]:
             if ask.node:
                 add_to(held, ask.spec.resources)
         path = app.queue if held else ""
+        prefix = "" if app.spec.partition == DEFAULT_PARTITION else f"[{app.spec.partition}]"
         while path:
-            add_to(usage.setdefault(path, {}), held)
+            add_to(usage.setdefault(prefix + path, {}), held)
             path = path.rpartition(".")[0]
     return {path: nonzero(used) for path, used in sorted(usage.items())}

@@ -3,14 +3,16 @@
 import difflib
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import yaml
 
+from ...events.constraints import Operator
 from ...events.errors import MusterError
 from ...policy import yaml_text
 from . import format as parts
+from . import rules
 from .expect import check_expect_block
 from .format import MAX_ITEMS, Scenario
 
@@ -18,7 +20,12 @@ MAX_FILE_BYTES = 256 * 2**20
 _PLACE = re.compile(r"(.*) - at `(?:key` in `)?\$(.*)`", re.DOTALL)
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _FIELDS = sorted(
-    {name for part in vars(parts).values() if isinstance(part, type) for name in getattr(part, "__struct_fields__", ())}
+    {
+        name
+        for part in (*vars(parts).values(), *vars(rules).values())
+        if isinstance(part, type)
+        for name in getattr(part, "__struct_fields__", ())
+    }
 )
 _WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false", "null": "nothing"}
 _WORDS |= {"array": "a list", "object": "a mapping"}
@@ -26,6 +33,9 @@ _CHOICES = {
     "confirm": "a list of keys or `all`",
     "timeout": "seconds or `never`",
     "fault": f"one of {', '.join(parts.Fault)}",
+    "on_member_loss": " or ".join(parts.Restart),
+    "operator": f"one of {', '.join(Operator)}",
+    "effect": f"one of {', '.join(get_args(rules.Effect))}",
 }
 
 

@@ -20,12 +20,13 @@ from ...events.commands import (
     RemoveApp,
     RemoveNode,
     ReturnAsk,
+    SetShadow,
     TaskGroup,
     UpdateNode,
 )
-from ...events.constraints import Constraints
 from .format import AppItem, AskItem, GangItem, Step, amounts, milliseconds
-from .manager import SimulatedManager
+from .manager import RESTART_TAG, SimulatedManager
+from .rules import constraints_of, taints_of
 
 
 def load_config(config: dict[str, Any] | str) -> LoadConfig:
@@ -40,9 +41,12 @@ def commands_for(step: Step, manager: SimulatedManager) -> list[Command]:
 def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
     for node in step.nodes or ():
         capacity = amounts(node.capacity)
-        yield from (AddNode(id, capacity, node.attributes, drained=node.drained) for id in _names(node.id, node.count))
+        for id in _names(node.id, node.count):
+            yield AddNode(id, capacity, node.attributes, taints_of(node.taints), node.drained, node.partition)
     if change := step.resize_node:
-        yield UpdateNode(change.id, None if change.capacity is None else amounts(change.capacity), change.attributes)
+        resized = None if change.capacity is None else amounts(change.capacity)
+        taints = None if change.taints is None else taints_of(change.taints)
+        yield UpdateNode(change.id, resized, change.attributes, taints)
     if node_id := step.drain or step.undrain:
         yield UpdateNode(node_id, drained=bool(step.drain))
     if step.remove_node:
@@ -54,7 +58,8 @@ def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
     for ask in step.asks or ():
         yield from _asks(ask)
     for other in step.foreign or ():
-        yield from (AddForeign(key, other.node, amounts(other.resources)) for key in _names(other.key, other.count))
+        for key in _names(other.key, other.count):
+            yield AddForeign(key, other.node, amounts(other.resources), constraints=constraints_of(other.pod, {}))
     yield from map(Release, step.release or ())
     if step.release_app:
         yield ReleaseAll(step.release_app)
@@ -69,6 +74,8 @@ def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
             yield ForceRelease(key, "scenario")
     if step.config is not None:
         yield load_config(step.config)
+    if step.shadow is not None:
+        yield SetShadow(step.shadow)
 
 
 def _names(name: str, count: int | None) -> list[str]:
@@ -77,8 +84,11 @@ def _names(name: str, count: int | None) -> list[str]:
 
 def _apps(item: AppItem) -> Iterator[AddApp]:
     gang = _gang(item.gang) if item.gang else None
+    restart = item.gang and item.gang.on_member_loss
+    tags = item.tags | {RESTART_TAG: restart.value} if restart else item.tags
+    time_limit = milliseconds(item.time_limit)
     for id in _names(item.id, item.count):
-        yield AddApp(id, item.queue, item.user, item.groups, item.tags, gang, milliseconds(item.time_limit))
+        yield AddApp(id, item.queue, item.user, item.groups, tags, gang, time_limit, partition=item.partition)
 
 
 def _gang(item: GangItem) -> Gang:
@@ -94,7 +104,7 @@ def _gang(item: GangItem) -> Gang:
 
 def _asks(item: AskItem) -> Iterator[AddAsk]:
     resources = amounts(item.resources)
-    constraints = Constraints(node_selector=tuple(sorted(item.node_selector.items()))) if item.node_selector else None
+    constraints = constraints_of(item.pod, item.node_selector)
     for key in _names(item.key, item.count):
         yield AddAsk(
             key,

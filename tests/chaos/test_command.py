@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from muster.actors.saga import SagaActor
 from muster.cli.chaos import chaos
 from muster.cli.simulate import simulate
+from muster.harness.chaos import restarts, run_seeds
 from muster.harness.scenario.reader import read_scenario
 from muster.store.log import Log
 
@@ -31,12 +32,20 @@ def muster(*arguments, **environment):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
 
 
-def test_a_hundred_seeds_pass_and_every_fault_fires(tmp_path):
-    run = muster("chaos", "--seeds", 100, "--workers", 2, "--out", tmp_path, "--json")
+def test_several_workers_share_the_seeds(tmp_path):
+    run = muster("chaos", "--seeds", 6, "--workers", 2, "--out", tmp_path, "--json")
     report = json.loads(run.stdout)
-    assert (report["failures"], report["seeds"], run.returncode) == ([], 100, 0)
-    assert [name for name, times in report["faults"].items() if not times] == []
-    unreached = [name for name, times in report["transitions"].items() if not times]
+    assert (report["failures"], report["seeds"], run.returncode) == ([], 6, 0)
+    assert {"faults", "transitions", "events", "situations"} <= report.keys()
+
+
+def test_a_hundred_seeds_pass_and_every_fault_fires():
+    """But for what `test_restarts.py` expects to fail."""
+    report = run_seeds(range(1, 101), workers=2)
+    assert [failure for failure in report.failures if restarts.MANAGER not in failure.detail] == []
+    tables = report.coverage.tables()
+    assert [name for name, times in (tables["faults"] | tables["situations"]).items() if not times] == []
+    unreached = [name for name, times in tables["transitions"].items() if not times]
     assert all(name.endswith("-> Failing") and not name.startswith("Accepted") for name in unreached)
 
 

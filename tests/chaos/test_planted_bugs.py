@@ -8,18 +8,20 @@ from msgspec.structs import replace
 from muster.actors import apply
 from muster.actors.application import ApplicationActor
 from muster.actors.lifecycle import Trigger
+from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.actors.saga import SagaActor
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import Confirm
 from muster.events.events import Allocated, AppState
-from muster.harness.chaos import run_seed, runner
+from muster.harness.chaos import restarts, run_seed, runner
 from muster.harness.chaos.broken import Promise
 from muster.policy import gates, placement, swaps
 from muster.policy.books import asks as ask_books
 from muster.policy.books.accounts import Allowance
 from muster.policy.books.nodes import NodeIndex
 from muster.policy.books.waiting import Waiting
+from muster.policy.constraints import neighbours, nodes
 from muster.policy.preemption import queues, victims
 
 MOST_SEEDS = 200
@@ -35,6 +37,11 @@ def around(patch, owner, name):
     """The decorated function stands in for `owner.name`, and is given the original first."""
     original = getattr(owner, name)
     return lambda wrapper: patch.setattr(owner, name, lambda *args, **named: wrapper(original, *args, **named))
+
+
+def new_failures(seed):
+    """Today's planner has no answer to a manager that restarts whole jobs: see `test_restarts.py`."""
+    return [failure for failure in run_seed(seed).failures if restarts.MANAGER not in failure.detail]
 
 
 def ignore_blockers(patch, is_ignored):
@@ -80,6 +87,49 @@ def founding_1597_recovered_placeholders_do_not_count(patch):
 @bug(Promise.RUNNING_WORK)
 def founding_1793_running_work_rejected_at_start_up(patch):
     patch.setattr(placement, "is_forced", lambda spec: False)
+
+
+@bug(Promise.LIMITS, Promise.EVICTIONS)
+def any_toleration_does_for_any_taint(patch):
+    patch.setattr(nodes, "_tolerates", lambda toleration, taint: True)
+
+
+@bug(Promise.LIMITS, Promise.EVICTIONS)
+def first_term_of_a_node_affinity_is_ignored(patch):
+    @around(patch, nodes, "node_matches")
+    def _(original, terms, node):
+        return len(terms) == 1 or original(terms[1:], node)
+
+
+@bug(Promise.LIMITS, Promise.EVICTIONS)
+def anti_affinity_binds_one_way_only(patch):
+    patch.setattr(neighbours, "repelled_check", lambda *args: lambda node: None)
+
+
+@bug(Promise.LIMITS, Promise.EVICTIONS)
+def spread_allows_one_more(patch):
+    @around(patch, neighbours, "spread_check")
+    def _(original, spread, *args):
+        return original(replace(spread, max_skew=spread.max_skew + 1), *args)
+
+
+@bug(Promise.PROGRESS)
+def first_of_a_group_waits_for_a_neighbour(patch):
+    @around(patch, neighbours, "affinity_check")
+    def _(original, constraints, *args):
+        return original(replace(constraints, labels=()), *args)
+
+
+@bug(Promise.LIMITS)
+def member_takes_its_placeholders_node_whatever_its_rules(patch):
+    patch.setattr(
+        swaps, "_may_take_its_node", lambda ledger, real, other: real.spec.required_node in ("", other.ask.node)
+    )
+
+
+@bug(Promise.RELOAD, Promise.INVARIANTS)
+def removed_partition_lives_on(patch):
+    patch.setattr(PartitionActor, "_abandon", lambda actor: None)
 
 
 @bug(Promise.LIMITS)
@@ -221,11 +271,11 @@ def test_a_planted_bug_is_caught(name, monkeypatch):
     plant, promises = BUGS[name]
     with monkeypatch.context() as patch:
         plant(patch)
-        failure = next((found for seed in range(1, MOST_SEEDS + 1) for found in run_seed(seed).failures), None)
+        failure = next((found for seed in range(1, MOST_SEEDS + 1) for found in new_failures(seed)), None)
     assert failure is not None
     print(failure)
     assert failure.promise in promises
-    assert run_seed(failure.seed).failures == [], "the seed must fail because of the bug"
+    assert new_failures(failure.seed) == [], "the seed must fail because of the bug"
 
 
 def test_a_loop_inside_a_turn_is_a_failure_not_a_hang(monkeypatch):

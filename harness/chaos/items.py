@@ -1,0 +1,64 @@
+"""From commands back to the step items that would send them again."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from ...events.commands import NEVER, AddApp, AddAsk, AddNode, Gang
+from ...events.constraints import Constraints, PodTerm, Spread
+from ...events.quantities import format_amount
+from ...events.resources import Resources
+from ..scenario.format import AppItem, AskItem, GangItem, GroupItem, NodeItem, Quantities
+from ..scenario.rules import PodItem, TaintItem
+
+
+def written(resources: Resources) -> Quantities:
+    texts = {kind: format_amount(kind, amount) for kind, amount in resources.items()}
+    return {kind: int(text) if text.isdigit() else text for kind, text in texts.items()}
+
+
+def as_item(spec: AddAsk, **changes: Any) -> AskItem:
+    same = ("priority", "task_group", "placeholder", "required_node", "originator", "preempt_self", "preempt_other")
+    fields = {name: getattr(spec, name) for name in same}
+    if rules := spec.constraints:
+        fields |= {"node_selector": dict(rules.node_selector), "pod": _pod_item(rules)}
+    return replace(AskItem(spec.key, spec.app, written(spec.resources), **fields), **changes)
+
+
+def node_item(node: AddNode) -> NodeItem:
+    capacity, taints = written(node.capacity), msgspec.convert(node.taints, list[TaintItem], from_attributes=True)
+    return NodeItem(node.id, capacity, attributes=node.labels, taints=taints, partition=node.partition)
+
+
+def app_item(spec: AddApp) -> AppItem:
+    gang, time_limit = _gang_item(spec.gang) if spec.gang else None, spec.time_limit_ms / 1000
+    return AppItem(spec.id, None, spec.queue, spec.user, spec.groups, spec.tags, gang, time_limit, spec.partition)
+
+
+def _pod_item(rules: Constraints) -> PodItem:
+    fields = {
+        "namespace": rules.namespace,
+        "labels": dict(rules.labels),
+        "tolerations": rules.tolerations,
+        "node_affinity": rules.node_affinity and [term.labels for term in rules.node_affinity],
+        **{name: [_term(each) for each in getattr(rules, name)] for name in ("affinity", "anti_affinity", "spread")},
+    }
+    return msgspec.convert(fields, PodItem, from_attributes=True)
+
+
+def _term(term: PodTerm | Spread) -> dict[str, Any]:
+    fields = asdict(term)
+    pods = fields.pop("pods")
+    return fields | {"namespaces": pods.namespaces, "labels": {each.key: each.values[0] for each in pods.labels}}
+
+
+def _gang_item(gang: Gang) -> GangItem:
+    return GangItem(
+        total=written(gang.total),
+        style="Hard" if gang.hard else "Soft",
+        timeout="never" if gang.timeout_ms == NEVER else gang.timeout_ms / 1000,
+        groups=[GroupItem(group.name, group.count, written(group.resources)) for group in gang.groups],
+        same_label=gang.same_label,
+        same_label_required=gang.same_label_required,
+    )

@@ -1,0 +1,79 @@
+"""What only some seeds can bring about, told from the events, so that an extra that never acts shows."""
+
+from collections.abc import Iterator
+
+from ...events import events as e
+from ...events.commands import Reason
+from ...events.resources import GPU
+from ...policy.state import App, Ask, Cluster
+from ..scenario.format import Restart
+from .shapes import RACK
+
+RESTARTED_IN_SETTLE = "job restarted whole while settling"
+_BESIDE_A_PARTITION = "placed while another partition has work"
+_PARTITION_ADDED, _PARTITION_REMOVED = "partition added beside another", "partition removed beside another"
+_SHADOW_ENTERED, _SHADOW_LEFT = "shadow mode entered", "shadow mode left with asks waiting"
+_REPORTED_IN_SHADOW = "placement reported in shadow mode"
+_UNLIKE_GANG, _LARGE_GANG = "gang gathered on nodes with and without GPUs", "gang of six or more gathered"
+_RULES = ("taint", "node affinity", "pod affinity", "anti-affinity", "spread", "three or more racks")
+_ROLES = ("ask", "placeholder", "swap")
+
+
+def restarted(how: Restart) -> str:
+    return f"job restarted whole ({how})"
+
+
+def stopped_for(loss: Reason) -> str:
+    return f"job stopped for one member ({loss})"
+
+
+def _placed_under(rule: str, role: str) -> str:
+    return f"placed under {rule} ({role})"
+
+
+SITUATIONS = (
+    *(_BESIDE_A_PARTITION, _PARTITION_ADDED, _PARTITION_REMOVED, _SHADOW_ENTERED, _SHADOW_LEFT, _REPORTED_IN_SHADOW),
+    *(_placed_under(rule, role) for rule in _RULES for role in _ROLES),
+    *(_UNLIKE_GANG, _LARGE_GANG, stopped_for(Reason.PREEMPTED), stopped_for(Reason.NODE_REMOVED)),
+    *(*map(restarted, Restart), RESTARTED_IN_SETTLE),
+)
+
+
+def situations_of(state: Cluster, event: e.Event) -> Iterator[str]:
+    """`state` is as it was before the event."""
+    match event:
+        case e.Allocated(reported=True) if state.shadow and not state.reconciling:
+            yield _REPORTED_IN_SHADOW
+        case e.Allocated(reported=False) if not (ask := state.asks[event.key]).swap_placeholder:
+            yield from _of_placement(state, ask, event.node, "placeholder" if ask.spec.placeholder else "ask")
+        case e.SwapBegan():
+            yield from _of_placement(state, state.asks[event.key], event.node, "swap")
+        case e.GangCompleted():
+            yield from _of_gang(state, state.apps[event.app])
+        case e.ShadowSet(on=True):
+            yield _SHADOW_ENTERED
+        case e.ShadowSet() if any(not ask.node for ask in state.asks.values()):
+            yield _SHADOW_LEFT
+        case e.PartitionConfigured() if event.partition not in state.partitions and state.nodes:
+            yield _PARTITION_ADDED
+        case e.PartitionRemoved() if state.nodes:
+            yield _PARTITION_REMOVED
+
+
+def _of_placement(state: Cluster, ask: Ask, node_id: str, role: str) -> Iterator[str]:
+    node, app = state.nodes[node_id], state.apps[ask.spec.app]
+    if any(other.node and state.nodes[other.node].partition != node.partition for other in state.asks.values()):
+        yield _BESIDE_A_PARTITION
+    racks = {peer.labels.get(RACK) for peer in state.nodes.values() if peer.partition == app.spec.partition} - {None}
+    pod = ask.spec.constraints
+    of_the_pod = (pod.node_affinity, pod.affinity, pod.anti_affinity, pod.spread) if pod else (None,) * 4
+    in_force = zip(_RULES, (node.taints, *of_the_pod, len(racks) > 2), strict=True)
+    yield from (_placed_under(rule, role) for rule, applies in in_force if applies)
+
+
+def _of_gang(state: Cluster, app: App) -> Iterator[str]:
+    hosts = [state.nodes[ask.node] for ask in app.asks.values() if ask.node and ask.spec.placeholder]
+    if len({GPU in host.capacity for host in hosts}) > 1:
+        yield _UNLIKE_GANG
+    if len(hosts) >= 6:
+        yield _LARGE_GANG
