@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it runs, so that `--help` is quick."""
 
+import faulthandler
 import gc
 import importlib
 import io
@@ -107,6 +108,8 @@ def muster() -> None:
 
 
 def main() -> None:
+    if sys.stderr is not None:
+        faulthandler.enable()  # LMDB can crash on a page that the disk has spoilt.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' text may not fit the terminal's encoding.
     try:

@@ -45,7 +45,7 @@ async def long_read(request: web.Request, now: int | None, method: str, **argume
 
 async def _run(request: web.Request, question: list[Any]) -> tuple[int, bytes]:
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-c", f"from {__name__} import main; main()"),
+        *(sys.executable, "-P", "-Xfaulthandler", "-c", f"from {__name__} import main; main()"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},

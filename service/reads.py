@@ -112,7 +112,7 @@ class Reads:
         with ours:
             with theirs:
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-c", f"from {__package__}.follower import main; main()"),
+                    *(sys.executable, "-P", "-Xfaulthandler", "-c", f"from {__package__}.follower import main; main()"),
                     stdin=theirs.fileno(),
                     stdout=asyncio.subprocess.DEVNULL,
                     env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},

@@ -17,7 +17,6 @@ from .environment import Environment, Transaction
 from .errors import Damaged, NewerFormat, Pruned, StoreError, WriteFailed, damaged_log, needs_later_release
 from .files import sync_path, write_failed
 from .folder import THIS_RELEASE, Folder, HeadNote, HeadNoteWriter, WriterLock
-from .last_words import explain_crashes
 from .probe import changed_by_another_hand, probe
 from .records import Header, Record, key_of, pack, payload_of
 from .snapshots import Snapshots
@@ -214,8 +213,6 @@ class Log:
         if not folder.data_file.exists() or not folder.data_file.stat().st_size:
             held = f", and held records up to {note.head}" if note else ""
             raise damaged_log(folder.path, f"log/data.mdb is missing or empty{held}", note and note.first)
-        if probing:
-            explain_crashes()
         if probing == "always" or (probing and changed_by_another_hand(folder)):
             probe(folder, pages=write)
             probing = None

@@ -1,19 +1,22 @@
 import errno
 import json
 import os
+import resource
 import shutil
-import signal
 import struct
+from functools import partial
 
 import pytest
+from muster.actors.scheduler import Scheduler
+from muster.events.commands import Release
 from muster.store import records as record_format
 from muster.store.errors import Damaged, StoreError
 from muster.store.folder import Folder, HeadNote
 from muster.store.log import Log, Record
 from muster.store.records import key_of
 from muster.store.repair import repair_log
+from service_rig import muster
 from store_helpers import (
-    child,
     contents,
     data_file,
     extend,
@@ -66,9 +69,10 @@ def test_every_flip_of_a_stored_value_and_every_other_position_fails_the_checksu
     assert not any(record_format.checked_header(7 ^ 1 << bit, value) for bit in range(48))
 
 
-def test_no_flipped_bit_gives_wrong_records_or_a_crash(folder):
+def test_no_flipped_bit_gives_wrong_records_or_a_crash_that_a_check_cannot_explain(folder):
     """The flips keep the file's time, as a failing disk would, so no probe comes first."""
     sweep = """
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         import json
         from muster.store.errors import StoreError
         path, expected, choice, page = data_file(folder), records(1, 300), random.Random(0), int(sys.argv[2])
@@ -87,7 +91,12 @@ def test_no_flipped_bit_gives_wrong_records_or_a_crash(folder):
                     status = "refused"
                 finally:
                     os._exit(["harmless", "refused", "wrong", "traceback"].index(status))
-            print(json.dumps([os.waitstatus_to_exitcode(os.wait()[1]), offset, bit]))
+            if (code := os.waitstatus_to_exitcode(os.wait()[1])) < 0:
+                try:
+                    Log.read(folder, check=True).close()
+                except StoreError:
+                    code = 1
+            print(json.dumps([code, offset, bit]))
             flip(path, offset, bit, unnoticed=True)
     """
     results = [json.loads(line) for line in run_child(sweep, folder, PAGE).splitlines()]
@@ -95,50 +104,37 @@ def test_no_flipped_bit_gives_wrong_records_or_a_crash(folder):
     assert sum(status == 1 for status, _, _ in results) > 100
 
 
-@pytest.mark.parametrize("unnoticed", [False, True])
-def test_a_page_that_crashes_lmdb_is_placed_exactly(folder, unnoticed):
-    pages = {page: seqs for page, seqs in leaf_pages(folder).items() if 123 in seqs}
-    for page in pages:  # The live page, and any stale copy, is no longer a leaf.
+def spoil_page_of(folder, seq, unnoticed):
+    """The live page, and any stale copy, is no longer a leaf. Returns the first record on it."""
+    pages = {page: seqs for page, seqs in leaf_pages(folder).items() if seq in seqs}
+    for page in pages:
         flip(data_file(folder), page + PAGE_FLAGS_AT, bit=1, unnoticed=unnoticed)
-    read = """
-        from muster.store.errors import Damaged
-        os.dup2(1, 2)
-        try:
-            read_all(folder)
-        except Damaged as error:
-            sys.exit(error)
-    """
-    with child(read, folder) as reader:
-        output, _ = reader.communicate()
-    assert reader.returncode == 1
-    assert f"broken page at record {min(map(min, pages.values()))};" in output
+    return min(map(min, pages.values()))
+
+
+def test_a_page_that_crashes_lmdb_is_placed_exactly(folder):
+    first = spoil_page_of(folder, 123, unnoticed=False)
+    assert f"broken page at record {first};" in str(refusal(folder, read_all))
     assert repair_log(folder).lost_records == 0
     assert read_all(folder) == records(1, 300)
 
 
-def test_a_bus_error_inside_lmdb_ends_with_a_diagnosis(folder):
-    cut_in_mid_transaction = """
-        from muster.store import table
-        os.dup2(1, 2)
-        log, read_chunk = Log.read(folder), table.read_chunk
-        table.read_chunk = lambda *a, **kw: os.truncate(data_file(folder), int(sys.argv[2])) or read_chunk(*a, **kw)
-        list(log.records())
-    """
-    with child(cut_in_mid_transaction, folder, 2 * PAGE) as reader:
-        output, _ = reader.communicate()
-    assert (reader.returncode, output.count("\n")) == (1, 1)
-    assert f"is damaged: log/data.mdb ends at byte {2 * PAGE}" in output
-
-
-def test_a_bus_error_elsewhere_is_left_alone(folder):
-    unrelated = """
-        import signal
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        log = Log.read(folder)
-        signal.raise_signal(signal.SIGBUS)
-    """
-    with child(unrelated, folder) as reader:
-        assert reader.wait() == -signal.SIGBUS
+def test_a_crash_on_a_page_that_the_disk_spoilt_shows_where_and_verify_names_the_record(tmp_path):
+    with Log.open(tmp_path, sync=False) as log:
+        scheduler = Scheduler(log)
+        for number in range(300):
+            scheduler.submit([Release(f"key-{number}")], number)
+        scheduler.commit()
+    first = spoil_page_of(tmp_path, 123, unnoticed=True)
+    no_core = partial(resource.setrlimit, resource.RLIMIT_CORE, (0, 0))
+    crashed = muster("log", "--data", tmp_path, preexec_fn=no_core)
+    assert crashed.returncode < 0
+    assert "store/table.py" in crashed.stderr
+    verified = muster("verify", "--data", tmp_path)
+    assert verified.returncode == 1
+    assert f"broken page at record {first};" in verified.stdout + verified.stderr
+    assert repair_log(tmp_path).lost_records == 0
+    assert muster("verify", "--data", tmp_path).returncode == 0
 
 
 def test_the_records_before_a_flipped_bit_are_read_and_it_is_named(folder):
