@@ -1,8 +1,10 @@
 """The HTTP application: its routes, and the gate that every request passes."""
 
+import asyncio
 import logging
 import socket
 from asyncio import Transport
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -21,7 +23,8 @@ from .web import CALLER, FOLDER, MAX_BODY_BYTES, READS, ApiError, json_response,
 READ_ROUTES = (cluster_api.routes, debug_api.routes, openapi.routes)  # These need only a log.
 LIVE_ROUTES = (health_api.routes, operator_api.routes)
 
-MAX_BODY_BYTES_AT_ONCE = 32 << 20
+MAX_BODY_BYTES_AT_ONCE = 32 << 20  # For each caller, so that none can use up another's.
+BODY_SECONDS = 60.0
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -47,7 +50,7 @@ def make_app(folder: Path, reads: Reads, access: Access, routes: Iterable[web.Ro
 class _Gate:
     def __init__(self, access: Access) -> None:
         self._access = access
-        self._body_bytes = 0
+        self._body_bytes: Counter[Caller] = Counter()  # Of the requests in progress.
         self._local_callers: WeakKeyDictionary[Transport, Caller] = WeakKeyDictionary()  # A socket keeps its peer.
 
     @web.middleware
@@ -58,16 +61,19 @@ class _Gate:
                 raise ApiError(401, "this needs a bearer token")
             if request.match_info.http_exception is None:  # Else there is no such route, which is the better answer.
                 raise ApiError(403, f"{caller.user or 'a reader'} may not do this: it needs the operator's rights")
-        size = (request.content_length or MAX_BODY_BYTES) if request.body_exists else 0
+        if not request.body_exists:
+            return await handler(request)
+        size = request.content_length or MAX_BODY_BYTES
         if size > MAX_BODY_BYTES:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size)
-        if self._body_bytes + size > MAX_BODY_BYTES_AT_ONCE:
+        if self._body_bytes[caller] + size > MAX_BODY_BYTES_AT_ONCE:
             raise Overloaded("too many large requests at once: try again shortly")
-        self._body_bytes += size
+        self._body_bytes[caller] += size
         try:
+            await _receive_body(request)
             return await handler(request)
         finally:
-            self._body_bytes -= size
+            self._body_bytes -= Counter({caller: size})
 
     def _identify(self, request: web.Request) -> Caller:
         if (transport := request.transport) is None:
@@ -79,6 +85,15 @@ class _Gate:
                 return self._access.remote_caller(request.headers)
             caller = self._local_callers[transport] = local_caller(connection)
         return caller
+
+
+async def _receive_body(request: web.Request) -> None:
+    """Done for every route, so that no handler can be kept waiting. The request holds on to what was read."""
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            await request.read()
+    except TimeoutError:
+        raise ApiError(408, f"the request's body did not arrive within {BODY_SECONDS:g} seconds") from None
 
 
 @web.middleware
@@ -113,6 +128,8 @@ def _error(status: int, message: str) -> web.Response:
     response = json_response({"error": message.encode(errors="replace").decode()}, status)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
+    elif status == 408:
+        response.force_close()
     elif status in (429, 503):
         response.headers["Retry-After"] = "1"
     return response

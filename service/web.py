@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -35,7 +34,6 @@ __all__ = [
 ]
 
 MAX_BODY_BYTES = 4 << 20
-BODY_SECONDS = 60.0  # Stalled uploads would otherwise keep the room for bodies for ever.
 
 FOLDER = web.AppKey("folder", Path)
 READS: web.AppKey[Reads] = web.AppKey("reads")
@@ -74,10 +72,7 @@ def json_response(data: object, status: int = 200) -> web.Response:
 
 async def read_body(request: web.Request, shape: type[_Body]) -> _Body:
     try:
-        body = await (request.read() if request.content.is_eof() else asyncio.wait_for(request.read(), BODY_SECONDS))
-        return msgspec.json.decode(body, type=shape)
-    except TimeoutError:
-        raise ApiError(408, f"the request's body did not arrive within {BODY_SECONDS:g} seconds") from None
+        return msgspec.json.decode(await request.read(), type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ApiError(400, f"the request's body is not what this route takes: {error}") from None
 

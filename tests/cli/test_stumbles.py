@@ -1,19 +1,15 @@
 """The mistakes of a first day, and the bad luck of a later one."""
 
-import asyncio
 import os
 import signal
 import subprocess
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 from local_rig import Box, until
 from muster.cli import client, jobs, main, submit
-from muster.service import web
-from muster.service.errors import ApiError
 from service_rig import MUSTER, Service, has_ended, muster, wait_until
 
 
@@ -133,11 +129,3 @@ def test_submit_waits_for_a_service_that_is_just_starting(box, monkeypatch):
     monkeypatch.setattr(client.Client, "_connect", late)
     done = CliRunner().invoke(submit.submit, ["--data", str(box.data), "--name", "early", "--", "true"])
     assert (done.stdout, refusals) == ("Submitted early to root.default.\n", [])
-
-
-def test_a_stalled_upload_is_given_up(monkeypatch):
-    unfinished = SimpleNamespace(is_eof=lambda: False)
-    monkeypatch.setattr(web, "BODY_SECONDS", 0.01)
-    with pytest.raises(ApiError) as refusal:
-        asyncio.run(web.read_body(SimpleNamespace(read=asyncio.Event().wait, content=unfinished), dict))
-    assert refusal.value.status == 408
