@@ -10,6 +10,7 @@ import click
 from ..events.durations import format_duration, parse_duration
 from ..events.errors import MusterError
 from ..service.address import SHARED_FOLDER
+from ..store.process_ids import claim_process_id
 from .output import printable
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -70,11 +71,18 @@ def nearest_data_dir() -> Path:
     return SHARED_FOLDER if os.path.isdir(SHARED_FOLDER) and not os.path.exists(own) else own
 
 
+def _claimed(ctx: click.Context, param: click.Parameter, folder: Path) -> Path:
+    """Here, because no command has yet started a thread or opened the log."""
+    claim_process_id(folder)
+    return folder
+
+
 def _data_option(default: Callable[[], Path], described: str) -> Callable[[_Command], _Command]:
     return click.option(
         "--data",
         type=click.Path(file_okay=False, readable=False, path_type=Path),  # Other users may only reach its socket.
         default=default,
+        callback=_claimed,
         envvar="MUSTER_DATA",
         metavar="DIR",
         help=f"The data folder. [default: $MUSTER_DATA, else {described}]",

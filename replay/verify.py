@@ -18,6 +18,7 @@ from ..policy.books import Books
 from ..policy.state import Cluster
 from ..store.errors import Damaged, NewerFormat
 from ..store.log import Log
+from ..store.process_ids import claim_process_id
 
 _ATTEMPTS = 5
 _STRETCHES_PER_WORKER = 2  # With fewer, starting a process costs more than it saves.
@@ -61,7 +62,9 @@ def _verify_once(log: Log, seqs: list[int], workers: int) -> dict[str, Any]:
     stretches = list(zip(starts, [*starts[1:], head], strict=False))
     workers = min(workers, len(stretches) // _STRETCHES_PER_WORKER)
     if workers > 1:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(
+            workers, multiprocessing.get_context("spawn"), claim_process_id, (log.folder,)
+        ) as pool:
             results = list(pool.map(partial(_check_in_folder, log.folder, sound), stretches))
     else:
         results = [_check_stretch(log, sound, *stretch) for stretch in stretches]

@@ -16,12 +16,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ..actors.apply import apply_turn
 from ..actors.recovery import load_state, read_turns
 from ..events.errors import MusterError
 from ..store.log import Log
+from ..store.process_ids import claim_process_id
 from ..store.rereading import despite_pruning
 from . import logs
 from .errors import ApiError
@@ -95,12 +96,11 @@ def _kept(log: Log, seq: int) -> int:
     return seq if seq >= log.first or not seq else log.head
 
 
-def _listen(channel: socket.socket, inbox: queue.SimpleQueue[Any]) -> None:
+def _listen(stream: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
     """On its own thread, so that the service's death ends this process even in the middle of a long read."""
     try:
-        with channel.makefile("rb") as stream:
-            while True:
-                inbox.put(pickle.load(stream))
+        while True:
+            inbox.put(pickle.load(stream))
     except (EOFError, OSError):
         os._exit(0)
     except Exception:
@@ -124,9 +124,14 @@ def main() -> None:
     gc.freeze()
     gc.set_threshold(20_000, 2, 2)  # Books that are out of date are cycles, and old by the time they are dropped.
     channel = socket.socket(fileno=sys.stdin.fileno())
+    stream = channel.makefile("rb")
+    try:
+        setup: Setup = pickle.load(stream)
+    except (EOFError, OSError):
+        return  # The service has gone.
+    claim_process_id(setup.folder)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()
-    setup: Setup = inbox.get()
+    threading.Thread(target=_listen, args=(stream, inbox), daemon=True).start()
     logs.configure(setup.log_format)
     try:
         _follow(channel, inbox, setup)

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from ..harness.whatif.answer import Question, answer
 from ..managers.port import Overloaded
 from ..replay.debugger import Debugger
 from ..store.log import Log
+from ..store.process_ids import claim_process_id
 from ..store.rereading import despite_pruning
 from .web import FOLDER, ApiError
 
@@ -68,6 +70,7 @@ async def _run(request: web.Request, question: list[Any]) -> tuple[int, bytes]:
 def main() -> None:
     os.nice(NICENESS)
     folder, now, method, arguments = json.loads(sys.stdin.readline())
+    claim_process_id(Path(folder))
     threading.Thread(target=_end_with_the_service, daemon=True).start()
     try:
         with Log.read(folder) as log:

@@ -10,6 +10,7 @@ import lmdb
 
 from .errors import Damaged, StoreError, damaged_log
 from .folder import Folder
+from .process_ids import reader_table
 
 Transaction: TypeAlias = "lmdb.Transaction[bytes]"
 T = TypeVar("T")
@@ -110,7 +111,7 @@ class Environment:
             try:
                 self._env = self._open(lock=True)
             except lmdb.Error:
-                if self.has_writer or os.access(self.folder.log / "lock.mdb", os.W_OK):
+                if self.has_writer or os.access(reader_table(self.folder.path), os.W_OK):
                     raise
                 self._env = self._open(lock=False)  # A read-only copy, where a reader cannot sign in.
         return self._env

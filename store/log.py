@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -325,6 +326,11 @@ class Log:
         if isinstance(error, _BROKEN_FILE):
             where = f"at record {seq}" if seq else "in its header or index"
             return damaged_log(self.folder, f"log/data.mdb is broken {where} ({error})", seq)
+        if isinstance(error, lmdb.LockError):
+            return StoreError(
+                f"a process in another container has the log in {self.folder} open and also has the id {os.getpid()}, "
+                "by which LMDB tells readers apart; run this under another process id, or share one PID namespace"
+            )
         return StoreError(f"cannot read the log in {self.folder}: {error}")
 
     def _pruned(self, what: str, first: int) -> Pruned:

@@ -11,6 +11,7 @@ from lmdb.verify import VerifyError, verify
 from .errors import Pruned, StoreError, damaged_log
 from .folder import Folder
 from .log import Log
+from .process_ids import claim_process_id
 from .table import CHUNK_RECORDS
 
 
@@ -55,6 +56,7 @@ def _check_all(folder: Folder) -> None:
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     folder, task = Folder(sys.argv[1]), sys.argv[2]
+    claim_process_id(folder.path)
     try:
         if task == "pages":
             _check_all(folder)
