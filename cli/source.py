@@ -4,7 +4,6 @@ import functools
 import gc
 import os
 import socket
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +14,7 @@ import click
 from ..replay.debugger import Debugger
 from ..replay.moments import check_moment
 from ..service.address import socket_path
+from ..service.clock_note import ClockNote, Host, continued_time
 from .client import Client, client_options, other_owner
 from .options import checked
 
@@ -78,11 +78,12 @@ def open_source(client: Client, check: bool = False) -> Source:
         return RemoteDebugger(client)
     live = is_served(folder)
     gc.set_threshold(500_000)  # A state is millions of objects, and none of them garbage.
-    return Debugger.open(folder, clock=wall_clock if live else None, check=check)
+    return Debugger.open(folder, clock=functools.partial(service_time, folder) if live else None, check=check)
 
 
-def wall_clock() -> int:
-    return time.time_ns() // 1_000_000
+def service_time(folder: Path) -> int:
+    """Of the service that runs on the folder. It differs from this machine's clock after that has jumped."""
+    return continued_time(ClockNote.read(folder), Host())
 
 
 def is_served(folder: Path) -> bool:

@@ -9,7 +9,7 @@ from ..service import logs
 from .client import Unreachable, other_owner, service_down
 from .options import data_option, json_option
 from .output import print_json_line
-from .source import is_served, wall_clock
+from .source import is_served, service_time
 
 
 @click.command()
@@ -43,4 +43,4 @@ def ui(data: Path, port: int, as_json: bool) -> None:
     if (owner := other_owner(folder)) and not is_served(folder):
         raise Unreachable(service_down(folder, owner))
     logs.configure("text")
-    asyncio.run(serve_page(folder, port, lambda: wall_clock() if is_served(folder) else None, announce))
+    asyncio.run(serve_page(folder, port, lambda: service_time(folder) if is_served(folder) else None, announce))

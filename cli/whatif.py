@@ -17,7 +17,7 @@ from .config_warnings import read_config
 from .options import FILE, json_option
 from .output import print_json, print_table, printable
 from .simulate_trace import check_cluster_options, cluster_options, progress_bar
-from .source import from_option, is_served, readable_folder, to_option, wall_clock
+from .source import from_option, is_served, readable_folder, service_time, to_option
 
 
 @click.command()
@@ -73,7 +73,7 @@ def _ask(client: Client, question: Question) -> Any:
         client.timeout = None
         return client.post("/whatif", msgspec.to_builtins(question))
     with Log.read(folder) as log, progress_bar() as on_progress:
-        now = wall_clock() if is_served(folder) else None
+        now = service_time(folder) if is_served(folder) else None
         return despite_pruning(log, lambda: answer(log, question, on_progress, now))
 
 

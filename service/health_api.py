@@ -10,7 +10,7 @@ from ..events.errors import quoted
 from ..policy.state import FINISHED
 from .access import Role
 from .view import View
-from .web import PREFIX, READS, RUNTIME, URL, allow, json_response
+from .web import PREFIX, READS, RUNTIME, TIMEKEEPER, URL, allow, json_response
 
 routes = web.RouteTableDef()
 
@@ -42,6 +42,8 @@ async def ready(request: web.Request) -> web.Response:
 async def health(request: web.Request) -> web.Response:
     runtime, reads = request.app[RUNTIME], request.app[READS]
     problems = [problem for problem in (why_not_ready(request.app), runtime.write_failure) if problem]
+    if skewed := request.app[TIMEKEEPER].problem():
+        problems.append(skewed)
     if not reads.failure:
         problems += msgspec.json.decode(await reads.run(list_problems, runtime.now() // 1000))
     return json_response(

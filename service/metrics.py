@@ -13,7 +13,7 @@ from .health_api import why_not_ready
 from .metrics_collectors import render
 from .pacing import send_paced
 from .runtime import Commit
-from .web import PREFIX, READS, RUNTIME
+from .web import PREFIX, READS, RUNTIME, TIMEKEEPER
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -22,7 +22,7 @@ _YUNIKORN_BUCKETS = (0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000)
 
 class Metrics:
     def __init__(self, app: web.Application, log: Log) -> None:
-        runtime = app[RUNTIME]
+        runtime, clock = app[RUNTIME], app[TIMEKEEPER].clock
         leave_out_creation_times()  # type: ignore[no-untyped-call]
         own = self._own = CollectorRegistry()
         self._yunikorns = CollectorRegistry()
@@ -35,6 +35,7 @@ class Metrics:
             ("muster_log_size_bytes", "The size of the log.", lambda: log.size_bytes),
             ("muster_log_head", "The number of the last turn.", lambda: runtime.state.seq),
             ("muster_disk_free_bytes", "Room on the data folder's disk.", lambda: shutil.disk_usage(log.folder).free),
+            ("muster_clock_skew_seconds", "The machine's clock less the service's.", lambda: clock.skew() / 1000),
         ):
             Gauge(name, text, registry=own).set_function(value)
         self._commit = Histogram(

@@ -25,17 +25,17 @@ from . import metrics
 from .access import Access, is_loopback, kept_token
 from .address import READ_TOKEN_FILE, SOCKET_FILE, TOKEN_FILE, read_token
 from .app import LIVE_ROUTES, make_app
-from .clock import Clock, WallClock
 from .configuration import DEFAULT_CONFIG, read_and_warn, reload_when_asked, require_accepted
 from .garbage import Collector
 from .listeners import Listener, let_users_reach, serving, tcp_listener, tls_context, unix_listener
 from .pruning import keep_pruning
 from .reads import Reads
 from .runtime import Commit, Runtime
+from .timekeeper import Timekeeper
 from .ui.reader import OnDemandReads
 from .ui.routes import add_page, sign_in_link
 from .upkeep import Duties
-from .web import MANAGER, RUNTIME, URL
+from .web import MANAGER, RUNTIME, TIMEKEEPER, URL
 from .ws import api as yunikorn_api
 
 STOP_SECONDS = 10.0  # For each part to wind up.
@@ -66,18 +66,14 @@ class Settings:
     retain_ms: int | None = None
 
 
-def serve(
-    settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef] = (), clock: Clock | None = None
-) -> None:
+def serve(settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef] = ()) -> None:
     """Run until SIGTERM or SIGINT. `routes` are the manager's own."""
     gc.freeze()
     gc.set_threshold(*GC_THRESHOLDS)
-    asyncio.run(_serve(settings, manager, routes, clock))
+    asyncio.run(_serve(settings, manager, routes))
 
 
-async def _serve(
-    settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef], clock: Clock | None
-) -> None:
+async def _serve(settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef]) -> None:
     loop, stop, reload = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
         loop.add_signal_handler(number, event.set)
@@ -86,7 +82,8 @@ async def _serve(
     async with AsyncExitStack() as stack:
         log, listeners, access = _open(stack.enter_context(ExitStack()), folder, settings.http)
         scheduler = Scheduler(log, snapshots=False)
-        runtime = Runtime(scheduler, clock or WallClock(not_before=scheduler.state.time))
+        timekeeper = Timekeeper(folder, scheduler.state.time, has_work=bool(scheduler.state.asks))
+        runtime = Runtime(scheduler, timekeeper.clock)
         if config is None and not scheduler.state.config.text:
             config = settings.default_config
         elif config is None:
@@ -96,6 +93,7 @@ async def _serve(
         reads = Reads(folder, lambda: runtime.state.seq, Duties(settings.retain_ms))
         app = make_app(folder, reads, access, (*LIVE_ROUTES, *routes))
         app[RUNTIME], app[MANAGER], app[URL] = runtime, manager, listeners[1].url if settings.http else ""
+        app[TIMEKEEPER] = timekeeper
         add_page(app, OnDemandReads(folder, lambda: runtime.state.seq), runtime.now)
         runtime.on_commit += [lambda commit: _notify(manager, commit), lambda _: reads.log_grew(), Collector(runtime)]
         yunikorn_api.add_to(app)
@@ -104,8 +102,9 @@ async def _serve(
 
         # They stop in the opposite order, so requests and the manager can write to the last.
         parts = [runtime.run(), reads.keep_alive(), reload_when_asked(runtime, settings.config_file, reload)]
+        parts.append(timekeeper.run())
         if settings.retain_ms:
-            parts.append(keep_pruning(log, runtime, reads, settings.retain_ms))
+            parts.append(keep_pruning(log, timekeeper, reads, settings.retain_ms))
         tasks = [await stack.enter_async_context(_running(part)) for part in (*parts, manager.run(runtime))]
         await stack.enter_async_context(serving(app, listeners))
         where = {"socket": folder / SOCKET_FILE, **({"url": app[URL]} if app[URL] else {})}

@@ -17,6 +17,7 @@ from .errors import ApiError
 if TYPE_CHECKING:
     from .reads import Reads
     from .runtime import Runtime
+    from .timekeeper import Timekeeper
 
 __all__ = [
     "FOLDER",
@@ -24,6 +25,7 @@ __all__ = [
     "PREFIX",
     "READS",
     "RUNTIME",
+    "TIMEKEEPER",
     "URL",
     "ApiError",
     "allow",
@@ -37,9 +39,10 @@ MAX_BODY_BYTES = 4 << 20
 
 FOLDER = web.AppKey("folder", Path)
 READS: web.AppKey[Reads] = web.AppKey("reads")
-# These three are absent when a folder is served with no scheduler.
+# These are absent when a folder is served with no scheduler.
 RUNTIME: web.AppKey[Runtime] = web.AppKey("runtime")
 MANAGER: web.AppKey[Manager] = web.AppKey("manager")
+TIMEKEEPER: web.AppKey[Timekeeper] = web.AppKey("timekeeper")
 URL = web.AppKey("url", str)  # Empty without HTTP.
 CALLER = web.RequestKey("caller", Caller)
 

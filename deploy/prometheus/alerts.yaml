@@ -37,6 +37,13 @@ groups:
         annotations:
           summary: One commit in a hundred takes over 250 ms, and every decision waits for one.
 
+      - alert: MusterClockSkewed
+        expr: abs(muster_clock_skew_seconds) >= 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The machine's clock and Muster's differ by a minute or more.
+
       - alert: MusterReleaseOverdue
         expr: muster_overdue_releases > 0
         for: 1m

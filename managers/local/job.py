@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from ...events.errors import MusterError
 from .runs import Run
 from .spool import Ending, JobFolder, Ticket
@@ -65,5 +67,7 @@ class Job:
             self.finish(ending)
 
     def finish(self, result: Ending) -> None:
+        # After a reboot with the clock set back, time resumes at the log's last turn, and a grant may be later.
+        result = replace(result, at=max(result.at, self.run.grant.at if self.run else self.ticket.submitted))
         self.folder.write("result", result)
         self.result = result

@@ -145,6 +145,7 @@ class Run:
             "user": [who.uid, who.gids[0], *who.gids] if os.geteuid() == 0 or who.uid != os.geteuid() else None,
             "directory": spec.directory,
             "umask": spec.umask,
+            "granted_at": self.grant.at,
             "time_limit": spec.time_limit_seconds,
             "grace": spec.grace_seconds,
             "output_share": share_of(len(spec.members)),

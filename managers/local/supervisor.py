@@ -30,6 +30,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _KILL_AGAIN_SECONDS = 0.1
 _TRIM_SECONDS = 0.5
+_UPTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _KEPT_START_BYTES = 1 << 20
 _PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE, with the FALLOC_FL_KEEP_SIZE that it needs.
 
@@ -47,6 +48,7 @@ class Plan:
     user: list[int] | None  # Uid, gid and supplementary groups, if they are not ours.
     directory: str
     umask: int
+    granted_at: int  # By the service's clock, which need not be the machine's.
     time_limit: float
     grace: float
     output_share: int  # The most bytes kept of each member's output.
@@ -55,6 +57,11 @@ class Plan:
 
     def __init__(self, data: bytes) -> None:
         self.__dict__.update(json.loads(data))
+        self._read_at = time.clock_gettime(_UPTIME)
+
+    def service_time(self) -> int:
+        """Counted on from the grant, so that a run's length is true whatever happens to any clock meanwhile."""
+        return self.granted_at + int((time.clock_gettime(_UPTIME) - self._read_at) * 1000)
 
 
 class Supervisor:
@@ -259,7 +266,7 @@ def _sync_folder_of(path: str) -> None:
 
 def _record(plan: Plan, verdict: Verdict) -> None:
     status, code, message = verdict
-    ending = {"status": status, "exit_code": code, "message": message, "at": int(time.time() * 1000)}
+    ending = {"status": status, "exit_code": code, "message": message, "at": plan.service_time()}
     while os.path.exists(plan.started_file):
         try:
             return _write_durably(plan.ended_file, json.dumps(ending).encode())

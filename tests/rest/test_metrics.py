@@ -117,6 +117,7 @@ def test_promtool_accepts_the_rules_and_they_fire(tmp_path):
         "muster_writes_refused": ("0+0x60 1+0x200", "MusterCannotWrite"),
         "muster_ready": ("1+0x60 0+0x200", "MusterNotReady"),
         "muster_disk_free_bytes": ("900+0x60 900-4x200", "MusterDiskFillingUp"),
+        "muster_clock_skew_seconds": ("0+0x60 -90+0x200", "MusterClockSkewed"),
         "muster_overdue_releases": ("0+0x60 2+0x200", "MusterReleaseOverdue"),
         "muster_set_aside_applications": ("0+0x60 1+0x200", "MusterApplicationSetAside"),
         "muster_impossible_asks": ("0+0x60 1+0x200", "MusterImpossibleAsks"),

@@ -10,7 +10,6 @@ from muster.events.commands import AddApp, AddAsk, AddNode, LoadConfig, Release
 from muster.events.events import Allocated, AppState
 from muster.managers.port import Overloaded, Unavailable
 from muster.service import runtime as runtime_module
-from muster.service.clock import WallClock
 from muster.service.configuration import DEFAULT_CONFIG
 from muster.service.runtime import MAX_WAITING_COMMANDS, Runtime
 from muster.store.log import Log
@@ -197,22 +196,3 @@ def test_a_stopped_runtime_refuses_rather_than_hangs(tmp_path):
             await runtime.submit([ask("k")], wait=True)
 
     asyncio.run(scenario())
-
-
-def test_time_keeps_passing_when_the_wall_clock_is_set_back_and_then_rejoins_it():
-    machine = {"wall": 1000.0, "monotonic": 0.0}
-    clock = WallClock(wall=lambda: machine["wall"], monotonic=lambda: machine["monotonic"])
-
-    def after(seconds, step=0):
-        machine["wall"] += seconds + step
-        machine["monotonic"] += seconds
-        return clock.now()
-
-    assert after(0) == 1_000_000
-    assert after(10, step=-100) == 1_009_000
-    assert after(1000) == 1_910_000 == machine["wall"] * 1000
-    assert after(0, step=500) == 2_410_000
-
-
-def test_time_never_starts_before_the_logs_last_turn():
-    assert WallClock(not_before=5_000_000, wall=lambda: 1.0, monotonic=lambda: 0.0).now() == 5_000_000
