@@ -73,7 +73,7 @@ def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: st
       muster serve --grpc-port 3333
     """
     _check_http_options(options)
-    reaper.fork_if_init()
+    reaper.fork_if_init(data)
 
     from ..service import server
 

@@ -4,24 +4,13 @@ The service cannot do that itself, since it would take the exit statuses of its 
 """
 
 import os
-import signal
+from pathlib import Path
 
-_PASSED_ON = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+from ..store.process_ids import claim_process_id, go_on_in_a_child
 
 
-def fork_if_init() -> None:
+def fork_if_init(folder: Path) -> None:
     """As process 1, returns only in a child. The parent reaps, passes signals on, and exits as that child does."""
-    if os.getpid() != 1:
-        return
-    awaited = {signal.SIGCHLD, *_PASSED_ON}
-    blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    if not (service := os.fork()):
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
-        return
-    while True:
-        if (number := signal.sigwait(awaited)) in _PASSED_ON:
-            os.kill(service, number)
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == service:
-                code = os.waitstatus_to_exitcode(ended[1])
-                os._exit(code if code >= 0 else 128 - code)
+    if os.getpid() == 1:
+        go_on_in_a_child()
+        claim_process_id(folder)

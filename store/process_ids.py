@@ -29,7 +29,7 @@ def claim_process_id(folder: Path) -> None:
     except OSError:
         return  # There is no table to share, or opening the log will say what is wrong.
     while _is_taken(descriptor):
-        _go_on_in_a_child()
+        go_on_in_a_child()
 
 
 @functools.cache
@@ -47,7 +47,8 @@ def _is_taken(descriptor: int) -> bool:
     return False
 
 
-def _go_on_in_a_child() -> None:
+def go_on_in_a_child() -> None:
+    """Returns only in a child, which dies with this process."""
     parent = os.getpid()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it was inherited as ignored, the child's status would be lost.

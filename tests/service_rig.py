@@ -1,6 +1,8 @@
 """Start, watch and stop a real service process."""
 
 import json
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,10 +12,18 @@ from pathlib import Path
 
 import msgspec
 import psutil
+import pytest
 from muster.cli.client import Client, ServiceError, Unreachable
 
 MUSTER = str(Path(sys.executable).with_name("muster"))
 PATIENCE_SECONDS = 90
+# Runs a command as process 1 of a new PID namespace.
+CONTAINER = ["unshare", *["--map-current-user"] * (os.geteuid() != 0), "-pf", "--mount-proc", "--kill-child"]
+
+
+def require_containers():
+    if not shutil.which("unshare") or subprocess.run([*CONTAINER, "true"], capture_output=True).returncode:
+        pytest.skip("needs unshare, and the right to make a PID namespace")
 
 
 def wait_until(condition, what="the condition"):

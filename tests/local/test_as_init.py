@@ -1,28 +1,15 @@
 """The service as the first process of a container."""
 
-import os
-import shutil
 import signal
-import subprocess
 
 import psutil
 import pytest
-from service_rig import MUSTER, PATIENCE_SECONDS, Service, muster, wait_until
-
-CONTAINER = [
-    "unshare",
-    *["--map-current-user"] * (os.geteuid() != 0),
-    "--pid",
-    "--fork",
-    "--mount-proc",
-    "--kill-child",
-]
+from service_rig import CONTAINER, MUSTER, PATIENCE_SECONDS, Service, muster, require_containers, wait_until
 
 
 @pytest.fixture
 def service(tmp_path):
-    if not shutil.which("unshare") or subprocess.run([*CONTAINER, "true"], capture_output=True).returncode:
-        pytest.skip("needs unshare, and the right to make a PID namespace")
+    require_containers()
     with Service(tmp_path, [*CONTAINER, MUSTER, "serve", "--data", tmp_path, "--log-format", "json"]) as service:
         yield service
 

@@ -8,9 +8,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from service_rig import MUSTER, PATIENCE_SECONDS, Service, has_ended, wait_until
-
-CONTAINER = "unshare", "--map-current-user", "--pid", "--fork", "--kill-child", "--mount-proc"
+from service_rig import CONTAINER, MUSTER, PATIENCE_SECONDS, Service, has_ended, require_containers, wait_until
 
 # Readers under each of a container's first ids, so that helper processes meet a clash too.
 READERS = """
@@ -24,14 +22,9 @@ with Log.read(sys.argv[1]):
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def needs_namespaces():
-    if subprocess.run(f"{' '.join(CONTAINER)} true", shell=True, capture_output=True).returncode:
-        pytest.skip("needs unshare, and the right to make user and PID namespaces")
-
-
 @pytest.fixture
 def data(tmp_path):
+    require_containers()
     with Service.local(tmp_path / "data") as service:
         service.stop()
     return service.folder
