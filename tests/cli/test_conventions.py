@@ -1,6 +1,7 @@
 """What holds for every command."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -95,7 +96,7 @@ def test_colleagues_find_the_shared_folder_unless_they_have_their_own(tmp_path, 
     assert (options.nearest_data_dir(), options.own_data_dir()) == (shared, own)
     own.mkdir()
     assert options.nearest_data_dir() == own
-    with pytest.raises(client.Unreachable, match=f"export MUSTER_DATA={shared}"):
+    with pytest.raises(client.Unreachable, match=re.escape(f"export MUSTER_DATA={shared}")):
         client.Client(own).get("/jobs")
 
 

@@ -31,7 +31,7 @@ def run(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     data = tmp_path / "data"
-    places = {"/var/lib/muster": data, "/srv/": "", "/backups/": "", "0.0.0.0": "127.0.0.1", "gpu-box": "localhost"}
+    places = {"/var/lib/muster": "data", "/srv/": "", "/backups/": "", "0.0.0.0": "127.0.0.1", "gpu-box": "localhost"}
     env = {name: value for name, value in os.environ.items() if not name.startswith(("MUSTER_", "CUDA_"))}
     env |= {"PATH": f"{Path(MUSTER).parent}:{env['PATH']}", "MUSTER_DATA": str(data), "no_proxy": "localhost"}
 

@@ -1,15 +1,11 @@
 """A service that runs as root, called by other users."""
 
 import grp
-import json
 import os
 import pwd
-import shutil
 import signal
 import socket
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -20,44 +16,19 @@ from muster.cli.client import ServiceError
 from muster.service.listeners import MAX_CONNECTIONS_PER_USER
 from muster.store.log import Log
 from service_rig import muster, wait_until
+from user_rig import STRANGER, as_user, public_folder
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
 NOBODY = pwd.getpwnam("nobody")
 OWNER = (NOBODY.pw_uid, NOBODY.pw_gid)
-STRANGER = (54321, 54321)  # With no account, as in many containers.
 
 
 @pytest.fixture(scope="module")
 def box():
-    folder = Path(tempfile.mkdtemp())  # Others cannot enter pytest's.
-    folder.chmod(0o755)
-    with Box(folder) as box:
+    with public_folder() as folder, Box(folder) as box:
         box.work.chmod(0o777)
         yield box
-    shutil.rmtree(folder)
-
-
-def as_user(ids, call):
-    """What `call` returns in a child process of that user, or the status or error that refuses it."""
-    answer, report = os.pipe()
-    if (pid := os.fork()) == 0:
-        try:
-            os.setgroups([])
-            os.setgid(ids[1])
-            os.setuid(ids[0])
-            try:
-                result = call()
-            except (ServiceError, OSError) as error:
-                result = getattr(error, "status", type(error).__name__)
-            os.write(report, json.dumps(result).encode())
-        finally:
-            os._exit(0)
-    os.close(report)
-    with open(answer) as pipe:
-        result = json.load(pipe)
-    os.waitpid(pid, 0)
-    return result
 
 
 def test_a_job_runs_as_its_submitter(box):
@@ -151,7 +122,7 @@ def test_a_user_is_told_that_a_stopped_service_is_down(box, stop):
     box.service.stop(stop)
     try:
         for line in lines:
-            as_owner = complaint(*line.split())  # This also imports what the user may be unable to read.
+            as_owner = complaint(*line.split())
             assert "is down" not in as_owner
             told = as_user(OWNER, lambda line=line: complaint(*line.split()))
             assert told == f"the service is down: ask root, who owns {box.data}, to start it", line

@@ -3,18 +3,15 @@
 import http.client
 import json
 import os
-import pwd
 import shutil
 import socket
 import stat
 import subprocess
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from muster.cli.client import Client, ServiceError
+from muster.cli.client import ServiceError
 from muster.events.errors import MusterError
 from muster.service.access import Access, Role
 from muster.service.configuration import DEFAULT_CONFIG
@@ -22,14 +19,14 @@ from muster.service.errors import ApiError
 from muster.service.listeners import MAX_CONNECTIONS
 from muster.service.web import MAX_BODY_BYTES
 from service_rig import Service, muster, wait_until
+from user_rig import STRANGER, as_user, public_folder
 
 SAME_CONFIG = json.dumps({"text": DEFAULT_CONFIG})
 
 
 @pytest.fixture(scope="module")
 def guarded():
-    # Not pytest's folder, which other users cannot enter.
-    with tempfile.TemporaryDirectory() as folder, Service.local(Path(folder), "--port", 0) as service:
+    with public_folder() as folder, Service.local(folder, "--port", 0) as service:
         yield service
 
 
@@ -167,17 +164,14 @@ def test_a_crowd_on_the_port_is_turned_away_and_local_clients_still_get_in(guard
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user")
 def test_another_local_user_is_who_the_kernel_says_and_is_no_operator(guarded):
-    nobody = pwd.getpwnam("nobody")
-    client = Client(guarded.folder)
-    os.seteuid(nobody.pw_uid)
-    try:
-        assert client.get("/queues")[0]["name"] == "root"
-        with pytest.raises(ServiceError, match="nobody may not do this"):
-            client.put("/config", {"text": DEFAULT_CONFIG})
-        with pytest.raises(PermissionError):
-            (guarded.folder / "token").read_text()
-    finally:
-        os.seteuid(0)
+    def reload():
+        with pytest.raises(ServiceError) as refusal:
+            guarded.client.put("/config", {"text": DEFAULT_CONFIG})
+        return str(refusal.value)
+
+    assert as_user(STRANGER, lambda: guarded.client.get("/queues"))[0]["name"] == "root"
+    assert "54321 may not do this" in as_user(STRANGER, reload)
+    assert as_user(STRANGER, (guarded.folder / "token").read_text) == "PermissionError"
 
 
 def test_commands_reach_the_service_by_url_with_a_token(guarded):

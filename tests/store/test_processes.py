@@ -1,7 +1,5 @@
 import os
 import random
-import tempfile
-from pathlib import Path
 
 import pytest
 from muster.store import log as log_module
@@ -9,7 +7,8 @@ from muster.store.environment import MIN_MAP_BYTES
 from muster.store.errors import Locked
 from muster.store.log import Log, Record
 from muster.store.repair import repair_log
-from store_helpers import child, contents, extend, make_log, read_all, record, records, run_child
+from store_helpers import child, contents, extend, make_log, read_all, record, records, run_child, state_at
+from user_rig import STRANGER, as_user, public_folder
 
 WRITE_FOREVER = """
     log = Log.open(folder)
@@ -97,17 +96,16 @@ def test_a_paused_or_killed_reader_does_not_swell_the_file(tmp_path, killed):
 
 
 def test_a_read_only_copy_can_be_read():
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = make_log(Path(scratch, "data"), 30, snapshots=[20])
-        for path in [Path(scratch), folder, *folder.rglob("*")]:
+    def read():
+        assert not os.access(folder / "log" / "lock.mdb", os.W_OK)
+        with Log.read(folder) as log:
+            return [list(log.records()) == records(1, 30), log.snapshots.read(20) == state_at(20)]
+
+    with public_folder() as scratch:
+        folder = make_log(scratch / "data", 30, snapshots=[20])
+        for path in [folder, *folder.rglob("*")]:
             path.chmod(0o555 if path.is_dir() else 0o444)
-        read = """
-            if os.geteuid() == 0:  # Modes do not bind root.
-                os.setuid(65534)
-            with Log.read(folder) as log:
-                print(list(log.records()) == records(1, 30), log.snapshots.read(20) == state_at(20))
-        """
-        assert run_child(read, folder) == "True True"
+        assert (as_user(STRANGER, read) if os.geteuid() == 0 else read()) == [True, True]  # Modes do not bind root.
 
 
 def test_a_full_disk_refuses_writes_serves_reads_and_resumes(tmp_path):
