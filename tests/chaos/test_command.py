@@ -76,7 +76,7 @@ def test_a_failure_is_shrunk_to_a_scenario_that_simulate_reproduces(tmp_path, mo
 
 def test_an_operators_configuration_gets_work_of_its_own_size(tmp_path):
     (tmp_path / "queues.yaml").write_text(QUEUES)
-    result = CliRunner().invoke(chaos, f"--seeds 8 --workers 1 --json --config {tmp_path}/queues.yaml")
+    result = CliRunner().invoke(chaos, ["--seeds=8", "--workers=1", "--json", f"--config={tmp_path}/queues.yaml"])
     report = json.loads(result.output)
     assert report["failures"] == []
     assert report["events"]["Allocated"] > 20

@@ -1,6 +1,7 @@
 """The mistakes of a first day, and the bad luck of a later one."""
 
 import os
+import shlex
 import signal
 import subprocess
 from functools import partial
@@ -93,7 +94,7 @@ def test_bash_completes_commands_options_and_job_names(box, line, offered):
 
 
 def test_completion_is_silent_with_no_service(tmp_path):
-    words = {"COMP_WORDS": f"muster wait --data {tmp_path} t", "COMP_CWORD": "4"}
+    words = {"COMP_WORDS": f"muster wait --data {shlex.quote(str(tmp_path))} t", "COMP_CWORD": "4"}
     done = muster(env=os.environ | words | {"_MUSTER_COMPLETE": "bash_complete"})
     assert (done.returncode, done.stdout.strip(), done.stderr) == (0, "", "")
 

@@ -1,4 +1,5 @@
 import asyncio
+import re
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,9 @@ def test_a_kubeconfig_saved_on_windows(tmp_path):
     ids=["syntax", "misspelt user", "no server", "UTF-16", "empty"],
 )
 def test_a_bad_kubeconfig_is_named_without_showing_its_secrets(tmp_path, content, named):
-    with pytest.raises(MusterError, match=f"cannot use the kubeconfig {tmp_path}/config: .*{named}") as refusal:
+    with pytest.raises(
+        MusterError, match=f"cannot use the kubeconfig {re.escape(str(tmp_path))}/config: .*{named}"
+    ) as refusal:
         load(tmp_path, content)
     assert "hunter2" not in str(refusal.value)
 
