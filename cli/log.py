@@ -73,7 +73,7 @@ def verify(client: Client, as_json: bool) -> None:
     """Check the whole log, and exit 1 on a fault. The service may be running.
 
     It checks each record's checksum, each decision against the limits of its moment, each snapshot against
-    the events before it, and that the books balance.
+    the events before it, that the books balance, and the files of local jobs.
 
     \b
     Examples:

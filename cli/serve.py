@@ -98,7 +98,8 @@ def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: st
         settings = server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms)
         return server.serve(settings, cluster, [no_jobs_api.routes])
     manager, routes = _choose_manager(data.absolute(), config, options)
-    server.serve(server.Settings(data, config, http=http, retain_ms=retain_ms), manager, routes)
+    settings = server.Settings(data, config, http=http, retain_ms=retain_ms, starts_on_full_disk=True)
+    server.serve(settings, manager, routes)
 
 
 def _check_http_options(options: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Checks a whole log: every checksum, every decision, every snapshot and the books.
+"""Checks a whole log: every checksum, every decision, every snapshot, the books and the spool.
 
 The stretches between snapshots are checked on their own, and so on several cores. That proves as much as one
 replay from the start would, because each stretch must end in the very snapshot from which the next one begins.
@@ -19,6 +19,7 @@ from ..policy.state import Cluster
 from ..store.errors import Damaged, NewerFormat
 from ..store.log import Log
 from ..store.process_ids import claim_process_id
+from ..store.spool_files import damage_in_spool
 
 _ATTEMPTS = 5
 _STRETCHES_PER_WORKER = 2  # With fewer, starting a process costs more than it saves.
@@ -69,6 +70,7 @@ def _verify_once(log: Log, seqs: list[int], workers: int) -> dict[str, Any]:
     else:
         results = [_check_stretch(log, sound, *stretch) for stretch in stretches]
     faults += [fault for _, fault in results if fault is not None]
+    faults += [Fault(None, damage) for damage in damage_in_spool(log.folder)]
     return {
         "ok": not faults,
         "first": first,

@@ -7,10 +7,11 @@ from aiohttp import web
 
 from ..actors.reminders import overdue_releases
 from ..events.errors import quoted
+from ..managers.local.manager import LocalManager
 from ..policy.state import FINISHED
 from .access import Role
 from .view import View
-from .web import PREFIX, READS, RUNTIME, TIMEKEEPER, URL, allow, json_response
+from .web import MANAGER, PREFIX, READS, RUNTIME, TIMEKEEPER, URL, allow, json_response
 
 routes = web.RouteTableDef()
 
@@ -41,9 +42,12 @@ async def ready(request: web.Request) -> web.Response:
 @routes.get(f"{PREFIX}/health")
 async def health(request: web.Request) -> web.Response:
     runtime, reads = request.app[RUNTIME], request.app[READS]
-    problems = [problem for problem in (why_not_ready(request.app), runtime.write_failure) if problem]
+    disk = await runtime.lack_of_room()  # The log may have free pages for a while yet.
+    problems = [problem for problem in (why_not_ready(request.app), runtime.write_failure or disk) if problem]
     if skewed := request.app[TIMEKEEPER].problem():
         problems.append(skewed)
+    if isinstance(manager := request.app[MANAGER], LocalManager):
+        problems += manager.problems()
     if not reads.failure:
         problems += msgspec.json.decode(await reads.run(list_problems, runtime.now() // 1000))
     return json_response(

@@ -102,7 +102,7 @@ async def _manager(request: web.Request) -> LocalManager:
     assert isinstance(manager, LocalManager)
     try:
         async with asyncio.timeout(READY_SECONDS):
-            await manager.ready.wait()
+            await manager.loaded.wait()
     except TimeoutError:
         raise Unavailable("the service is still starting: try again shortly") from None
     return manager
@@ -156,7 +156,7 @@ def _offsets(request: web.Request, members: int) -> list[int]:
 
 async def _with_outlook(request: web.Request, jobs: list[Job]) -> list[dict[str, Any]]:
     descriptions = [_describe(request, job) for job in jobs]
-    if waiting := {each["name"]: each for each in descriptions if each["status"] == QUEUED}:
+    if waiting := {each["name"]: each for each in descriptions if each["status"] == QUEUED and not each["reason"]}:
         now = request.app[RUNTIME].now()
         with suppress(Unavailable):  # With the follower down or busy, a list without reasons beats none.
             outlooks = await request.app[READS].run(outlook_of_waiting_jobs, tuple(waiting), now)
@@ -167,8 +167,9 @@ async def _with_outlook(request: web.Request, jobs: list[Job]) -> list[dict[str,
 
 def _describe(request: web.Request, job: Job) -> dict[str, Any]:
     """For any reader, so without the command."""
-    ticket, run = job.ticket, job.current_run
+    ticket, run = job.ticket, job.started_run
     result = job.result if job.settled.is_set() else None
+    held_up = job.hindrance and job.status == QUEUED
     runtime = request.app[RUNTIME]
     app = steps.own_app(runtime.state, ticket)
     return {
@@ -189,7 +190,7 @@ def _describe(request: web.Request, job: Job) -> dict[str, Any]:
         "run_seconds": max((result.at if result else runtime.now()) - run.grant.at, 0) / 1000 if run else None,
         "exit_code": result.exit_code if result else None,
         "message": result.message if result else "",
-        "reason": None,
+        "reason": {"code": "held-up", "text": f"It cannot be started: {job.hindrance}."} if held_up else None,
         "position": None,
         "estimated_start": None,
     }

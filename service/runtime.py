@@ -22,6 +22,7 @@ from ..managers.port import Overloaded, Reply, Unavailable
 from ..policy.books import Books
 from ..policy.state import Cluster
 from ..store.errors import WriteFailed
+from ..store.files import write_failed
 from .clock import Clock
 
 MAX_WAITING_COMMANDS = 20_000
@@ -102,6 +103,14 @@ class Runtime:
         self._wake.set()
         return await request.reply
 
+    def write_first(self, commands: Sequence[Command], error: WriteFailed) -> None:
+        """Begin with writes refused, as `error` has just refused these commands. They go first once there is room."""
+        self._refuse_writes(error, [_Request(commands, "", True, asyncio.get_running_loop().create_future())])
+
+    async def lack_of_room(self) -> str:
+        """Why the data folder cannot take a fair-sized write, if it cannot."""
+        return await asyncio.to_thread(_lack_of_room, self._scheduler.log.folder)
+
     async def run(self) -> None:
         """Until cancelled."""
         try:
@@ -111,7 +120,7 @@ class Runtime:
                 if self.write_failure:
                     # A failed write reloads the state from the log, which must leave time for reads.
                     await asyncio.sleep(max(RETRY_SECONDS, 5 * (time.monotonic() - began)))
-                    while not await asyncio.to_thread(_has_room, self._scheduler.log.folder):
+                    while await self.lack_of_room():
                         await asyncio.sleep(RETRY_SECONDS)
                 else:
                     await self._until_there_is_work()
@@ -196,11 +205,11 @@ class Runtime:
         return Unavailable(f"nothing was changed: {self.write_failure}")
 
 
-def _has_room(folder: Path) -> bool:
+def _lack_of_room(folder: Path) -> str:
     """A small turn can fit in the log's free pages while the disk is still full, so it alone proves little."""
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
             file.write(os.urandom(ROOM_TO_RESUME_BYTES))  # Zeros might take no space.
-    except OSError:
-        return False
-    return True
+    except OSError as error:
+        return str(write_failed("new files", folder, error))
+    return ""

@@ -20,6 +20,7 @@ from ..events.errors import MusterError
 from ..managers.config_warnings import log_warnings
 from ..managers.port import Manager
 from ..policy.config import check_config
+from ..store.errors import WriteFailed
 from ..store.log import Log
 from . import metrics
 from .access import Access, is_loopback, kept_token
@@ -64,6 +65,7 @@ class Settings:
     default_config: str = DEFAULT_CONFIG  # For a new log with no file.
     http: Http | None = None
     retain_ms: int | None = None
+    starts_on_full_disk: bool = False  # The manager copes with running before `BeginReconcile` is written.
 
 
 def serve(settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef] = ()) -> None:
@@ -88,7 +90,7 @@ async def _serve(settings: Settings, manager: Manager, routes: Sequence[web.Rout
             config = settings.default_config
         elif config is None:
             log_warnings(check_config(scheduler.state.config.text).warnings, by="the log")
-        _begin(scheduler, config, runtime.now())
+        _begin(scheduler, runtime, config, settings.starts_on_full_disk)
 
         reads = Reads(folder, lambda: runtime.state.seq, Duties(settings.retain_ms))
         app = make_app(folder, reads, access, (*LIVE_ROUTES, *routes))
@@ -142,13 +144,18 @@ def _access(http: Http, token: str, reader_token: str) -> Access:
     return Access(token, reader_token, http.open_reads, frozenset(name.lower() for name in names), loopback)
 
 
-def _begin(scheduler: Scheduler, config: str | None, now: int) -> None:
+def _begin(scheduler: Scheduler, runtime: Runtime, config: str | None, even_if_full: bool) -> None:
     """If the configuration is refused, the turn is never committed."""
     commands: list[Command] = [BeginReconcile()]
     if config is not None and config != scheduler.state.config.text:
         commands.append(LoadConfig(config))
-    require_accepted(scheduler.submit(commands, now))
-    scheduler.commit()  # Its notices can go unsent, since a manager starts from the state.
+    require_accepted(scheduler.submit(commands, runtime.now()))
+    try:
+        scheduler.commit()  # Its notices can go unsent, since a manager starts from the state.
+    except WriteFailed as error:
+        if not even_if_full:
+            raise
+        runtime.write_first(commands, error)
 
 
 def _notify(manager: Manager, commit: Commit) -> None:

@@ -19,6 +19,7 @@ from .errors import Damaged, Pruned, StoreError, newer_format
 from .files import PARTIAL_SUFFIX, seal, sync_path, unseal, write_atomically, write_failed
 from .folder import ASIDE_PREFIX, THIS_RELEASE, Folder, HeadNote, WriterLock
 from .log import Log
+from .spool_files import damage_in_spool
 
 MANIFEST = "backup"
 _ATTEMPTS = 3
@@ -51,6 +52,8 @@ def back_up(data: Path, destination: Path) -> Copy:
         raise StoreError(f"{destination} is inside the data folder; choose a place outside it")
     _require_empty(destination)
     with Log.read(data, check=True) as log:
+        if damage := next(damage_in_spool(source.path), None):
+            raise Damaged(f"no backup was made, since {damage}")
         for attempt in range(1, _ATTEMPTS + 1):
             # Retention may overtake the copy. It runs seldom, so the next attempt will do.
             with contextlib.suppress(*([Pruned] if attempt < _ATTEMPTS else [])), _staged(destination) as target:

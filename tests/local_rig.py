@@ -18,17 +18,18 @@ def until(name):
 
 
 class Box:
-    def __init__(self, folder, *serve_args, capacity=CAPACITY):
+    def __init__(self, folder, *serve_args, capacity=CAPACITY, **popen):
         self.data, self.work = folder / "data", folder / "work"
         self.work.mkdir(exist_ok=True)
         self.touch("keep-going")
         self._args = ("--capacity", capacity, *serve_args)
+        self._popen = popen
         self.service = None
         self.start()
 
     def start(self):
         env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-        self.service = Service.local(self.data, *self._args, env=env)
+        self.service = Service.local(self.data, *self._args, env=env, **self._popen)
         self.client = self.service.client
 
     def kill(self):

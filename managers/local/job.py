@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ...events.errors import MusterError
+from ...store.spool_files import CANCEL, RESULT, TICKET, DamagedFile
 from .runs import Run
 from .spool import Ending, JobFolder, Ticket
-from .supervisor import PREEMPTED
+from .supervisor import PREEMPTED, UNKNOWN_VERDICT
 
 QUEUED, RUNNING, STOPPING = "queued", "running", "stopping"
 
@@ -26,20 +27,28 @@ class Job:
     cancelled: bool = False
     stop_sent: bool = False
     result: Ending | None = None
+    hindrance: str = ""  # Why its next step failed, until that succeeds.
     output_bytes: int = 0  # Once it has ended.
     changed: asyncio.Event = field(default_factory=asyncio.Event)
-    settled: asyncio.Event = field(default_factory=asyncio.Event)  # It has ended, and the log says so.
+    settled: asyncio.Event = field(default_factory=asyncio.Event)  # It has ended, and the log says so or cannot.
 
     @classmethod
-    def load(cls, ticket: Ticket, folder: JobFolder) -> "Job":
+    def load(cls, folder: JobFolder, now: int) -> "Job":
+        if (ticket := folder.read(TICKET, Ticket)) is None or ticket.id != folder.path.name:
+            raise DamagedFile(folder.path / TICKET)
         run = Run.latest(folder)
+        try:
+            result = folder.read(RESULT, Ending)
+        except DamagedFile:  # It has ended all the same, and its last run may say how.
+            ending = run.ending(now) if run else None
+            result = ending if ending and ending.status != PREEMPTED else Ending(*UNKNOWN_VERDICT, now)
         return cls(
             ticket,
             folder,
             run,
             attempt=run.number if run else 1,
-            cancelled=folder.has("cancel"),
-            result=folder.read("result", Ending),
+            cancelled=folder.has(CANCEL),
+            result=result,
         )
 
     @property
@@ -52,10 +61,15 @@ class Job:
         return self.run if self.run is not None and self.run.number == self.attempt else None
 
     @property
+    def started_run(self) -> Run | None:
+        """None too while its launch is under way, or has failed."""
+        return run if (run := self.current_run) and run.seen_started else None
+
+    @property
     def status(self) -> str:
         if self.result is not None and self.settled.is_set():
             return self.result.status
-        if self.current_run is None:
+        if self.started_run is None:
             return QUEUED
         return STOPPING if self.stop_sent else RUNNING
 
@@ -69,5 +83,4 @@ class Job:
     def finish(self, result: Ending) -> None:
         # After a reboot with the clock set back, time resumes at the log's last turn, and a grant may be later.
         result = replace(result, at=max(result.at, self.run.grant.at if self.run else self.ticket.submitted))
-        self.folder.write("result", result)
         self.result = result

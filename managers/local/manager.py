@@ -7,6 +7,7 @@ import secrets
 import socket
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -14,20 +15,26 @@ import msgspec
 from ...events import commands as c
 from ...events import events as e
 from ...events.errors import MusterError
+from ...events.resources import GPU
+from ...store.errors import WriteFailed
+from ...store.spool_files import CANCEL, DamagedFile, damage_in_job
 from ..port import Overloaded, Port, Unavailable
-from . import steps
+from . import descriptors, steps
 from .admission import admit
 from .environment import Grant, make_grant
 from .identity import Submitter
 from .job import Conflict, Job
 from .machine import Machine, detect_machine, parse_capacity
+from .runs import Run
 from .spec import JobSpec, check_job
-from .spool import ID_CHARACTERS, DamagedFile, Spool, Ticket, require_private
+from .spool import ID_CHARACTERS, JobFolder, Spool, Ticket, require_private
+from .supervisor import EXIT_LOST
 from .tending import Tender
 
 MAX_UNFINISHED_JOBS = 10_000
 KEPT_JOBS = 1000
 KEPT_OUTPUT_BYTES = 10 << 30
+RECONCILE_AGAIN_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -38,13 +45,20 @@ class LocalManager:
 
     def __init__(self, data: Path, capacity: str | None = None) -> None:
         require_private(data)
+        descriptors.raise_limit()
         self.jobs: dict[str, Job] = {}  # By id, oldest first.
-        self.ready = asyncio.Event()
+        self.loaded = asyncio.Event()  # Jobs can be looked at and cancelled,
+        self.ready = asyncio.Event()  # and submitted.
         self._machine: Machine = detect_machine({} if capacity is None else parse_capacity(capacity))
         self._spool = Spool(data)
         self._unfinished: dict[str, Job] = {}  # By name.
         self._finished: dict[Job, None] = {}  # In order of ending.
+        self._granted: set[Job] = set()  # All that run, and some that did.
         self._short_of_gpus: set[Job] = set()
+        self._damaged: set[Path] = set()  # Jobs' folders.
+        self._left_out: list[JobFolder] = []  # Their tickets could not be read.
+        self._strays: list[Run] = []  # Their runs, which keep their GPUs.
+        self._why_not_ready = "the service is starting or stopping: try again shortly"
         self._submitting = asyncio.Lock()
         self._node_changed = asyncio.Event()
         self._last_submitted = 0
@@ -52,20 +66,22 @@ class LocalManager:
     async def run(self, port: Port) -> None:
         self._port = port
         try:
-            tenders = await self._reconcile()
+            tenders = await self._take_up_spool()
+            await self._reconcile_when_possible(tenders)
             async with asyncio.TaskGroup() as self._tasks:
                 for job, tender in tenders.items():
                     self._tasks.create_task(self._tend(job, tender))
+                self.loaded.set()
                 self.ready.set()
                 await self._drop_old_jobs()
                 while await self._node_changed.wait():
                     self._node_changed.clear()
                     await self._keep_node()
         finally:
+            self.loaded.clear()
             self.ready.clear()
-            for job in self._unfinished.values():
-                if job.run is not None:
-                    job.run.unwatch()
+            for run in (*self._strays, *(job.run for job in self._unfinished.values() if job.run)):
+                run.unwatch()
 
     def notify(self, notices: Sequence[e.Notice]) -> None:
         """A notice only says where to look."""
@@ -75,6 +91,15 @@ class LocalManager:
         while self._short_of_gpus:
             self._short_of_gpus.pop().changed.set()
         self._node_changed.set()
+
+    def problems(self) -> list[str]:
+        """For the health report."""
+        held_up = Counter(job.hindrance for job in self._unfinished.values() if job.hindrance)
+        problems = [f"jobs held up: {held_up.total()}; {reason}" for reason, _ in held_up.most_common(1)]
+        for folder in self._left_out:
+            if folder.path.exists():
+                problems.append(f"the job in {folder.path} could not be read: mend it and restart, or delete it")
+        return problems + [damage for folder in sorted(self._damaged) for damage in damage_in_job(folder)]
 
     def find(self, name: str, uid: int, operator: bool) -> Job | None:
         """By id; else the caller's latest of that name, or anyone's. An operator means the unfinished one first."""
@@ -87,7 +112,11 @@ class LocalManager:
     def consider(self, spec: JobSpec, submitter: Submitter, job_id: str = "") -> Ticket:
         """The ticket that the job would get now. Changes nothing."""
         check_job(spec)
+        if not self.ready.is_set():
+            raise Unavailable(self._why_not_ready)
         if other := self._unfinished.get(spec.name):
+            if other.settled.is_set():
+                raise Unavailable(f"the end of the last job named {spec.name} is not yet recorded: {other.hindrance}")
             if (owner := other.ticket.submitter).uid != submitter.uid:
                 raise Conflict(f"a job named {spec.name} is {other.status} for {owner.user}: use another name")
             raise Conflict(f"a job named {spec.name} is {other.status}: wait for it, cancel it, or use another name")
@@ -108,10 +137,13 @@ class LocalManager:
                     raise Conflict(f"this request id was used for another job, {job.name}")
                 return job
             ticket = self.consider(spec, submitter, job_id)
-            await self._keep_node()
+            await self._keep_node(wait=False)
             job = Job(ticket, self._spool.folder(job_id))
             # Once it is in the spool the job exists: a start after a crash queues it.
-            await asyncio.to_thread(job.folder.create, ticket, spec)
+            try:
+                await asyncio.to_thread(job.folder.create, ticket, spec)
+            except WriteFailed as error:
+                raise Unavailable(f"nothing was changed: {error}") from None
             try:
                 reply = await self._port.submit(steps.enter(self._port.state, ticket, job.attempt))
                 if reply.rejected:
@@ -128,21 +160,45 @@ class LocalManager:
 
     def cancel(self, job: Job) -> None:
         if job.result is None and not job.cancelled:
-            job.folder.write("cancel", True)
+            try:
+                job.folder.mark_cancelled()
+            except WriteFailed as error:
+                # A running job is stopped regardless: its supervisor keeps the verdict until it can be written.
+                if job.started_run is None and not job.folder.has(CANCEL):
+                    raise Unavailable(f"nothing was changed: {error}") from None
             job.cancelled = True
             job.changed.set()
 
-    async def _reconcile(self) -> dict[Job, Tender]:
-        for job in await asyncio.to_thread(self._load):
+    async def _take_up_spool(self) -> dict[Job, Tender]:
+        for job in await asyncio.to_thread(self._load, self._port.now()):
             self.jobs[job.ticket.id] = job
             self._last_submitted = job.ticket.submitted
         tenders = {job: Tender(job, self._port, self._grant) for job in self.jobs.values() if job.result is None}
-        for job, tender in tenders.items():
-            self._unfinished[job.name] = job
+        self._unfinished = {job.name: job for job in tenders}
+        self._granted = set(tenders)
+        for job in sorted(self.jobs.values(), key=lambda job: job.result.at if job.result else 0):
+            if job not in tenders:
+                self._retire(job)
+        for run in self._strays:
+            run.watch(lambda: self.notify(()))
+        return tenders
+
+    async def _reconcile_when_possible(self, tenders: dict[Job, Tender]) -> None:
+        """On a full disk, the job that filled it must be within reach meanwhile."""
+        while True:
+            for tender in tenders.values():
+                await tender.look_after()
             try:
-                await tender.collect()
-            except (OSError, MusterError) as error:
-                logger.error("a job is held up", extra={"job": job.name, "reason": str(error)})
+                return await self._reconcile(tenders)
+            except Unavailable as error:
+                self._why_not_ready = str(error)
+            for job in tenders:
+                if job.result is not None:
+                    job.settled.set()
+            self.loaded.set()
+            await asyncio.sleep(RECONCILE_AGAIN_SECONDS)
+
+    async def _reconcile(self, tenders: dict[Job, Tender]) -> None:
         state = self._port.state
         reports: list[c.Command] = [self._node()]
         for job in self.jobs.values():
@@ -152,26 +208,37 @@ class LocalManager:
             running = job.result is None and job.current_run is not None
             if running and not steps.placed_members(state, job.ticket, job.attempt):
                 reports += steps.report_running(state, job.ticket, job.attempt)
-        await self._port.submit(reports, wait=True)
+        await self._port.submit(reports)
         state = self._port.state
         apps = [app for job in self.jobs.values() if (app := steps.own_app(state, job.ticket))]
         keys = tuple(key for app in apps for key in app.asks)
-        await self._port.submit([c.EndReconcile((steps.NODE,), tuple(app.spec.id for app in apps), keys)], wait=True)
-        for job in sorted(self.jobs.values(), key=lambda job: job.result.at if job.result else 0):
-            if job not in tenders:
-                self._retire(job)
-        return tenders
+        await self._port.submit([c.EndReconcile((steps.NODE,), tuple(app.spec.id for app in apps), keys)])
 
-    def _load(self) -> list[Job]:
+    def _load(self, now: int) -> list[Job]:
+        """Oldest first."""
         jobs = []
-        for ticket in self._spool.open():
+        for folder in self._spool.open():
             try:
-                jobs.append(job := Job.load(ticket, self._spool.folder(ticket.id)))
-                if job.result is not None:
-                    job.folder.forget_secrets()
+                self._look_for_damage(folder)
+                job = Job.load(folder, now)
             except (DamagedFile, OSError) as error:
-                logger.error("a job was left out", extra={"job": ticket.spec.name, "reason": str(error)})
-        return jobs
+                logger.error("a job was left out", extra={"reason": str(error)})
+                self._left_out.append(folder)
+                with suppress(OSError):
+                    self._strays += filter(None, [Run.latest(folder)])
+                continue
+            jobs.append(job)
+            if job.result is None:
+                folder.protect_launch()
+            else:
+                with suppress(OSError):
+                    folder.forget_secrets()
+        return sorted(jobs, key=lambda job: (job.ticket.submitted, job.ticket.id))
+
+    def _look_for_damage(self, folder: JobFolder) -> None:
+        for damage in damage_in_job(folder.path):
+            logger.error("the spool is damaged", extra={"reason": damage})
+            self._damaged.add(folder.path)
 
     def _node(self) -> c.AddNode:
         state = self._port.state
@@ -183,23 +250,30 @@ class LocalManager:
             partition=steps.partition_of(state),
         )
 
-    async def _keep_node(self) -> None:
+    async def _keep_node(self, wait: bool = True) -> None:
         """A configuration that drops the node's partition takes the node with it."""
         state = self._port.state
         if steps.NODE not in state.nodes and steps.partition_of(state) in state.partitions:
-            await self._port.submit([self._node()], wait=True)
+            await self._port.submit([self._node()], wait=wait)
 
     def _grant(self, job: Job) -> Grant | None:
-        held = [run.grant for other in self._unfinished.values() if (run := other.current_run) and not other.result]
-        grant = make_grant(job.ticket.spec, self._machine.gpus, held, self._port.now())
-        if grant is None:
-            self._short_of_gpus.add(job)
+        self._granted = {other for other in self._granted if other.current_run and not other.result}
+        runs = [run for other in self._granted if (run := other.current_run)]
+        runs += [run for run in self._strays if run.alive]
+        descriptors.require_one_more(len(runs))
+        if job.ticket.spec.total.get(GPU) and any(run.grant_lost for run in runs):
+            raise Unavailable("a running job's list of GPUs is damaged, so none is handed out until it ends")
+        grant = make_grant(job.ticket.spec, self._machine.gpus, [run.grant for run in runs], self._port.now())
+        (self._short_of_gpus if grant is None else self._granted).add(job)
         return grant
 
     async def _tend(self, job: Job, tender: Tender) -> None:
         await tender.run()
         assert job.result is not None
         logger.info("job ended", extra={"job": job.name, "status": job.result.status})
+        if job.result.exit_code == EXIT_LOST:
+            with suppress(OSError):
+                self._look_for_damage(job.folder)
         if self._unfinished.get(job.name) is job:
             del self._unfinished[job.name]
         self._retire(job)

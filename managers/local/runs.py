@@ -3,7 +3,7 @@
 run-N.grant    the GPUs and port that it was given, written before it is launched
 run-N.fifo     held open by its supervisor, from before that process exists until it is gone
 run-N.started  synced by the supervisor before any member starts
-run-N.ended    synced by the supervisor after the last process has gone
+run-N.ended    synced by the supervisor after the last process has gone, in room that was taken at the launch
 """
 
 import asyncio
@@ -23,13 +23,16 @@ import psutil
 from msgspec.structs import replace
 
 from ...events.errors import MusterError
-from . import supervisor
+from ...store.files import PARTIAL_SUFFIX, write_atomically, write_failed
+from ...store.spool_files import DamagedFile, checksum_seed, latest_run
+from . import descriptors, supervisor
 from .environment import RUN_VARIABLE, Grant, member_variables, shared_variables
 from .output import share_of
 from .spec import JobSpec
-from .spool import DamagedFile, Ending, JobFolder, Ticket
+from .spool import Ending, JobFolder, Ticket
 
 _SWEEP_AGAIN_SECONDS = 0.1
+_ENDING_BYTES = 1024  # More than any takes.
 
 
 class Run:
@@ -37,13 +40,22 @@ class Run:
         self.number = number
         self.grant = grant
         self._folder = folder
+        self._seen_started = False
         self._line: int | None = None  # Our end of the FIFO, while the supervisor lives.
 
     @classmethod
     def latest(cls, folder: JobFolder) -> "Run | None":
-        number = max((int(path.stem[4:]) for path in folder.path.glob("run-*.grant")), default=0)
-        grant = folder.read(f"run-{number}.grant", Grant)
-        return None if grant is None else cls(folder, number, grant)
+        if not (number := latest_run(folder.path)):
+            return None
+        grant = None
+        with suppress(DamagedFile):
+            grant = folder.read(f"run-{number}.grant", Grant)
+        return cls(folder, number, grant or Grant(folder.path.stat().st_mtime_ns // 1_000_000, (), 0, ""))
+
+    @property
+    def grant_lost(self) -> bool:
+        """Its file is damaged, so nobody knows which GPUs it has."""
+        return not self.grant.mark
 
     @property
     def alive(self) -> bool:
@@ -53,15 +65,26 @@ class Run:
     def started(self) -> bool:
         return self._file("started").exists()
 
-    def ending(self) -> Ending | None:
-        with suppress(DamagedFile):
+    @property
+    def seen_started(self) -> bool:
+        """Like `started`, but cheap enough for listing every job."""
+        self._seen_started = self._seen_started or self.started
+        return self._seen_started
+
+    def ending(self, now: int) -> Ending | None:
+        try:
             return self._folder.read(self._file("ended").name, Ending)
-        return None
+        except DamagedFile:
+            return Ending(*supervisor.UNKNOWN_VERDICT, now)
 
     def launch(self, ticket: Ticket, spec: JobSpec) -> None:
         """Blocks for some milliseconds. `watch` then tells whether there is a supervisor."""
-        self._folder.make_output()
         self._folder.write(self._file("grant").name, self.grant)
+        try:
+            self._folder.make_output()
+            write_atomically(self._file(f"ended{PARTIAL_SUFFIX}"), b" " * _ENDING_BYTES, sync=False)
+        except OSError as error:
+            raise write_failed("the run's files", self._folder.path, error) from None
         for path in self._folder.path.glob("run-*"):
             if not path.name.startswith(f"run-{self.number}."):
                 path.unlink()
@@ -141,6 +164,9 @@ class Run:
             "fifo": fifo,
             "started_file": str(self._file("started")),
             "ended_file": str(self._file("ended")),
+            "ending_room": str(self._file(f"ended{PARTIAL_SUFFIX}")),
+            "checksum_seed": checksum_seed(self._file("ended")),
+            "open_files": descriptors.ORIGINAL_LIMIT,
             # If a service that was root comes back as a plain user, another's job must fail, not run as that user.
             "user": [who.uid, who.gids[0], *who.gids] if os.geteuid() == 0 or who.uid != os.geteuid() else None,
             "directory": spec.directory,

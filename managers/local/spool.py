@@ -2,13 +2,14 @@
 
 jobs/ID/job       who asked for what resources; a folder without it is debris
 jobs/ID/launch    the commands, environment and directory; removed when the job ends
-jobs/ID/cancel    there once cancelling has been promised
+jobs/ID/cancel    there once cancelling has been promised; what it holds means nothing
 jobs/ID/run-N.*   the Nth run: see `runs`
 jobs/ID/result    how the job ended
 output/ID/RANK    a member's standard output and error
+
+`store.spool_files` has the checksums.
 """
 
-import logging
 import os
 import shutil
 import stat
@@ -21,18 +22,13 @@ import msgspec
 
 from ...events.errors import MusterError
 from ...store.files import sync_path, write_atomically, write_failed
+from ...store.spool_files import CANCEL, LAUNCH, SPOOL, TICKET, DamagedFile, framed, is_bare, read_record
 from .identity import Submitter
 from .spec import JobSpec
 
 ID_CHARACTERS = 16
 
 _Record = TypeVar("_Record")
-
-logger = logging.getLogger(__name__)
-
-
-class DamagedFile(MusterError):
-    pass
 
 
 class Ticket(msgspec.Struct, frozen=True):
@@ -61,16 +57,15 @@ class JobFolder:
     output: Path
 
     def read(self, name: str, shape: type[_Record]) -> _Record | None:
+        record = read_record(self.path / name)
         try:
-            return msgspec.json.decode((self.path / name).read_bytes(), type=shape)
-        except FileNotFoundError:
-            return None
+            return None if record is None else msgspec.json.decode(record, type=shape)
         except (msgspec.DecodeError, UnicodeError):
-            raise DamagedFile(f"{self.path / name} is damaged") from None
+            raise DamagedFile(self.path / name) from None
 
     def write(self, name: str, record: object) -> None:
         try:
-            write_atomically(self.path / name, msgspec.json.encode(record))
+            write_atomically(self.path / name, framed(self.path / name, msgspec.json.encode(record)))
         except OSError as error:
             raise write_failed(name, self.path, error) from None
 
@@ -80,12 +75,28 @@ class JobFolder:
     def create(self, ticket: Ticket, spec: JobSpec) -> None:
         try:
             self.path.mkdir(0o700, exist_ok=True)
-            self.write("launch", spec)
-            self.write("job", ticket)
+            self.write(LAUNCH, spec)
+            self.write(TICKET, ticket)
             sync_path(self.path.parent)
         except (OSError, MusterError) as error:
             self.remove()
             raise write_failed("the job", self.path.parent, error) if isinstance(error, OSError) else error from None
+
+    def protect_launch(self) -> None:
+        """Give a checksum to a command that format 1 stored, since it may wait for days yet."""
+        with suppress(OSError, MusterError):  # It stays as good as it was.
+            if is_bare(self.path / LAUNCH) and (spec := self.read(LAUNCH, JobSpec)):
+                self.write(LAUNCH, spec)
+
+    def mark_cancelled(self) -> None:
+        """The command is needed no more, and renaming its file takes neither a block nor an inode."""
+        try:
+            with suppress(FileNotFoundError):
+                (self.path / LAUNCH).rename(self.path / CANCEL)
+            (self.path / CANCEL).write_bytes(b"")
+            sync_path(self.path)
+        except OSError as error:
+            raise write_failed("the cancellation", self.path, error) from None
 
     def make_output(self) -> None:
         self.output.mkdir(0o700, exist_ok=True)
@@ -101,11 +112,13 @@ class JobFolder:
         return 0
 
     def forget_secrets(self) -> None:
-        (self.path / "launch").unlink(missing_ok=True)
+        (self.path / LAUNCH).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.truncate(self.path / CANCEL, 0)  # After a crash in `mark_cancelled`.
 
     def remove(self) -> None:
         with suppress(OSError):
-            (self.path / "job").unlink()  # First, or a crash midway could leave a finished job looking new.
+            (self.path / TICKET).unlink()  # First, or a crash midway could leave a finished job looking new.
             sync_path(self.path)
         shutil.rmtree(self.output, ignore_errors=True)
         shutil.rmtree(self.path, ignore_errors=True)
@@ -113,14 +126,14 @@ class JobFolder:
 
 class Spool:
     def __init__(self, data: Path) -> None:
-        self._jobs = data / "jobs"
+        self._jobs = data / SPOOL
         self._output = data / "output"
 
     def folder(self, job_id: str) -> JobFolder:
         return JobFolder(self._jobs / job_id, self._output / job_id)
 
-    def open(self) -> list[Ticket]:
-        """Every job, oldest first."""
+    def open(self) -> list[JobFolder]:
+        """Every job's folder. Debris is cleared away."""
         try:
             for path in (self._jobs, self._output):
                 path.mkdir(0o700, exist_ok=True)
@@ -128,16 +141,13 @@ class Spool:
             sync_path(self._jobs.parent)
         except OSError as error:
             raise write_failed("the spool", self._jobs.parent, error) from None
-        tickets = []
+        folders = []
         for path in self._jobs.iterdir():
-            try:
-                if ticket := self.folder(path.name).read("job", Ticket):
-                    tickets.append(ticket)
-                elif is_job_id(path.name):
-                    self.folder(path.name).remove()
-            except (DamagedFile, OSError) as error:
-                logger.error("a job was left out", extra={"reason": str(error)})
-        return sorted(tickets, key=lambda ticket: (ticket.submitted, ticket.id))
+            if (folder := self.folder(path.name)).has(TICKET):
+                folders.append(folder)
+            elif is_job_id(path.name):
+                folder.remove()
+        return folders
 
 
 def require_private(data: Path) -> None:

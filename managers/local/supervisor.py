@@ -10,11 +10,13 @@ import ctypes
 import errno
 import json
 import os
+import resource
 import select
 import signal
 import sys
 import time
 import warnings  # noqa: F401 (os.execvpe imports it, by when the submitter may be unable to read our Python)
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -24,6 +26,7 @@ EXIT_TIMED_OUT, EXIT_LOST, EXIT_CANNOT_RUN, EXIT_NOT_FOUND, EXIT_STOPPED = 124, 
 
 Verdict = tuple[str, int, str]  # Status, exit code, message. The message is logged: it never quotes the command.
 CANCELLED_VERDICT = (CANCELLED, EXIT_STOPPED, "it was cancelled")
+UNKNOWN_VERDICT = (FAILED, EXIT_LOST, "the record of how it ended is damaged")
 
 _REQUESTS = {CANCEL: CANCELLED_VERDICT, PREEMPT: (PREEMPTED, EXIT_STOPPED, "it was preempted")}
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -45,6 +48,9 @@ class Plan:
     fifo: int
     started_file: str
     ended_file: str
+    ending_room: str  # A file to write over and rename, since the job may fill the disk.
+    checksum_seed: int
+    open_files: int  # The members' soft limit.
     user: list[int] | None  # Uid, gid and supplementary groups, if they are not ours.
     directory: str
     umask: int
@@ -204,6 +210,8 @@ def _become_member(plan: Plan, rank: int, parent: int, report: int) -> None:
         if os.getppid() != parent:
             return
         os.umask(plan.umask)
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(plan.open_files, most_files), most_files))
         step, subject = "enter its directory", plan.directory
         os.chdir(plan.directory)
         step, subject = "run its command", command[0]
@@ -247,12 +255,12 @@ def _signal_groups(groups: set[int], number: int) -> None:
             os.killpg(group, number)
 
 
-def _write_durably(path: str, data: bytes) -> None:
-    with open(f"{path}.partial", "wb") as file:
+def _write_durably(path: str, room: str, data: bytes) -> None:
+    with open(os.open(room, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(data)
-        file.flush()
+        file.truncate()
         os.fsync(file.fileno())
-    os.replace(file.name, path)
+    os.replace(room, path)
     _sync_folder_of(path)
 
 
@@ -267,11 +275,13 @@ def _sync_folder_of(path: str) -> None:
 def _record(plan: Plan, verdict: Verdict) -> None:
     status, code, message = verdict
     ending = {"status": status, "exit_code": code, "message": message, "at": plan.service_time()}
+    record = json.dumps(ending).encode()
+    framed = b'["%08x",%b]' % (zlib.crc32(record, plan.checksum_seed), record)  # As `store.spool_files` reads it.
     while os.path.exists(plan.started_file):
         try:
-            return _write_durably(plan.ended_file, json.dumps(ending).encode())
+            return _write_durably(plan.ended_file, plan.ending_room, framed)
         except OSError:
-            time.sleep(1)  # The disk is full, and nobody else knows the status.
+            time.sleep(1)  # A full disk that copies on writing refuses even this, and nobody else knows the status.
 
 
 def _supervise(plan: Plan) -> None:
@@ -311,9 +321,13 @@ def main() -> None:
         plan = Plan(sys.stdin.buffer.read())
         # Only one process can ever make this file, and no member starts without it: that is "at most once".
         os.close(os.open(plan.started_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        _sync_folder_of(plan.started_file)
-        os.set_inheritable(plan.fifo, False)
-        _fork(_keep, plan)
+        try:
+            _sync_folder_of(plan.started_file)
+            os.set_inheritable(plan.fifo, False)
+            _fork(_keep, plan)
+        except OSError:
+            os.unlink(plan.started_file)  # Nothing has run, so it may be tried again.
+            raise
     except (OSError, ValueError) as error:
         sys.exit(str(error))
     os._exit(0)

@@ -2,20 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from ...events.commands import Command
 from ...events.errors import MusterError
+from ...store.spool_files import LAUNCH, RESULT, DamagedFile
 from ..port import Port
 from . import steps
 from .environment import Grant
 from .job import Job
 from .runs import Run
 from .spec import JobSpec
-from .spool import DamagedFile, Ending
+from .spool import Ending
 from .supervisor import CANCEL, CANCELLED_VERDICT, EXIT_LOST, FAILED, PREEMPT
 
-RETRY_SECONDS = 5.0  # After a full disk, or no room for another process.
+RETRY_SECONDS = (0.25, 5.0)  # First and longest, after a full disk or no room for another process.
 
 logger = logging.getLogger(__name__)
 
@@ -25,25 +27,57 @@ class Tender:
         self._job = job
         self._port = port
         self._grant = grant
+        self._result_saved = False
 
     async def run(self) -> None:
         """Until the job has ended and the log says so."""
-        job = self._job
+        job, pause = self._job, RETRY_SECONDS[0]
         while True:
             job.changed.clear()
-            try:
-                await self.collect()
+            with self._noting_hindrance():
+                await self._look_after()
                 if job.result is not None:
-                    job.folder.forget_secrets()
                     return await self._send(steps.after_ending(self._port.state, job.ticket, job.result))
                 await self._step()
-            except (OSError, MusterError) as error:
-                logger.error("a job is held up", extra={"job": job.name, "reason": str(error)})
-                await asyncio.sleep(RETRY_SECONDS)
-            else:
-                await job.changed.wait()
+            if job.hindrance and job.result is not None:
+                job.settled.set()  # Whoever waits for its end need not wait for room on the disk too.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause if job.hindrance else None):
+                    await job.changed.wait()
+            pause = min(2 * pause, RETRY_SECONDS[1]) if job.hindrance else RETRY_SECONDS[0]
 
-    async def collect(self) -> None:
+    async def look_after(self) -> None:
+        """Do what needs nothing of the log."""
+        with self._noting_hindrance():
+            await self._look_after()
+
+    @contextmanager
+    def _noting_hindrance(self) -> Iterator[None]:
+        job = self._job
+        try:
+            yield
+        except (OSError, MusterError) as error:
+            reason = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+            if reason != job.hindrance:
+                logger.error("a job is held up", extra={"job": job.name, "reason": str(error)})
+            job.hindrance = reason
+        else:
+            job.hindrance = ""
+
+    async def _look_after(self) -> None:
+        job = self._job
+        await self._collect()
+        if job.cancelled and job.result is None:
+            if job.current_run is None:
+                job.finish(Ending(*CANCELLED_VERDICT, self._port.now()))
+            else:
+                self._stop(job.current_run, CANCEL)
+        if job.result is not None and not self._result_saved:
+            job.folder.write(RESULT, job.result)
+            job.folder.forget_secrets()
+            self._result_saved = True
+
+    async def _collect(self) -> None:
         """Take in what the job's supervisor left, if it has gone."""
         job, run = self._job, self._job.current_run
         if job.result is not None or run is None:
@@ -52,7 +86,7 @@ class Tender:
             run.watch(job.changed.set)
         if run.alive:
             return
-        if (ending := run.ending()) is not None:
+        if (ending := run.ending(self._port.now())) is not None:
             job.take_ending(ending)
         elif run.started:
             await asyncio.to_thread(run.kill_leftovers)
@@ -63,28 +97,31 @@ class Tender:
     async def _step(self) -> None:
         job, state = self._job, self._port.state
         if (run := job.current_run) is not None:
-            if not job.stop_sent and (job.cancelled or not steps.holds_all(state, job.ticket, job.attempt)):
-                run.ask_to_stop(CANCEL if job.cancelled else PREEMPT)
-                job.stop_sent = True
-        elif job.cancelled:
-            job.finish(Ending(*CANCELLED_VERDICT, self._port.now()))
-            job.changed.set()
+            if not steps.holds_all(state, job.ticket, job.attempt):
+                self._stop(run, PREEMPT)
         elif steps.holds_all(state, job.ticket, job.attempt):
             await self._launch()
         else:
             await self._send(steps.while_waiting(state, job.ticket, job.attempt))
 
+    def _stop(self, run: Run, request: bytes) -> None:
+        if not self._job.stop_sent:
+            run.ask_to_stop(request)
+            self._job.stop_sent = True
+
     async def _send(self, commands: Sequence[Command]) -> None:
+        """It does not wait for room in the log, since the job may be cancelled meanwhile."""
         if commands:
-            reply = await self._port.submit(commands, wait=True)
+            reply = await self._port.submit(commands)
             if reply.rejected and self._job.result is None:
                 self._fail(f"it could not be queued again: {reply.rejected[0].reason}")
 
     async def _launch(self) -> None:
         job = self._job
         try:
-            spec = job.folder.read("launch", JobSpec)
-        except DamagedFile:
+            spec = job.folder.read(LAUNCH, JobSpec)
+        except DamagedFile as error:
+            logger.error("the spool is damaged", extra={"reason": str(error)})
             spec = None
         if spec is None:
             self._fail("its command is missing from the spool, or damaged")

@@ -1,0 +1,80 @@
+"""The spool of every release opens, and its jobs go on. `write_sample.py` made the samples."""
+
+import json
+import os
+import select
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+from local_rig import Box
+from muster.managers.local.identity import look_up
+from muster.store.spool_files import framed, is_bare, read_record
+from service_rig import PATIENCE_SECONDS, muster
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+def copy_of(sample, tmp_path):
+    """Each job's folder, by name. Root submitted them, and no other user's service may run root's jobs."""
+    data = shutil.copytree(SAMPLES / sample / "data", tmp_path / "data")
+    data.chmod(0o700)
+    folders = {}
+    for path in data.glob("jobs/*/job"):
+        ticket = json.loads(read_record(path))
+        folders[ticket["spec"]["name"]] = path.parent
+        if os.geteuid():
+            record = msgspec.json.encode(ticket | {"submitter": look_up(os.geteuid(), os.getegid())})
+            path.write_bytes(record if is_bare(path) else framed(path, record))
+    return folders
+
+
+def assert_sound(data):
+    verified = muster("verify", "--data", data)
+    assert verified.returncode == 0, verified.stderr
+
+
+@pytest.mark.parametrize("sample", sorted(path.name for path in SAMPLES.iterdir()))
+def test_every_job_of_a_sample_is_accounted_for(sample, tmp_path):
+    copy_of(sample, tmp_path)
+    assert_sound(tmp_path / "data")
+    with Box(tmp_path) as box:
+        jobs = [box.wait(job["name"]) for job in box.client.get("/jobs")]
+        assert [(job["name"], job["status"], job["exit_code"], box.output(job["name"])) for job in jobs] == [
+            ("finished", "failed", 3, {0: "done\n"}),
+            ("running", "failed", 125, {0: "started\n"}),
+            ("ended-unseen", "failed", 7, {}),
+            ("waiting", "succeeded", 0, {0: "waited\n"}),
+            ("withdrawn", "cancelled", 143, {}),
+        ]
+        assert "its supervisor vanished" in jobs[1]["message"]
+        assert (box.used(), box.service.logged("the spool is damaged")) == ({}, [])
+        assert_sound(box.data)
+        assert box.cli("backup", tmp_path / "backup").returncode == 0
+
+
+def test_a_supervisor_of_format_1_is_heard_after_the_upgrade(tmp_path):
+    folders = copy_of("format-1", tmp_path)
+    running = folders["running"]
+    os.mkfifo(running / "run-1.fifo")
+    # The test does the supervisor's part: it holds the FIFO, and leaves an ending that a real one wrote.
+    with open(running / "run-1.fifo", "r+b", buffering=0) as line, Box(tmp_path) as box:
+        box.wait("waiting")
+        assert (box.job("running")["status"], box.used()) == ("running", {"vcore": 1000})
+        box.client.post("/jobs/running/cancel")
+        assert select.select([line], [], [], PATIENCE_SECONDS)[0] and line.read(1) == b"c"
+        shutil.copy(folders["ended-unseen"] / "run-1.ended", running)
+        line.close()
+        assert (box.wait("running")["exit_code"], box.used()) == (7, {})
+        assert_sound(box.data)
+
+
+def test_a_command_of_format_1_is_protected_from_the_first_start_on(tmp_path):
+    folders = copy_of("format-1", tmp_path)
+    launch, fifo = folders["waiting"] / "launch", folders["running"] / "run-1.fifo"
+    os.mkfifo(fifo)
+    with open(fifo, "r+b", buffering=0) as line, Box(tmp_path, capacity="vcore=1") as box:
+        launch.write_text(launch.read_text().replace("waited", "waived"))
+        line.close()
+        assert (box.wait("waiting")["exit_code"], box.output("waiting")) == (125, {})
