@@ -28,6 +28,10 @@ class Unreachable(MusterError):
     """No service answered, or it went away before it had."""
 
 
+class Lost(Unreachable):
+    """There was a service, and it went away."""
+
+
 class ServiceError(MusterError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -101,7 +105,7 @@ class Client:
             yield response
         except (OSError, http.client.HTTPException) as error:
             doubt = "" if method == "GET" else "; the request may or may not have taken effect"
-            raise Unreachable(f"lost the service at {self._url or self.data} ({_reason(error)}){doubt}") from None
+            raise Lost(f"lost the service at {self._url or self.data} ({_reason(error)}){doubt}") from None
         finally:
             connection.close()
 

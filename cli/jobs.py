@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..events.durations import format_duration
-from .client import Client, ServiceError, client_options, segment
+from .client import Client, Lost, ServiceError, client_options, segment
 from .completion import job_names
 from .options import json_option, span
 from .output import print_json, print_note, print_table, printable, resources_cell, time_cell
@@ -27,9 +27,11 @@ def job_path(name: str) -> str:
 
 
 def find_job(client: Client, name: str) -> Any:
-    """For a command that will wait anyway: a busy service is no reason to fail, but an absent one is."""
+    """For a command that will wait anyway: a busy or restarting service is no reason to fail, but an absent one is."""
     try:
         return client.get(job_path(name), wait=0)
+    except Lost:
+        pass
     except ServiceError as error:
         if error.status not in BUSY:
             raise

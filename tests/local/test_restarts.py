@@ -1,11 +1,13 @@
 import shutil
 import signal
+import socket
 import subprocess
 
 import psutil
 import pytest
 from local_rig import Box, kill_together, supervisors_of, until
 from muster.cli.client import ServiceError
+from muster.service.address import SOCKET_FILE, socket_path
 from service_rig import MUSTER, PATIENCE_SECONDS, has_ended, muster, wait_until
 
 
@@ -66,9 +68,26 @@ def test_wait_and_logs_ride_out_a_clean_stop_and_a_crash(box):
         box.restart()
         box.touch("three")
         assert logs.communicate(timeout=PATIENCE_SECONDS)[0] == b"three\n"
-        assert (wait.wait(PATIENCE_SECONDS), logs.returncode) == (9, 0)
+        assert (wait.wait(PATIENCE_SECONDS), logs.returncode) == (9, 0), wait.stderr.read()
     finally:
         logs.kill()
+        wait.kill()
+
+
+def test_wait_rides_out_a_stop_during_its_first_request(box):
+    box.submit("short", "exit 9")
+    box.kill()
+    (box.data / SOCKET_FILE).unlink()
+    with socket.socket(socket.AF_UNIX) as dying, socket_path(box.data) as path:
+        dying.bind(path)
+        dying.listen()
+        dying.settimeout(PATIENCE_SECONDS)
+        wait = subprocess.Popen([MUSTER, "wait", "--data", box.data, "short"])
+        dying.accept()[0].close()
+    try:
+        box.start()
+        assert wait.wait(PATIENCE_SECONDS) == 9
+    finally:
         wait.kill()
 
 
