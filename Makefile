@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := dev,grpc,kubernetes
 
-.PHONY: bench demo test test-kubernetes test-kubelet lint proto promtool
+.PHONY: bench demo test test-chaos test-web test-kubernetes test-kubelet lint proto promtool
 
 $(BIN)/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -13,7 +13,15 @@ demo: $(BIN)/.installed
 	$(BIN)/muster demo
 
 test: $(BIN)/.installed
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m 'not chaos and not web'
+
+# Many seeds of the fault harness, and the planted bugs.
+test-chaos: $(BIN)/.installed
+	$(BIN)/pytest -q -n 2 -m chaos
+
+# The page in Chromium, and the routes under Schemathesis.
+test-web: $(BIN)/.installed
+	$(BIN)/pytest -q -n 2 -m web
 
 # Against a real control plane, which micromamba installs once into ~/.cache/muster.
 test-kubernetes: $(BIN)/.installed

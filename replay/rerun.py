@@ -22,6 +22,7 @@ from ..store.log import Log
 from .entries import describe_cause, describe_event
 
 _EVENTS_SHOWN = 5
+_BOOKKEEPING = (StandingSet, RunTimeRecorded, MemoryLimitsSet)
 
 
 def rerun(log: Log, after: int, stop: int) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _agree(outcome: Turn | Exception, logged: Turn) -> bool:
 
 def _decisions(turn: Turn, logged: Turn) -> list[Event]:
     """Its events, less those that only keep the books, which another release may log at other moments."""
-    kept = [event for event in turn.events if not isinstance(event, StandingSet | RunTimeRecorded | MemoryLimitsSet)]
+    kept: list[Event] = [event for event in turn.events if not isinstance(event, _BOOKKEEPING)]
     if logged.format == 1:  # It left the end of a back-off to the change of state.
         kept = [event for event in kept if not (isinstance(event, BackOffSet) and event.until is None)]
     return kept

@@ -3,7 +3,7 @@
 import signal
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -11,6 +11,8 @@ from pathlib import Path
 from ...actors.invariants import InvariantBroken
 from ...events.errors import MusterError
 from ..scenario.player import StepFailed
+from .coverage import Coverage
+from .oracle import KNOWN, Check, Finding
 
 
 class Promise(StrEnum):
@@ -29,6 +31,11 @@ class Promise(StrEnum):
     EVICTIONS = "evictions are justified"
     RUNNING_WORK = "running work is never rejected"
     WHOLE_GANGS = "a gang is placed as it asked"
+    WHOLE_OR_NOTHING = "whole or nothing, every time"
+    WHAT_FITS_STARTS = "what fits starts"
+    NOBODY_STARVES = "nobody starves"
+    LEAST_EVICTIONS = "evictions stop, and take the least"
+    FORECASTS = "forecasts are the scheduler's own"
     AGREEMENT = "the manager and the scheduler agree"
     NO_ERRORS = "nothing raises"
     NO_HANG = "nothing hangs"
@@ -39,6 +46,23 @@ class Broken(StepFailed):
         super().__init__(f'broke "{promise}": {detail}')
         self.promise = promise
         self.detail = detail
+
+
+_PROMISE_OF = {
+    **dict.fromkeys((Check.WHOLE_AT_FIRST, Check.WHOLE_EVERY_TIME, Check.FIRST_CLAIM), Promise.WHOLE_OR_NOTHING),
+    **dict.fromkeys((Check.ALIKE_FIT, Check.UNLIKE_FIT, Check.FEWEST_RACKS), Promise.WHAT_FITS_STARTS),
+    **dict.fromkeys((Check.PROMISE_BINDS_ITS_QUEUE, Check.PROMISE_BINDS_OTHERS), Promise.NOBODY_STARVES),
+    **dict.fromkeys((Check.EVICTIONS_STOP, Check.LEAST_VICTIMS, Check.RECLAIM), Promise.LEAST_EVICTIONS),
+    Check.NO_ROOM_KEPT_IN_VAIN: Promise.NOBODY_STARVES,
+    Check.FORECAST: Promise.FORECASTS,
+}
+
+
+def heed(findings: Iterable[Finding], coverage: Coverage) -> None:
+    for check, detail in findings:
+        if check not in KNOWN:
+            raise Broken(_PROMISE_OF[check], detail)
+        coverage.known_faults[check] += 1
 
 
 @contextmanager

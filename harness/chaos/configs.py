@@ -44,6 +44,7 @@ class Theme(Enum):
     PREEMPTION = auto()
     GANGS_AND_PREEMPTION = auto()
     QUOTAS = auto()
+    BACKFILL = auto()
 
     @property
     def gangs(self) -> bool:
@@ -123,6 +124,8 @@ class RandomConfigs:
             shares |= {"max": 0.35, "stateaware": 0.1}
         if theme is Theme.QUOTAS:
             shares |= {"max": 1, "quota preemption": 1, "limits": 0.7, "maxapplications": 0.5}
+        if theme is Theme.BACKFILL:
+            shares = {feature: share / 3 for feature, share in shares.items()} | {"max": 0.4}
         self._on = {feature for feature, share in shares.items() if dice.chance(share)}
         leaves = ["root.a", "root.b", "root.p.x", "root.p.y"]
         others = ["root.made.one", "root.made.two"] if "rules" in self._on else []
@@ -191,6 +194,8 @@ class RandomConfigs:
         children = [*(self._queue(name, None, 0, leaf=True) for name in "ab"), parent]
         root: Data = {"name": "root", "submitacl": "ann,bob" if self._uses("acls") else "*", "queues": children}
         always = {"quota.preemption.delay": "10s"} if self._theme is Theme.QUOTAS else {}
+        if self._theme is Theme.BACKFILL:
+            always = {"muster.gang.admission": "atomic", "muster.backfill": dice.one_of("easy", "easy", "shortest")}
         if inherited := self._properties(leaf=False) | always:
             root["properties"] = inherited
         if self._uses("limits", 0.3):

@@ -9,8 +9,10 @@ from ...events.events import AppState
 from ...policy.state import FINISHED
 from ..scenario.format import Step
 from . import restarts, situations
-from .broken import Broken, Promise
+from .broken import Broken, Promise, heed
+from .forecasts import wrong_estimates
 from .items import as_item
+from .oracle import Check, Finding, findings_when_settled
 
 if TYPE_CHECKING:
     from .player import ChaosPlayer
@@ -23,20 +25,22 @@ _QUIET_ROUNDS = 2
 def settle(player: ChaosPlayer) -> None:
     """Every saga ends, and evictions stop although each victim asks again, or has its whole job restarted."""
     _await_repeated_requests(player)
-    restarted: dict[str, list[str]] = {}
+    coverage = player.rig.coverage
+    heed(wrong_estimates(player.state, player.now), coverage)
     quiet, last_restart = 0, -MOST_ROUNDS
     for number in range(MOST_ROUNDS):
         preempted = _answer_releases(player, ask_again=True)
-        if latest := _restart_jobs(player):
-            restarted, last_restart = restarted | latest, number
-        quiet = 0 if preempted or latest else quiet + 1
+        if restarted := _restart_jobs(player):
+            last_restart = number
+        quiet = 0 if preempted or restarted else quiet + 1
         if quiet > _QUIET_ROUNDS:
-            for id, keys in restarted.items():
-                restarts.check_whole(player.state, id, keys)
+            heed(findings_when_settled(player.state, player.now), coverage)
             return
         player.play(Step(wait=_ROUND_SECONDS))
-    demand = f"fixed demand and {restarts.MANAGER}" if last_restart >= MOST_ROUNDS // 2 else "fixed demand"
-    raise Broken(Promise.EVICTIONS, f"with {demand}, work was still being preempted after {MOST_ROUNDS} rounds")
+    endless = f"with fixed demand, work was still being preempted after {MOST_ROUNDS} rounds"
+    if last_restart < MOST_ROUNDS // 2:
+        raise Broken(Promise.EVICTIONS, endless)
+    heed([Finding(Check.EVICTIONS_STOP, f"{endless} of restarting whole jobs")], coverage)
 
 
 def finish(player: ChaosPlayer) -> None:
@@ -77,15 +81,14 @@ def _await_repeated_requests(player: ChaosPlayer) -> None:
     raise Broken(Promise.ONE_FATE, f"the release of {unasked[0]} was not acknowledged, and was never asked for again")
 
 
-def _restart_jobs(player: ChaosPlayer) -> dict[str, list[str]]:
-    """Returns the keys that each job asked for."""
-    manager, asked = player.manager, {}
-    for id in restarts.due(manager):
+def _restart_jobs(player: ChaosPlayer) -> bool:
+    """Returns whether there was any."""
+    due = restarts.due(player.manager)
+    for id in due:
         player.rig.coverage.situations[situations.RESTARTED_IN_SETTLE] += 1
-        for step in restarts.steps(manager, id):
+        for step in restarts.steps(player.manager, id):
             player.play(step)
-            asked[id] = [item.key for item in step.asks or ()]
-    return asked
+    return bool(due)
 
 
 def _answer_releases(player: ChaosPlayer, ask_again: bool) -> bool:

@@ -20,8 +20,9 @@ from ...policy.state import Cluster
 from ...store.errors import WriteFailed
 from ..scenario.format import Fault
 from ..scenario.port import run_timers
-from .broken import Broken, Promise
+from .broken import Broken, Promise, heed
 from .coverage import Coverage
+from .oracle import findings_at_rest
 from .progress import check_progress
 from .saboteur import FaultyLog, Injected, no_error_survived, tripwire
 from .twin import Twin
@@ -131,6 +132,7 @@ class Rig:
     def check_at_rest(self, now: int) -> None:
         if not (self.state.reconciling or self.scheduler.engine.unfinished):
             check_progress(self.state)
+            heed(findings_at_rest(self.state), self.coverage)
             # After the clock is set back, the scheduler's time stands still at a moment that may not be logged.
             if now >= self.latest_time:
                 self._twin = self._twin or Twin(encode_state(self.state), now)

@@ -83,7 +83,7 @@ class Report:
 def run_seed(seed: int, config: str | None = None, data: Path | None = None) -> Report:
     """`config` is the text of a queues.yaml, which the seed otherwise makes up. The log is left in `data`."""
     dice = Dice(seed)
-    theme = dice.choice(list(Theme))
+    theme = dice.choice([*Theme, Theme.BACKFILL])
     extras = draw_extras(dice, theme)
     configs = RandomConfigs(dice, theme, Extra.PARTITIONS in extras) if config is None else GivenConfig(config, dice)
     scenario = Scenario(checks=True, config=configs.first, steps=[])

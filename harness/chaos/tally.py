@@ -19,8 +19,9 @@ class Cap(NamedTuple):
     max_apps: int
     apps: list[App]
 
-    def excess(self, need: Resources) -> Resources:
-        held = total_of(ask.spec.resources for app in self.apps for ask in app.asks.values() if ask.node)
+    def excess(self, need: Resources, without: Collection[str] = ()) -> Resources:
+        asks = (ask for app in self.apps for key, ask in app.asks.items() if key not in without)
+        held = total_of(ask.spec.resources for ask in asks if ask.node)
         return excess(need, held, self.max_resources)
 
 

@@ -10,8 +10,9 @@ from ...events.resources import add_to, excess, fits, total_of
 from ...events.turn import Request, Turn
 from ...policy.state import FINISHED, App, Ask, Cluster
 from ...store.log import Log
-from .broken import Broken, Promise
+from .broken import Broken, Promise, heed
 from .coverage import Coverage
+from .oracle import findings_on_event
 from .tally import caps_of, free_room, is_under, leaf_property, may_run_on, path_of
 
 
@@ -31,6 +32,7 @@ class Witness:
             for position, event in enumerate(turn.events):
                 self._coverage.count(state, event)
                 self._judge(event, turn.events, position)
+                heed(findings_on_event(state, turn.events, position), self._coverage)
                 apply_event(state, event, turn)
             apply_cause(state, turn)
             if any(isinstance(event, e.ConfigLoaded) for event in turn.events):

@@ -29,6 +29,7 @@ from .node_moves import NodeMoves
 from .shapes import RACK, Groups, Shapes
 
 _MOST_TASKS = 40
+_LONG_LIMITS = (100, 300, 600, 900, 2000, 3000, 9000)  # Seconds. Most work ends within them, so promises must hold.
 
 
 class Workload:
@@ -43,6 +44,7 @@ class Workload:
         self._shapes = Shapes(dice, extras, self._names.units)
         self._odd = dice.one_of(0.0, 0.08, 0.2)  # How often an ask has each of the rarer fields.
         self._priorities = dice.one_of((0,), (0, 0, 5, 10), (0, 5))
+        self._busy_queues = dice.one_of(1, 2, 4)
         self._next: list[Step] = []
         self._nodes = NodeMoves(dice, theme, extras, self._shapes, manager, self._next)
         self._seen: dict[str, AskItem] = {}
@@ -58,6 +60,10 @@ class Workload:
             self._moves |= {self._release: 2, self._wait: 14, self._app: 10, self._confirm: 8, self._asks: 4}
         if theme is Theme.QUOTAS:
             self._moves |= {self._reload: 6, self._release: 3}
+        if theme is Theme.BACKFILL:
+            self._moves = {move: weight / 3 for move, weight in self._moves.items()}
+            self._moves |= {self._batch: 8, self._gang: 3, self._wait: 6, self._confirm: 8, self._release: 6}
+            self._odd, self._priorities = self._odd / 4, dice.one_of((0,), (0,), (0, 0, 0, 5))
         if extras & {Extra.UNLIKE_GANGS, Extra.RESTARTS}:
             self._moves[self._gang] = max(self._moves[self._gang], 7)
         if Extra.RESTARTS in extras:
@@ -133,7 +139,7 @@ class Workload:
             user=dice.choice(names.users),
             groups=tuple(dice.some(names.groups, 2)),
             tags={"namespace": dice.choice(names.queues).rpartition(".")[2]} if dice.chance(0.3) else {},
-            time_limit=dice.one_of(0, 30, 100, 600),
+            time_limit=dice.one_of(0, *(_LONG_LIMITS if self._theme is Theme.BACKFILL else (30, 100, 600))),
             partition=self._nodes.some_partition(),
         )
 
@@ -161,6 +167,16 @@ class Workload:
         if self._theme.preemption and self._dice.chance(0.6):
             self._next.append(Step(wait=31))
         return Step(apps=[app])
+
+    def _batch(self) -> Step | None:
+        """Jobs of one ask each, large and small, for few queues: the stuff of backfill."""
+        if len(self._manager.tasks) > _MOST_TASKS // 2:
+            return None
+        dice, queues = self._dice, self._names.queues[: self._busy_queues]
+        apps = [replace(self._new_app(), id=self._name("job"), queue=dice.choice(queues)) for _ in range(4)]
+        asks = [replace(self._ask(app.id), resources=written(self._shapes.size(1, 1, 2, 3, 4))) for app in apps]
+        self._next.append(Step(asks=asks))
+        return Step(apps=apps)
 
     def _asks(self) -> Step | None:
         apps = self._live_apps() if self._dice.chance(0.95) else list(self._manager.jobs)

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from muster.actors.saga import SagaActor
 from muster.cli.chaos import chaos
 from muster.cli.simulate import simulate
-from muster.harness.chaos import restarts, run_seeds
+from muster.harness.chaos import run_seeds
 from muster.harness.scenario.reader import read_scenario
 from muster.store.log import Log
 
@@ -39,10 +39,10 @@ def test_several_workers_share_the_seeds(tmp_path):
     assert {"faults", "transitions", "events", "situations"} <= report.keys()
 
 
+@pytest.mark.chaos
 def test_a_hundred_seeds_pass_and_every_fault_fires():
-    """But for what `test_restarts.py` expects to fail."""
     report = run_seeds(range(1, 101), workers=2)
-    assert [failure for failure in report.failures if restarts.MANAGER not in failure.detail] == []
+    assert report.failures == []
     tables = report.coverage.tables()
     assert [name for name, times in (tables["faults"] | tables["situations"]).items() if not times] == []
     unreached = [name for name, times in tables["transitions"].items() if not times]

@@ -14,9 +14,9 @@ from muster.actors.saga import SagaActor
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import Confirm
 from muster.events.events import Allocated, AppState
-from muster.harness.chaos import restarts, run_seed, runner
+from muster.harness.chaos import run_seed, runner
 from muster.harness.chaos.broken import Promise
-from muster.policy import gates, placement, swaps
+from muster.policy import backfill, gates, placement, planner, swaps
 from muster.policy.books import asks as ask_books
 from muster.policy.books.accounts import Allowance
 from muster.policy.books.nodes import NodeIndex
@@ -28,20 +28,15 @@ MOST_SEEDS = 200
 BUGS = {}
 
 
-def bug(*promises):
+def bug(*promises, seeds=MOST_SEEDS):
     """Registers a function that plants a bug, and the promises that it may be seen to break."""
-    return lambda plant: BUGS.setdefault(plant.__name__, (plant, promises))
+    return lambda plant: BUGS.setdefault(plant.__name__, (plant, promises, seeds))
 
 
 def around(patch, owner, name):
     """The decorated function stands in for `owner.name`, and is given the original first."""
     original = getattr(owner, name)
     return lambda wrapper: patch.setattr(owner, name, lambda *args, **named: wrapper(original, *args, **named))
-
-
-def new_failures(seed):
-    """Today's planner has no answer to a manager that restarts whole jobs: see `test_restarts.py`."""
-    return [failure for failure in run_seed(seed).failures if restarts.MANAGER not in failure.detail]
 
 
 def ignore_blockers(patch, is_ignored):
@@ -266,16 +261,35 @@ def yunikorn_2884_failed_bind_is_not_rolled_back(patch):
     patch.setattr(ApplicationActor, "_return_ask", lambda actor, command: None)
 
 
+@bug(Promise.WHAT_FITS_STARTS, Promise.PROGRESS, seeds=50)
+def dead_planner(patch):
+    patch.setattr(planner, "next_job", lambda ledger: None)
+
+
+@bug(Promise.NOBODY_STARVES, seeds=50)
+def promise_that_binds_nobody(patch):
+    patch.setattr(backfill, "promise_to", lambda ledger, job: None)
+
+
+@bug(Promise.WHOLE_GANGS, Promise.WHOLE_OR_NOTHING, seeds=50)
+def half_a_gang(patch):
+    @around(patch, planner, "next_job")
+    def _(original, ledger):
+        chosen = original(ledger)
+        return chosen and (chosen[0], chosen[1][: (len(chosen[1]) + 1) // 2])
+
+
+@pytest.mark.chaos
 @pytest.mark.parametrize("name", BUGS)
 def test_a_planted_bug_is_caught(name, monkeypatch):
-    plant, promises = BUGS[name]
+    plant, promises, seeds = BUGS[name]
     with monkeypatch.context() as patch:
         plant(patch)
-        failure = next((found for seed in range(1, MOST_SEEDS + 1) for found in new_failures(seed)), None)
+        failure = next((found for seed in range(1, seeds + 1) for found in run_seed(seed).failures), None)
     assert failure is not None
     print(failure)
     assert failure.promise in promises
-    assert new_failures(failure.seed) == [], "the seed must fail because of the bug"
+    assert run_seed(failure.seed).failures == [], "the seed must fail because of the bug"
 
 
 def test_a_loop_inside_a_turn_is_a_failure_not_a_hang(monkeypatch):

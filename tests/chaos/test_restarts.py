@@ -1,8 +1,10 @@
 """The manager that restarts a whole job when it loses one member."""
 
+from unittest.mock import patch
+
 import pytest
 from muster.events.commands import ATTEMPT_TAG
-from muster.harness.chaos import Broken, restarts
+from muster.harness.chaos import Broken
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.runner import scratch_rig
 from muster.harness.scenario.reader import parse_scenario
@@ -39,13 +41,8 @@ def settled(steps, properties=""):
 
 
 def settled_despite_restarts(*args):
-    """Any other broken promise is no expected failure."""
-    try:
+    with patch("muster.harness.chaos.broken.KNOWN", ()):
         settled(*args)
-    except Broken as broken:
-        if restarts.MANAGER not in broken.detail:
-            pytest.fail(str(broken))
-        raise
 
 
 @pytest.mark.parametrize(("how", "attempt"), [("in-place", None), ("new-attempt", "2")])

@@ -2,12 +2,15 @@
 
 from contextlib import ExitStack
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.runner import scratch_rig
 from muster.harness.scenario.format import AppItem, AskItem, Fault, GangItem, NodeItem, Step
+
+pytestmark = pytest.mark.chaos
 
 nodes = st.sampled_from(["n1", "n2"])
 apps = st.sampled_from(["one", "two"])

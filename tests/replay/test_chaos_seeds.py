@@ -11,7 +11,6 @@ from muster.actors.snapshot import decode_state, encode_state
 from muster.events import commands as c
 from muster.events.events import Allocated, ReleaseRequested
 from muster.events.turn import Request
-from muster.harness.chaos import restarts
 from muster.harness.chaos.rig import Rig
 from muster.harness.chaos.runner import run_seed
 from muster.policy import order
@@ -24,6 +23,8 @@ from muster.replay.why.changes import commands_for
 from muster.replay.why.report import explain
 from muster.replay.why.search import smallest_change
 from muster.store.log import Log
+
+pytestmark = pytest.mark.chaos
 
 SEEDS = range(32)
 
@@ -52,7 +53,7 @@ def play(seed, folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Rig, "_after_turn", record)
         patch.setattr(Rig, "check_at_rest", ask_why)
-        assert all(restarts.MANAGER in failure.detail for failure in run_seed(seed, data=folder).failures)
+        assert run_seed(seed, data=folder).failures == []
     return run
 
 

@@ -27,6 +27,7 @@ def test_the_document_has_exactly_the_routes_that_are_served(inert):
     assert documented == {route for route in served if route[1].startswith("/muster/")}, "see service/openapi.yaml"
 
 
+@pytest.mark.web
 def test_schemathesis_finds_no_server_error_and_no_answer_unlike_the_document(inert, tmp_path):
     job = {"name": "train", "directory": "/", "queue": "root.a", "groups": [{"command": ["true"]}]}
     assert inert.service.client.post("/jobs", {"job": job})["status"] == "queued"

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from browser_rig import Viewer
 from core_rig import config, cores
 from muster.actors.scheduler import Scheduler
@@ -9,6 +10,8 @@ from muster.events import commands as c
 from muster.store.log import Log
 from playwright.sync_api import expect
 from service_rig import Service, wait_until
+
+pytestmark = pytest.mark.web
 
 COLOURS_ON_THE_MAP = """(canvas) => {
   const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");

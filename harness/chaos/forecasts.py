@@ -1,0 +1,60 @@
+"""Invariant 15: asks for estimates, then lets the work run as they assumed and compares."""
+
+from collections.abc import Iterator
+
+from ...actors.engine import Engine
+from ...actors.snapshot import decode_state, encode_state
+from ...events.commands import Command, Confirm, Release
+from ...events.events import Allocated
+from ...events.turn import Cause, Continuation, Request, Timer
+from ...policy.books import Books
+from ...policy.estimates import estimate_starts
+from ...policy.state import Ask, Cluster
+from .oracle import Check, Finding
+from .oracle.jobs import backfill_of, time_limit
+
+
+def wrong_estimates(state: Cluster, now: int) -> Iterator[Finding]:
+    """Not with placeholders, whose members are new arrivals, nor with predictions, which only the scheduler has."""
+    apps = [app for app in state.apps.values() if app.asks]
+    if state.shadow or state.reconciling or any(backfill_of(state, app) == "predicted" for app in apps):
+        return
+    if any(ask.spec.placeholder for ask in state.asks.values()):
+        return
+    ledgers = Books(state).ledgers.values()
+    estimates = {id: each.start for ledger in ledgers for id, each in estimate_starts(ledger, now).items()}
+    if given := {id: start for id, start in estimates.items() if start is not None}:
+        starts = _play(decode_state(encode_state(state)), now, max(given.values()))
+        for id, start in given.items():
+            if starts.get(id) != start:
+                really = f"in {(starts[id] - now) / 1000:g} s" if id in starts else "later, if at all"
+                yield Finding(Check.FORECAST, f"{id} was to start in {(start - now) / 1000:g} s, and starts {really}")
+
+
+def _play(state: Cluster, now: int, until: int) -> dict[str, int]:
+    """When each application is next given something. Each end is a request of its own, oldest allocation first."""
+    engine = Engine(state)
+    starts: dict[str, int] = {}
+
+    def end_of(ask: Ask) -> tuple[float, int, int]:
+        limit = time_limit(state.apps[ask.spec.app], ask.spec)
+        return float("inf") if limit is None else max(ask.placed_at + limit, now), ask.placed_at, ask.use
+
+    cause: Cause = Continuation()
+    while now <= until:
+        for event in engine.turn(now, cause).events:
+            if isinstance(event, Allocated):
+                starts.setdefault(event.app, now)
+        placed = sorted((ask for ask in state.asks.values() if ask.node), key=end_of)
+        acks: list[Command] = [Confirm(ask.spec.key) for ask in sorted(placed, key=lambda a: a.use) if ask.release]
+        end, timer = end_of(placed[0])[0] if placed else float("inf"), engine.next_deadline()
+        if engine.unfinished or acks:
+            cause = Continuation() if engine.unfinished else Request(tuple(acks))
+        elif timer is not None and timer <= end:
+            now, cause = max(now, timer), Timer()
+        elif end != float("inf"):
+            together = [ask for ask in placed if end_of(ask)[0] == end and ask.spec.app == placed[0].spec.app]
+            now, cause = int(end), Request(tuple(Release(ask.spec.key) for ask in together))
+        else:
+            break
+    return starts

@@ -1,0 +1,11 @@
+"""A second opinion on Muster's own scheduling: invariants 9 and 11 to 14.
+
+It reads the state, and shares no code with the scheduler. On a small cluster it can afford to try every placement and
+every set of victims. Where a rule might excuse the scheduler, it takes it that the rule does.
+"""
+
+from .at_rest import findings_at_rest, findings_when_settled
+from .decisions import findings_on_event
+from .findings import KNOWN, Check, Finding
+
+__all__ = ["KNOWN", "Check", "Finding", "findings_at_rest", "findings_on_event", "findings_when_settled"]

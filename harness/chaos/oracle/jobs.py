@@ -1,0 +1,132 @@
+"""Which pending asks start together, and what besides room may hold them back."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from ....events.commands import AddAsk, Gang, Reason
+from ....events.events import AppState
+from ....events.resources import Resources, fits, total_of
+from ....policy.state import App, Ask, Cluster
+from ..tally import caps_of, leaf_property, path_of
+
+_ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)
+
+
+class Job(NamedTuple):
+    app: App
+    asks: list[Ask]
+    replaces_lost_members: bool = False
+
+    @property
+    def specs(self) -> list[AddAsk]:
+        return [ask.spec for ask in self.asks]
+
+    @property
+    def total(self) -> Resources:
+        return total_of(spec.resources for spec in self.specs)
+
+    @property
+    def name(self) -> str:
+        first = self.asks[0].spec.key
+        return first if len(self.asks) == 1 else f"the gang {self.app.spec.id}"
+
+    @property
+    def priority(self) -> int:
+        return max(spec.priority for spec in self.specs)
+
+
+def starts_whole(state: Cluster, app: App) -> bool:
+    gang = app.spec.gang
+    return gang is not None and bool(gang.same_label or leaf_property(state, app, "muster.gang.admission") == "atomic")
+
+
+def is_member(gang: Gang, spec: AddAsk) -> bool:
+    return spec.task_group in [group.name for group in gang.groups] if gang.groups else bool(spec.task_group)
+
+
+def is_whole(gang: Gang, specs: Collection[AddAsk]) -> bool:
+    """By count and by amount, so that there can be no doubt."""
+    counts = Counter(spec.task_group for spec in specs)
+    enough = all(counts[group.name] >= group.count for group in gang.groups)
+    return enough and fits(gang.total, total_of(spec.resources for spec in specs))
+
+
+def staying(app: App) -> list[Ask]:
+    """Its allocations that are not on their way out. A placeholder that is being replaced stands for its member."""
+    return [ask for ask in app.asks.values() if ask.node and (not ask.release or ask.release.reason is Reason.REPLACED)]
+
+
+def waiting_jobs(state: Cluster) -> Iterator[Job]:
+    """Those about whose members there is no doubt."""
+    for app in state.apps.values():
+        if app.pending and app.state in _ACTIVE and not app.set_aside:
+            yield from _jobs_of(state, app)
+
+
+def _jobs_of(state: Cluster, app: App) -> Iterator[Job]:
+    grouped = {ask.spec.task_group for ask in app.asks.values() if ask.spec.placeholder}
+    pending = [ask for ask in app.asks.values() if not ask.node and not ask.swap_placeholder]
+    pending = [ask for ask in pending if ask.spec.placeholder or ask.spec.task_group not in grouped]
+    pending.sort(key=lambda ask: (-ask.spec.priority, ask.created, ask.use))
+    gang = app.spec.gang
+    if gang is None or not starts_whole(state, app):
+        yield from (Job(app, [ask]) for ask in pending)
+        return
+    members = [ask for ask in pending if ask.spec.placeholder or is_member(gang, ask.spec)]
+    yield from (Job(app, [ask]) for ask in pending if ask not in members)
+    if not members or len({ask.spec.placeholder for ask in members}) > 1:
+        return
+    if any(ask.spec.required_node or ask.reserved for ask in members):
+        return
+    held = [ask.spec for ask in staying(app) if ask.spec.placeholder or is_member(gang, ask.spec)]
+    specs = [*held, *(ask.spec for ask in members)]
+    counts = Counter(spec.task_group for spec in specs)
+    none_spare = bool(gang.groups) and all(counts[group.name] <= group.count for group in gang.groups)
+    if held and app.gang_complete:
+        if none_spare:
+            yield Job(app, members, replaces_lost_members=True)
+    elif is_whole(gang, specs) and (none_spare or members[0].spec.placeholder):
+        yield Job(app, members)
+
+
+def only_room_is_lacking(state: Cluster, job: Job) -> bool:
+    """Nothing holds it back but, perhaps, nodes and the max of its queues."""
+    app = job.app
+    if app.backoff_until is not None:
+        return False
+    if app.state is AppState.ACCEPTED and leaf_property(state, app, "application.sort.policy") == "stateaware":
+        return False
+    for cap in caps_of(state, app):
+        slots = sum(other.queue_slot or other.user_slot for other in cap.apps if other is not app)
+        if cap.max_apps and not (app.queue_slot and app.user_slot) and slots >= cap.max_apps:
+            return False
+        if not cap.name.startswith("the max of") and cap.excess(job.total):
+            return False
+    return True
+
+
+def within_caps(state: Cluster, job: Job, without: Collection[str] = ()) -> bool:
+    return not any(cap.excess(job.total, without) for cap in caps_of(state, job.app))
+
+
+def time_limit(app: App, spec: AddAsk) -> int | None:
+    return spec.time_limit_ms or app.spec.time_limit_ms or None
+
+
+def backfill_of(state: Cluster, app: App) -> str:
+    return leaf_property(state, app, "muster.backfill").replace("none", "")
+
+
+def has_priority_rules(state: Cluster, app: App) -> bool:
+    names = ("priority.offset", "priority.policy", "application.sort.priority")
+    values = (settings.properties.get(name) for settings in path_of(state, app).values() for name in names)
+    return any(value not in (None, "0", "default") for value in values)
+
+
+def is_choosy(spec: AddAsk) -> bool:
+    """Whether it has rules about its neighbours."""
+    rules = spec.constraints
+    return rules is not None and bool(
+        rules.affinity or rules.anti_affinity or rules.spread or rules.host_ports or rules.volumes
+    )
