@@ -132,7 +132,7 @@ def yunikorn_982_swap_assumes_equal_sizes(patch):
     patch.setattr(swaps, "fits", lambda need, room: True)
 
 
-@bug(Promise.PROGRESS)
+@bug(Promise.PROGRESS, Promise.RESTART)
 def yunikorn_1242_member_waits_for_another_groups_placeholders(patch):
     @around(patch, Waiting, "join")
     def _(original, waiting, booking):

@@ -66,7 +66,7 @@ def test_a_mistake_is_named(good, bad, complaint):
 def test_what_a_seed_makes_up_survives_a_file_and_being_asked_for_again(monkeypatch):
     steps, manager = [], SimulatedManager()
     monkeypatch.setattr(ChaosPlayer, "play", lambda _, step, play=ChaosPlayer.play: (steps.append(step), play(_, step)))
-    for seed in range(8):
+    for seed in range(16):
         runner.run_seed(seed)
     steps = [step for step in steps if step.config is None]  # Its numbers come back as text.
     read = parse_scenario(format_scenario(Scenario(config="", steps=steps))).steps

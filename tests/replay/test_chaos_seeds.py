@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
 from muster import Debugger
@@ -11,8 +12,10 @@ from muster.actors.snapshot import decode_state, encode_state
 from muster.events import commands as c
 from muster.events.events import Allocated, ReleaseRequested
 from muster.events.turn import Request
+from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.rig import Rig
 from muster.harness.chaos.runner import run_seed
+from muster.harness.scenario.reader import read_scenario
 from muster.policy import order
 from muster.policy.books import Books, nodes
 from muster.replay.cursor import Cursor
@@ -26,7 +29,7 @@ from muster.store.log import Log
 
 pytestmark = pytest.mark.chaos
 
-SEEDS = range(32)
+SEEDS = range(48)
 
 
 @dataclass
@@ -90,6 +93,8 @@ def starts(frozen, now, steps, key):
 
 
 def kind_of_wait(state, key):
+    if state.asks[key].spec.required_node:
+        return "required node"
     own = state.apps[state.asks[key].spec.app].asks.values()
     gathering = [ask.spec for ask in own if ask.spec.placeholder and not ask.node]
     if gathering and state.shadow:
@@ -105,6 +110,7 @@ def known_fault(kind, reason):
     ("kind", "least_cases"),
     [
         ("any other", 200),
+        known_fault("required node", "now and then no change is found"),
         known_fault("gang in shadow mode", "it is called blocked when only shadow mode holds it back"),
         known_fault("gang with constraints", "new nodes are chosen to suit one member, whatever the rest need"),
     ],
@@ -167,9 +173,12 @@ def test_every_application_has_a_story(runs):
     assert {"Allocated", "ReleaseRequested", "Waited", "SwapBegan", "AskEnded"} <= kinds
 
 
-def test_a_rerun_finds_no_difference(runs):
+def test_a_rerun_finds_no_difference(runs, tmp_path):
+    scenario = read_scenario(Path(__file__).parents[1] / "chaos/found/restart-during-the-pause-after-an-exception.yaml")
+    with Rig(tmp_path) as rig:
+        list(ChaosPlayer(rig).run(scenario))
     faults = 0
-    for run in runs:
+    for run in [*runs, Run(tmp_path)]:
         with Log.read(run.folder) as log:
             whole, second_half = Debugger(log).rerun(), Debugger(log).rerun(since=log.head // 2)
             assert (whole["difference"], second_half["difference"]) == (None, None), run.folder

@@ -35,7 +35,8 @@ def findings_when_settled(state: Cluster, now: int) -> Iterator[Finding]:
 
 def _idle(state: Cluster, job: Job, jobs: list[Job]) -> Iterator[Finding]:
     partition = job.app.spec.partition
-    apps = (app for app in state.apps.values() if app.spec.partition == partition and backfill_of(state, app))
+    waiting = (app for app in state.apps.values() if app.pending and app.spec.partition == partition)
+    apps = (app for app in waiting if backfill_of(state, app))
     pending = {key for app in apps for key, ask in app.asks.items() if not ask.node}
     others = [other for other in jobs if other.asks[0].spec.key in pending]
     if pending - {spec.key for other in others for spec in other.specs} or any(a.reserved for a in state.asks.values()):

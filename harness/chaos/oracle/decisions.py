@@ -91,7 +91,7 @@ def _judge_gang(state: Cluster, job: Job, placed: dict[str, str]) -> Iterator[Fi
     by_amount = fits(gang.total, total_of(spec.resources for spec in members))
     left_out = any(not ask.node and key not in placed and is_member(gang, ask.spec) for key, ask in app.asks.items())
     if not (by_amount or (gang.groups and by_count)) and (gang.groups or left_out or not app.gang_complete):
-        first_time = members[0].placeholder and app.started_at is None
+        first_time = members[0].placeholder and app.started_at is None and len(members) == len(placed)
         check = Check.WHOLE_AT_FIRST if first_time else Check.WHOLE_EVERY_TIME
         yield Finding(check, f"only {[spec.key for spec in members]} of the gang {app.spec.id} started")
     elif gang.same_label and not app.placeholders + app.running and not job.asks[0].reserved:
