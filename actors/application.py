@@ -11,10 +11,10 @@ from ..events.events import AppState
 from ..events.resources import fits, nonzero
 from ..policy import decisions as d
 from ..policy.admission import bad_ask
-from ..policy.state import FINISHED, Ask
+from ..state.lifecycle import Trigger, state_deadline
+from ..state.model import FINISHED, Ask
 from . import messages as m
 from .base import handles
-from .lifecycle import Trigger, state_deadline
 from .saga import SagaActor
 
 

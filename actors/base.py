@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ..events.events import Event, Rejected
-from .apply import APPLY
+from ..state.apply import APPLY
 from .runtime import SerialActor
 
 if TYPE_CHECKING:

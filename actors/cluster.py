@@ -1,11 +1,11 @@
 """The cluster actor: owns what is above any partition, namely the configuration, the mode and all refusals."""
 
+from ..config import ConfigError, parse_config
 from ..events import commands as c
 from ..events import events as e
 from ..events.commands import Reason
-from ..policy.config import ConfigError, parse_config
 from ..policy.prediction import HISTORY_LENGTH
-from ..policy.state import FINISHED
+from ..state.model import FINISHED
 from . import messages as m
 from .base import Actor, handles
 

@@ -10,11 +10,11 @@ from ..events.events import MemoryLimitsSet, Rejected
 from ..events.format import FORMAT
 from ..events.turn import Cause, Request, Turn
 from ..policy import decisions as d
-from ..policy.deadlines import earliest
-from ..policy.state import FINISHED, Cluster
+from ..state.apply import apply_cause
+from ..state.deadlines import earliest
+from ..state.model import FINISHED, Cluster
 from . import messages as m
 from .application import ApplicationActor
-from .apply import apply_cause
 from .base import Actor
 from .cluster import MEMORY_LIMITS
 from .partition import PartitionActor

@@ -4,7 +4,7 @@ import msgspec
 
 from ..events.commands import AddApp, AddAsk, Confirm, Reason
 from ..events.config import PartitionConfig, QueueSettings
-from ..policy.state import App
+from ..state.model import App
 
 
 class _Message(msgspec.Struct, gc=False):

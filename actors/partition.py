@@ -15,7 +15,7 @@ from ..policy.admission import bad_amounts, bad_app, bad_name, bad_request
 from ..policy.books import Ledger
 from ..policy.books.accounts import QueueAccount
 from ..policy.scheduling import SchedulingPass
-from ..policy.state import FINISHED
+from ..state.model import FINISHED
 from . import messages as m
 from .base import Actor, handles
 from .queue import QueueActor

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 import msgspec
 
 from ..events.turn import Turn, decode_turn
-from ..policy.state import Cluster
+from ..state.apply import apply_turn
+from ..state.model import Cluster
+from ..state.snapshot import decode_state, encode_state
 from ..store.errors import Damaged
 from ..store.log import Log, Record
-from .apply import apply_turn
-from .snapshot import decode_state, encode_state
 
 logger = logging.getLogger("muster")
 

@@ -4,7 +4,7 @@ import heapq
 from itertools import count
 
 from ..events.events import ReleaseRequested
-from ..policy.state import Ask, Cluster
+from ..state.model import Ask, Cluster
 
 FIRST_REMINDER_MS = 5_000
 LONGEST_PAUSE_MS = 5 * 60_000

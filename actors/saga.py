@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..config.properties import QueueRules, queue_rules
 from ..events.commands import NEVER, Reason
 from ..events.events import (
     Allocated,
@@ -28,10 +29,9 @@ from ..events.events import (
     Unreserved,
 )
 from ..events.resources import Resources, add_to, fits, total_of
-from ..policy.properties import QueueRules, queue_rules
-from ..policy.state import FINISHED, App, Ask
+from ..state.lifecycle import DEFAULT_GANG_TIMEOUT_MS, MOVES, Trigger
+from ..state.model import FINISHED, App, Ask
 from .base import Actor
-from .lifecycle import DEFAULT_GANG_TIMEOUT_MS, MOVES, Trigger
 
 if TYPE_CHECKING:
     from .system import System

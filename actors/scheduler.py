@@ -12,16 +12,16 @@ from ..events.fingerprint import fingerprint
 from ..events.format import FORMAT
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn, decode_turn, encode
 from ..policy.books import Books
-from ..policy.deadlines import earliest
-from ..policy.state import Cluster
+from ..state.apply import apply_turn
+from ..state.deadlines import earliest
+from ..state.model import Cluster
+from ..state.snapshot import SNAPSHOT_EVERY, encode_state
 from ..store.errors import StoreError
 from ..store.log import Log, Record
-from .apply import apply_turn
+from .app_index import write_part
 from .engine import Engine
-from .mentions import write_part
 from .recovery import catch_up, collector_paused, newest_snapshot
 from .reminders import Reminders, outstanding_releases
-from .snapshot import SNAPSHOT_EVERY, encode_state
 
 logger = logging.getLogger("muster")
 

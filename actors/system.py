@@ -2,7 +2,7 @@
 
 from ..events.events import Event, Notice
 from ..policy.books import Books
-from ..policy.state import FINISHED, App, Cluster
+from ..state.model import FINISHED, App, Cluster
 from .application import ApplicationActor
 from .base import Actor
 from .cluster import ClusterActor

@@ -2,9 +2,9 @@
 
 import heapq
 
-from ..policy.deadlines import earliest
-from ..policy.state import FINISHED, App, Cluster
-from .lifecycle import MAX_FINISHED, next_deadline
+from ..state.deadlines import earliest
+from ..state.lifecycle import MAX_FINISHED, next_deadline
+from ..state.model import FINISHED, App, Cluster
 
 
 class Timers:

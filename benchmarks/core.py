@@ -15,12 +15,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from muster.actors.apply import apply_turn
 from muster.actors.recovery import read_turns
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
 from muster.events.events import Allocated, ReleaseRequested
-from muster.policy.state import Cluster
+from muster.state.apply import apply_turn
+from muster.state.model import Cluster
 from muster.store.log import Log
 
 GIB = 2**30

@@ -21,12 +21,12 @@ from msgspec.structs import replace
 from muster.actors.scheduler import Scheduler
 from muster.events.events import AppAdded
 from muster.events.resources import GPU
-from muster.harness.traces.cluster import choose_nodes
-from muster.harness.traces.load import build_workload, read_trace
-from muster.harness.traces.player import Player
-from muster.harness.traces.summary import percentile, rough_span, summarise
-from muster.harness.traces.tally import Tally
 from muster.policy.estimates import estimate_starts
+from muster.simulate.traces.cluster import choose_nodes
+from muster.simulate.traces.load import build_workload, read_trace
+from muster.simulate.traces.player import Player
+from muster.simulate.traces.summary import percentile, rough_span, summarise
+from muster.simulate.traces.tally import Tally
 from muster.store.log import Log
 
 KTH = "KTH-SP2.filtered.swf"

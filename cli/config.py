@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ..policy.config import Checked, check_file
+from ..config import Checked, check_file
 from ..replay.wording import counted
 from .config_live import apply, show
 from .config_plan import plan

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..policy.config import Problem, check_file
+from ..config import Problem, check_file
 from .output import printable
 
 

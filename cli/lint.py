@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
+from ..config import check_wrapped, wraps_config
+from ..config.yaml_text import YamlError, read_text
 from ..events.errors import MusterError
 from ..managers.kubernetes.lint.fields import ERROR, Finding
 from ..managers.kubernetes.lint.manifests import Linter
-from ..policy.config import check_wrapped, wraps_config
-from ..policy.yaml_text import YamlError, read_text
 from ..replay.wording import counted
 from .config_warnings import show_warnings
 from .options import json_option

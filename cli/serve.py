@@ -92,7 +92,7 @@ def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: st
     logs.configure(log_format)
     remote = grpc_manager(config, options)
     if cluster := kubernetes_manager(data.absolute(), config, options) or remote:
-        from ..policy.config import YUNIKORN_DEFAULT
+        from ..config import YUNIKORN_DEFAULT
         from ..service import no_jobs_api
 
         settings = server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms)

@@ -11,16 +11,16 @@ from typing import Any
 
 import click
 
+from ..config import check_config
 from ..events.durations import format_duration
 from ..events.errors import MusterError
-from ..harness.scenario.expect import Expectations
-from ..harness.scenario.format import Scenario
-from ..harness.scenario.player import START, BasePlayer, Player, StepFailed
-from ..harness.scenario.port import LocalPort
-from ..harness.scenario.reader import read_scenario
-from ..harness.scenario.requests import load_config
-from ..policy.config import check_config
 from ..replay.wording import counted
+from ..simulate.scenario.expect import Expectations
+from ..simulate.scenario.format import Scenario
+from ..simulate.scenario.player import START, BasePlayer, Player, StepFailed
+from ..simulate.scenario.port import LocalPort
+from ..simulate.scenario.reader import read_scenario
+from ..simulate.scenario.requests import load_config
 from ..store.log import Log
 from .config_warnings import show_warnings
 from .options import FILE, json_option

@@ -17,7 +17,7 @@ from .options import FILE, Parsed, checked
 from .output import print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from ..harness.traces.summary import Report
+    from ..simulate.traces.summary import Report
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
@@ -38,7 +38,7 @@ def _capacity(text: str) -> Resources:
 
 
 def _nodes(text: str) -> Path | int:
-    from ..harness.traces.cluster import MAX_NODES
+    from ..simulate.traces.cluster import MAX_NODES
 
     if text and not _NUMBER.fullmatch(text):
         return Path(text)
@@ -49,7 +49,7 @@ def _nodes(text: str) -> Path | int:
 
 def _columns(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
     """They are judged together, since several may be given."""
-    from ..harness.traces.jobs_csv import parse_columns
+    from ..simulate.traces.jobs_csv import parse_columns
 
     if texts:
         checked(lambda text: parse_columns([text])).convert(",".join(texts), option, context)
@@ -116,10 +116,10 @@ def simulate_trace(
     columns: tuple[str, ...],
 ) -> None:
     """`folder` is entered only once all the input has been found sound."""
-    from ..harness.traces.load import build_workload, cluster_for, read_trace
-    from ..harness.traces.player import play
-    from ..harness.traces.summary import describe_hours, summarise
-    from ..harness.traces.text import naming
+    from ..simulate.traces.load import build_workload, cluster_for, read_trace
+    from ..simulate.traces.player import play
+    from ..simulate.traces.summary import describe_hours, summarise
+    from ..simulate.traces.text import naming
     from ..store.log import Log
 
     text = read_config(config) if config else None
@@ -153,7 +153,7 @@ def simulate_trace(
 
 
 def _print_queues(report: "Report") -> None:
-    from ..harness.traces.summary import rough_number, rough_span, short_kind
+    from ..simulate.traces.summary import rough_number, rough_span, short_kind
 
     kinds = list(report.total.utilisation)
     summaries = report.queues if len(report.queues) == 1 else report.queues | {"(all)": report.total}

@@ -8,8 +8,8 @@ import msgspec
 
 from ..events.errors import MusterError
 from ..events.resources import Resources
-from ..harness.traces.openb import read_nodes
-from ..harness.whatif.answer import Node, Question, answer
+from ..simulate.traces.openb import read_nodes
+from ..simulate.whatif.answer import Node, Question, answer
 from ..store.log import Log
 from ..store.rereading import despite_pruning
 from .client import Client, client_options

@@ -1,1 +1,1 @@
-"""Scenarios, traces, what-if and fault injection, on a virtual clock."""
+"""Fault injection."""

@@ -40,7 +40,7 @@ class Chaos:
 
 
 def _read(config: Path | str | None) -> str | None:
-    from ..policy.config import read_config_file
+    from ..config import read_config_file
 
     return None if config is None else read_config_file(Path(config))
 

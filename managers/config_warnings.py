@@ -2,7 +2,7 @@
 
 import logging
 
-from ..policy.config import Problem
+from ..config import Problem
 
 logger = logging.getLogger(__name__)
 

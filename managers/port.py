@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 from ..events.commands import Command
 from ..events.errors import MusterError
 from ..events.events import Notice, Rejected
-from ..policy.state import Cluster
+from ..state.model import Cluster
 
 if TYPE_CHECKING:
     from ..policy.books import Books

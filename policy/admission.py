@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from ..config.properties import queue_rules
 from ..events.commands import AddApp, AddAsk
 from ..events.events import AppState
 from ..events.quantities import format_resources
 from ..events.resources import MAX_AMOUNT, Resources, excess
-from .properties import queue_rules
-from .state import App, Cluster, Queue
+from ..state.model import App, Cluster, Queue
 
 MAX_NAME_LENGTH = 1024
 MAX_SPAN_MS = 2**52  # Keeps every deadline within the log's 64-bit integers.

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..events.commands import AddApp, AddAsk, Reason
 from ..events.resources import fits
+from ..state.model import App, Ask
 from .backfill import Promise, in_backfill_order
 from .books.accounts import AppAccount, Booking, Meter
 from .jobs import Job, label_choices, pack, single_job, whole_job
 from .order import app_rank, ask_rank
 from .outlook import Batch, Ending, Outlook, endings, moment_of, plus
 from .prediction import expected_duration, likely_end
-from .state import App, Ask
 
 if TYPE_CHECKING:
     from .books.ledger import Ledger

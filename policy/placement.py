@@ -7,18 +7,17 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
+from ..config.acl import parse_acl, passes
+from ..config.names import QUEUE_NAME, QUEUE_NAME_RULE, USER_NAME, USER_NAME_RULE, is_full_path, is_reserved, upwards
+from ..config.rules import DEFAULT_RULES, MAX_QUEUE_DEPTH
 from ..events.commands import FORCE_TAG, AddApp
 from ..events.config import RECOVERY_QUEUE, ROOT, QueueSettings, Rule, Template
 from ..events.errors import quoted
 from ..events.resources import MAX_AMOUNT, Resources
-from .acl import parse_acl, passes
-from .names import QUEUE_NAME, QUEUE_NAME_RULE, USER_NAME, USER_NAME_RULE, is_full_path, is_reserved, upwards
-from .state import Partition, Queue
+from ..state.model import Partition, Queue
 
 GROUPS_KEPT_MS = 300_000
 DEFAULT_QUEUE = "root.default"
-DEFAULT_RULES = (Rule("provided"),)
-MAX_QUEUE_DEPTH = 50
 
 QUOTA_TAG = "namespace.resourcequota"
 GUARANTEE_TAG = "namespace.resourceguaranteed"

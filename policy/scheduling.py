@@ -3,12 +3,12 @@
 It reads the state and changes none of it. It does tidy the agenda, by parking what it finds blocked.
 """
 
+from ..state.deadlines import earliest
 from . import backoff, gates, node_choice, planner, reservations
 from .books.accounts import Booking
 from .books.agenda import Agenda, Group, Stage, WaitList
 from .books.ledger import Ledger
 from .books.reviews import Review
-from .deadlines import earliest
 from .decisions import Decision, Place, Reserve, Unreserve
 from .jobs import whole_job
 from .order import overall_rank

@@ -1,7 +1,7 @@
 """The state at one moment after another, by the cheaper of two ways: onwards from the last, or from a snapshot."""
 
 from ..actors.recovery import catch_up, newest_snapshot
-from ..policy.state import Cluster
+from ..state.model import Cluster
 from ..store.log import Log
 
 

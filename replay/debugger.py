@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from ..events.durations import format_time
 from ..events.errors import quoted
 from ..policy.books import Books
-from ..policy.state import Cluster
+from ..state.model import Cluster
 from ..store.log import Log
 from ..store.rereading import despite_pruning
 from . import difference, history, lookup, names, overview, plan, rerun, stepping, usage, verify

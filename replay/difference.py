@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..events.plain import plain
-from ..policy.state import Cluster
+from ..state.model import Cluster
 from .overview import Row, app_row, node_rows, queue_rows
 
 _UNTOLD = frozenset({"name", "partition", "since", "free"})  # Names, and what follows from the other fields.

@@ -16,7 +16,7 @@ from ..events.durations import format_time
 from ..events.plain import plain
 from ..events.quantities import format_resources
 from ..events.turn import Cause, Pause, Request, Turn
-from ..policy.state import Cluster
+from ..state.model import Cluster
 from ..store.log import Log
 from .about import app_of, key_of, node_of
 from .lookup import turns_about

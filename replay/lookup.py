@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from ..actors import mentions
+from ..actors import app_index
 from ..actors.recovery import read_turn, read_turns
 from ..events.commands import ATTEMPT_TAG
 from ..events.events import AppAdded
@@ -41,7 +41,7 @@ def turns_of(log: Log, app: str, upto: int, name: str = "") -> list[Turn]:
     """
     latest: list[Turn] = []
     for turns in _uses_of_id(log, app, upto):
-        if name in ("", app) or name in mentions.part_of(iter(turns)).aliases:
+        if name in ("", app) or name in app_index.part_of(iter(turns)).aliases:
             return turns
         latest = latest or turns
     return latest
@@ -51,7 +51,7 @@ def first_turn_with(log: Log, name: str, after: int, upto: int) -> Turn | None:
     """The turn that brought an application, an ask or a pod, if that was in this stretch."""
     app = app_named(log, name, upto)
     for turn in turns_about(log, app, after, upto) if app else ():
-        if name == app or name in mentions.part_of(iter([turn])).aliases:
+        if name == app or name in app_index.part_of(iter([turn])).aliases:
             return turn
     return None
 
@@ -84,13 +84,13 @@ def _is_arrival(event: object) -> bool:
     return type(event) is AppAdded and event.spec.tags.get(ATTEMPT_TAG, "1") == "1"
 
 
-def _parts(log: Log, name: str, floor: int, upto: int, aliases: bool = False) -> Iterator[mentions.Part]:
+def _parts(log: Log, name: str, floor: int, upto: int, aliases: bool = False) -> Iterator[app_index.Part]:
     """Those that may hold the name, newest first. A name is stored as one msgpack string, length included."""
     try:
         whole, pod = (msgspec.msgpack.encode(text) for text in (name, name.rpartition("/")[2]))
     except UnicodeError:
         return
-    for after, last, encoded in mentions.stretches(log, upto):
+    for after, last, encoded in app_index.stretches(log, upto):
         if last <= floor:
             return
         after = max(after, floor)
@@ -98,16 +98,16 @@ def _parts(log: Log, name: str, floor: int, upto: int, aliases: bool = False) ->
             if whole not in encoded:
                 continue
             if not aliases:
-                yield mentions.Part(msgspec.msgpack.decode(encoded, type=_OnlyTurns).turns, {})
+                yield app_index.Part(msgspec.msgpack.decode(encoded, type=_OnlyTurns).turns, {})
                 continue
-            part = msgspec.msgpack.decode(encoded, type=mentions.Part)
+            part = msgspec.msgpack.decode(encoded, type=app_index.Part)
             # A part says who last brought an ask, but not when: that may be outside the turns that are wanted.
             if name not in part.aliases or all(after < seq <= last for seq in part.turns[part.aliases[name]]):
                 yield part
                 continue
         for stop in range(last, after, -_UNINDEXED_TURNS):
             records = log.records(max(after, stop - _UNINDEXED_TURNS) + 1, stop)
-            yield mentions.part_of(read_turn(log, r) for r in records if whole in r.payload or pod in r.payload)
+            yield app_index.part_of(read_turn(log, r) for r in records if whole in r.payload or pod in r.payload)
 
 
 def _read(log: Log, seqs: list[int]) -> Iterator[Turn]:

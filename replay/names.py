@@ -5,10 +5,10 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..actors.mentions import pod_names
+from ..actors.app_index import pod_names
 from ..events.commands import AddAsk
 from ..events.errors import MusterError, quoted
-from ..policy.state import FINISHED, App, Cluster
+from ..state.model import FINISHED, App, Cluster
 
 _SUGGESTIONS = 3
 _COMPARED_CLOSELY = 300

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..events.durations import format_time
 from ..events.resources import Resources, add_to, nonzero
-from ..policy.state import FINISHED, App, Ask, Cluster
+from ..state.model import FINISHED, App, Ask, Cluster
 
 Row = dict[str, Any]
 

@@ -8,6 +8,8 @@ from typing import Any, TypeGuard
 
 from msgspec.structs import replace
 
+from ..config import parse_config
+from ..config.properties import queue_rules
 from ..events import events as e
 from ..events.commands import FORCE_TAG, AddApp, LoadConfig, Reason
 from ..events.config import Config
@@ -15,10 +17,8 @@ from ..events.plain import plain
 from ..events.resources import add_to, excess
 from ..policy import placement
 from ..policy.admission import bad_gang
-from ..policy.config import parse_config
 from ..policy.preemption.queues import RETRY_MS
-from ..policy.properties import queue_rules
-from ..policy.state import FINISHED, Cluster, Queue
+from ..state.model import FINISHED, Cluster, Queue
 from .difference import changes, queue_settings
 from .overview import Row, queue_rows
 from .trial import Trial

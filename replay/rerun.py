@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from ..actors.apply import apply_turn
 from ..actors.engine import Engine
 from ..actors.recovery import load_state, read_turns
 from ..events.commands import BeginReconcile, SetAside
@@ -17,7 +16,8 @@ from ..events.durations import format_time
 from ..events.events import BackOffSet, Event, MemoryLimitsSet, Rejected, RunTimeRecorded, StandingSet
 from ..events.plain import plain
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn
-from ..policy.state import Cluster
+from ..state.apply import apply_turn
+from ..state.model import Cluster
 from ..store.log import Log
 from .entries import describe_cause, describe_event
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..actors.invariants import InvariantBroken, TurnChecker
 from ..actors.recovery import load_state, read_turns
 from ..events.durations import format_time
 from ..events.errors import MusterError, quoted
 from ..events.events import AppState
+from ..state.invariants import InvariantBroken, TurnChecker
 from ..store.log import Log
 from .entries import EventReader, Filter, describe_cause, entries_of
 from .names import unknown

@@ -10,7 +10,7 @@ from ..actors.engine import Engine
 from ..events.commands import Command, Confirm
 from ..events.events import Event, ReleaseRequested
 from ..events.turn import Cause, Continuation, Request, Timer
-from ..policy.state import FINISHED, Cluster, Partition
+from ..state.model import FINISHED, Cluster, Partition
 
 MOST_TURNS = 10_000
 

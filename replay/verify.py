@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..actors.invariants import TurnChecker, check_invariants
+from ..actors.audit import check_invariants
 from ..actors.recovery import agrees_with_snapshot, collector_paused, read_snapshot, read_turns
 from ..events.errors import MusterError
 from ..policy.books import Books
-from ..policy.state import Cluster
+from ..state.invariants import TurnChecker
+from ..state.model import Cluster
 from ..store.errors import Damaged, NewerFormat
 from ..store.log import Log
 from ..store.process_ids import claim_process_id

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from pathlib import Path
 
+from ..config import Problem, check_file
 from ..events.commands import LoadConfig
 from ..events.errors import MusterError
 from ..managers.config_warnings import log_warnings
 from ..managers.port import Port, Reply
-from ..policy.config import Problem, check_file
 
 DEFAULT_CONFIG = """\
 partitions:

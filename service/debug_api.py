@@ -7,11 +7,11 @@ import msgspec
 from aiohttp import web
 
 from ..events.errors import quoted
-from ..harness.whatif.answer import Question
 from ..replay.debugger import Debugger
 from ..replay.entries import EventReader, Filter
 from ..replay.moments import find_period, present
 from ..replay.names import UnknownName
+from ..simulate.whatif.answer import Question
 from .access import Role
 from .long_reads import long_read
 from .view import View

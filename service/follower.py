@@ -18,9 +18,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..actors.apply import apply_turn
 from ..actors.recovery import load_state, read_turns
 from ..events.errors import MusterError
+from ..state.apply import apply_turn
 from ..store.log import Log
 from ..store.process_ids import claim_process_id
 from ..store.rereading import despite_pruning

@@ -8,7 +8,7 @@ from aiohttp import web
 from ..actors.reminders import overdue_releases
 from ..events.errors import quoted
 from ..managers.local.manager import LocalManager
-from ..policy.state import FINISHED
+from ..state.model import FINISHED
 from .access import Role
 from .view import View
 from .web import MANAGER, PREFIX, READS, RUNTIME, TIMEKEEPER, URL, allow, json_response

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 import msgspec
 
 from ..actors.engine import Engine
-from ..actors.snapshot import decode_state, encode_state
 from ..events.durations import format_time
 from ..events.turn import Continuation, Request
 from ..managers.local import steps
 from ..managers.local.spool import Ticket
 from ..policy.books import Books
 from ..policy.estimates import estimate_starts
-from ..policy.state import Cluster
 from ..replay.why import Explainer
+from ..state.model import Cluster
+from ..state.snapshot import decode_state, encode_state
 from .view import View
 
 

@@ -13,9 +13,9 @@ import msgspec
 from aiohttp import web
 
 from ..events.errors import MusterError
-from ..harness.whatif.answer import Question, answer
 from ..managers.port import Overloaded
 from ..replay.debugger import Debugger
+from ..simulate.whatif.answer import Question, answer
 from ..store.log import Log
 from ..store.process_ids import claim_process_id
 from ..store.rereading import despite_pruning

@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 
 from ..actors.reminders import overdue_releases
 from ..events.events import AppState
-from ..policy.state import FINISHED
 from ..replay.why import Code, Explainer
+from ..state.model import FINISHED
 from .view import View
 from .ws.chronicle import memory_of
 from .ws.nodes import BUCKETS, allocated_by_node, nodes_by_fullness

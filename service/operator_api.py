@@ -6,9 +6,9 @@ import logging
 import msgspec
 from aiohttp import web
 
+from ..config import parse_config
 from ..events.commands import ForceRelease, SetAside
 from ..events.errors import quoted
-from ..policy.config import parse_config
 from .cluster_api import list_releases
 from .configuration import apply_config
 from .web import PREFIX, RUNTIME, ApiError, caller, json_response, read, read_body

@@ -20,7 +20,7 @@ from ..events.errors import MusterError
 from ..events.events import Notice
 from ..managers.port import Overloaded, Reply, Unavailable
 from ..policy.books import Books
-from ..policy.state import Cluster
+from ..state.model import Cluster
 from ..store.errors import WriteFailed
 from ..store.files import write_failed
 from .clock import Clock

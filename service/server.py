@@ -15,11 +15,11 @@ from typing import Any
 from aiohttp import web
 
 from ..actors.scheduler import Scheduler
+from ..config import check_config
 from ..events.commands import BeginReconcile, Command, LoadConfig
 from ..events.errors import MusterError
 from ..managers.config_warnings import log_warnings
 from ..managers.port import Manager
-from ..policy.config import check_config
 from ..store.errors import WriteFailed
 from ..store.log import Log
 from . import metrics

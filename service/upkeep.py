@@ -4,13 +4,13 @@ import functools
 import logging
 from dataclasses import dataclass
 
-from ..actors.apply import apply_turn
-from ..actors.mentions import write_part
+from ..actors.app_index import write_part
 from ..actors.recovery import agrees_with_snapshot, load_state, read_turns
-from ..actors.snapshot import SNAPSHOT_EVERY, encode_state
 from ..events.errors import MusterError
 from ..events.turn import Turn
-from ..policy.state import Cluster
+from ..state.apply import apply_turn
+from ..state.model import Cluster
+from ..state.snapshot import SNAPSHOT_EVERY, encode_state
 from ..store.log import Log
 from ..store.retention import choose_base, thin_snapshots
 from .view import View

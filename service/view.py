@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from ..policy.books import Books
-from ..policy.state import Cluster
+from ..state.model import Cluster
 from ..store.log import Log
 
 

@@ -2,11 +2,12 @@
 
 import json
 
-from muster.actors.invariants import TurnChecker, check_invariants
+from muster.actors.audit import check_invariants
 from muster.actors.recovery import load_state
 from muster.actors.scheduler import Scheduler
-from muster.actors.snapshot import encode_state
 from muster.events import commands as c
+from muster.state.invariants import TurnChecker
+from muster.state.snapshot import encode_state
 from muster.store.log import Log
 
 

@@ -7,17 +7,17 @@ import itertools
 import aiohttp
 import grpc
 from muster.actors.scheduler import Scheduler
+from muster.config import YUNIKORN_DEFAULT
 from muster.events import commands as c
-from muster.harness.scenario.player import START
 from muster.managers.grpc import si
 from muster.managers.grpc.manager import GrpcManager, Options
-from muster.policy.config import YUNIKORN_DEFAULT
 from muster.service import operator_api
 from muster.service.access import Access
 from muster.service.app import make_app
 from muster.service.listeners import serving, tcp_listener
 from muster.service.runtime import Runtime
 from muster.service.web import RUNTIME
+from muster.simulate.scenario.player import START
 from muster.store.log import Log
 
 RM = "rm"

@@ -7,9 +7,9 @@ import sys
 
 from muster.events.commands import AddNode
 from muster.events.resources import VCORE
-from muster.harness.traces.load import build_workload
-from muster.harness.traces.player import play
-from muster.harness.traces.rows import UNDATED_START, Row, Trace
+from muster.simulate.traces.load import build_workload
+from muster.simulate.traces.player import play
+from muster.simulate.traces.rows import UNDATED_START, Row, Trace
 from muster.store.log import Log
 
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 
-from ...actors.invariants import InvariantBroken
 from ...events.errors import MusterError
-from ..scenario.player import StepFailed
+from ...simulate.scenario.player import StepFailed
+from ...state.invariants import InvariantBroken
 from .coverage import Coverage
 from .oracle import KNOWN, Check, Finding
 

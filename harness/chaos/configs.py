@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
 
+from ...config import parse_config
 from ...events.config import DEFAULT_PARTITION
 from ...events.errors import MusterError
 from ...events.resources import GPU, MEMORY, VCORE, Resources
-from ...policy.config import parse_config
 from .dice import Dice
 
 Data = dict[str, Any]

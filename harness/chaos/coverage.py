@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import get_args
 
-from ...actors.lifecycle import MOVES
 from ...events.commands import Reason
 from ...events.events import AppStateChanged, Event, ReleaseRequested
-from ...policy.state import Cluster
-from ..scenario.format import Fault
+from ...simulate.scenario.format import Fault
+from ...state.lifecycle import MOVES
+from ...state.model import Cluster
 from .situations import SITUATIONS, situations_of
 
 CLOCK_FORWARD, CLOCK_BACK = "clock-jump-forward", "clock-jump-back"

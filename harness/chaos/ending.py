@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ...events.commands import Reason
 from ...events.events import AppState
-from ...policy.state import FINISHED
-from ..scenario.format import Step
+from ...simulate.scenario.format import Step
+from ...state.model import FINISHED
 from . import restarts, situations
 from .broken import Broken, Promise, heed
 from .forecasts import wrong_estimates

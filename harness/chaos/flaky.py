@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Self
 
+from ...config import YUNIKORN_DEFAULT
 from ...events.commands import BeginReconcile, Command, Confirm, LoadConfig
 from ...events.errors import MusterError
 from ...events.events import Notice, Rejected
-from ...policy.config import YUNIKORN_DEFAULT
-from ...policy.state import Cluster
-from ..scenario.format import COMMON_FAULTS, Fault, milliseconds
-from ..scenario.player import START
+from ...simulate.scenario.format import COMMON_FAULTS, Fault, milliseconds
+from ...simulate.scenario.player import START
+from ...state.model import Cluster
 from .broken import Broken, Promise, errors_as_broken
 from .dice import Dice
 from .rig import Exchange

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from ...actors.engine import Engine
-from ...actors.snapshot import decode_state, encode_state
 from ...events.commands import Command, Confirm, Release
 from ...events.events import Allocated
 from ...events.turn import Cause, Continuation, Request, Timer
 from ...policy.books import Books
 from ...policy.estimates import estimate_starts
-from ...policy.state import Ask, Cluster
+from ...state.model import Ask, Cluster
+from ...state.snapshot import decode_state, encode_state
 from .oracle import Check, Finding
 from .oracle.jobs import backfill_of, time_limit
 

@@ -9,8 +9,8 @@ from ...events.commands import NEVER, AddApp, AddAsk, AddNode, Gang
 from ...events.constraints import Constraints, PodTerm, Spread
 from ...events.quantities import format_amount
 from ...events.resources import Resources
-from ..scenario.format import AppItem, AskItem, GangItem, GroupItem, NodeItem, Quantities
-from ..scenario.rules import PodItem, TaintItem
+from ...simulate.scenario.format import AppItem, AskItem, GangItem, GroupItem, NodeItem, Quantities
+from ...simulate.scenario.rules import PodItem, TaintItem
 
 
 def written(resources: Resources) -> Quantities:

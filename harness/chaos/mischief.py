@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ..scenario.format import OWN_FAULTS, Fault, Step, faults_for
+from ...simulate.scenario.format import OWN_FAULTS, Fault, Step, faults_for
 from .dice import Dice
 
 

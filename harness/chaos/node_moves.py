@@ -4,8 +4,8 @@ from itertools import count
 
 from ...events.config import DEFAULT_PARTITION
 from ...events.resources import Resources
-from ..scenario.format import AskItem, NodeChange, NodeItem, Step
-from ..scenario.manager import SimulatedManager
+from ...simulate.scenario.format import AskItem, NodeChange, NodeItem, Step
+from ...simulate.scenario.manager import SimulatedManager
 from .configs import Theme
 from .dice import Dice
 from .extras import Extra

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from ...events.commands import ATTEMPT_TAG, AddApp, AddAsk, BeginReconcile, Command, LoadConfig, SetShadow
 from ...events.events import AppState, Rejected
-from ...policy.state import FINISHED, Cluster
-from ..scenario.agreement import disagreements
-from ..scenario.format import OWN_FAULTS, Fault, Restart, Step, milliseconds
-from ..scenario.manager import Job
-from ..scenario.player import BasePlayer, Played
-from ..scenario.requests import commands_for
+from ...simulate.scenario.agreement import disagreements
+from ...simulate.scenario.format import OWN_FAULTS, Fault, Restart, Step, milliseconds
+from ...simulate.scenario.manager import Job
+from ...simulate.scenario.player import BasePlayer, Played
+from ...simulate.scenario.requests import commands_for
+from ...state.model import FINISHED, Cluster
 from . import coverage, ending, situations
 from .broken import Broken, Promise, errors_as_broken
 from .rig import Exchange, Rig

@@ -6,7 +6,7 @@ rule might hold an ask back, they take it that it does.
 
 from ...events.events import AppState
 from ...events.resources import fits, total_of
-from ...policy.state import App, Ask, Cluster
+from ...state.model import App, Ask, Cluster
 from .broken import Broken, Promise
 from .tally import caps_of, free_room, leaf_property, may_run_on, swaps_across_nodes
 

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from ...events.commands import ATTEMPT_TAG
 from ...events.events import AppState
-from ...policy.state import FINISHED
-from ..scenario.format import Restart, Step
-from ..scenario.manager import RESTART_TAG, SimulatedManager
+from ...simulate.scenario.format import Restart, Step
+from ...simulate.scenario.manager import RESTART_TAG, SimulatedManager
+from ...state.model import FINISHED
 from .items import app_item, as_item
 
 

@@ -10,16 +10,16 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from ...actors.invariants import check_invariants
+from ...actors.audit import check_invariants
 from ...actors.scheduler import Scheduler
-from ...actors.snapshot import encode_state
 from ...events.commands import BeginReconcile, Command, Confirm, SetAside
 from ...events.events import Notice, Rejected
 from ...events.turn import Turn
-from ...policy.state import Cluster
+from ...simulate.scenario.format import Fault
+from ...simulate.scenario.port import run_timers
+from ...state.model import Cluster
+from ...state.snapshot import encode_state
 from ...store.errors import WriteFailed
-from ..scenario.format import Fault
-from ..scenario.port import run_timers
 from .broken import Broken, Promise, heed
 from .coverage import Coverage
 from .oracle import findings_at_rest

@@ -14,8 +14,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...events.errors import MusterError
-from ..scenario.format import Scenario, Step
-from ..scenario.reader import format_scenario
+from ...simulate.scenario.format import Scenario, Step
+from ...simulate.scenario.reader import format_scenario
 from .broken import Broken, Promise, cpu_limit
 from .configs import GivenConfig, RandomConfigs, Theme
 from .coverage import Coverage

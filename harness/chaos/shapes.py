@@ -2,7 +2,7 @@
 
 from ...events.constraints import Operator
 from ...events.resources import GPU, VCORE, Resources
-from ..scenario.rules import PodItem, RequirementItem, SpreadItem, TaintItem, TermItem, TolerationItem
+from ...simulate.scenario.rules import PodItem, RequirementItem, SpreadItem, TaintItem, TermItem, TolerationItem
 from .dice import Dice
 from .extras import RULES, Extra
 

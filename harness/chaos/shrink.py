@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..scenario.format import Scenario
+from ...simulate.scenario.format import Scenario
 
 MOST_TRIES = 1500
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from ...events import events as e
 from ...events.commands import Reason
 from ...events.resources import GPU
-from ...policy.state import App, Ask, Cluster
-from ..scenario.format import Restart
+from ...simulate.scenario.format import Restart
+from ...state.model import App, Ask, Cluster
 from .shapes import RACK
 
 RESTARTED_IN_SETTLE = "job restarted whole while settling"

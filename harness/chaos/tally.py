@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...events.commands import Reason
 from ...events.config import Limit, QueueSettings
 from ...events.resources import Resources, excess, take_from, total_of
-from ...policy.state import FINISHED, App, Ask, Cluster
+from ...state.model import FINISHED, App, Ask, Cluster
 from .constraints import Resident, allows
 
 

@@ -7,10 +7,10 @@ nothing, so a missed wake-up or a stale order shows as a difference.
 from collections.abc import Sequence
 
 from ...actors.engine import Engine
-from ...actors.snapshot import decode_state
 from ...events.commands import Command
 from ...events.events import Event
 from ...events.turn import Cause, Continuation, Request, Timer, Turn
+from ...state.snapshot import decode_state
 from .broken import Broken, Promise
 
 

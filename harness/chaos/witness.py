@@ -1,14 +1,14 @@
 """Follows the log, and judges each committed event against the moment before it."""
 
-from ...actors.apply import apply_cause, apply_event
-from ...actors.invariants import TurnChecker
 from ...actors.recovery import read_turns
 from ...events import events as e
 from ...events.commands import FORCE_TAG, AddApp, AddAsk, Reason
 from ...events.config import Config
 from ...events.resources import add_to, excess, fits, total_of
 from ...events.turn import Request, Turn
-from ...policy.state import FINISHED, App, Ask, Cluster
+from ...state.apply import apply_cause, apply_event
+from ...state.invariants import TurnChecker
+from ...state.model import FINISHED, App, Ask, Cluster
 from ...store.log import Log
 from .broken import Broken, Promise, heed
 from .coverage import Coverage

@@ -9,17 +9,9 @@ from msgspec.structs import replace
 from ...events.commands import FORCE_TAG
 from ...events.config import DEFAULT_PARTITION
 from ...events.resources import VCORE, times, total_of
-from ...policy.state import FINISHED
-from ..scenario.format import (
-    AppItem,
-    AskItem,
-    ForeignItem,
-    GangItem,
-    GroupItem,
-    Restart,
-    Step,
-)
-from ..scenario.manager import SimulatedManager, Task
+from ...simulate.scenario.format import AppItem, AskItem, ForeignItem, GangItem, GroupItem, Restart, Step
+from ...simulate.scenario.manager import SimulatedManager, Task
+from ...state.model import FINISHED
 from . import restarts
 from .configs import Configs, Theme
 from .dice import Dice

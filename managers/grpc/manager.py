@@ -10,11 +10,11 @@ from typing import Any
 import grpc
 from grpc import StatusCode
 
+from ...config import check_config
 from ...events.commands import BeginReconcile, LoadConfig, SetShadow
 from ...events.errors import MusterError, quoted
 from ...events.events import Notice
 from ...policy.admission import bad_name
-from ...policy.config import check_config
 from ..config_warnings import log_warnings
 from ..port import Port, Unavailable
 from . import requests, si

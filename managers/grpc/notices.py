@@ -6,7 +6,7 @@ from ...events import events as e
 from ...events.commands import Reason
 from ...events.config import DEFAULT_PARTITION
 from ...events.events import AppState, Notice
-from ...policy.state import FINISHED, App, Ask, Cluster
+from ...state.model import FINISHED, App, Ask, Cluster
 from . import si
 from .outbox import Outbox
 from .requests import CONFIRMED_REASONS

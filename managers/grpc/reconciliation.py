@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ...events import commands as c
 from ...events.commands import Command
-from ...policy.state import FINISHED, Cluster
+from ...state.model import FINISHED, Cluster
 
 # A manager that is never quiet must not hold up scheduling: after this many periods, news no longer counts.
 PERIODS_OF_PATIENCE = 10

@@ -13,7 +13,7 @@ from ...events.durations import MAX_DURATION_MS
 from ...events.errors import MusterError
 from ...events.events import Rejected
 from ...events.resources import nonzero
-from ...policy.state import Cluster
+from ...state.model import Cluster
 from . import si
 
 PARTITION_ATTRIBUTE = "si/node-partition"

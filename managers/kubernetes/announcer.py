@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from ...events.commands import Reason
 from ...events.events import GangTimedOut, Notice, Rejected
-from ...policy.state import App, PendingRelease
+from ...state.model import App, PendingRelease
 from . import gangs
 from .annotations import namespace_tags
 from .cache import Cache, Members

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from ...config.properties import queue_rules
 from ...events.commands import FORCE_TAG
 from ...events.events import AppState
-from ...policy.properties import queue_rules
-from ...policy.state import FINISHED, App, Cluster
+from ...state.model import FINISHED, App, Cluster
 from .cache import Cache, Members
 from .placeholders import placeholder_name
 from .pods import PodFacts

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ...policy.state import Ask
 from ...replay.why import Code, Explainer
+from ...state.model import Ask
 from ..port import Port
 from . import gangs
 from .demand import wanting_nodes

@@ -3,7 +3,7 @@
 import msgspec
 
 from ...events.durations import format_duration
-from ...policy.state import Ask
+from ...state.model import Ask
 from ..port import Port
 from .cache import Cache
 from .client import MERGE_PATCH, ApiError, Client, path_of

@@ -6,7 +6,7 @@ same thing, and an event that is late, repeated or merged with another does no h
 
 from msgspec.structs import replace
 
-from ...actors.mentions import NAMESPACE_TAG, POD_NAME_TAG
+from ...actors.app_index import NAMESPACE_TAG, POD_NAME_TAG
 from ...actors.saga import GANG_TIMEOUT
 from ...events.commands import (
     FORCE_TAG,
@@ -24,7 +24,7 @@ from ...events.commands import (
     UpdateNode,
 )
 from ...events.events import AppState
-from ...policy.state import App, Ask, Cluster
+from ...state.model import App, Ask, Cluster
 from . import gangs
 from .annotations import namespace_tags
 from .cache import Cache, Members

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 
+from ...config import YUNIKORN_DEFAULT, check_config
 from ...events.commands import AddAsk, Command, EndReconcile, LoadConfig, SetShadow
 from ...events.errors import MusterError
 from ...events.events import (
@@ -21,7 +22,6 @@ from ...events.events import (
     Rejected,
     ReleaseRequested,
 )
-from ...policy.config import YUNIKORN_DEFAULT, check_config
 from ..config_warnings import log_warnings
 from ..port import Port
 from . import gangs

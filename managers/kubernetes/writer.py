@@ -10,7 +10,7 @@ import msgspec
 
 from ...events.commands import ReturnAsk
 from ...policy.constraints import static_mismatch
-from ...policy.state import Ask
+from ...state.model import Ask
 from ..port import Port
 from . import gangs
 from .announcer import Announcer

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ...actors.engine import Engine
+from ...config.names import upwards
 from ...events.commands import AddApp
 from ...events.config import Rule
 from ...events.errors import MusterError
@@ -13,8 +14,7 @@ from ...events.turn import Request
 from ...policy import placement
 from ...policy.books.accounts import Allowance
 from ...policy.gates import too_large_for
-from ...policy.names import upwards
-from ...policy.state import Cluster, Partition
+from ...state.model import Cluster, Partition
 
 _AS_NAMED = (Rule("provided", create=True),)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ...config.fields import Fields, Findings
+from ...config.yaml_text import Node, Scalar, YamlError, parse_document, read_text
 from ...events.errors import MusterError, quoted
 from ...events.resources import Resources
-from ...policy.config.fields import Fields, Findings
-from ...policy.yaml_text import Node, Scalar, YamlError, parse_document, read_text
 from .spec import DEFAULT_GROUP, Group, JobSpec, check_name, check_variable, parse_amount, parse_seconds, resource_type
 
 MAX_FILE_BYTES = 1 << 20

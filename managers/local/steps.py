@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...events import commands as c
 from ...events.config import DEFAULT_PARTITION
 from ...events.events import AppState
-from ...policy.state import FINISHED, App, Ask, Cluster
+from ...state.model import FINISHED, App, Ask, Cluster
 from .spec import Group
 from .spool import Ending, Ticket
 

@@ -1,6 +1,6 @@
 """Totals and indexes. They are derived from the state, never logged, and can be built afresh at any moment."""
 
-from ..state import Cluster
+from ...state.model import Cluster
 from .ledger import Ledger
 
 __all__ = ["Books", "Ledger"]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ...config.properties import queue_rules
 from ...events.commands import AddAsk
 from ...events.config import Limit
 from ...events.events import AppState
 from ...events.resources import Resources
+from ...state.model import App, Ask, Queue
 from ..order import app_rank
-from ..properties import queue_rules
-from ..state import App, Ask, Queue
 
 if TYPE_CHECKING:
     from ..jobs import Job

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from ...events.commands import AddForeign
 from ...events.config import ROOT
 from ...events.resources import take_from
+from ...state.model import FINISHED, App, Cluster
 from ..constraints import Topology
-from ..state import FINISHED, App, Cluster
 from .accounts import AppAccount, Booking, QueueAccount, Status
 from .asks import refresh_ask
 from .changes import Changes

@@ -12,7 +12,7 @@ from ...events.constraints import Constraints, Toleration
 from ...events.plain import plain
 from ...events.resources import Resources, shortfall, total_of
 from ...policy.constraints.mismatch import Code as Rule
-from ...policy.state import FINISHED, Cluster
+from ...state.model import FINISHED, Cluster
 from ..names import name_of
 from ..wording import amounts, counted, listed
 from .config_edit import ConfigEdit

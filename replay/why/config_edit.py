@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...config.amounts import tightest
+from ...config.names import WILDCARD, upwards
+from ...config.yaml_text import parse_documents, plain_data
 from ...events.config import DEFAULT_PARTITION, ROOT, Limit, QueueSettings
 from ...events.quantities import format_amount
 from ...events.resources import Resources
-from ...policy.config.amounts import tightest
-from ...policy.names import WILDCARD, upwards
-from ...policy.state import Cluster
-from ...policy.yaml_text import parse_documents, plain_data
+from ...state.model import Cluster
 
 
 class ConfigEdit:

@@ -14,7 +14,7 @@ from ...policy.constraints.mismatch import Code as MismatchCode
 from ...policy.jobs import Job, job_of, place_now, whole_job
 from ...policy.order import ask_rank
 from ...policy.planner import Plan
-from ...policy.state import Cluster
+from ...state.model import Cluster
 from ..names import name_of
 from ..wording import listed
 from . import gangs, nodes

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...actors.lifecycle import state_deadline
 from ...actors.reminders import OVERDUE_MS
 from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.resources import Resources, excess, nonzero, total_of, within
 from ...policy import gates
 from ...policy.books.accounts import Allowance, AppAccount, Meter, QueueAccount
-from ...policy.state import Ask
+from ...state.lifecycle import state_deadline
+from ...state.model import Ask
 from ..names import name_of
 from ..wording import amounts, counted, listed, span
 from .reasons import Code, Reason

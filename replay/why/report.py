@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ...actors.mentions import pod_names
+from ...actors.app_index import pod_names
 from ...events import events as e
 from ...events.durations import format_time
 from ...events.resources import total_of
 from ...events.turn import Turn
 from ...policy.books.accounts import Booking
 from ...policy.estimates import estimate_starts
-from ...policy.state import FINISHED, App, Ask
+from ...state.model import FINISHED, App, Ask
 from ..about import key_of
 from ..names import Subject, name_of
 from ..wording import counted, span

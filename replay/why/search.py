@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ...events import events as e
 from ...events.commands import SetShadow
 from ...events.resources import total_of
-from ...policy.state import Cluster
+from ...state.model import Cluster
 from ..trial import Trial
 from .changes import AddNodes, GrowNode, Step, added_nodes, commands_for, merged
 from .explainer import Explainer

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...events.commands import AddNode
 from ...events.resources import Resources, add_to, total_of
-from ...policy.state import FINISHED
+from ...state.model import FINISHED
 from .jobs import member_row
 from .scene import Query, Scene, page_of
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...actors.mentions import pod_names
+from ...actors.app_index import pod_names
 from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.plain import plain
 from ...events.resources import total_of
-from ...policy.state import FINISHED, App, Ask
 from ...replay.names import Subject
 from ...replay.why.report import explain
+from ...state.model import FINISHED, App, Ask
 from .scene import Query, Scene, page_of
 
 MEMBERS_PER_PAGE = 25

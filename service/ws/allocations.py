@@ -4,8 +4,8 @@ import msgspec
 
 from ...events.commands import AddForeign, Reason
 from ...events.resources import Resources
-from ...policy.state import Ask
 from ...replay.why import Code, Explainer
+from ...state.model import Ask
 from .memory import Story
 from .wire import Json, nanoseconds, sparse
 

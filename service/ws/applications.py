@@ -6,8 +6,8 @@ from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.resources import nonzero, total_of
 from ...policy.order import LOWEST_PRIORITY
-from ...policy.state import FINISHED, App
 from ...replay.why import Explainer
+from ...state.model import FINISHED, App
 from ..errors import ApiError
 from ..view import View
 from .allocations import allocation, request

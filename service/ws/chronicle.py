@@ -10,10 +10,10 @@ from bisect import bisect_right
 
 import msgspec
 
-from ...actors.apply import apply_event
 from ...actors.recovery import load_state, read_turns
 from ...events.commands import AddApp
 from ...events.turn import Request
+from ...state.apply import apply_event
 from ...store.errors import Damaged
 from ...store.log import Log
 from ...store.snapshots import Snapshots

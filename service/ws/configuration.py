@@ -4,13 +4,13 @@ from typing import Any
 
 import yaml
 
+from ...config import check_config
+from ...config.acl import is_pattern
+from ...config.fields import FLAGS
+from ...config.names import is_full_path
+from ...config.yaml_text import decode_text, parse_documents, plain_data
 from ...events.config import RECOVERY_QUEUE, ROOT, Filter, Rule
 from ...events.errors import MusterError
-from ...policy.acl import is_pattern
-from ...policy.config import check_config
-from ...policy.config.fields import FLAGS
-from ...policy.names import is_full_path
-from ...policy.yaml_text import decode_text, parse_documents, plain_data
 from ..view import View
 from .wire import Json, find_partition, sparse
 

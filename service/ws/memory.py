@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from ...actors.lifecycle import EXPIRY_MS, MAX_FINISHED
 from ...events import events as e
 from ...events.commands import AddApp, Reason
 from ...events.events import AppState
 from ...events.resources import Resources, add_to, take_from, times
 from ...events.turn import Turn
-from ...policy.state import FINISHED, Ask, Cluster
+from ...state.lifecycle import EXPIRY_MS, MAX_FINISHED
+from ...state.model import FINISHED, Ask, Cluster
 
 MINUTE_MS = 60_000
 SAMPLES = 1440

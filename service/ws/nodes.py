@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ...events.commands import AddNode
 from ...events.resources import Resources, add_to, nonzero, take_from, total_of
-from ...policy.state import Ask, Cluster
+from ...state.model import Ask, Cluster
 from ..errors import ApiError
 from ..view import View
 from .allocations import allocation, foreign_allocation

@@ -10,7 +10,7 @@ from ...events.config import Limit, QueueSettings
 from ...events.events import AppState
 from ...events.resources import Resources
 from ...policy.books.accounts import QueueAccount, charged_group
-from ...policy.state import FINISHED, App, Ask, Cluster
+from ...state.model import FINISHED, App, Ask, Cluster
 from .wire import Json, nanoseconds, sparse
 
 MAX_MESSAGE_BYTES = 1024

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from ...config.names import QUEUE_NAME, QUEUE_NAME_RULE
 from ...events.errors import quoted
 from ...events.resources import Resources
-from ...policy.names import QUEUE_NAME, QUEUE_NAME_RULE
-from ...policy.state import Cluster, Partition
+from ...state.model import Cluster, Partition
 from ..errors import ApiError
 
 MAX_PERCENT = 2**31 - 1

@@ -9,7 +9,7 @@ from muster.actors.saga import SagaActor
 from muster.cli.chaos import chaos
 from muster.cli.simulate import simulate
 from muster.harness.chaos import run_seeds
-from muster.harness.scenario.reader import read_scenario
+from muster.simulate.scenario.reader import read_scenario
 from muster.store.log import Log
 
 QUEUES = """

@@ -5,9 +5,7 @@ import logging
 
 import pytest
 from msgspec.structs import replace
-from muster.actors import apply
 from muster.actors.application import ApplicationActor
-from muster.actors.lifecycle import Trigger
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.actors.saga import SagaActor
@@ -23,6 +21,8 @@ from muster.policy.books.nodes import NodeIndex
 from muster.policy.books.waiting import Waiting
 from muster.policy.constraints import neighbours, nodes
 from muster.policy.preemption import queues, victims
+from muster.state import apply
+from muster.state.lifecycle import Trigger
 
 MOST_SEEDS = 200
 BUGS = {}

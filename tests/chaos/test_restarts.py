@@ -7,7 +7,7 @@ from muster.events.commands import ATTEMPT_TAG
 from muster.harness.chaos import Broken
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.runner import scratch_rig
-from muster.harness.scenario.reader import parse_scenario
+from muster.simulate.scenario.reader import parse_scenario
 
 CLUSTER = """
 config:

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.rig import Rig
-from muster.harness.scenario.expect import Expectations
-from muster.harness.scenario.format import Fault, Step, faults_for
-from muster.harness.scenario.reader import read_scenario
+from muster.simulate.scenario.expect import Expectations
+from muster.simulate.scenario.format import Fault, Step, faults_for
+from muster.simulate.scenario.reader import read_scenario
 
 HERE = Path(__file__).parent
 FOUNDING = sorted((HERE.parent / "conformance" / "required").glob("founding-*.yaml"))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.runner import scratch_rig
-from muster.harness.scenario.format import AppItem, AskItem, Fault, GangItem, NodeItem, Step
+from muster.simulate.scenario.format import AppItem, AskItem, Fault, GangItem, NodeItem, Step
 
 pytestmark = pytest.mark.chaos
 

@@ -6,10 +6,10 @@ from muster.cli.simulate import simulate
 from muster.harness.chaos import runner
 from muster.harness.chaos.items import as_item
 from muster.harness.chaos.player import ChaosPlayer
-from muster.harness.scenario.format import Scenario, Step
-from muster.harness.scenario.manager import SimulatedManager
-from muster.harness.scenario.reader import ScenarioError, format_scenario, parse_scenario
-from muster.harness.scenario.requests import commands_for
+from muster.simulate.scenario.format import Scenario, Step
+from muster.simulate.scenario.manager import SimulatedManager
+from muster.simulate.scenario.reader import ScenarioError, format_scenario, parse_scenario
+from muster.simulate.scenario.requests import commands_for
 
 SCENARIO = """
 partial: true

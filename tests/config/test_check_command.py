@@ -12,8 +12,8 @@ from textwrap import indent
 import pytest
 from click.testing import CliRunner
 from muster.cli.main import muster
-from muster.policy.config import ConfigError, check_wrapped, parse_config, read_config_file
-from muster.policy.properties import PROPERTIES
+from muster.config import ConfigError, check_wrapped, parse_config, read_config_file
+from muster.config.properties import PROPERTIES
 
 GOOD = "partitions:\n  - queues:\n      - name: a\n"
 BAD = """\

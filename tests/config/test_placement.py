@@ -3,10 +3,10 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from muster.config import parse_config
+from muster.config.acl import parse_acl
 from muster.events.commands import FORCE_TAG, AddApp
 from muster.events.config import RECOVERY_QUEUE, QueueSettings
-from muster.policy.acl import parse_acl
-from muster.policy.config import parse_config
 from muster.policy.placement import (
     GUARANTEE_TAG,
     MAX_APPS_TAG,
@@ -18,7 +18,7 @@ from muster.policy.placement import (
     place,
     with_quota_tags,
 )
-from muster.policy.state import Queue
+from muster.state.model import Queue
 
 FORCED = {FORCE_TAG: "true"}
 CREATE = "{name: provided, create: true}"

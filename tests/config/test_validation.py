@@ -5,10 +5,10 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from muster.config import YUNIKORN_DEFAULT, ConfigError, check_config, parse_config
+from muster.config.properties import QueueRules, queue_rules
+from muster.config.yaml_text import parse_data
 from muster.events.config import Config, Filter, Limit, Rule, Template
-from muster.policy.config import YUNIKORN_DEFAULT, ConfigError, check_config, parse_config
-from muster.policy.properties import QueueRules, queue_rules
-from muster.policy.yaml_text import parse_data
 
 
 def partition(keys):

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from muster.config.yaml_text import YamlError, parse_data, parse_document, parse_documents, read_data, read_text
 from muster.events.errors import MusterError
-from muster.policy.yaml_text import YamlError, parse_data, parse_document, parse_documents, read_data, read_text
 
 
 def test_values_stay_as_typed():

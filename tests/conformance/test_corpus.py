@@ -1,13 +1,13 @@
 from pathlib import Path
 
 import pytest
-from muster.actors.invariants import check_invariants
-from muster.harness.scenario.agreement import disagreements
-from muster.harness.scenario.expect import Expectations
-from muster.harness.scenario.format import Step
-from muster.harness.scenario.player import Player
-from muster.harness.scenario.port import LocalPort
-from muster.harness.scenario.reader import read_scenario
+from muster.actors.audit import check_invariants
+from muster.simulate.scenario.agreement import disagreements
+from muster.simulate.scenario.expect import Expectations
+from muster.simulate.scenario.format import Step
+from muster.simulate.scenario.player import Player
+from muster.simulate.scenario.port import LocalPort
+from muster.simulate.scenario.reader import read_scenario
 from muster.store.log import Log
 
 FILES = sorted(Path(__file__).parent.glob("*/*.yaml"))

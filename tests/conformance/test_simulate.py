@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from muster.actors.scheduler import Scheduler
 from muster.cli.simulate import simulate
 from muster.events.errors import MusterError
-from muster.harness.scenario.reader import format_scenario, parse_scenario
+from muster.simulate.scenario.reader import format_scenario, parse_scenario
 from muster.store.log import Log
 
 CONFIG = "config: {partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [{name: a}]}]}]}\n"

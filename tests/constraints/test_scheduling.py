@@ -5,9 +5,8 @@ import random
 import pytest
 from constrained_clusters import generate, index, uid
 from msgspec.structs import replace
-from muster.actors.invariants import check_invariants
+from muster.actors.audit import check_invariants
 from muster.actors.scheduler import Scheduler
-from muster.actors.snapshot import encode_state
 from muster.events import commands as c
 from muster.events import events as e
 from muster.events.constraints import (
@@ -23,6 +22,7 @@ from muster.events.constraints import (
     Volume,
 )
 from muster.policy.constraints import Topology
+from muster.state.snapshot import encode_state
 from muster.store.log import Log
 
 QUEUES = """

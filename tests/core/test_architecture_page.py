@@ -6,10 +6,10 @@ from typing import get_args
 
 from muster.actors.application import ApplicationActor
 from muster.actors.cluster import ClusterActor
-from muster.actors.lifecycle import MOVES, Trigger
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.events import events as e
+from muster.state.lifecycle import MOVES, Trigger
 
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 ACTORS = [

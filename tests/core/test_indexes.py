@@ -4,13 +4,13 @@ import json
 import random
 
 import pytest
-from muster.actors.invariants import Totals
+from muster.config.properties import queue_rules
 from muster.events import commands as c
 from muster.events.resources import nonzero, total_of
 from muster.policy.books import Ledger, agenda, nodes
 from muster.policy.decisions import Place, Reserve
-from muster.policy.properties import queue_rules
 from muster.policy.scheduling import SchedulingPass
+from muster.state.invariants import Totals
 
 SHAPES = [{"vcore": v * 1000, "memory": m} for v, m in [(1, 1), (1, 4), (2, 1), (3, 3)]] + [{"vcore": 1000, "gpu": 1}]
 LEAVES = [f"root.{parent}.{leaf}" for parent in "ab" for leaf in "xy"]

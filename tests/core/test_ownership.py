@@ -3,17 +3,17 @@ from typing import get_args
 
 import pykka
 from muster.actors.application import ApplicationActor
-from muster.actors.apply import APPLY
 from muster.actors.base import Actor
 from muster.actors.cluster import ClusterActor
 from muster.actors.messages import AppChanged
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.events import events as e
-from muster.harness.scenario.player import Player
-from muster.harness.scenario.port import LocalPort
-from muster.harness.scenario.reader import read_scenario
 from muster.policy.scheduling import SchedulingPass
+from muster.simulate.scenario.player import Player
+from muster.simulate.scenario.port import LocalPort
+from muster.simulate.scenario.reader import read_scenario
+from muster.state.apply import APPLY
 from muster.store.log import Log
 
 SCENARIOS = sorted((Path(__file__).parents[1] / "conformance").glob("*/*.yaml"))

@@ -4,7 +4,8 @@ import msgpack
 import pykka
 import pytest
 from core_rig import config, cores
-from muster.actors import engine, mentions, timers
+from muster.actors import app_index
+from muster.actors import engine, timers
 from muster.actors.application import ApplicationActor
 from muster.actors.recovery import read_turns
 from muster.actors.runtime import PostOffice, SerialActor
@@ -253,5 +254,5 @@ def test_a_snapshots_index_covers_the_turns_from_before_a_restart_and_after(rig)
     rig.restart()
     rig.send(c.AddAsk("late", "job", cores(1)))
     rig.scheduler.snapshot()
-    [(_, _, part)] = mentions.stretches(rig.log, rig.log.head)
+    [(_, _, part)] = app_index.stretches(rig.log, rig.log.head)
     assert msgpack.unpackb(part) == [{"job": [3, 4, 5]}, {"early": "job", "late": "job"}]

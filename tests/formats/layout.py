@@ -5,8 +5,8 @@ from enum import Enum
 from typing import get_args, get_type_hints
 
 import msgspec
-from muster.actors.snapshot import StoredCluster
 from muster.events.turn import Turn
+from muster.state.snapshot import StoredCluster
 
 
 def layout(roots=(Turn, StoredCluster)):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from formats.layout import layout
-from muster.actors import snapshot
 from muster.events.format import FORMAT
-from muster.policy import state
+from muster.state import model as state
+from muster.state import snapshot
 
 LAYOUTS = Path(__file__).parent / "layouts"
 

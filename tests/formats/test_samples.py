@@ -7,8 +7,7 @@ from typing import get_args
 
 import pytest
 from formats.write_sample import RETRIED, state_as_data
-from muster.actors.apply import apply_turn
-from muster.actors.invariants import check_invariants
+from muster.actors.audit import check_invariants
 from muster.actors.recovery import newest_snapshot, read_snapshot, read_turns
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
@@ -16,8 +15,9 @@ from muster.events.events import Event
 from muster.events.format import FORMAT
 from muster.events.plain import plain
 from muster.events.turn import Cause
-from muster.policy.state import Cluster
 from muster.replay.verify import verify
+from muster.state.apply import apply_turn
+from muster.state.model import Cluster
 from muster.store.backup import restore_backup
 from muster.store.log import Log
 

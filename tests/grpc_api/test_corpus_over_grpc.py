@@ -7,11 +7,11 @@ import pytest
 from grpc_rig import PATIENCE_SECONDS, Bench, name_of
 from muster.events import commands as c
 from muster.events import events as e
-from muster.harness.scenario.expect import Expectations
-from muster.harness.scenario.player import Player
-from muster.harness.scenario.port import LocalPort
-from muster.harness.scenario.reader import read_scenario
 from muster.managers.grpc import si
+from muster.simulate.scenario.expect import Expectations
+from muster.simulate.scenario.player import Player
+from muster.simulate.scenario.port import LocalPort
+from muster.simulate.scenario.reader import read_scenario
 from muster.store.log import Log
 
 FILES = sorted((Path(__file__).parents[1] / "conformance").glob("*/*.yaml"))

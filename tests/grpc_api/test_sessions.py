@@ -9,9 +9,9 @@ import pytest
 from grpc_rig import PATIENCE_SECONDS, RM, Bench, encode, merged, name_of, until
 from muster.actors.application import ApplicationActor
 from muster.events import commands as c
-from muster.harness.scenario.player import START
 from muster.managers.grpc import outbox, reconciliation, registration, si
 from muster.replay.debugger import Debugger
+from muster.simulate.scenario.player import START
 
 CORE = {"vcore": 1000}
 NODE = c.AddNode("n", {"vcore": 2000})

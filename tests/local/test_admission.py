@@ -9,7 +9,7 @@ from muster.events.errors import MusterError
 from muster.events.events import Rejected
 from muster.events.turn import Request
 from muster.managers.local.admission import admit
-from muster.policy.state import Cluster
+from muster.state.model import Cluster
 
 MACHINE = {"vcore": 64_000}
 RULES = [{"name": "provided", "create": True}, {"name": "user", "create": True}]

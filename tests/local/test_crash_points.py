@@ -9,7 +9,7 @@ import re
 from contextlib import asynccontextmanager
 
 import pytest
-from muster.actors.invariants import check_invariants
+from muster.actors.audit import check_invariants
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import BeginReconcile, LoadConfig
 from muster.managers.local import manager as manager_module

@@ -1,7 +1,6 @@
 """Small random clusters and workloads, each of a kind that tries one of the scheduler's promises."""
 
 from core_rig import config
-from muster.actors.apply import apply_cause, apply_event
 from muster.actors.engine import Engine
 from muster.events import commands as c
 from muster.events.constraints import Constraints, Operator, PodSelector, PodTerm, Requirement, Spread
@@ -9,7 +8,8 @@ from muster.events.resources import times, total_of
 from muster.events.turn import Continuation, Request, Timer
 from muster.harness.chaos.forecasts import wrong_estimates
 from muster.harness.chaos.oracle import Check, Finding, findings_at_rest, findings_on_event, findings_when_settled
-from muster.policy.state import Cluster
+from muster.state.apply import apply_cause, apply_event
+from muster.state.model import Cluster
 
 GPU = "nvidia.com/gpu"
 ATOMIC = {"muster.gang.admission": "atomic"}

@@ -8,14 +8,12 @@ from pathlib import Path
 import pytest
 from muster import Debugger
 from muster.actors.engine import Engine
-from muster.actors.snapshot import decode_state, encode_state
 from muster.events import commands as c
 from muster.events.events import Allocated, ReleaseRequested
 from muster.events.turn import Request
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.rig import Rig
 from muster.harness.chaos.runner import run_seed
-from muster.harness.scenario.reader import read_scenario
 from muster.policy import order
 from muster.policy.books import Books, nodes
 from muster.replay.cursor import Cursor
@@ -25,6 +23,8 @@ from muster.replay.why import Code, Explainer
 from muster.replay.why.changes import commands_for
 from muster.replay.why.report import explain
 from muster.replay.why.search import smallest_change
+from muster.simulate.scenario.reader import read_scenario
+from muster.state.snapshot import decode_state, encode_state
 from muster.store.log import Log
 
 pytestmark = pytest.mark.chaos

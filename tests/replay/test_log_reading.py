@@ -6,9 +6,9 @@ import msgspec
 import pytest
 from core_rig import config, cores
 from muster import Debugger, MusterError
-from muster.actors import mentions, scheduler
+from muster.actors import app_index
+from muster.actors import scheduler
 from muster.actors.recovery import load_state, read_turns
-from muster.actors.snapshot import encode_state
 from muster.events import commands as c
 from muster.events import events as e
 from muster.events.durations import format_time
@@ -17,6 +17,7 @@ from muster.policy import reservations
 from muster.policy.scheduling import SchedulingPass
 from muster.replay import entries, lookup, stepping, verify
 from muster.replay.moments import find_moment
+from muster.state.snapshot import encode_state
 from muster.store.log import Log, Record
 from replay_rig import debugger, job, run, run_json
 
@@ -283,7 +284,7 @@ def test_an_ask_that_comes_later_is_not_taken_for_one_that_has_gone(rig_for, ind
     rig.wait(60)
     rig.send(c.AddAsk("executor", "spark", cores(1)))
     if indexed:
-        mentions.write_part(rig.log, rig.log.head)
+        app_index.write_part(rig.log, rig.log.head)
     for question in debugger(rig).why, debugger(rig).history:
         with pytest.raises(MusterError, match="'executor' had not arrived by turn 2: it shows in turn 3"):
             question("executor", at=2)
@@ -301,7 +302,7 @@ def test_an_ask_belongs_to_its_own_application_though_the_id_or_the_key_is_used_
     before = rig.log.head
     rig.send(c.AddApp("other", "root.ab", "cy"), c.AddAsk("auto-0", "other", cores(1)))
     if indexed:
-        mentions.write_part(rig.log, rig.log.head)
+        app_index.write_part(rig.log, rig.log.head)
     assert f"auto-0 is gone since {gone}" in debugger(rig).why("auto-0", before)["summary"]
     story = [line["text"] for line in debugger(rig).history("auto-0", before)["story"]]
     assert (story[0][:16], story[-1]) == ("Submitted by ann", "Removed by the resource manager.")

@@ -10,13 +10,13 @@ import msgspec
 import pytest
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
-from muster.harness.scenario.player import START, Player
-from muster.harness.scenario.port import LocalPort
-from muster.harness.scenario.reader import read_scenario
 from muster.service import metrics_collectors
 from muster.service.view import View
 from muster.service.ws import chronicle, cluster, events, health
 from muster.service.ws.memory import Memory
+from muster.simulate.scenario.player import START, Player
+from muster.simulate.scenario.port import LocalPort
+from muster.simulate.scenario.reader import read_scenario
 from muster.store.log import Log
 from rest_rig import CONFIG, GI, ONE, serving, write_history
 from service_rig import wait_until

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from muster.actors.invariants import check_invariants
+from muster.actors.audit import check_invariants
 from muster.actors.recovery import load_state, read_turns
 from muster.actors.scheduler import Scheduler
 from muster.cli.client import Client, ServiceError, Unreachable

@@ -9,7 +9,6 @@ import pytest
 import read_functions
 from muster.actors.recovery import load_state
 from muster.actors.scheduler import Scheduler
-from muster.actors.snapshot import SNAPSHOT_EVERY, decode_state, encode_state
 from muster.events.commands import AddApp, AddAsk, AddNode, LoadConfig
 from muster.events.errors import MusterError
 from muster.managers.port import Overloaded, Unavailable
@@ -18,6 +17,7 @@ from muster.service.errors import ApiError
 from muster.service.reads import MAX_WAITING_READS, Reads
 from muster.service.upkeep import find_base
 from muster.service.view import View
+from muster.state.snapshot import SNAPSHOT_EVERY, decode_state, encode_state
 from muster.store.log import Log
 from service_rig import Service, has_ended, wait_until
 

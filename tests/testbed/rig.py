@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from muster import Debugger
-from muster.actors.invariants import check_invariants
+from muster.actors.audit import check_invariants
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import BeginReconcile, LoadConfig
 from muster.events.durations import format_time

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from muster.actors.invariants import check_invariants
+from muster.actors.audit import check_invariants
 from muster.actors.recovery import load_state, read_turns
 from muster.actors.scheduler import Scheduler
 from muster.store.log import Log

@@ -1,13 +1,13 @@
 import pytest
 from core_rig import Rig, cores
 from muster.actors.scheduler import Scheduler
-from muster.actors.snapshot import encode_state
 from muster.events import commands as c
 from muster.events.events import AppAdded
-from muster.harness.traces.player import Player
-from muster.harness.traces.tally import Tally
 from muster.policy.estimates import Estimate, estimate_newcomer, estimate_starts
 from muster.policy.planner import Plan
+from muster.simulate.traces.player import Player
+from muster.simulate.traces.tally import Tally
+from muster.state.snapshot import encode_state
 from muster.store.log import Log
 from trace_rig import backfilling, nodes, played, random_rows, row, starts, workload_of
 

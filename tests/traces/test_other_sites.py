@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 from muster.events.errors import MusterError
 from muster.events.resources import VCORE
-from muster.harness.traces.load import cluster_for, read_trace
-from muster.harness.traces.player import play
+from muster.simulate.traces.load import cluster_for, read_trace
+from muster.simulate.traces.player import play
 from muster.store.log import Log
 from trace_rig import backfilling, nodes, played, queues, random_rows, row, starts, workload_of
 

@@ -7,14 +7,14 @@ import sys
 
 import pytest
 from msgspec.structs import replace
+from muster.actors.audit import check_invariants
 from muster.actors.engine import Engine
-from muster.actors.invariants import check_invariants
 from muster.actors.recovery import load_state
 from muster.events.events import AppState
 from muster.events.resources import VCORE
-from muster.harness.traces.player import play
-from muster.harness.traces.rows import CANCELLED
-from muster.harness.traces.summary import summarise
+from muster.simulate.traces.player import play
+from muster.simulate.traces.rows import CANCELLED
+from muster.simulate.traces.summary import summarise
 from muster.store.log import Log
 from trace_rig import backfilling, muster, nodes, played, queues, random_rows, row, starts, workload_of
 

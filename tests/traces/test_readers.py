@@ -1,12 +1,12 @@
 import gzip
 
 import pytest
+from muster.config import parse_config
 from muster.events.errors import MusterError
 from muster.events.resources import GPU, MEMORY, VCORE
-from muster.harness.traces.cluster import choose_nodes
-from muster.harness.traces.load import NEVER_FITS, build_workload, cluster_for, read_trace
-from muster.harness.traces.rows import NEVER_STARTED, NO_RUN_TIME, NO_SIZE, NO_SUBMIT_TIME, NOT_ENDED, UNDATED_START
-from muster.policy.config import parse_config
+from muster.simulate.traces.cluster import choose_nodes
+from muster.simulate.traces.load import NEVER_FITS, build_workload, cluster_for, read_trace
+from muster.simulate.traces.rows import NEVER_STARTED, NO_RUN_TIME, NO_SIZE, NO_SUBMIT_TIME, NOT_ENDED, UNDATED_START
 
 GIB = 2**30
 

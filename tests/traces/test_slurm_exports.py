@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from muster.events.errors import MusterError
 from muster.events.resources import GPU, MEMORY, VCORE
-from muster.harness.traces.cluster import choose_nodes
-from muster.harness.traces.load import read_trace
-from muster.harness.traces.sacct import EXPORT
+from muster.simulate.traces.cluster import choose_nodes
+from muster.simulate.traces.load import read_trace
+from muster.simulate.traces.sacct import EXPORT
 from trace_rig import played
 
 HOUR_MS = 3_600_000

@@ -5,9 +5,9 @@ import random
 import pytest
 from muster.events.commands import AddNode
 from muster.events.resources import GPU, VCORE
-from muster.harness.traces.cluster import choose_nodes
-from muster.harness.traces.load import NEVER_FITS, build_workload, read_trace
-from muster.harness.traces.rows import UNDATED_START
+from muster.simulate.traces.cluster import choose_nodes
+from muster.simulate.traces.load import NEVER_FITS, build_workload, read_trace
+from muster.simulate.traces.rows import UNDATED_START
 from trace_rig import played
 
 COLUMNS = ["submit=t,run=r,gpu=g,cpu=c,members=n"]

@@ -8,12 +8,12 @@ from muster.events import commands as c
 from muster.events.durations import format_time
 from muster.events.errors import MusterError
 from muster.events.resources import VCORE
-from muster.harness.traces.load import build_workload, cluster_for, read_trace
-from muster.harness.traces.openb import read_nodes
-from muster.harness.traces.player import play
-from muster.harness.traces.rows import UNDATED_START
-from muster.harness.whatif import page
-from muster.harness.whatif.compare import TOO_BIG, what_if
+from muster.simulate.traces.load import build_workload, cluster_for, read_trace
+from muster.simulate.traces.openb import read_nodes
+from muster.simulate.traces.player import play
+from muster.simulate.traces.rows import UNDATED_START
+from muster.simulate.whatif import page
+from muster.simulate.whatif.compare import TOO_BIG, what_if
 from muster.store.log import Log
 from trace_rig import backfilling, muster, nodes, played, queues, random_rows, row, starts
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ....policy.state import Cluster
+from ....state.model import Cluster
 from ..tally import swaps_across_nodes
 from .findings import Check, Finding
 from .jobs import Job, backfill_of, is_choosy, only_room_is_lacking, waiting_jobs

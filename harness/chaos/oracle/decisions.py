@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ....events import events as e
 from ....events.commands import Reason
 from ....events.resources import fits, total_of
-from ....policy.state import App, Cluster
+from ....state.model import App, Cluster
 from ..tally import leaf_property
 from .findings import Check, Finding
 from .jobs import (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ....events.commands import AddAsk, Gang, Reason
 from ....events.events import AppState
 from ....events.resources import Resources, fits, total_of
-from ....policy.state import App, Ask, Cluster
+from ....state.model import App, Ask, Cluster
 from ..tally import caps_of, leaf_property, path_of
 
 _ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ....events.commands import AddAsk
 from ....events.resources import Resources, add_to, fits, take_from
-from ....policy.state import Cluster
+from ....state.model import Cluster
 from ..constraints import Resident, allows
 from ..tally import free_room, residents
 from .jobs import Job, is_choosy, staying

@@ -1,7 +1,7 @@
 """When the first job of a backfill queue could start, by running work's time limits."""
 
 from ....events.resources import fits
-from ....policy.state import Cluster
+from ....state.model import Cluster
 from .jobs import Job, backfill_of, only_room_is_lacking, time_limit, within_caps
 from .placements import can_start, open_rooms
 

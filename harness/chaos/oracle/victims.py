@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from ....events.resources import Resources, fits, total_of, within
-from ....policy.state import App, Ask, Cluster
+from ....state.model import App, Ask, Cluster
 from ..tally import caps_of, is_under, leaf_property, path_of
 from .jobs import Job, has_priority_rules, is_choosy, only_room_is_lacking, starts_whole, staying
 from .promises import fits_without

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ....config.yaml_text import Mapping, Node, Scalar, Sequence, YamlError
 from ....events.errors import quoted
-from ....policy.yaml_text import Mapping, Node, Scalar, Sequence, YamlError
 from ..annotations import is_count
 
 ERROR = "error"  # It will not do what its author meant.

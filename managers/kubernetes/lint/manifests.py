@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ....policy.yaml_text import YamlError, parse_documents
+from ....config.yaml_text import YamlError, parse_documents
 from ..annotations import TASK_GROUPS
 from ..task_groups import GangSpec
 from .fields import ERROR, WARNING, Field, Finding

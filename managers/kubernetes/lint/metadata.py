@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ....config.yaml_text import Scalar
 from ....events.errors import quoted
-from ....policy.yaml_text import Scalar
 from .. import annotations as names
 from ..annotations import namespace_tags, read_identity, spelling_warnings, suggestion
 from ..objects import Meta

@@ -1,7 +1,7 @@
 """Comparing configured amounts. A type that a ceiling does not name is unlimited."""
 
-from ...events.quantities import format_amount
-from ...events.resources import Resources, excess
+from ..events.quantities import format_amount
+from ..events.resources import Resources, excess
 
 
 def overruns(amounts: Resources, ceiling: Resources) -> str:

@@ -11,7 +11,7 @@ from ...events.config import DEFAULT_PARTITION
 from ...events.errors import MusterError
 from ...events.events import Allocated, Notice, Rejected
 from ...events.resources import Resources, add_to, nonzero
-from ...policy.state import Cluster
+from ...state.model import Cluster
 from .agreement import disagreements
 from .format import Scenario, Step, milliseconds
 from .manager import SimulatedManager

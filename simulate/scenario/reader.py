@@ -8,9 +8,9 @@ from typing import Any, get_args
 import msgspec
 import yaml
 
+from ...config import yaml_text
 from ...events.constraints import Operator
 from ...events.errors import MusterError
-from ...policy import yaml_text
 from . import format as parts
 from . import rules
 from .expect import check_expect_block

@@ -14,7 +14,7 @@ from ..events.commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reas
 from ..events.config import Config, PartitionSettings, QueueSettings
 from ..events.events import AppState, MemoryLimits, Rejected
 from ..events.format import FORMAT
-from ..policy.state import FIRST_MEMORY_LIMITS, Cluster
+from .model import FIRST_MEMORY_LIMITS, Cluster
 
 SNAPSHOT_EVERY = 100_000  # Events.
 

@@ -25,7 +25,7 @@ from ...events.commands import (
 from ...events.errors import MusterError
 from ...events.events import Allocated, AppState, AppStateChanged, AskEnded, AskRequeued, Rejected, ReleaseRequested
 from ...events.turn import Turn
-from ...policy.state import FINISHED
+from ...state.model import FINISHED
 from ...store.log import Log
 from .rows import CANCELLED
 from .tally import Tally

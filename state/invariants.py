@@ -1,23 +1,20 @@
-"""The slow checker: recomputes from the state alone what must hold, and compares the books with that.
+"""The slow checker: recomputes from the state alone what must hold.
 
-`check_invariants` looks at one moment. A `TurnChecker` also judges each decision against the moment before it.
+`check_state` looks at one moment. A `TurnChecker` also judges each decision against the moment before it.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Protocol
 
 from ..events import events as e
 from ..events.commands import Reason
 from ..events.errors import MusterError
 from ..events.events import AppState
-from ..events.resources import Resources, add_to, nonzero, take_from
+from ..events.resources import Resources, add_to, take_from
 from ..events.turn import Turn
-from ..policy.books import Books, Ledger
-from ..policy.properties import queue_rules
-from ..policy.state import FINISHED, App, Ask, Cluster
 from .apply import apply_cause, apply_event
 from .lifecycle import MOVES
+from .model import FINISHED, App, Ask, Cluster
 
 Holder = tuple[str, ...]  # ("node", id), ("queue", partition, path), or ("user" or "group", partition, path, name)
 
@@ -29,25 +26,9 @@ class InvariantBroken(MusterError):
         self.detail = detail
 
 
-class Checkable(Protocol):
-    @property
-    def state(self) -> Cluster: ...
-    @property
-    def books(self) -> Books: ...
-
-
-def _require(holds: object, invariant: str, detail: str) -> None:
+def require(holds: object, invariant: str, detail: str) -> None:
     if not holds:
         raise InvariantBroken(invariant, detail)
-
-
-def check_invariants(subject: Checkable) -> None:
-    state = subject.state
-    check_state(state)
-    _require(subject.books.ledgers.keys() == state.partitions.keys(), "books balance", "the partitions differ")
-    totals = Totals(state)
-    for ledger in subject.books.ledgers.values():
-        _check_books(ledger, totals)
 
 
 def check_state(state: Cluster) -> None:
@@ -55,9 +36,9 @@ def check_state(state: Cluster) -> None:
     for app in state.apps.values():
         _check_app(state, app)
         count += len(app.asks)
-    _require(count == len(state.asks), "books balance", "the directory of asks has strays")
+    require(count == len(state.asks), "books balance", "the directory of asks has strays")
     for key, foreign in state.foreign.items():
-        _require(foreign.node in state.nodes, "books balance", f"foreign {key} is on a node that is gone")
+        require(foreign.node in state.nodes, "books balance", f"foreign {key} is on a node that is gone")
 
 
 def _check_app(state: Cluster, app: App) -> None:
@@ -66,27 +47,27 @@ def _check_app(state: Cluster, app: App) -> None:
     placeholders = sum(bool(ask.node) and ask.spec.placeholder for ask in asks)
     running = len(asks) - pending - placeholders
     counted = (app.pending, app.running, app.placeholders)
-    _require(counted == (pending, running, placeholders), "books balance", f"{name} miscounts its asks")
+    require(counted == (pending, running, placeholders), "books balance", f"{name} miscounts its asks")
     if app.state in FINISHED or app.state is AppState.NEW:
-        _require(not asks and not app.queue_slot and not app.user_slot, matches, f"{name} holds something")
+        require(not asks and not app.queue_slot and not app.user_slot, matches, f"{name} holds something")
         if app.state in FINISHED:
             return
     partition = state.partitions.get(app.spec.partition)
-    _require(partition and app.queue in partition.queues, matches, f"{name} is in a queue that is gone")
+    require(partition and app.queue in partition.queues, matches, f"{name} is in a queue that is gone")
     if app.state is AppState.FAILING:
-        _require(asks and all(ask.release for ask in asks), matches, f"{name} must hold only releases, and some")
+        require(asks and all(ask.release for ask in asks), matches, f"{name} must hold only releases, and some")
     elif app.state is AppState.RESUMING:
         awaited = [ask for ask in asks if ask.node and ask.spec.placeholder]
-        _require(awaited and all(ask.release for ask in awaited), matches, f"{name} must await its placeholders")
+        require(awaited and all(ask.release for ask in awaited), matches, f"{name} must await its placeholders")
     elif app.state is AppState.COMPLETING:
-        _require(not pending and not running, matches, f"{name} has work")
+        require(not pending and not running, matches, f"{name} has work")
     elif app.state is AppState.ACCEPTED:
-        _require(not running and not app.gang_complete, matches, f"{name} has started")
-        _require(asks or app.gang_timed_out or app.started_at is not None, matches, f"{name} is empty")
+        require(not running and not app.gang_complete, matches, f"{name} has started")
+        require(asks or app.gang_timed_out or app.started_at is not None, matches, f"{name} is empty")
     elif app.state is not AppState.NEW:
-        _require(asks, matches, f"{name} is empty")
-    _require(app.queue_slot or not running, "books balance", f"{name} runs without a slot")
-    _require(app.gang_deadline is None or placeholders, matches, f"{name} has a gang timer and no placeholder")
+        require(asks, matches, f"{name} is empty")
+    require(app.queue_slot or not running, "books balance", f"{name} runs without a slot")
+    require(app.gang_deadline is None or placeholders, matches, f"{name} has a gang timer and no placeholder")
     for ask in asks:
         _check_ask(state, app, ask)
 
@@ -96,16 +77,16 @@ def _check_ask(state: Cluster, app: App, ask: Ask) -> None:
     entangled = ask.reserved or ask.swap_placeholder or ask.swap_node or ask.release
     if not entangled and state.asks.get(key) is ask and (not ask.node or ask.node in state.nodes):
         return  # Nearly all are like this, and the messages below take longer to write than to check.
-    _require(state.asks.get(key) is ask, "books balance", f"{key} is not in the directory")
+    require(state.asks.get(key) is ask, "books balance", f"{key} is not in the directory")
     for node in ask.node, ask.reserved, ask.swap_node:
-        _require(not node or node in state.nodes, "books balance", f"{key} holds node {node}, which is gone")
-    _require(sum(map(bool, (ask.node, ask.reserved, ask.swap_placeholder))) <= 1, "one fate each", f"{key} has two")
-    _require(ask.node or ask.release is None, "one fate each", f"{key} is being released but holds nothing")
+        require(not node or node in state.nodes, "books balance", f"{key} holds node {node}, which is gone")
+    require(sum(map(bool, (ask.node, ask.reserved, ask.swap_placeholder))) <= 1, "one fate each", f"{key} has two")
+    require(ask.node or ask.release is None, "one fate each", f"{key} is being released but holds nothing")
     if ask.swap_placeholder:
         placeholder = app.asks.get(ask.swap_placeholder)
         release = placeholder and placeholder.release
         in_step = release and release.reason is Reason.REPLACED and release.for_key == key
-        _require(in_step, "one fate each", f"{key} waits for a placeholder that is not being replaced by it")
+        require(in_step, "one fate each", f"{key} waits for a placeholder that is not being replaced by it")
 
 
 class Totals:
@@ -176,29 +157,6 @@ class Totals:
                 change(self.used["node", ask.swap_node], ask.spec.resources)
 
 
-def _check_books(ledger: Ledger, totals: Totals) -> None:
-    state, name = ledger.state, ledger.name
-
-    def compare(holder: Holder, used: Resources, running: int = 0) -> None:
-        booked, summed = (nonzero(used), running), (nonzero(totals.used.get(holder, {})), totals.slots[holder])
-        _require(booked == summed, "books balance", f"{' '.join(holder)} is booked {booked} but holds {summed}")
-
-    nodes = {node.id: node for node in state.nodes.values() if node.partition == name}
-    _require(nodes.keys() == ledger.nodes.by_id.keys(), "books balance", "the nodes differ")
-    for node in ledger.nodes.by_id.values():
-        used = dict(nodes[node.id].capacity)
-        take_from(used, node.free)
-        compare(("node", node.id), used)
-    _require(ledger.queues.keys() == ledger.partition.queues.keys(), "books balance", "the queues differ")
-    for path, queue in ledger.queues.items():
-        compare(("queue", name, path), queue.used, queue.running)
-        for (kind, holder_name), allowance in queue.allowances.items():
-            compare((kind, name, path, holder_name), allowance.used, allowance.running)
-    apps = [app for app in state.apps.values() if app.spec.partition == name and app.state not in FINISHED]
-    _require({app.spec.id for app in apps} == ledger.accounts.keys(), "books balance", "the applications differ")
-    _require({key for app in apps for key in app.asks} == ledger.bookings.keys(), "books balance", "the asks differ")
-
-
 class TurnChecker:
     """Applies turns to a state of its own, and judges each event against the state just before it."""
 
@@ -210,7 +168,7 @@ class TurnChecker:
     def apply(self, turn: Turn) -> None:
         state = self.state
         in_order = turn.seq == state.seq + 1 and turn.time >= state.time
-        _require(in_order, "restart is invisible", f"turn {turn.seq} does not follow turn {state.seq}")
+        require(in_order, "restart is invisible", f"turn {turn.seq} does not follow turn {state.seq}")
         state.seq, state.time = turn.seq, turn.time
         for event in turn.events:
             if isinstance(event, e.AppEvent):
@@ -230,7 +188,7 @@ class TurnChecker:
             justified = any(event.key in claim.victims for claim in claims)
         else:
             justified = any(isinstance(other, e.QuotaEnforced) for other in turn.events)
-        _require(justified, "evictions are justified", f"{event.key} was preempted with no plan")
+        require(justified, "evictions are justified", f"{event.key} was preempted with no plan")
 
     def _apply_to_cluster(self, event: e.Event, turn: Turn) -> None:
         state, totals = self.state, self._totals
@@ -278,25 +236,25 @@ class TurnChecker:
     def _judge(self, event: e.Event, app: App, ask: Ask | None, totals: Totals) -> None:
         if isinstance(event, e.AppStateChanged):
             legal = event.state in MOVES[app.state].values()
-            _require(legal, "state matches contents", f"{event.app} went from {app.state} to {event.state}")
+            require(legal, "state matches contents", f"{event.app} went from {app.state} to {event.state}")
             if event.state is AppState.STARTING and self._reported != event.app:
                 alone = not totals.starting["queue", app.spec.partition, app.queue]
-                _require(alone, "one application is Starting", f"{event.app} became Starting beside another")
+                require(alone, "one application is Starting", f"{event.app} became Starting beside another")
         elif isinstance(event, e.ReleaseRequested):
-            _require(ask and ask.node and ask.release is None, "one fate each", f"{event.key} was released twice")
+            require(ask and ask.node and ask.release is None, "one fate each", f"{event.key} was released twice")
         elif isinstance(event, e.AskEnded):
-            _require(ask and ask.use == event.use, "delivery does not matter", f"another use of {event.key} ended")
+            require(ask and ask.use == event.use, "delivery does not matter", f"another use of {event.key} ended")
         elif isinstance(event, e.Allocated):
-            _require(ask and not ask.node, "one fate each", f"{event.key} was allocated twice")
+            require(ask and not ask.node, "one fate each", f"{event.key} was allocated twice")
             if ask is not None and not event.reported:
                 winding_down = app.state in (AppState.FAILING, AppState.RESUMING)
-                _require(not winding_down, "state matches contents", f"{event.app} got {event.key} while {app.state}")
+                require(not winding_down, "state matches contents", f"{event.app} got {event.key} while {app.state}")
                 if not ask.swap_placeholder:
                     self._judge_placement(app, ask, event.node, totals)
 
     def _judge_placement(self, app: App, ask: Ask, node: str, totals: Totals) -> None:
         limit, need, key = "no decision exceeds a limit", ask.spec.resources, ask.spec.key
-        _require(not (self.state.shadow or self.state.reconciling), limit, f"{key} was placed while decisions are off")
+        require(not (self.state.shadow or self.state.reconciling), limit, f"{key} was placed while decisions are off")
         capacity = {kind: self.state.nodes[node].capacity.get(kind, 0) for kind in need}
         for holder, most, max_apps in [(("node", node), capacity, 0), *totals.limits(app)]:
             if not (most or max_apps):
@@ -308,6 +266,6 @@ class TurnChecker:
             if not has_slot and 0 < max_apps <= totals.slots[holder]:
                 raise InvariantBroken(limit, f"{key} has no slot in {holder}")
         properties = self.state.partitions[app.spec.partition].queues[app.queue].settings.properties
-        if app.state is AppState.ACCEPTED and queue_rules(properties).sort == "stateaware":
+        if app.state is AppState.ACCEPTED and properties.get("application.sort.policy") == "stateaware":
             alone = not totals.starting["queue", app.spec.partition, app.queue]
-            _require(alone, "one application is Starting", f"{app.spec.id} was served while another was Starting")
+            require(alone, "one application is Starting", f"{app.spec.id} was served while another was Starting")

@@ -11,8 +11,8 @@ from ..events import events as e
 from ..events.events import AppState
 from ..events.fingerprint import fingerprint
 from ..events.turn import Pause, Request, Turn
-from ..policy.state import Answer, App, Ask, Cluster, Partition, PendingRelease, Queue
 from .format1 import implied_by
+from .model import Answer, App, Ask, Cluster, Partition, PendingRelease, Queue
 
 _ANSWERS_DROPPED_AT_ONCE = 256  # Part of the format: it decides which answers a snapshot holds.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from ...events.commands import AddNode
 from ...events.resources import nonzero
-from ...policy.state import Cluster
+from ...state.model import Cluster
 from .manager import SimulatedManager
 
 

@@ -11,7 +11,7 @@ from ...actors.recovery import load_state, read_turns
 from ...events import events
 from ...events.commands import AddAsk, AddNode, Command, LoadConfig, Reason, Release, RemoveNode, UpdateNode
 from ...events.turn import encode
-from ...policy.state import FINISHED, Cluster
+from ...state.model import FINISHED, Cluster
 from ...store.log import Log
 from ..traces.tally import Tally
 from ..traces.workload import Job

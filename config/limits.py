@@ -3,13 +3,13 @@
 from collections import ChainMap
 from dataclasses import dataclass
 
-from ...events.config import Limit, QueueSettings
-from ...events.errors import quoted
-from ...events.resources import Resources
-from ..names import GROUP_NAME, GROUP_NAME_RULE, USER_NAME, USER_NAME_RULE, WILDCARD
-from ..yaml_text import Scalar
+from ..events.config import Limit, QueueSettings
+from ..events.errors import quoted
+from ..events.resources import Resources
 from .amounts import overruns, tightest
 from .fields import Fields, Findings
+from .names import GROUP_NAME, GROUP_NAME_RULE, USER_NAME, USER_NAME_RULE, WILDCARD
+from .yaml_text import Scalar
 
 _KEYS = ("limit", "users", "groups", "maxresources", "maxapplications")
 _NAMES = {"user": (USER_NAME, USER_NAME_RULE), "group": (GROUP_NAME, GROUP_NAME_RULE)}

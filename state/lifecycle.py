@@ -3,8 +3,8 @@
 from enum import StrEnum
 
 from ..events.events import AppState
-from ..policy.deadlines import earliest
-from ..policy.state import FINISHED, App
+from .deadlines import earliest
+from .model import FINISHED, App
 
 COMPLETING_MS = 30_000
 STARTING_MS = 5 * 60_000

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import yaml
 
+from ...config.names import GROUP_NAME, QUEUE_NAME, USER_NAME
 from ...events.commands import NEVER, AddApp, AddAsk, AddNode, Gang, LoadConfig, TaskGroup
 from ...events.config import DEFAULT_PARTITION, ROOT
 from ...events.durations import MAX_DURATION_MS
 from ...events.errors import MusterError, quoted
 from ...events.resources import MAX_AMOUNT, Resources, times, total_of
-from ...policy.names import GROUP_NAME, QUEUE_NAME, USER_NAME
 from .cluster import EmptyCluster, choose_nodes
 from .jobs_csv import read_jobs_csv
 from .openb import NODE_COLUMNS, POD_COLUMNS, read_pods

@@ -7,7 +7,7 @@ applying other events. These are those rules, which are never changed: old recor
 from ..events import events as e
 from ..events.commands import Reason
 from ..events.events import AppState
-from ..policy.state import FINISHED, App, Cluster
+from .model import FINISHED, App, Cluster
 
 
 def implied_by(state: Cluster, event: e.Event) -> list[e.Event]:

@@ -5,14 +5,14 @@ import math
 import re
 from dataclasses import replace
 
-from ...events.config import DEFAULT_PARTITION, Config, PartitionConfig, PartitionSettings
-from ...events.errors import quoted
-from ...events.resources import MEMORY, VCORE
-from ..yaml_text import Node, YamlError, parse_documents
+from ..events.config import DEFAULT_PARTITION, Config, PartitionConfig, PartitionSettings
+from ..events.errors import quoted
+from ..events.resources import MEMORY, VCORE
 from .fields import Fields, Findings, text_at
 from .problems import Checked, Problem
 from .queues import read_tree
 from .rules import read_rules
+from .yaml_text import Node, YamlError, parse_documents
 
 MAX_CONFIG_CHARACTERS = 4 * 2**20
 

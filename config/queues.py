@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from ...events.config import RECOVERY_QUEUE, ROOT, QueueSettings, Template
-from ...events.errors import MusterError, quoted
-from ...events.resources import Resources, total_of
-from ..acl import parse_acl
-from ..names import QUEUE_NAME, QUEUE_NAME_RULE, WILDCARD
-from ..properties import PROPERTIES, handed_down
-from ..yaml_text import Mapping, Node, Sequence
+from ..events.config import RECOVERY_QUEUE, ROOT, QueueSettings, Template
+from ..events.errors import MusterError, quoted
+from ..events.resources import Resources, total_of
+from .acl import parse_acl
 from .amounts import overruns, tightest
 from .fields import Fields, Findings, closest, text_at
 from .limits import Allowances, Entry, check_limits, read_limits
+from .names import QUEUE_NAME, QUEUE_NAME_RULE, WILDCARD
+from .properties import PROPERTIES, handed_down
+from .yaml_text import Mapping, Node, Sequence
 
 MAX_INHERITED_CHARACTERS = 16 * 2**20  # Each queue is logged with its own copy of what it inherits.
 

@@ -1,14 +1,15 @@
 """Placement rules and their filters."""
 
-from ...events.config import RECOVERY_QUEUE, ROOT, Filter, Rule
-from ...events.errors import quoted
-from ..acl import compile_pattern, is_pattern
-from ..names import GROUP_NAME, QUEUE_NAME, QUEUE_NAME_RULE, USER_NAME, is_full_path, is_reserved, upwards
-from ..placement import DEFAULT_RULES, MAX_QUEUE_DEPTH
-from ..yaml_text import Node
+from ..events.config import RECOVERY_QUEUE, ROOT, Filter, Rule
+from ..events.errors import quoted
+from .acl import compile_pattern, is_pattern
 from .fields import Fields, Findings, choices
+from .names import GROUP_NAME, QUEUE_NAME, QUEUE_NAME_RULE, USER_NAME, is_full_path, is_reserved, upwards
 from .queues import Tree
+from .yaml_text import Node
 
+DEFAULT_RULES = (Rule("provided"),)
+MAX_QUEUE_DEPTH = 50
 _KEYS = ("name", "create", "value", "parent", "filter")
 _FILTER_KEYS = ("type", "users", "groups")
 _NAMES = ("provided", "user", "tag", "fixed")

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ...events.errors import quoted
-from ..yaml_text import Mapping, Node, Scalar, Sequence, YamlError, decode_text, parse_documents, read_text
+from ..events.errors import quoted
 from .document import MAX_CONFIG_CHARACTERS, check_config
 from .fields import text_at
 from .problems import Checked, Problem
+from .yaml_text import Mapping, Node, Scalar, Sequence, YamlError, decode_text, parse_documents, read_text
 
 # A later one overrides an earlier one, key by key.
 CONFIG_MAP_NAMES = ("yunikorn-defaults", "yunikorn-configs", "muster-configs")

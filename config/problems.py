@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...events.config import DEFAULT_PARTITION, Config
-from ...events.errors import MusterError
+from ..events.config import DEFAULT_PARTITION, Config
+from ..events.errors import MusterError
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,7 +37,7 @@ from ...events.events import (
     Rejected,
     ReleaseRequested,
 )
-from ...policy.state import FINISHED
+from ...state.model import FINISHED
 
 RESTART_TAG = "scenario/on-member-loss"
 _NEWS_OF_A_TASK = (Allocated, ReleaseRequested, AskRequeued, AskEnded)

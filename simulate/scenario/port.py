@@ -6,7 +6,7 @@ from typing import Protocol
 from ...actors.scheduler import Scheduler
 from ...events.commands import Command
 from ...events.events import Notice
-from ...policy.state import Cluster
+from ...state.model import Cluster
 from ...store.log import Log
 
 

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from ...events.errors import MusterError, quoted
-from ...events.quantities import parse_quantity
-from ...events.resources import MEMORY, VCORE, Resources
-from ..yaml_text import Mapping, Node, Scalar, Sequence
+from ..events.errors import MusterError, quoted
+from ..events.quantities import parse_quantity
+from ..events.resources import MEMORY, VCORE, Resources
 from .problems import Problem
+from .yaml_text import Mapping, Node, Scalar, Sequence
 
 MAX_MAP_ENTRIES = 256  # Children inherit these maps, so their size multiplies.
 

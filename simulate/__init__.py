@@ -1,0 +1,1 @@
+"""The real scheduler on a virtual clock: scenarios, traces and what-if."""

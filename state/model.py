@@ -1,0 +1,136 @@
+"""The state that the log determines. Only applying an event changes it; totals and indexes are in `books`."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ..events.commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reason
+from ..events.config import Config, PartitionSettings, QueueSettings
+from ..events.events import AppState, Event, MemoryLimits, Rejected, StandingSet
+
+FINISHED = frozenset({AppState.COMPLETED, AppState.FAILED})
+# In force until a log sets others, so these are never changed. Today's are in `actors/cluster.py`.
+FIRST_MEMORY_LIMITS = MemoryLimits(answers=20_000, users=10_000, run_times=16)
+
+
+class _Record(msgspec.Struct, gc=False):
+    """A field must also be in the snapshot's stored form, or a restart forgets it."""
+
+
+class PendingRelease(_Record):
+    """One allocation's part in a saga: asked for, not yet acknowledged."""
+
+    reason: Reason
+    since: int
+    for_key: str = ""
+
+
+class Ask(_Record):
+    """Pending while it has no node; allocated with one; releasing once `release` is set."""
+
+    spec: AddAsk
+    use: int  # Unique in the cluster, and rising in order of arrival.
+    created: int
+    node: str = ""
+    placed_at: int = 0
+    release: PendingRelease | None = None
+    reserved: str = ""  # The node held for it.
+    reserved_at: int = 0
+    victims: tuple[str, ...] = ()  # Its claim.
+    claim_lead: str = ""  # Where a whole job preempts as one: the member that has the victims.
+    swap_placeholder: str = ""  # The placeholder whose release it waits for.
+    swap_node: str = ""
+
+
+class App(_Record):
+    spec: AddApp
+    queue: str
+    rule: str
+    serial: int  # Rising in order of arrival.
+    added_seq: int
+    added_at: int
+    submitted: int  # The earliest of its own creation and its asks'.
+    state: AppState = AppState.NEW
+    state_since: int = 0
+    cause: str = ""  # Of the latest change of state.
+    asks: dict[str, Ask] = {}
+    started_at: int | None = None  # Its first allocation, placeholders included.
+    running_since: int = 0  # When it last went from no real allocation to one.
+    pending: int = 0  # How many of its asks have no node,
+    running: int = 0  # are real and have one,
+    placeholders: int = 0  # and are placeholders that have one.
+    queue_slot: bool = False  # It counts against its queues' maxapplications,
+    user_slot: bool = False  # and against its user's and group's.
+    gang_deadline: int | None = None
+    gang_complete: bool = False  # It has held its whole total, or a real allocation.
+    gang_timed_out: bool = False
+    requeuing: bool = False
+    lost_members: int = 0  # Lost with a node and not yet replaced.
+    outcome: Outcome | None = None
+    set_aside: str = ""
+    backoff_until: int | None = None
+    was_requeued: bool = False
+
+    def standing_with(
+        self,
+        queue_slot: bool | None = None,
+        user_slot: bool | None = None,
+        gang_complete: bool | None = None,
+        lost_members: int | None = None,
+    ) -> list[Event]:
+        """The event that makes these changes, or none if they change nothing."""
+        before = (self.queue_slot, self.user_slot, self.gang_complete, self.lost_members)
+        after = (
+            self.queue_slot if queue_slot is None else queue_slot,
+            self.user_slot if user_slot is None else user_slot,
+            self.gang_complete if gang_complete is None else gang_complete,
+            self.lost_members if lost_members is None else lost_members,
+        )
+        return [] if after == before else [StandingSet(self.spec.id, *after)]
+
+
+class Queue(_Record):
+    settings: QueueSettings
+    changed_at: int
+    draining: bool = False
+    over_max_since: int | None = None
+    quota_enforced_on: dict[str, int] | None = None  # The usage that quota preemption left, once it has run.
+
+
+class Partition(_Record):
+    settings: PartitionSettings
+    queues: dict[str, Queue] = {}  # By path, each parent before its children.
+    run_times: dict[str, tuple[tuple[int, int], ...]] = {}  # By user: the latest (run time, time limit) pairs.
+    user_groups: dict[str, tuple[int, tuple[str, ...]]] = {}  # By user, oldest first: when last given, and which.
+
+
+class Answer(_Record):
+    """What a request was told, kept so that a repeat is told the same."""
+
+    fingerprint: int
+    seq: int
+    rejected: tuple[Rejected, ...]
+
+
+@dataclass(slots=True)
+class Cluster:
+    seq: int = 0
+    time: int = 0
+    next_serial: int = 1  # For applications and uses of keys alike.
+    config: Config = field(default_factory=Config)
+    shadow: bool = False
+    reconciling: bool = False
+    partitions: dict[str, Partition] = field(default_factory=dict)
+    nodes: dict[str, AddNode] = field(default_factory=dict)
+    foreign: dict[str, AddForeign] = field(default_factory=dict)
+    apps: dict[str, App] = field(default_factory=dict)  # Finished ones too, until they expire.
+    asks: dict[str, Ask] = field(default_factory=dict)  # A directory of every application's asks.
+    answers: dict[str, Answer] = field(default_factory=dict)
+    paused_until: int = 0  # Nothing is decided before then, after a fault with no application to blame.
+    memory: MemoryLimits = FIRST_MEMORY_LIMITS
+
+    def live_victims(self, claimant: Ask) -> list[Ask]:
+        """Those of its victims that have not gone yet. A key may have been used again since."""
+        found = (self.asks.get(key) for key in claimant.victims)
+        key = claimant.spec.key
+        return [ask for ask in found if ask is not None and ask.release is not None and ask.release.for_key == key]
