@@ -4,8 +4,7 @@ import msgpack
 import pykka
 import pytest
 from core_rig import config, cores
-from muster.actors import app_index
-from muster.actors import engine, timers
+from muster.actors import app_index, engine, timers
 from muster.actors.application import ApplicationActor
 from muster.actors.recovery import read_turns
 from muster.actors.runtime import PostOffice, SerialActor

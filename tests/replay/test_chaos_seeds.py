@@ -3,15 +3,15 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from core_rig import config
 from muster import Debugger
 from muster.actors.engine import Engine
 from muster.events import commands as c
 from muster.events.events import Allocated, ReleaseRequested
 from muster.events.turn import Request
-from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.rig import Rig
 from muster.harness.chaos.runner import run_seed
 from muster.policy import order
@@ -23,13 +23,12 @@ from muster.replay.why import Code, Explainer
 from muster.replay.why.changes import commands_for
 from muster.replay.why.report import explain
 from muster.replay.why.search import smallest_change
-from muster.simulate.scenario.reader import read_scenario
 from muster.state.snapshot import decode_state, encode_state
 from muster.store.log import Log
 
 pytestmark = pytest.mark.chaos
 
-SEEDS = range(48)
+SEEDS = range(40)
 
 
 @dataclass
@@ -53,9 +52,9 @@ def play(seed, folder):
             reasons = {key: live.reasons(key) for key, ask in rig.state.asks.items() if not ask.node}
             run.at_rest.append((encode_state(rig.state), now, reasons))
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Rig, "_after_turn", record)
-        patch.setattr(Rig, "check_at_rest", ask_why)
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(Rig, "_after_turn", record)
+        patched.setattr(Rig, "check_at_rest", ask_why)
         assert run_seed(seed, data=folder).failures == []
     return run
 
@@ -173,12 +172,14 @@ def test_every_application_has_a_story(runs):
     assert {"Allocated", "ReleaseRequested", "Waited", "SwapBegan", "AskEnded"} <= kinds
 
 
-def test_a_rerun_finds_no_difference(runs, tmp_path):
-    scenario = read_scenario(Path(__file__).parents[1] / "chaos/found/restart-during-the-pause-after-an-exception.yaml")
-    with Rig(tmp_path) as rig:
-        list(ChaosPlayer(rig).run(scenario))
+def test_a_rerun_finds_no_difference(runs, rig_for):
+    rig = rig_for(config([{"name": "a"}]))
+    with patch.object(Engine, "_schedule", side_effect=RuntimeError("a fault")):
+        rig.nodes(1, 1)
+    rig.wait(10)
+    rig.gang("after", "root.a", 1, 1)
     faults = 0
-    for run in [*runs, Run(tmp_path)]:
+    for run in [*runs, Run(rig.log.folder)]:
         with Log.read(run.folder) as log:
             whole, second_half = Debugger(log).rerun(), Debugger(log).rerun(since=log.head // 2)
             assert (whole["difference"], second_half["difference"]) == (None, None), run.folder

@@ -6,8 +6,7 @@ import msgspec
 import pytest
 from core_rig import config, cores
 from muster import Debugger, MusterError
-from muster.actors import app_index
-from muster.actors import scheduler
+from muster.actors import app_index, scheduler
 from muster.actors.recovery import load_state, read_turns
 from muster.events import commands as c
 from muster.events import events as e
