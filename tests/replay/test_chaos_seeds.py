@@ -28,7 +28,7 @@ from muster.store.log import Log
 
 pytestmark = pytest.mark.chaos
 
-SEEDS = range(40)
+SEEDS = range(48)
 
 
 @dataclass
