@@ -24,9 +24,9 @@ from muster.events.resources import GPU
 from muster.policy.estimates import estimate_starts
 from muster.simulate.traces.cluster import choose_nodes
 from muster.simulate.traces.load import build_workload, read_trace
-from muster.simulate.traces.player import Player
+from muster.simulate.traces.player import TracePlayer
 from muster.simulate.traces.summary import percentile, rough_span, summarise
-from muster.simulate.traces.tally import Tally
+from muster.simulate.traces.tally import JobTally
 from muster.store.log import Log
 
 KTH = "KTH-SP2.filtered.swf"
@@ -161,9 +161,9 @@ def play_with_estimates(data, workload):
                 estimates[app] = estimate_starts(scheduler.books.of_app(app), turn.time)[app].start
 
     with Log.open(data, sync=False) as log:
-        scheduler, tally = Scheduler(log, snapshots=False), Tally()
+        scheduler, tally = Scheduler(log, snapshots=False), JobTally()
         scheduler.on_turn += [tally.see_turn, estimate]
-        Player(scheduler, workload).play()
+        TracePlayer(scheduler, workload).play()
     return tally, estimates
 
 

@@ -11,7 +11,7 @@ from .client import Client, Lost, ServiceError, client_options, segment
 from .completion import job_names
 from .options import json_option, span
 from .output import print_json, print_note, print_table, printable, resources_cell, time_cell
-from .patience import BUSY, patiently
+from .retry import BUSY, with_retries
 
 RECENT_JOBS = 20
 HOLD_SECONDS = 30  # How long the service may hold back an answer until there is news.
@@ -35,7 +35,7 @@ def find_job(client: Client, name: str) -> Any:
     except ServiceError as error:
         if error.status not in BUSY:
             raise
-    return patiently(lambda: client.get(job_path(name), wait=0))
+    return with_retries(lambda: client.get(job_path(name), wait=0))
 
 
 @click.command()
@@ -146,7 +146,7 @@ def wait(client: Client, name: str, timeout: int | None, as_json: bool) -> None:
 def _until_ended(client: Client, job: dict[str, Any], seconds: float = float("inf")) -> dict[str, Any]:
     path, deadline = job_path(job["id"]), time.monotonic() + seconds  # By id: its name may soon be another job's.
     while not job["ended_at"] and (left := deadline - time.monotonic()) > 0:
-        job = patiently(lambda: client.get(path, wait=min(max(deadline - time.monotonic(), 0), HOLD_SECONDS)), left)
+        job = with_retries(lambda: client.get(path, wait=min(max(deadline - time.monotonic(), 0), HOLD_SECONDS)), left)
     return job
 
 

@@ -14,7 +14,7 @@ from .completion import job_names
 from .jobs import HOLD_SECONDS, find_job, job_path
 from .options import json_option
 from .output import print_json_line, print_note, printable
-from .patience import patiently
+from .retry import with_retries
 
 MAX_HELD_BYTES = 1 << 16  # Of a line that has not ended yet.
 
@@ -64,7 +64,7 @@ def logs(client: Client, name: str, follow: bool, rank: int | None, as_json: boo
 def _pieces(client: Client, job_id: str, offsets: list[int], follow: bool) -> Iterator[tuple[int, bytes]]:
     path, hold = f"{job_path(job_id)}/output", HOLD_SECONDS if follow else 0
     while True:
-        answer = patiently(
+        answer = with_retries(
             lambda: client.get(path, offsets=",".join(map(str, offsets)), wait=hold), float("inf") if follow else 0
         )
         for piece in answer["pieces"]:

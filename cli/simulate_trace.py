@@ -17,7 +17,7 @@ from .options import FILE, Parsed, checked
 from .output import print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from ..simulate.traces.summary import Report
+    from ..simulate.traces.summary import ScheduleReport
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
@@ -152,7 +152,7 @@ def simulate_trace(
         raise MusterError(f"{jobs - report.total.finished:,} of {jobs:,} jobs cannot finish under this configuration")
 
 
-def _print_queues(report: "Report") -> None:
+def _print_queues(report: "ScheduleReport") -> None:
     from ..simulate.traces.summary import rough_number, rough_span, short_kind
 
     kinds = list(report.total.utilisation)

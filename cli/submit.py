@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from ..events.errors import MusterError, quoted
 from ..events.resources import GPU, MEMORY, VCORE
-from ..managers.local.spec import MAX_MEMBERS, Group, JobSpec, check_job, check_name, parse_amount, parse_seconds
+from ..managers.local.spec import MAX_MEMBERS, JobSpec, MemberGroup, check_job, check_name, parse_amount, parse_seconds
 from .client import Client, ServiceError, Unreachable, client_options
 from .options import Parsed, checked, json_option
 from .output import print_json, print_note, printable, time_cell
-from .patience import patiently
+from .retry import with_retries
 
 START_SECONDS = 3  # For `muster serve & muster submit ...`.
 RESEND_SECONDS = 60
@@ -102,18 +102,18 @@ def submit(client: Client, request_id: str | None, dry_run: bool, as_json: bool,
 
 def _post(client: Client, body: object) -> Any:
     with suppress(ServiceError):
-        patiently(lambda: client.get("/live"), START_SECONDS)  # With no service, there is nothing to send again.
+        with_retries(lambda: client.get("/live"), START_SECONDS)  # With no service, there is nothing to send again.
     try:
         return client.post("/jobs", body)
     except Unreachable:
         # It may have arrived. The request id makes it safe to find out by sending it again.
         try:
-            return patiently(lambda: client.post("/jobs", body), RESEND_SECONDS)
+            return with_retries(lambda: client.post("/jobs", body), RESEND_SECONDS)
         except Unreachable:
             raise MusterError("the service went away: once it is back, `muster jobs` shows if it has the job") from None
 
 
-def _doubt(spec: JobSpec, group: Group) -> str:
+def _doubt(spec: JobSpec, group: MemberGroup) -> str:
     """Better heard now than after hours in the queue. Not an error, since an earlier job may make what is missing."""
     program = group.command[0]
     if not os.path.isdir(spec.directory):
@@ -142,7 +142,7 @@ def _asked_for(options: dict[str, Any]) -> JobSpec:
     files, command = options["files"], options["command"]
     given = {name: options[name] for name in _JOB_OPTIONS if options[name] is not None}
     try:  # On a job that is otherwise sound, so that a fault is the options'.
-        check_job(JobSpec("job", (Group(("true",)),), "/", **given))
+        check_job(JobSpec("job", (MemberGroup(("true",)),), "/", **given))
     except MusterError as error:
         raise click.UsageError(str(error)) from None
     if command and not files:
@@ -150,7 +150,7 @@ def _asked_for(options: dict[str, Any]) -> JobSpec:
             raise click.UsageError("a command needs --name")
         amounts = {VCORE: options["cpu"], MEMORY: options["memory"], GPU: options["gpu"]}
         resources = {kind: amount for kind, amount in amounts.items() if amount is not None}
-        group = Group(command, count=options["gang"] or 1, resources=resources)
+        group = MemberGroup(command, count=options["gang"] or 1, resources=resources)
         return JobSpec(options["name"], (group,), _working_directory(), **given)
     if command or len(files) != 1 or not _is_job_file(files[0]):
         raise click.UsageError("give one job file, or put -- before a command")

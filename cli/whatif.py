@@ -9,7 +9,7 @@ import msgspec
 from ..events.errors import MusterError
 from ..events.resources import Resources
 from ..simulate.traces.openb import read_nodes
-from ..simulate.whatif.answer import Node, Question, answer
+from ..simulate.whatif.answer import WhatIfNode, WhatIfQuestion, answer
 from ..store.log import Log
 from ..store.rereading import despite_pruning
 from .client import Client, client_options
@@ -53,8 +53,8 @@ def whatif(
     text = read_config(config) if config else None
     if html and not html.parent.is_dir():
         raise MusterError(f"{html}: cannot be written: there is no folder {html.parent}")
-    listed = [Node(n.id, n.capacity, n.labels) for n in read_nodes(nodes)] if isinstance(nodes, Path) else nodes
-    result = _ask(client, Question(text, listed, capacity, since, until, html is not None))
+    listed = [WhatIfNode(n.id, n.capacity, n.labels) for n in read_nodes(nodes)] if isinstance(nodes, Path) else nodes
+    result = _ask(client, WhatIfQuestion(text, listed, capacity, since, until, html is not None))
     shown = result.pop("shown")
     if as_json:
         print_json(result)
@@ -68,7 +68,7 @@ def whatif(
         click.echo(printable(f"Wrote {html}."), err=True)
 
 
-def _ask(client: Client, question: Question) -> Any:
+def _ask(client: Client, question: WhatIfQuestion) -> Any:
     if (folder := readable_folder(client)) is None:
         client.timeout = None
         return client.post("/whatif", msgspec.to_builtins(question))

@@ -11,7 +11,7 @@ from ..replay.debugger import Debugger
 from ..replay.entries import EventReader, Filter
 from ..replay.moments import find_period, present
 from ..replay.names import UnknownName
-from ..simulate.whatif.answer import Question
+from ..simulate.whatif.answer import WhatIfQuestion
 from .access import Role
 from .long_reads import long_read
 from .view import View
@@ -92,7 +92,7 @@ async def post_plan(request: web.Request) -> web.Response:
 @routes.post(f"{PREFIX}/whatif")
 @allow(Role.READER)
 async def post_whatif(request: web.Request) -> web.Response:
-    question = msgspec.to_builtins(await read_body(request, Question))
+    question = msgspec.to_builtins(await read_body(request, WhatIfQuestion))
     return await long_read(request, _now(request), "whatif", **question)
 
 

@@ -14,7 +14,7 @@ from ..events.durations import format_time
 from ..events.errors import quoted
 from ..managers.local import steps
 from ..managers.local.identity import Submitter, look_up
-from ..managers.local.job import QUEUED, Conflict, Job
+from ..managers.local.job import QUEUED, Conflict, LocalJob
 from ..managers.local.manager import LocalManager
 from ..managers.local.output import read_output
 from ..managers.local.spec import JobSpec
@@ -116,7 +116,7 @@ async def _submitter(request: web.Request) -> Submitter:
     return await asyncio.to_thread(look_up, uid, gid)
 
 
-async def _job(request: web.Request) -> Job:
+async def _job(request: web.Request) -> LocalJob:
     name, who, manager = request.match_info["name"], caller(request), await _manager(request)
     job = manager.find(name, os.geteuid() if who.uid is None else who.uid, operator=who.role is not Role.USER)
     if job is None:
@@ -126,14 +126,14 @@ async def _job(request: web.Request) -> Job:
     return job
 
 
-async def _own_job(request: web.Request, action: str) -> Job:
+async def _own_job(request: web.Request, action: str) -> LocalJob:
     job, who = await _job(request), caller(request)
     if who.role < Role.OPERATOR and who.uid != job.ticket.submitter.uid:
         raise ApiError(403, f"job {job.name} is {job.ticket.submitter.user}'s: only they or the operator may {action}")
     return job
 
 
-async def _until_settled(job: Job, seconds: float) -> None:
+async def _until_settled(job: LocalJob, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await job.settled.wait()
@@ -154,7 +154,7 @@ def _offsets(request: web.Request, members: int) -> list[int]:
     raise ApiError(400, f"offsets must be {members} whole numbers with commas between them, one for each member")
 
 
-async def _with_outlook(request: web.Request, jobs: list[Job]) -> list[dict[str, Any]]:
+async def _with_outlook(request: web.Request, jobs: list[LocalJob]) -> list[dict[str, Any]]:
     descriptions = [_describe(request, job) for job in jobs]
     if waiting := {each["name"]: each for each in descriptions if each["status"] == QUEUED and not each["reason"]}:
         now = request.app[RUNTIME].now()
@@ -165,7 +165,7 @@ async def _with_outlook(request: web.Request, jobs: list[Job]) -> list[dict[str,
     return descriptions
 
 
-def _describe(request: web.Request, job: Job) -> dict[str, Any]:
+def _describe(request: web.Request, job: LocalJob) -> dict[str, Any]:
     """For any reader, so without the command."""
     ticket, run = job.ticket, job.started_run
     result = job.result if job.settled.is_set() else None

@@ -15,7 +15,7 @@ from aiohttp import web
 from ..events.errors import MusterError
 from ..managers.port import Overloaded
 from ..replay.debugger import Debugger
-from ..simulate.whatif.answer import Question, answer
+from ..simulate.whatif.answer import WhatIfQuestion, answer
 from ..store.log import Log
 from ..store.process_ids import claim_process_id
 from ..store.rereading import despite_pruning
@@ -82,7 +82,7 @@ def main() -> None:
 
 def _answer(log: Log, now: int | None, method: str, arguments: dict[str, Any]) -> object:
     if method == "whatif":  # It plays jobs, which the debugger cannot.
-        return answer(log, msgspec.convert(arguments, Question), now=now)
+        return answer(log, msgspec.convert(arguments, WhatIfQuestion), now=now)
     return getattr(Debugger(log, None if now is None else lambda: now), method)(**arguments)
 
 

@@ -10,7 +10,16 @@ from ...config.fields import Fields, Findings
 from ...config.yaml_text import Node, Scalar, YamlError, parse_document, read_text
 from ...events.errors import MusterError, quoted
 from ...events.resources import Resources
-from .spec import DEFAULT_GROUP, Group, JobSpec, check_name, check_variable, parse_amount, parse_seconds, resource_type
+from .spec import (
+    DEFAULT_GROUP,
+    JobSpec,
+    MemberGroup,
+    check_name,
+    check_variable,
+    parse_amount,
+    parse_seconds,
+    resource_type,
+)
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -64,7 +73,7 @@ def _refuse_beside_groups(job: Fields, keys: Collection[str]) -> None:
             job.error(key, f"{key} cannot stand beside groups: move it into each group")
 
 
-def _listed_group(node: Node, findings: Findings, env: dict[str, str]) -> Group:
+def _listed_group(node: Node, findings: Findings, env: dict[str, str]) -> MemberGroup:
     group = Fields(node, "a group", _GROUP_KEYS, findings)
     name = _parsed(group, "name", check_name)
     if not name:
@@ -72,11 +81,11 @@ def _listed_group(node: Node, findings: Findings, env: dict[str, str]) -> Group:
     return _group(group, name or "", env | _env(group))
 
 
-def _group(fields: Fields, name: str, env: dict[str, str]) -> Group:
+def _group(fields: Fields, name: str, env: dict[str, str]) -> MemberGroup:
     count = fields.count("count") if fields.get("count") else 1
     if count < 1:
         fields.error("count", "count must be 1 or more")
-    return Group(_command(fields), name, count, _resources(fields), env)
+    return MemberGroup(_command(fields), name, count, _resources(fields), env)
 
 
 def _command(fields: Fields) -> tuple[str, ...]:

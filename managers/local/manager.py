@@ -23,13 +23,13 @@ from . import descriptors, steps
 from .admission import admit
 from .environment import Grant, make_grant
 from .identity import Submitter
-from .job import Conflict, Job
+from .job import Conflict, LocalJob
+from .job_runner import JobRunner
 from .machine import Machine, detect_machine, parse_capacity
 from .runs import Run
 from .spec import JobSpec, check_job
 from .spool import ID_CHARACTERS, JobFolder, Spool, Ticket, require_private
 from .supervisor import EXIT_LOST
-from .tending import Tender
 
 MAX_UNFINISHED_JOBS = 10_000
 KEPT_JOBS = 1000
@@ -46,15 +46,15 @@ class LocalManager:
     def __init__(self, data: Path, capacity: str | None = None) -> None:
         require_private(data)
         descriptors.raise_limit()
-        self.jobs: dict[str, Job] = {}  # By id, oldest first.
+        self.jobs: dict[str, LocalJob] = {}  # By id, oldest first.
         self.loaded = asyncio.Event()  # Jobs can be looked at and cancelled,
         self.ready = asyncio.Event()  # and submitted.
         self._machine: Machine = detect_machine({} if capacity is None else parse_capacity(capacity))
         self._spool = Spool(data)
-        self._unfinished: dict[str, Job] = {}  # By name.
-        self._finished: dict[Job, None] = {}  # In order of ending.
-        self._granted: set[Job] = set()  # All that run, and some that did.
-        self._short_of_gpus: set[Job] = set()
+        self._unfinished: dict[str, LocalJob] = {}  # By name.
+        self._finished: dict[LocalJob, None] = {}  # In order of ending.
+        self._granted: set[LocalJob] = set()  # All that run, and some that did.
+        self._short_of_gpus: set[LocalJob] = set()
         self._damaged: set[Path] = set()  # Jobs' folders.
         self._left_out: list[JobFolder] = []  # Their tickets could not be read.
         self._strays: list[Run] = []  # Their runs, which keep their GPUs.
@@ -66,11 +66,11 @@ class LocalManager:
     async def run(self, port: Port) -> None:
         self._port = port
         try:
-            tenders = await self._take_up_spool()
-            await self._reconcile_when_possible(tenders)
+            runners = await self._take_up_spool()
+            await self._reconcile_when_possible(runners)
             async with asyncio.TaskGroup() as self._tasks:
-                for job, tender in tenders.items():
-                    self._tasks.create_task(self._tend(job, tender))
+                for job, runner in runners.items():
+                    self._tasks.create_task(self._run_job(job, runner))
                 self.loaded.set()
                 self.ready.set()
                 await self._drop_old_jobs()
@@ -101,7 +101,7 @@ class LocalManager:
                 problems.append(f"the job in {folder.path} could not be read: mend it and restart, or delete it")
         return problems + [damage for folder in sorted(self._damaged) for damage in damage_in_job(folder)]
 
-    def find(self, name: str, uid: int, operator: bool) -> Job | None:
+    def find(self, name: str, uid: int, operator: bool) -> LocalJob | None:
         """By id; else the caller's latest of that name, or anyone's. An operator means the unfinished one first."""
         job = self.jobs.get(name) or self._unfinished.get(name)
         if job and (operator or job.ticket.id == name or job.ticket.submitter.uid == uid):
@@ -129,7 +129,7 @@ class LocalManager:
         queue = admit(state, steps.application(state, ticket, 1), spec.total, self._machine.capacity)
         return msgspec.structs.replace(ticket, queue=queue)
 
-    async def submit(self, spec: JobSpec, submitter: Submitter, request_id: str = "") -> Job:
+    async def submit(self, spec: JobSpec, submitter: Submitter, request_id: str = "") -> LocalJob:
         job_id = _digest(f"{submitter.uid} {request_id or secrets.token_hex()}".encode())
         async with self._submitting:
             if job := self.jobs.get(job_id):
@@ -138,7 +138,7 @@ class LocalManager:
                 return job
             ticket = self.consider(spec, submitter, job_id)
             await self._keep_node(wait=False)
-            job = Job(ticket, self._spool.folder(job_id))
+            job = LocalJob(ticket, self._spool.folder(job_id))
             # Once it is in the spool the job exists: a start after a crash queues it.
             try:
                 await asyncio.to_thread(job.folder.create, ticket, spec)
@@ -155,10 +155,10 @@ class LocalManager:
                 raise Unavailable("the service is stopping; the job is kept and will be queued when it starts again")
             self.jobs[job_id] = self._unfinished[job.name] = job
             self._last_submitted = ticket.submitted
-            self._tasks.create_task(self._tend(job, Tender(job, self._port, self._grant)))
+            self._tasks.create_task(self._run_job(job, JobRunner(job, self._port, self._grant)))
             return job
 
-    def cancel(self, job: Job) -> None:
+    def cancel(self, job: LocalJob) -> None:
         if job.result is None and not job.cancelled:
             try:
                 job.folder.mark_cancelled()
@@ -169,42 +169,42 @@ class LocalManager:
             job.cancelled = True
             job.changed.set()
 
-    async def _take_up_spool(self) -> dict[Job, Tender]:
+    async def _take_up_spool(self) -> dict[LocalJob, JobRunner]:
         for job in await asyncio.to_thread(self._load, self._port.now()):
             self.jobs[job.ticket.id] = job
             self._last_submitted = job.ticket.submitted
-        tenders = {job: Tender(job, self._port, self._grant) for job in self.jobs.values() if job.result is None}
-        self._unfinished = {job.name: job for job in tenders}
-        self._granted = set(tenders)
+        runners = {job: JobRunner(job, self._port, self._grant) for job in self.jobs.values() if job.result is None}
+        self._unfinished = {job.name: job for job in runners}
+        self._granted = set(runners)
         for job in sorted(self.jobs.values(), key=lambda job: job.result.at if job.result else 0):
-            if job not in tenders:
+            if job not in runners:
                 self._retire(job)
         for run in self._strays:
             run.watch(lambda: self.notify(()))
-        return tenders
+        return runners
 
-    async def _reconcile_when_possible(self, tenders: dict[Job, Tender]) -> None:
+    async def _reconcile_when_possible(self, runners: dict[LocalJob, JobRunner]) -> None:
         """On a full disk, the job that filled it must be within reach meanwhile."""
         while True:
-            for tender in tenders.values():
-                await tender.look_after()
+            for runner in runners.values():
+                await runner.look_after()
             try:
-                return await self._reconcile(tenders)
+                return await self._reconcile(runners)
             except Unavailable as error:
                 self._why_not_ready = str(error)
-            for job in tenders:
+            for job in runners:
                 if job.result is not None:
                     job.settled.set()
             self.loaded.set()
             await asyncio.sleep(RECONCILE_AGAIN_SECONDS)
 
-    async def _reconcile(self, tenders: dict[Job, Tender]) -> None:
+    async def _reconcile(self, runners: dict[LocalJob, JobRunner]) -> None:
         state = self._port.state
         reports: list[c.Command] = [self._node()]
         for job in self.jobs.values():
             if job.result is not None:
                 reports += steps.after_ending(state, job.ticket, job.result)
-        for job in tenders:
+        for job in runners:
             running = job.result is None and job.current_run is not None
             if running and not steps.placed_members(state, job.ticket, job.attempt):
                 reports += steps.report_running(state, job.ticket, job.attempt)
@@ -214,13 +214,13 @@ class LocalManager:
         keys = tuple(key for app in apps for key in app.asks)
         await self._port.submit([c.EndReconcile((steps.NODE,), tuple(app.spec.id for app in apps), keys)])
 
-    def _load(self, now: int) -> list[Job]:
+    def _load(self, now: int) -> list[LocalJob]:
         """Oldest first."""
         jobs = []
         for folder in self._spool.open():
             try:
                 self._look_for_damage(folder)
-                job = Job.load(folder, now)
+                job = LocalJob.load(folder, now)
             except (DamagedFile, OSError) as error:
                 logger.error("a job was left out", extra={"reason": str(error)})
                 self._left_out.append(folder)
@@ -256,7 +256,7 @@ class LocalManager:
         if steps.NODE not in state.nodes and steps.partition_of(state) in state.partitions:
             await self._port.submit([self._node()], wait=wait)
 
-    def _grant(self, job: Job) -> Grant | None:
+    def _grant(self, job: LocalJob) -> Grant | None:
         self._granted = {other for other in self._granted if other.current_run and not other.result}
         runs = [run for other in self._granted if (run := other.current_run)]
         runs += [run for run in self._strays if run.alive]
@@ -267,8 +267,8 @@ class LocalManager:
         (self._short_of_gpus if grant is None else self._granted).add(job)
         return grant
 
-    async def _tend(self, job: Job, tender: Tender) -> None:
-        await tender.run()
+    async def _run_job(self, job: LocalJob, runner: JobRunner) -> None:
+        await runner.run()
         assert job.result is not None
         logger.info("job ended", extra={"job": job.name, "status": job.result.status})
         if job.result.exit_code == EXIT_LOST:
@@ -280,7 +280,7 @@ class LocalManager:
         self.notify(())
         await self._drop_old_jobs()
 
-    def _retire(self, job: Job) -> None:
+    def _retire(self, job: LocalJob) -> None:
         job.output_bytes = job.folder.output_bytes()
         self._finished[job] = None
         job.settled.set()
@@ -292,7 +292,7 @@ class LocalManager:
             await asyncio.to_thread(job.folder.remove)
             del self.jobs[job.ticket.id]
 
-    def _take_excess(self, weight: Callable[[Job], int], most: int) -> list[Job]:
+    def _take_excess(self, weight: Callable[[LocalJob], int], most: int) -> list[LocalJob]:
         """The oldest of whoever has most, so that one user's sweep or flood of output costs the others nothing."""
         shares: Counter[int] = Counter()
         for job in self._finished:

@@ -29,7 +29,7 @@ from . import descriptors, supervisor
 from .environment import RUN_VARIABLE, Grant, member_variables, shared_variables
 from .output import share_of
 from .spec import JobSpec
-from .spool import Ending, JobFolder, Ticket
+from .spool import JobFolder, RunResult, Ticket
 
 _SWEEP_AGAIN_SECONDS = 0.1
 _ENDING_BYTES = 1024  # More than any takes.
@@ -71,11 +71,11 @@ class Run:
         self._seen_started = self._seen_started or self.started
         return self._seen_started
 
-    def ending(self, now: int) -> Ending | None:
+    def ending(self, now: int) -> RunResult | None:
         try:
-            return self._folder.read(self._file("ended").name, Ending)
+            return self._folder.read(self._file("ended").name, RunResult)
         except DamagedFile:
-            return Ending(*supervisor.UNKNOWN_VERDICT, now)
+            return RunResult(*supervisor.UNKNOWN_VERDICT, now)
 
     def launch(self, ticket: Ticket, spec: JobSpec) -> None:
         """Blocks for some milliseconds. `watch` then tells whether there is a supervisor."""

@@ -25,7 +25,7 @@ _DECIMAL_CORES = re.compile(r"([0-9]{0,15})\.([0-9]{1,3})")
 _LEAST_MEMORY = 1 << 20
 
 
-class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class MemberGroup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Members that are alike."""
 
     command: tuple[str, ...]
@@ -41,7 +41,7 @@ class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
-    groups: tuple[Group, ...]
+    groups: tuple[MemberGroup, ...]
     directory: str
     queue: str = ""
     env: dict[str, str] = {}
@@ -52,7 +52,7 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     gather_timeout_seconds: float = 900
 
     @property
-    def members(self) -> list[Group]:
+    def members(self) -> list[MemberGroup]:
         """Each member's group, by rank."""
         return [group for group in self.groups for _ in range(group.count)]
 
@@ -140,7 +140,7 @@ def _check_numbers(spec: JobSpec) -> None:
             raise MusterError(f"{what} must be between {least}s and {format_duration(most * 1000)}")
 
 
-def _check_group(group: Group) -> None:
+def _check_group(group: MemberGroup) -> None:
     check_name(group.name)
     if group.count < 1:
         raise MusterError(f"group {group.name}: count must be 1 or more")

@@ -42,7 +42,7 @@ class Ticket(msgspec.Struct, frozen=True):
     fingerprint: str  # Of the request, to tell a repeat from another with the same request id.
 
 
-class Ending(msgspec.Struct, frozen=True):
+class RunResult(msgspec.Struct, frozen=True):
     """Of a run, or of the job."""
 
     status: str

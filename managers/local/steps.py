@@ -9,8 +9,8 @@ from ...events import commands as c
 from ...events.config import DEFAULT_PARTITION
 from ...events.events import AppState
 from ...state.model import FINISHED, App, Ask, Cluster
-from .spec import Group
-from .spool import Ending, Ticket
+from .spec import MemberGroup
+from .spool import RunResult, Ticket
 
 NODE = "localhost"  # Not the host's name, which may change while jobs run.
 JOB_TAG = "muster/job"
@@ -96,7 +96,7 @@ def placed_members(state: Cluster, ticket: Ticket, attempt: int) -> list[Ask]:
     return [ask for ask in app.asks.values() if ask.node and not ask.spec.placeholder] if app else []
 
 
-def after_ending(state: Cluster, ticket: Ticket, result: Ending) -> list[c.Command]:
+def after_ending(state: Cluster, ticket: Ticket, result: RunResult) -> list[c.Command]:
     app = own_app(state, ticket)
     if app is None or app.state in FINISHED or (app.outcome is not None and not app.asks):
         return []
@@ -114,7 +114,7 @@ def _vacate(state: Cluster, name: str) -> list[c.Command]:
 def _asks(ticket: Ticket, placeholders: bool = False) -> list[c.AddAsk]:
     spec, members = ticket.spec, ticket.spec.members
 
-    def ask(rank: int, group: Group) -> c.AddAsk:
+    def ask(rank: int, group: MemberGroup) -> c.AddAsk:
         return c.AddAsk(
             f"{spec.name}:{rank}:placeholder" if placeholders else f"{spec.name}:{rank}",
             spec.name,

@@ -42,7 +42,7 @@ _prctl = getattr(_libc, "prctl", lambda *_: 0)
 _fallocate = getattr(_libc, "fallocate64", None) or getattr(_libc, "fallocate", None)
 
 
-class Plan:
+class LaunchPlan:
     """The service's JSON."""
 
     fifo: int
@@ -71,7 +71,7 @@ class Plan:
 
 
 class Supervisor:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: LaunchPlan) -> None:
         self._plan = plan
         self._ranks: dict[int, int] = {}  # Of the members still running, by process id.
         self._verdict: Verdict | None = None
@@ -187,7 +187,7 @@ def _drop_middle(path: str, most: int) -> bool:
     return not failed or ctypes.get_errno() not in (errno.EOPNOTSUPP, errno.ENOSYS)
 
 
-def _become_member(plan: Plan, rank: int, parent: int, report: int) -> None:
+def _become_member(plan: LaunchPlan, rank: int, parent: int, report: int) -> None:
     command, own, output = plan.members[rank]
     step, subject = "open its output", output
     try:
@@ -272,7 +272,7 @@ def _sync_folder_of(path: str) -> None:
         os.close(folder)
 
 
-def _record(plan: Plan, verdict: Verdict) -> None:
+def _record(plan: LaunchPlan, verdict: Verdict) -> None:
     status, code, message = verdict
     ending = {"status": status, "exit_code": code, "message": message, "at": plan.service_time()}
     record = json.dumps(ending).encode()
@@ -284,12 +284,12 @@ def _record(plan: Plan, verdict: Verdict) -> None:
             time.sleep(1)  # A full disk that copies on writing refuses even this, and nobody else knows the status.
 
 
-def _supervise(plan: Plan) -> None:
+def _supervise(plan: LaunchPlan) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _record(plan, Supervisor(plan).run())
 
 
-def _keep(plan: Plan) -> None:
+def _keep(plan: LaunchPlan) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(null, descriptor)
@@ -318,7 +318,7 @@ def _fork(body: Callable[..., None], *args: object) -> int:
 def main() -> None:
     os.umask(0o077)
     try:
-        plan = Plan(sys.stdin.buffer.read())
+        plan = LaunchPlan(sys.stdin.buffer.read())
         # Only one process can ever make this file, and no member starts without it: that is "at most once".
         os.close(os.open(plan.started_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         try:

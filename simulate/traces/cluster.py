@@ -12,7 +12,7 @@ from ...events.errors import MusterError
 from ...events.resources import Resources, take_from, times
 from ...policy.constraints import static_mismatch
 from .openb import read_nodes
-from .workload import Job, Members, UniqueNames
+from .workload import AlikeMembers, TraceJob, UniqueNames
 
 MAX_NODES = 100_000
 
@@ -63,12 +63,12 @@ class EmptyCluster:
         self._holds: dict[tuple[tuple[_Shape, int], ...], bool] = {}
         self._sizes = list({tuple(node.capacity.items()): node.capacity for node in self._nodes}.values())
 
-    def could_start(self, job: Job) -> bool:
+    def could_start(self, job: TraceJob) -> bool:
         if job.placeholders:
             return all(self._room_for(group) >= group.count for group in job.placeholders)
         return all(self._room_for(group) >= 1 for group in job.members)
 
-    def holds_together(self, groups: Sequence[Members]) -> bool:
+    def holds_together(self, groups: Sequence[AlikeMembers]) -> bool:
         """By first fit, beginning with the members for which there is least room."""
         if len(groups) == 1:
             return self._room_for(groups[0]) >= groups[0].count
@@ -83,7 +83,7 @@ class EmptyCluster:
         sizes = (size for size in self._sizes if all(size.get(kind, 0) > 0 for kind in total))
         return sorted({max(-(-amount // size[kind]) for kind, amount in total.items()) for size in sizes})
 
-    def _place(self, group: Members, free: list[Resources]) -> bool:
+    def _place(self, group: AlikeMembers, free: list[Resources]) -> bool:
         left = group.count
         for node, room in zip(self._nodes, free, strict=True):
             if placed := int(min(left, _room_on(node, room, group))):
@@ -93,18 +93,18 @@ class EmptyCluster:
                 return True
         return False
 
-    def _room_for(self, group: Members) -> float:
+    def _room_for(self, group: AlikeMembers) -> float:
         shape = _shape(group)
         if shape not in self._room:
             self._room[shape] = sum(_room_on(node, node.capacity, group) for node in self._nodes)
         return self._room[shape]
 
 
-def _shape(group: Members) -> _Shape:
+def _shape(group: AlikeMembers) -> _Shape:
     return tuple(group.ask.resources.items()), group.ask.constraints
 
 
-def _room_on(node: AddNode, free: Resources, group: Members) -> float:
+def _room_on(node: AddNode, free: Resources, group: AlikeMembers) -> float:
     if static_mismatch(group.ask.constraints, node) is not None:
         return 0
     return min((free.get(kind, 0) // n for kind, n in group.ask.resources.items() if n > 0), default=float("inf"))

@@ -53,7 +53,7 @@ def read_jobs_csv(path: Path, mappings: Iterable[str]) -> Trace:
         raise MusterError(f"no header names every column of --columns: look for {quoted(missing)}")
     trace = Trace("csv")
     for cells in table.rows():
-        trace.add(_Line(cells, columns).job())
+        trace.add(_CsvLine(cells, columns).job())
     submit = columns["submit"]
     if trace.rows and not submit.unit_given and all(row.submit // SECOND in _SPREADSHEET_DAYS for row in trace.rows):
         raise MusterError(
@@ -85,7 +85,7 @@ def parse_columns(mappings: Iterable[str]) -> dict[str, _Column]:
     return columns
 
 
-class _Line:
+class _CsvLine:
     def __init__(self, cells: Cells, columns: dict[str, _Column]) -> None:
         self._cells = cells
         self._columns = columns

@@ -20,11 +20,11 @@ from ...events.resources import MAX_AMOUNT, Resources, times, total_of
 from .cluster import EmptyCluster, choose_nodes
 from .jobs_csv import read_jobs_csv
 from .openb import NODE_COLUMNS, POD_COLUMNS, read_pods
-from .rows import NO_SIZE, TIMED_OUT, Part, Row, Trace, shared_out
+from .rows import NO_SIZE, TIMED_OUT, Row, RowPart, Trace, shared_out
 from .sacct import EXPORT, find_sacct, read_sacct
 from .swf import looks_like_swf, read_swf
 from .text import HEADER_WITHIN_LINES, Table, naming, read_lines
-from .workload import Job, Members, UniqueNames, Workload
+from .workload import AlikeMembers, TraceJob, TraceWorkload, UniqueNames
 
 NEVER_FITS = "can never fit the cluster"
 MAX_MEMBERS = 200_000
@@ -82,7 +82,7 @@ def cluster_for(trace: Trace, nodes: Path | int | None, capacity: Resources | No
     return chosen
 
 
-def build_workload(trace: Trace, nodes: list[AddNode], config: str | None) -> Workload:
+def build_workload(trace: Trace, nodes: list[AddNode], config: str | None) -> TraceWorkload:
     """What it leaves out or alters is added to the trace's `skipped` and `notes`."""
     kinds = {kind for node in nodes for kind in node.capacity}
     if ignored := sorted({kind for row in trace.rows for part in row.parts for kind in part.resources} - kinds):
@@ -117,7 +117,7 @@ def build_workload(trace: Trace, nodes: list[AddNode], config: str | None) -> Wo
     if config is None:
         config = default_config(job.app.queue for job in jobs)
         trace.notes.append("With no --config, each of the trace's queues has atomic gangs, EASY backfill and no quota.")
-    return Workload(jobs[0].arrival, [LoadConfig(config), *nodes], jobs)
+    return TraceWorkload(jobs[0].arrival, [LoadConfig(config), *nodes], jobs)
 
 
 def default_config(queues: Iterable[str]) -> str:
@@ -126,15 +126,15 @@ def default_config(queues: Iterable[str]) -> str:
     return yaml.safe_dump({"partitions": [{"name": DEFAULT_PARTITION, "queues": [root]}]}, sort_keys=False)
 
 
-def _limited_to(kinds: set[str], parts: Iterable[Part]) -> list[Part]:
+def _limited_to(kinds: set[str], parts: Iterable[RowPart]) -> list[RowPart]:
     """Parts that differed only in what is left out become one."""
     members: Counter[tuple[tuple[tuple[str, int], ...], int]] = Counter()
     for part in parts:
         members[tuple((kind, n) for kind, n in part.resources.items() if kind in kinds), part.run_ms] += part.members
-    return [Part(count, dict(amounts), run_ms) for (amounts, run_ms), count in members.items() if amounts]
+    return [RowPart(count, dict(amounts), run_ms) for (amounts, run_ms), count in members.items() if amounts]
 
 
-def _bundled(part: Part) -> Part:
+def _bundled(part: RowPart) -> RowPart:
     """A pool has no node boundaries, so a whole gang starts at the same time however its total is cut up."""
     members = next(count for count in range(_BUNDLES, 0, -1) if part.members % count == 0)
     return replace(part, members=members, resources=times(part.resources, part.members // members))
@@ -150,7 +150,7 @@ def _forms(row: Row, cluster: EmptyCluster) -> Iterator[Row]:
             )
 
 
-def _spread(part: Part, nodes: int) -> list[Part]:
+def _spread(part: RowPart, nodes: int) -> list[RowPart]:
     return shared_out(times(part.resources, part.members), part.members * nodes, part.run_ms)
 
 
@@ -174,7 +174,7 @@ def _overran(row: Row) -> bool:
     return 0 < row.limit_ms < _longest_run(row)
 
 
-def _groups(row: Row, placeholder: bool) -> tuple[Members, ...]:
+def _groups(row: Row, placeholder: bool) -> tuple[AlikeMembers, ...]:
     """One for each part, with a task group of its own."""
     groups = []
     for number, part in enumerate(row.parts):
@@ -182,12 +182,14 @@ def _groups(row: Row, placeholder: bool) -> tuple[Members, ...]:
         ask = AddAsk("", "", part.resources, task_group, placeholder, row.priority, constraints=row.constraints)
         run_ms = min(part.run_ms, row.limit_ms or part.run_ms)
         groups.append(
-            Members(ask, part.members) if placeholder else Members(ask, part.members, run_ms, after_start=row.gang)
+            AlikeMembers(ask, part.members)
+            if placeholder
+            else AlikeMembers(ask, part.members, run_ms, after_start=row.gang)
         )
     return tuple(groups)
 
 
-def _job(row: Row, name: str, queue: str) -> Job:
+def _job(row: Row, name: str, queue: str) -> TraceJob:
     placeholders = _groups(row, placeholder=True) if row.gang else ()
     task_groups = tuple(TaskGroup(group.ask.task_group, group.count, group.ask.resources) for group in placeholders)
     app = AddApp(
@@ -199,7 +201,7 @@ def _job(row: Row, name: str, queue: str) -> Job:
         time_limit_ms=row.limit_ms,
     )
     outcome = TIMED_OUT if _overran(row) else row.outcome
-    return Job(app, row.submit, _groups(row, placeholder=False), placeholders, outcome)
+    return TraceJob(app, row.submit, _groups(row, placeholder=False), placeholders, outcome)
 
 
 def _queue_path(text: str, nested: bool) -> str:

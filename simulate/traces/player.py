@@ -28,9 +28,9 @@ from ...events.turn import Turn
 from ...state.model import FINISHED
 from ...store.log import Log
 from .rows import CANCELLED
-from .tally import Tally
+from .tally import JobTally
 from .unplayed import Unplayed
-from .workload import Job, Members, Workload
+from .workload import AlikeMembers, TraceJob, TraceWorkload
 
 TURNS_PER_COMMIT = 2000
 # With nothing running and nothing to come, only a timer can start a job. This long without a start is a standstill.
@@ -40,7 +40,7 @@ WIND_DOWN_MS = 60_000  # Lets the last applications pass from Completing to Comp
 _INTERRUPTIONS = (Reason.PREEMPTED, Reason.NODE_REMOVED)
 
 
-class _Order(IntEnum):
+class _Phase(IntEnum):
     """Within one instant."""
 
     END = 0
@@ -52,9 +52,9 @@ class _Order(IntEnum):
 class _Attempt:
     """A job from when it is submitted until it ends or, being a gang, loses a member and must start again."""
 
-    job: Job
+    job: TraceJob
     created: int  # Its age goes on its asks: on the application it would shorten the gang's timeout.
-    asks: dict[str, tuple[AddAsk, Members]] = field(default_factory=dict)
+    asks: dict[str, tuple[AddAsk, AlikeMembers]] = field(default_factory=dict)
     unfinished: int = 0
     admitted: bool = False  # It has been given room, or has stopped waiting for its gang.
     started: bool = False
@@ -63,26 +63,26 @@ class _Attempt:
 
 
 def play(
-    log: Log, workload: Workload, on_progress: Callable[[int, int], None] | None = None, snapshots: bool = True
-) -> tuple[Tally, Unplayed]:
+    log: Log, workload: TraceWorkload, on_progress: Callable[[int, int], None] | None = None, snapshots: bool = True
+) -> tuple[JobTally, Unplayed]:
     """Into an empty log. `on_progress` is told how many jobs are done, and of how many."""
-    scheduler, tally = Scheduler(log, snapshots=snapshots), Tally()
+    scheduler, tally = Scheduler(log, snapshots=snapshots), JobTally()
     scheduler.on_turn.append(tally.see_turn)
-    return tally, Player(scheduler, workload, on_progress).play()
+    return tally, TracePlayer(scheduler, workload, on_progress).play()
 
 
-class Player:
+class TracePlayer:
     """Each arrival and each job's end is a turn of its own, and the scheduler settles before the next."""
 
     def __init__(
-        self, scheduler: Scheduler, workload: Workload, on_progress: Callable[[int, int], None] | None = None
+        self, scheduler: Scheduler, workload: TraceWorkload, on_progress: Callable[[int, int], None] | None = None
     ) -> None:
         self._scheduler = scheduler
         self._workload = workload
         self._on_progress = on_progress
         self._done = 0
         self._now = self._last_action = workload.start
-        self._agenda: list[tuple[int, _Order, int, _Attempt | None, Callable[[], None]]] = []
+        self._agenda: list[tuple[int, _Phase, int, _Attempt | None, Callable[[], None]]] = []
         self._serials = count()
         self._attempts: dict[str, _Attempt] = {}
         self._turns: list[Turn] = []
@@ -115,11 +115,11 @@ class Player:
             what = f"{rejected.kind} {rejected.id}".strip()
             raise MusterError(f"the scheduler refused the {what}: {rejected.reason}")
         for time, command in self._workload.changes:
-            self._at(time, _Order.CHANGE, None, partial(self._send, command))
+            self._at(time, _Phase.CHANGE, None, partial(self._send, command))
         for job in self._workload.jobs:
-            self._at(job.arrival, _Order.ARRIVE, None, partial(self._arrive, job))
+            self._at(job.arrival, _Phase.ARRIVE, None, partial(self._arrive, job))
 
-    def _at(self, time: int, order: _Order, attempt: _Attempt | None, action: Callable[[], None]) -> None:
+    def _at(self, time: int, order: _Phase, attempt: _Attempt | None, action: Callable[[], None]) -> None:
         heapq.heappush(self._agenda, (time, order, next(self._serials), attempt, action))
 
     def _send(self, command: Command) -> None:
@@ -178,35 +178,35 @@ class Player:
             if not attempt.over:
                 self._run(attempt, allocations)
 
-    def _arrive(self, job: Job, again: bool = False) -> None:
+    def _arrive(self, job: TraceJob, again: bool = False) -> None:
         attempt = _Attempt(job, job.arrival if again else 0, unfinished=sum(group.count for group in job.members))
         self._attempts[job.app.id] = attempt
         self._send(job.app)
         self._ask_in_time(attempt, job.placeholders or (group for group in job.members if not group.after_start))
         if job.give_up_after_ms is not None and not again:
-            self._at(self._now + job.give_up_after_ms, _Order.END, attempt, partial(self._give_up, attempt))
+            self._at(self._now + job.give_up_after_ms, _Phase.END, attempt, partial(self._give_up, attempt))
 
     def _admit(self, attempt: _Attempt) -> None:
         attempt.admitted = True
         job = attempt.job
         self._ask_in_time(attempt, (group for group in job.members if group.after_start or job.placeholders))
 
-    def _ask_in_time(self, attempt: _Attempt, groups: Iterable[Members]) -> None:
-        by_delay: dict[int, list[Members]] = {}
+    def _ask_in_time(self, attempt: _Attempt, groups: Iterable[AlikeMembers]) -> None:
+        by_delay: dict[int, list[AlikeMembers]] = {}
         for group in groups:
             by_delay.setdefault(group.delay_ms, []).append(group)
         self._ask(attempt, by_delay.pop(0, []))
         for delay, later in by_delay.items():
-            self._at(self._now + delay, _Order.ARRIVE, attempt, partial(self._ask_later, attempt, later))
+            self._at(self._now + delay, _Phase.ARRIVE, attempt, partial(self._ask_later, attempt, later))
 
-    def _ask_later(self, attempt: _Attempt, groups: list[Members]) -> None:
+    def _ask_later(self, attempt: _Attempt, groups: list[AlikeMembers]) -> None:
         job = attempt.job
         app = self._scheduler.state.apps.get(job.app.id)
         if app is None or app.state in FINISHED:  # It stood empty for long enough to be completed.
             self._send(replace(job.app, created=job.arrival, gang=None))
         self._ask(attempt, groups)
 
-    def _ask(self, attempt: _Attempt, groups: list[Members]) -> None:
+    def _ask(self, attempt: _Attempt, groups: list[AlikeMembers]) -> None:
         app = attempt.job.app.id
         for group in groups:
             for _ in range(group.count):
@@ -225,7 +225,7 @@ class Player:
                 ending.setdefault(group.run_ms, []).append(allocation)
         for run_ms, together in ending.items():
             attempt.started = True
-            self._at(self._now + run_ms, _Order.END, attempt, partial(self._end, attempt, together))
+            self._at(self._now + run_ms, _Phase.END, attempt, partial(self._end, attempt, together))
         app = state.apps.get(attempt.job.app.id)
         if not attempt.admitted and (ending or (app is not None and app.gang_complete)):
             self._admit(attempt)
@@ -262,7 +262,7 @@ class Player:
         elif not ask.placeholder and self._breaks_its_gang(attempt, ask):
             self._stop(attempt)
             self._send(RemoveApp(event.app))
-            self._at(self._now, _Order.CHANGE, None, partial(self._arrive, attempt.job, again=True))
+            self._at(self._now, _Phase.CHANGE, None, partial(self._arrive, attempt.job, again=True))
         else:
             again = replace(ask, node="", created=attempt.job.arrival)
             attempt.asks[event.key] = (again, group)

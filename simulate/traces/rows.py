@@ -27,7 +27,7 @@ _OUTCOMES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class RowPart:
     """Members of one job that are alike."""
 
     members: int
@@ -52,14 +52,14 @@ class Row:
     priority: int = 0
     outcome: Outcome | None = None
     constraints: Constraints | None = None
-    other_parts: tuple[Part, ...] = ()
+    other_parts: tuple[RowPart, ...] = ()
     may_span: bool = False  # The trace does not say how many nodes it had.
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        return (Part(self.members, self.resources, self.run_ms), *self.other_parts)
+    def parts(self) -> tuple[RowPart, ...]:
+        return (RowPart(self.members, self.resources, self.run_ms), *self.other_parts)
 
-    def made_of(self, parts: Sequence[Part]) -> "Row":
+    def made_of(self, parts: Sequence[RowPart]) -> "Row":
         first, *others = parts
         return replace(
             self, members=first.members, resources=first.resources, run_ms=first.run_ms, other_parts=tuple(others)
@@ -87,10 +87,10 @@ def outcome_named(state: str) -> Outcome | None:
     return _OUTCOMES.get(state.partition(" ")[0].lower())
 
 
-def shared_out(total: Resources, members: int, run_ms: int) -> list[Part]:
+def shared_out(total: Resources, members: int, run_ms: int) -> list[RowPart]:
     """GPUs are whole, so 8 among 3 are 3, 3 and 2. The rest rounds down, so that what fitted still fits."""
     each = {kind: max(amount // members, 1) for kind, amount in total.items() if amount > 0 and kind != GPU}
     gpus, with_one_more = divmod(max(total.get(GPU, 0), 0), members)
     shares = ((with_one_more, gpus + 1), (members - with_one_more, gpus))
-    parts = (Part(count, (each | {GPU: share}) if share else each, run_ms) for count, share in shares)
+    parts = (RowPart(count, (each | {GPU: share}) if share else each, run_ms) for count, share in shares)
     return [part for part in parts if part.members and part.resources]

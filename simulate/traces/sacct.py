@@ -30,7 +30,7 @@ _COMPONENT = re.compile(r"([0-9]+)\+([0-9]+)")
 
 
 @dataclass(slots=True)
-class _Record:
+class _SacctRun:
     """One run of a job, or of a component of a heterogeneous one."""
 
     row: Row
@@ -62,7 +62,7 @@ def read_sacct(table: Table) -> Trace:
         if not present:
             raise MusterError(f"the column {what} is missing: export the jobs with `{EXPORT}`")
     trace = Trace("sacct")
-    runs: dict[tuple[object, ...], _Record] = {}
+    runs: dict[tuple[object, ...], _SacctRun] = {}
     for record in SacctLines(table).read(_record):
         if isinstance(record, str):
             trace.add(record)
@@ -78,12 +78,12 @@ def read_sacct(table: Table) -> Trace:
     return trace
 
 
-def _identity(record: _Record) -> tuple[object, ...]:
+def _identity(record: _SacctRun) -> tuple[object, ...]:
     row = record.row
     return record.cluster, row.id, row.user, row.submit, record.start, row.run_ms
 
 
-def _record(cells: Cells) -> _Record | str:
+def _record(cells: Cells) -> _SacctRun | str:
     name, state = cells.text("jobid", "jobidraw"), cells.text("state").lower()
     if "." in name:
         return "a step of a job"
@@ -118,7 +118,7 @@ def _record(cells: Cells) -> _Record | str:
         outcome=outcome_named(state),
         may_span=not nodes,
     )
-    return _Record(row.made_of(parts), cells.text("cluster"), start, deferred=submit not in (None, arrival))
+    return _SacctRun(row.made_of(parts), cells.text("cluster"), start, deferred=submit not in (None, arrival))
 
 
 def _arrival(submit: int | None, eligible: int | None, start: int | None) -> int | None:
@@ -128,10 +128,10 @@ def _arrival(submit: int | None, eligible: int | None, start: int | None) -> int
     return max(min(eligible, start or eligible), submit or 0)
 
 
-def _components_together(records: list[_Record]) -> Iterator[list[_Record]]:
+def _components_together(records: list[_SacctRun]) -> Iterator[list[_SacctRun]]:
     """`7+0` and `7+1` are one job. If it was requeued, each of its runs has every component again."""
-    jobs: list[dict[int, _Record]] = []
-    runs: dict[tuple[str, str], list[dict[int, _Record]]] = {}
+    jobs: list[dict[int, _SacctRun]] = []
+    runs: dict[tuple[str, str], list[dict[int, _SacctRun]]] = {}
     for record in sorted(records, key=lambda record: record.row.submit):
         if not (component := _COMPONENT.fullmatch(record.row.id)):
             jobs.append({0: record})
@@ -144,7 +144,7 @@ def _components_together(records: list[_Record]) -> Iterator[list[_Record]]:
     return ([job[offset] for offset in sorted(job)] for job in jobs)
 
 
-def _gang(components: list[_Record]) -> Row:
+def _gang(components: list[_SacctRun]) -> Row:
     rows = [record.row for record in components]
     if len(rows) == 1:
         return rows[0]

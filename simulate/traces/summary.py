@@ -7,7 +7,7 @@ from statistics import fmean
 
 from ...events.durations import format_duration
 from ...events.resources import MEMORY, VCORE, total_of
-from .tally import JobRecord, QueueRecord, Tally
+from .tally import JobRecord, JobTally, QueueRecord
 
 SLOWDOWN_BOUND_MS = 10_000  # A shorter job counts as this long, or a few of them would decide the mean.
 
@@ -36,12 +36,12 @@ NO_JOBS = Summary(0, 0, 0, None, None, None, None, None, 0, {}, {})
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class ScheduleReport:
     total: Summary
     queues: dict[str, Summary]
 
 
-def summarise(tally: Tally, start: int, end: int, names: Collection[str] | None = None) -> Report:
+def summarise(tally: JobTally, start: int, end: int, names: Collection[str] | None = None) -> ScheduleReport:
     """Of the named jobs, or all, with utilisation taken from `start` to `end`."""
     jobs = [job for job in tally.jobs.values() if names is None or job.name in names]
     by_queue: dict[str, list[JobRecord]] = {path: [] for path in sorted(tally.queues)}
@@ -69,7 +69,7 @@ def summarise(tally: Tally, start: int, end: int, names: Collection[str] | None 
         )
 
     queues = {path: summary(members, [tally.queues[path]]) for path, members in by_queue.items()}
-    return Report(
+    return ScheduleReport(
         summary(jobs, tally.queues.values()),
         {path: queue for path, queue in queues.items() if queue.jobs or any(queue.utilisation.values())},
     )

@@ -20,7 +20,7 @@ _CONTINUED = 2
 _PARTIAL_RUNS = (_CONTINUED, 3, 4)  # A job that was swapped out has a line for each run, and should have a summary.
 
 
-class _Line(NamedTuple):
+class _SwfLine(NamedTuple):
     id: str
     submit: float
     run: float
@@ -40,7 +40,7 @@ def looks_like_swf(lines: list[str]) -> bool:
 def read_swf(path: Path) -> Trace:
     trace = Trace("swf")
     header: dict[str, int] = {}
-    lines: list[_Line] = []
+    lines: list[_SwfLine] = []
     for line_number, line in enumerate(read_lines(path), 1):
         line = line.strip(" \t\n\x1a\ufeff")
         if match := _HEADER.match(line):
@@ -60,21 +60,21 @@ def read_swf(path: Path) -> Trace:
     return trace
 
 
-def _parsed(fields: list[str]) -> _Line:
+def _parsed(fields: list[str]) -> _SwfLine:
     if len(fields) != FIELDS:
         raise MusterError(f"has {len(fields)} fields, but the Standard Workload Format has {FIELDS}")
     values = [number(field) for field in fields]
     _, submit, _, run, allocated, _, _, requested, limit, _, status, user, group, _, queue, partition, _, _ = values
     size = int(requested if requested > 0 else allocated)
     where = _named("queue", queue) or _named("partition", partition)
-    return _Line(fields[0], submit, run, size, limit, status, _named("user", user), _named("group", group), where)
+    return _SwfLine(fields[0], submit, run, size, limit, status, _named("user", user), _named("group", group), where)
 
 
-def _whole_jobs(lines: list[_Line], trace: Trace) -> Iterator[_Line]:
+def _whole_jobs(lines: list[_SwfLine], trace: Trace) -> Iterator[_SwfLine]:
     """Each job's summary line, or its partial runs as one. Only the first of those need have a submit time."""
     summarised = {line.id for line in lines if line.status not in _PARTIAL_RUNS and line.submit >= 0}
-    jobs: list[list[_Line]] = []
-    continued: dict[str, list[_Line]] = {}
+    jobs: list[list[_SwfLine]] = []
+    continued: dict[str, list[_SwfLine]] = {}
     for line in lines:
         if line.status in _PARTIAL_RUNS and line.id in summarised:
             trace.add("a part of a job that has its own line")
@@ -90,7 +90,7 @@ def _whole_jobs(lines: list[_Line], trace: Trace) -> Iterator[_Line]:
     return map(_joined, jobs)
 
 
-def _joined(runs: list[_Line]) -> _Line:
+def _joined(runs: list[_SwfLine]) -> _SwfLine:
     return runs[0]._replace(
         run=sum(times) if (times := [line.run for line in runs if line.run >= 0]) else -1,
         size=max(line.size for line in runs),
@@ -99,7 +99,7 @@ def _joined(runs: list[_Line]) -> _Line:
     )
 
 
-def _job(line: _Line, start: int) -> Row | str:
+def _job(line: _SwfLine, start: int) -> Row | str:
     if line.submit < 0:
         return NO_SUBMIT_TIME
     if line.run <= 0 and _STATUSES.get(line.status) == "cancelled":

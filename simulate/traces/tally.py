@@ -79,7 +79,7 @@ class _Ask:
     preempted: bool = False
 
 
-class Tally:
+class JobTally:
     def __init__(self) -> None:
         self.jobs: dict[str, JobRecord] = {}
         self.by_app: dict[str, JobRecord] = {}  # The latest job under each application id.

@@ -6,7 +6,7 @@ from ...events.commands import AddApp, AddAsk, Command, Outcome
 
 
 @dataclass(frozen=True, slots=True)
-class Members:
+class AlikeMembers:
     """Asks of one job that are alike in everything."""
 
     ask: AddAsk  # The player fills in the key and the application.
@@ -18,20 +18,20 @@ class Members:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class TraceJob:
     app: AddApp  # Its id is unique in the workload.
     arrival: int
-    members: tuple[Members, ...]
-    placeholders: tuple[Members, ...] = ()  # With these, no member is asked for before the gang is complete.
+    members: tuple[AlikeMembers, ...]
+    placeholders: tuple[AlikeMembers, ...] = ()  # With these, no member is asked for before the gang is complete.
     outcome: Outcome | None = None
     give_up_after_ms: int | None = None  # It is withdrawn if it has not started by then.
 
 
 @dataclass(slots=True)
-class Workload:
+class TraceWorkload:
     start: int
     setup: list[Command]  # The configuration, then the nodes.
-    jobs: list[Job]  # In order of arrival.
+    jobs: list[TraceJob]  # In order of arrival.
     changes: list[tuple[int, Command]] = field(default_factory=list)
 
 

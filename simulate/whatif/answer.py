@@ -14,15 +14,15 @@ from . import page, wording
 from .compare import what_if
 
 
-class Node(msgspec.Struct, forbid_unknown_fields=True):
+class WhatIfNode(msgspec.Struct, forbid_unknown_fields=True):
     id: str
     capacity: Resources
     labels: dict[str, str] = {}
 
 
-class Question(msgspec.Struct, forbid_unknown_fields=True):
+class WhatIfQuestion(msgspec.Struct, forbid_unknown_fields=True):
     config: str | None = None
-    nodes: int | list[Node] | None = None
+    nodes: int | list[WhatIfNode] | None = None
     capacity: Resources | None = None
     since: str | None = msgspec.field(default=None, name="from")
     until: str | None = msgspec.field(default=None, name="to")
@@ -30,7 +30,7 @@ class Question(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def answer(
-    log: Log, question: Question, on_progress: Callable[[int, int], None] | None = None, now: int | None = None
+    log: Log, question: WhatIfQuestion, on_progress: Callable[[int, int], None] | None = None, now: int | None = None
 ) -> dict[str, Any]:
     """`shown` is the same in words and cells, and the page if it was asked for. `now` is a live service's clock."""
     asked = question.nodes

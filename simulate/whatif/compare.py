@@ -16,10 +16,10 @@ from ...replay.moments import find_period, present
 from ...store.log import Log
 from ..traces.cluster import EmptyCluster, choose_nodes
 from ..traces.player import play
-from ..traces.summary import Report, summarise
-from ..traces.tally import Tally
+from ..traces.summary import ScheduleReport, summarise
+from ..traces.tally import JobTally
 from ..traces.unplayed import Unplayed
-from ..traces.workload import Job, Workload
+from ..traces.workload import TraceJob, TraceWorkload
 from . import drafts
 from .recording import Recording
 
@@ -37,8 +37,8 @@ _GUESSES = {
 
 @dataclass(frozen=True, slots=True)
 class Side:
-    tally: Tally
-    report: Report
+    tally: JobTally
+    report: ScheduleReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,8 +122,8 @@ def what_if(
 
 
 def _workload(
-    recording: Recording, jobs: list[Job], config: str | None, cluster: list[AddNode] | None
-) -> tuple[Workload, list[str]]:
+    recording: Recording, jobs: list[TraceJob], config: str | None, cluster: list[AddNode] | None
+) -> tuple[TraceWorkload, list[str]]:
     changes = recording.changes
     start = min([jobs[0].arrival, *(time for time, _ in changes[:1])])
     configs = [command for _, command in changes if isinstance(command, LoadConfig)]
@@ -131,13 +131,13 @@ def _workload(
     if config is not None:
         changes = [change for change in changes if not isinstance(change[1], LoadConfig)]
     if cluster is None:
-        return Workload(start, setup, jobs, changes), []
+        return TraceWorkload(start, setup, jobs, changes), []
     kept = {node.id for node in cluster}
     changes = [change for change in changes if _applies(change[1], kept)]
     empty = EmptyCluster(cluster)
     fitting = [_unpinned(job, kept) for job in jobs if empty.could_start(job)]
     too_big = [job.app.id for job in jobs if not empty.could_start(job)]
-    return Workload(start, [*setup, *cluster], fitting, changes), too_big
+    return TraceWorkload(start, [*setup, *cluster], fitting, changes), too_big
 
 
 def _applies(command: Command, nodes: set[str]) -> bool:
@@ -146,7 +146,7 @@ def _applies(command: Command, nodes: set[str]) -> bool:
     return not isinstance(command, AddNode | UpdateNode | RemoveNode)
 
 
-def _unpinned(job: Job, nodes: set[str]) -> Job:
+def _unpinned(job: TraceJob, nodes: set[str]) -> TraceJob:
     """Work that ran on a node that has gone must find another."""
     members = tuple(
         dataclasses.replace(group, ask=replace(group.ask, node=""))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...events.commands import FORCE_TAG, AddApp, AddAsk, Outcome
 from ...events.resources import Resources, add_to, fits, nonzero
 from ..traces.tally import JobRecord
-from ..traces.workload import Job, Members
+from ..traces.workload import AlikeMembers, TraceJob
 
 ASSUMED_RUN = "assumed run"
 CUT_SHORT = "cut short"
@@ -55,7 +55,7 @@ class Draft:
             self.placeholders.append(shape)
             add_to(self.placeholder_total, shape.resources)
 
-    def job(self, usual_run_ms: int, doubts: Counter[str]) -> Job | None:
+    def job(self, usual_run_ms: int, doubts: Counter[str]) -> TraceJob | None:
         """None if it never asked for anything. `doubts` counts the jobs for which each guess was needed."""
         placeholders = [] if self.already_ran else self._whole_gang()
         lives = self.lives or [Life(replace(shape, placeholder=False), 0, True) for shape in placeholders]
@@ -72,7 +72,7 @@ class Draft:
             elif life.interrupted:
                 guesses.add(CUT_SHORT)
             comes_back = life.live or not life.interrupted
-            members.append(Members(life.shape, 1, run_ms, life.delay_ms, life.after_start, comes_back))
+            members.append(AlikeMembers(life.shape, 1, run_ms, life.delay_ms, life.after_start, comes_back))
         if not members:
             return None
         doubts.update(guesses)
@@ -81,11 +81,11 @@ class Draft:
         record = self.record
         left_at = record.ended if record.started is None and not self.failed else None
         tags = self.spec.tags | {FORCE_TAG: "true"} if self.already_ran else self.spec.tags
-        return Job(
+        return TraceJob(
             replace(self.spec, id=record.name, created=0, tags=tags, gang=self.spec.gang if placeholders else None),
             record.arrival,
             _merged(members),
-            _merged(Members(shape, 1) for shape in placeholders),
+            _merged(AlikeMembers(shape, 1) for shape in placeholders),
             self.outcome,
             give_up_after_ms=None if left_at is None else left_at - record.arrival,
         )
@@ -103,5 +103,5 @@ class Draft:
         return shapes
 
 
-def _merged(single: Iterable[Members]) -> tuple[Members, ...]:
+def _merged(single: Iterable[AlikeMembers]) -> tuple[AlikeMembers, ...]:
     return tuple(dataclasses.replace(like, count=len(list(run))) for like, run in groupby(single))

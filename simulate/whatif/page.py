@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ...events.durations import format_time
 from ..traces.summary import rough_span, short_kind
-from ..traces.tally import Tally
+from ..traces.tally import JobTally
 from . import wording
 from .compare import Comparison
 from .plots import Points, Ticks, bar_plot, line_plot, round_ticks
@@ -112,13 +112,13 @@ def _wait_distribution(title: str, comparison: Comparison) -> str:
     return line_plot(title, series, [*named, (top, rough_span(longest))], round_ticks(1, "{:.0%}".format))
 
 
-def _waiting(tally: Tally) -> list[tuple[int, int]]:
+def _waiting(tally: JobTally) -> list[tuple[int, int]]:
     jobs = tally.jobs.values()
     leaving = (job.ended if job.started is None else job.arrival + job.waited_ms for job in jobs)
     return [(job.arrival, 1) for job in jobs] + [(time, -1) for time in leaving if time is not None]
 
 
-def _shares(tally: Tally, kind: str, edges: list[int]) -> list[float]:
+def _shares(tally: JobTally, kind: str, edges: list[int]) -> list[float]:
     used = [change for queue in tally.queues.values() for change in queue.used.changes.get(kind, {}).items()]
     capacity = _means(list(tally.capacity.changes.get(kind, {}).items()), edges)
     return [part / whole if whole else 0 for part, whole in zip(_means(used, edges), capacity, strict=True)]

@@ -13,8 +13,8 @@ from ...events.commands import AddAsk, AddNode, Command, LoadConfig, Reason, Rel
 from ...events.turn import encode
 from ...state.model import FINISHED, Cluster
 from ...store.log import Log
-from ..traces.tally import Tally
-from ..traces.workload import Job
+from ..traces.tally import JobTally
+from ..traces.workload import TraceJob
 from .drafts import Draft, Life
 
 FALLBACK_RUN_MS = 3_600_000  # For a job that never ran, in a log in which none did.
@@ -23,7 +23,7 @@ FALLBACK_RUN_MS = 3_600_000  # For a job that never ran, in a log in which none 
 class Recording:
     def __init__(self, log: Log, since: int | None = None, until: int | None = None) -> None:
         """Reads on past `until` until the period's jobs have ended, since later ones can get in their way."""
-        self.tally = Tally()
+        self.tally = JobTally()
         self.changes: list[tuple[int, Command]] = []
         self.nodes: dict[str, AddNode] = {}  # As they last were, removed ones too.
         self.last_nodes: dict[str, AddNode] = {}  # Those present at the end of the period.
@@ -61,7 +61,7 @@ class Recording:
         self.carried: set[str] = set()  # Jobs from before the period: they take room, but are not compared.
         self._read(log, since)
 
-    def jobs(self, doubts: Counter[str]) -> list[Job]:
+    def jobs(self, doubts: Counter[str]) -> list[TraceJob]:
         runs: dict[str, list[int]] = {}
         for draft in self.drafts.values():
             if (first := next((life.run_ms for life in draft.lives if life.run_ms is not None), None)) is not None:

@@ -16,7 +16,7 @@ from muster.managers.local import manager as manager_module
 from muster.managers.local import output, runs, supervisor
 from muster.managers.local.identity import Submitter, look_up
 from muster.managers.local.manager import LocalManager
-from muster.managers.local.spec import Group, JobSpec
+from muster.managers.local.spec import JobSpec, MemberGroup
 from muster.managers.local.spool import JobFolder
 from muster.service.clock import WallClock
 from muster.service.configuration import DEFAULT_CONFIG
@@ -49,7 +49,7 @@ async def serving(folder):
 
 
 def spec(folder, script, name="job", count=1):
-    return JobSpec(name, (Group(("sh", "-c", script), count=count),), str(folder))
+    return JobSpec(name, (MemberGroup(("sh", "-c", script), count=count),), str(folder))
 
 
 async def run_to_the_end(folder):

@@ -5,7 +5,7 @@ from muster.events.errors import MusterError
 from muster.events.resources import GPU
 from muster.managers.local.job_file import read_job_file
 from muster.managers.local.machine import cgroup_limits, detect_machine, parse_capacity
-from muster.managers.local.spec import Group, JobSpec
+from muster.managers.local.spec import JobSpec, MemberGroup
 
 JOB = """\
 name: train
@@ -32,9 +32,9 @@ groups:
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_a_job_file_is_read_as_typed(tmp_path, encoding, newline):
     (tmp_path / "job.yaml").write_text(JOB, encoding, newline=newline)
-    head = Group(("/bin/sh", "-c", "echo $MODE"), "head", 1, {"vcore": 500}, {"MODE": "no", "SEED": "010"})
+    head = MemberGroup(("/bin/sh", "-c", "echo $MODE"), "head", 1, {"vcore": 500}, {"MODE": "no", "SEED": "010"})
     shape = {"memory": 4 << 30, GPU: 1, "example.com/fpga": 1}
-    worker = Group(("python", "train.py", "null", ""), "worker", 2, shape, {"MODE": "no", "SEED": "1"})
+    worker = MemberGroup(("python", "train.py", "null", ""), "worker", 2, shape, {"MODE": "no", "SEED": "1"})
     assert read_job_file(tmp_path / "job.yaml", "/home/a") == JobSpec(
         "train", (head, worker), "/home/a/src", "root.research", priority=-2, time_limit_seconds=5400, grace_seconds=0
     )

@@ -5,8 +5,8 @@ from muster.events import commands as c
 from muster.events.events import AppAdded
 from muster.policy.estimates import Estimate, estimate_newcomer, estimate_starts
 from muster.policy.planner import Plan
-from muster.simulate.traces.player import Player
-from muster.simulate.traces.tally import Tally
+from muster.simulate.traces.player import TracePlayer
+from muster.simulate.traces.tally import JobTally
 from muster.state.snapshot import encode_state
 from muster.store.log import Log
 from trace_rig import backfilling, nodes, played, random_rows, row, starts, workload_of
@@ -81,9 +81,9 @@ def test_backfill_never_delays_the_first_waiting_job_while_limits_hold(tmp_path,
                 return
 
     with Log.open(tmp_path, sync=False) as log:
-        scheduler, tally = Scheduler(log), Tally()
+        scheduler, tally = Scheduler(log), JobTally()
         scheduler.on_turn += [tally.see_turn, note_the_first_waiting_job]
-        Player(scheduler, workload_of(rows, nodes(*sizes), config)).play()
+        TracePlayer(scheduler, workload_of(rows, nodes(*sizes), config)).play()
 
     began = [job.started for job in tally.jobs.values()]
     assert len(promised) > 5
@@ -107,7 +107,7 @@ def test_the_planners_short_cuts_never_pass_over_a_job_that_could_start(tmp_path
     with Log.open(tmp_path, sync=False) as log:
         scheduler = Scheduler(log)
         scheduler.on_turn.append(look_at_every_job)
-        Player(scheduler, workload_of(rows, nodes(4, 5, 6), config)).play()
+        TracePlayer(scheduler, workload_of(rows, nodes(4, 5, 6), config)).play()
 
     assert any(verdict.would_delay for verdict in verdicts)
     assert not any(verdict.placements for verdict in verdicts)
@@ -171,9 +171,9 @@ def test_an_estimate_comes_true_if_limits_are_exact_and_nothing_else_arrives(tmp
             estimates.update(estimate_starts(scheduler.books.ledgers["default"], turn.time))
 
     with Log.open(tmp_path, sync=False) as log:
-        scheduler, tally = Scheduler(log), Tally()
+        scheduler, tally = Scheduler(log), JobTally()
         scheduler.on_turn += [tally.see_turn, estimate_after_the_last_arrival]
-        Player(scheduler, workload_of(rows, nodes(10), backfilling(mode))).play()
+        TracePlayer(scheduler, workload_of(rows, nodes(10), backfilling(mode))).play()
 
     assert len(estimates) > 3
     assert [estimate.position for estimate in estimates.values()] == list(range(1, len(estimates) + 1))

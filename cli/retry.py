@@ -12,7 +12,7 @@ _RETRY_SECONDS = 0.25
 _SAY_AFTER_SECONDS = 3
 
 
-def patiently(call: Callable[[], Any], seconds: float = float("inf")) -> Any:
+def with_retries(call: Callable[[], Any], seconds: float = float("inf")) -> Any:
     """`call` must be safe to repeat."""
     began, said = time.monotonic(), False
     while True:

@@ -11,10 +11,10 @@ from ...store.spool_files import LAUNCH, RESULT, DamagedFile
 from ..port import Port
 from . import steps
 from .environment import Grant
-from .job import Job
+from .job import LocalJob
 from .runs import Run
 from .spec import JobSpec
-from .spool import Ending
+from .spool import RunResult
 from .supervisor import CANCEL, CANCELLED_VERDICT, EXIT_LOST, FAILED, PREEMPT
 
 RETRY_SECONDS = (0.25, 5.0)  # First and longest, after a full disk or no room for another process.
@@ -22,8 +22,8 @@ RETRY_SECONDS = (0.25, 5.0)  # First and longest, after a full disk or no room f
 logger = logging.getLogger(__name__)
 
 
-class Tender:
-    def __init__(self, job: Job, port: Port, grant: Callable[[Job], Grant | None]) -> None:
+class JobRunner:
+    def __init__(self, job: LocalJob, port: Port, grant: Callable[[LocalJob], Grant | None]) -> None:
         self._job = job
         self._port = port
         self._grant = grant
@@ -69,7 +69,7 @@ class Tender:
         await self._collect()
         if job.cancelled and job.result is None:
             if job.current_run is None:
-                job.finish(Ending(*CANCELLED_VERDICT, self._port.now()))
+                job.finish(RunResult(*CANCELLED_VERDICT, self._port.now()))
             else:
                 self._stop(job.current_run, CANCEL)
         if job.result is not None and not self._result_saved:
@@ -132,5 +132,5 @@ class Tender:
             job.changed.set()
 
     def _fail(self, message: str) -> None:
-        self._job.finish(Ending(FAILED, EXIT_LOST, message, self._port.now()))
+        self._job.finish(RunResult(FAILED, EXIT_LOST, message, self._port.now()))
         self._job.changed.set()
