@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from muster.actors.scheduler import Scheduler
 from muster.events.events import AppAdded
 from muster.events.resources import GPU
-from muster.policy.estimates import estimate_starts
+from muster.replay.forecast import estimate_starts
 from muster.simulate.traces.cluster import choose_nodes
 from muster.simulate.traces.load import build_workload, read_trace
 from muster.simulate.traces.player import TracePlayer
@@ -158,7 +158,7 @@ def play_with_estimates(data, workload):
     def estimate(turn):
         for app in (event.app for event in turn.events if isinstance(event, AppAdded)):
             if not scheduler.state.apps[app].gang_complete:
-                estimates[app] = estimate_starts(scheduler.books.of_app(app), turn.time)[app].start
+                estimates[app] = estimate_starts(scheduler.state, "default", turn.time, only=[app])[app].start
 
     with Log.open(data, sync=False) as log:
         scheduler, tally = Scheduler(log, snapshots=False), JobTally()

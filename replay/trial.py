@@ -1,44 +1,67 @@
-"""The real engine on a copy of a state, to see what a change would do. Nothing is logged."""
+"""The real engine on a copy of a state, to see what would happen. Nothing is logged."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from operator import attrgetter
+from typing import Any
 
-import msgspec
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from ..actors.engine import Engine
 from ..events.commands import Command, Confirm
 from ..events.events import Event, ReleaseRequested
 from ..events.turn import Cause, Continuation, Request, Timer
-from ..state.model import FINISHED, Cluster, Partition
+from ..state.model import FINISHED, Cluster
 
 MOST_TURNS = 10_000
 
+_SCALARS = frozenset({int, str, bool, type(None)})
+
+
+def _copied(value: Any) -> Any:
+    """A deep copy that shares what is frozen, such as specs and settings, and so takes a fraction of the time."""
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, Struct) and not value.__struct_config__.frozen:
+        return type(value)(*[field if type(field) in _SCALARS else _copied(field) for field in astuple(value)])
+    if isinstance(value, (list, set)):
+        return type(value)(map(_copied, value))
+    return value
+
 
 def _copy_of(state: Cluster) -> Cluster:
-    """Without finished applications. Specs and settings never change, so they are shared."""
-    live = (app for app in state.apps.values() if app.state not in FINISHED)
-    apps = {app.spec.id: replace(app, asks={key: replace(ask) for key, ask in app.asks.items()}) for app in live}
-    return dataclasses.replace(
-        state,
-        partitions=msgspec.msgpack.decode(msgspec.msgpack.encode(state.partitions), type=dict[str, Partition]),
-        nodes=dict(state.nodes),
-        foreign=dict(state.foreign),
-        apps=apps,
-        asks={key: ask for app in apps.values() for key, ask in app.asks.items()},
-        answers={},
-    )
+    """Without finished applications and past answers, on which no decision depends."""
+    live = {name: app for name, app in state.apps.items() if app.state not in FINISHED}
+    needed = dataclasses.replace(state, apps=live, asks={}, answers={})
+    copy = Cluster(*(_copied(getattr(needed, field.name)) for field in dataclasses.fields(needed)))
+    for app in copy.apps.values():
+        copy.asks.update(app.asks)
+    return copy
 
 
 class Trial:
-    """Its resource manager at once acknowledges the releases that `acknowledges` accepts."""
+    """Its resource manager at once acknowledges the new releases that `acknowledges` accepts.
+
+    `state` may be edited until the engine is first used.
+    """
 
     def __init__(self, state: Cluster, now: int, acknowledges: Callable[[ReleaseRequested], bool]) -> None:
         self.state = _copy_of(state)
-        self.engine = Engine(self.state)
         self.now = max(now, self.state.time)
         self.events: list[tuple[int, Event]] = []  # Each with its time.
         self._acknowledges = acknowledges
+        self._confirmations: list[Confirm] = []
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.state)
+
+    def acknowledge_outstanding(self) -> None:
+        """Also acknowledge the releases that were asked for before the trial, after its next turn."""
+        self._confirmations += [Confirm(key, ask.use) for key, ask in self.state.asks.items() if ask.release]
 
     def send(self, commands: Sequence[Command]) -> None:
         self._run(Request(tuple(commands)))
@@ -50,14 +73,22 @@ class Trial:
             self.now = max(self.now, due)
             self._run(Timer())
 
-    def _run(self, cause: Cause) -> None:
-        for _ in range(MOST_TURNS):
+    def turns(self, cause: Cause) -> Iterator[list[Event]]:
+        """The events of the cause's turn, and of each that follows at that instant: the pass, then acknowledgements."""
+        while True:
             events = self.engine.turn(self.now, cause).events
             self.events += [(self.now, event) for event in events]
             requests = (event for event in events if isinstance(event, ReleaseRequested))
-            if answers := [Confirm(request.key, request.use) for request in requests if self._acknowledges(request)]:
-                cause = Request(tuple(answers))
-            elif self.engine.unfinished:
+            self._confirmations += [Confirm(each.key, each.use) for each in requests if self._acknowledges(each)]
+            yield events
+            if self.engine.unfinished:
                 cause = Continuation()
+            elif self._confirmations:
+                cause = Request(tuple(sorted(self._confirmations, key=attrgetter("use"))))
+                self._confirmations = []
             else:
                 return
+
+    def _run(self, cause: Cause) -> None:
+        for _ in islice(self.turns(cause), MOST_TURNS):
+            pass

@@ -1,19 +1,17 @@
 """Why jobs wait and when they may start. These are read functions, for the follower."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import msgspec
 
-from ..actors.engine import Engine
 from ..events.durations import format_time
-from ..events.turn import Continuation, Request
 from ..managers.local import steps
 from ..managers.local.spool import Ticket
 from ..policy.books import Books
-from ..policy.estimates import estimate_starts
+from ..replay.forecast import estimate_starts
+from ..replay.trial import Trial
 from ..replay.why import Explainer
 from ..state.model import Cluster
-from ..state.snapshot import decode_state, encode_state
 from .view import View
 
 
@@ -24,19 +22,17 @@ def outlook_of_waiting_jobs(view: View, names: tuple[str, ...], now: int) -> byt
 def outlook_of_new_job(view: View, ticket_json: bytes, now: int) -> bytes:
     """The job is really submitted, to a copy of the scheduler."""
     ticket = msgspec.json.decode(ticket_json, type=Ticket)
-    trial, name = Engine(decode_state(encode_state(view.state))), ticket.spec.name
-    trial.turn(now, Request(tuple(steps.enter(trial.state, ticket, 1))))
-    while trial.unfinished:
-        trial.turn(now, Continuation())
+    trial, name = Trial(view.state, now, lambda _: False), ticket.spec.name
+    trial.send(steps.enter(trial.state, ticket, 1))
     app = steps.own_app(trial.state, ticket)
     starts = app is not None and all(ask.node for ask in app.asks.values())
-    return msgspec.json.encode({"starts_at_once": starts, **_outlooks(trial.state, trial.books, [name], now)[name]})
+    outlook = _outlooks(trial.state, trial.engine.books, [name], now)[name]
+    return msgspec.json.encode({"starts_at_once": starts, **outlook})
 
 
-def _outlooks(state: Cluster, books: Books, names: Iterable[str], now: int) -> dict[str, dict[str, object]]:
+def _outlooks(state: Cluster, books: Books, names: Collection[str], now: int) -> dict[str, dict[str, object]]:
     explainer = Explainer(state, books, now)
-    ledger = books.ledgers.get(steps.partition_of(state))
-    estimates = {} if ledger is None else estimate_starts(ledger, now)
+    estimates = estimate_starts(state, steps.partition_of(state), now, set(names), books)
     outlooks: dict[str, dict[str, object]] = {}
     for name in names:
         reason, estimate = explainer.first_reason_of_app(name), estimates.get(name)

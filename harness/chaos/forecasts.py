@@ -6,8 +6,7 @@ from ...actors.engine import Engine
 from ...events.commands import Command, Confirm, Release
 from ...events.events import Allocated
 from ...events.turn import Cause, Continuation, Request, Timer
-from ...policy.books import Books
-from ...policy.estimates import estimate_starts
+from ...replay.forecast import estimate_starts
 from ...state.model import Ask, Cluster
 from ...state.snapshot import decode_state, encode_state
 from .oracle import Check, Finding
@@ -21,8 +20,7 @@ def wrong_estimates(state: Cluster, now: int) -> Iterator[Finding]:
         return
     if any(ask.spec.placeholder for ask in state.asks.values()):
         return
-    ledgers = Books(state).ledgers.values()
-    estimates = {id: each.start for ledger in ledgers for id, each in estimate_starts(ledger, now).items()}
+    estimates = {id: each.start for name in state.partitions for id, each in estimate_starts(state, name, now).items()}
     if given := {id: start for id, start in estimates.items() if start is not None}:
         starts = _play(decode_state(encode_state(state)), now, max(given.values()))
         for id, start in given.items():

@@ -8,9 +8,9 @@ from ...events.durations import format_time
 from ...events.resources import total_of
 from ...events.turn import Turn
 from ...policy.books.accounts import Booking
-from ...policy.estimates import estimate_starts
 from ...state.model import FINISHED, App, Ask
 from ..about import key_of
+from ..forecast import Estimate, estimate_starts
 from ..names import Subject, name_of
 from ..wording import counted, span
 from .changes import plain_step
@@ -25,7 +25,8 @@ _KEYS_LISTED = 10
 _OF_THE_WAITING = ("ahead", "preemption", "position", "estimated_start", "change")
 
 
-def explain(explainer: Explainer, subject: Subject) -> dict[str, Any]:
+def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = None) -> dict[str, Any]:
+    """`estimate` is the application's, from a caller that has run the forecast already."""
     state, now = explainer.state, explainer.now
     app = state.apps[subject.app]
     pending = [b for b in explainer.pending_of(subject.app) if subject.key in ("", b.spec.key)]
@@ -51,8 +52,9 @@ def explain(explainer: Explainer, subject: Subject) -> dict[str, Any]:
             report["ahead"] = describe_line(ledger, first) if first.group is not None else None
             if explainer.is_blocked(first.spec.key):
                 report["preemption"] = describe_preemption(ledger, first)
-        estimate = estimate_starts(ledger, now).get(subject.app)
-        if estimate is not None and first is explainer.pending_of(subject.app)[0]:
+        if first is explainer.pending_of(subject.app)[0]:
+            name = subject.app
+            estimate = estimate or estimate_starts(state, app.spec.partition, now, [name], explainer.books)[name]
             report["position"] = estimate.position
             # A forecast takes it that overdue work ends at once, which is no news to someone who asks why.
             if estimate.start is not None and estimate.start > now and not never:

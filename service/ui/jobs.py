@@ -8,6 +8,7 @@ from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.plain import plain
 from ...events.resources import total_of
+from ...replay.forecast import Estimate, estimate_starts
 from ...replay.names import Subject
 from ...replay.why.report import explain
 from ...state.model import FINISHED, App, Ask
@@ -44,7 +45,8 @@ def job_list(scene: Scene, query: Query, size: int) -> dict[str, Any]:
     else:
         chosen.sort(key=lambda app: -app.serial)
     shown, paging = page_of(chosen, query.page, size)
-    return paging | {"counts": counts, "rows": [_job_row(scene, app) for app in shown]}
+    rows = [_job_row(scene, app, scene.estimates.get(app.spec.id) if app.pending else None) for app in shown]
+    return paging | {"counts": counts, "rows": rows}
 
 
 def _mentions(app: App, text: str) -> bool:
@@ -53,8 +55,7 @@ def _mentions(app: App, text: str) -> bool:
     return any(text in name.lower() for key, ask in app.asks.items() for name in (key, *pod_names(ask.spec.tags)))
 
 
-def _job_row(scene: Scene, app: App) -> dict[str, Any]:
-    estimate = scene.estimates.get(app.spec.id) if app.pending else None
+def _job_row(scene: Scene, app: App, estimate: Estimate | None) -> dict[str, Any]:
     reason = scene.explainer.first_reason_of_app(app.spec.id)
     start = estimate.start if estimate and not (reason and reason.never) else None
     pending = [ask for ask in app.asks.values() if not ask.node]
@@ -83,12 +84,14 @@ def _job_row(scene: Scene, app: App) -> dict[str, Any]:
 
 def job_details(scene: Scene, subject: Subject, page: int) -> dict[str, Any]:
     app = scene.state.apps[subject.app]
-    why = explain(scene.explainer, Subject(subject.app))
+    now, books = scene.moment.time, scene.explainer.books
+    estimate = estimate_starts(scene.state, app.spec.partition, now, [subject.app], books).get(subject.app)
+    why = explain(scene.explainer, Subject(subject.app), estimate)
     releases = why.pop("releases")
     asks = sorted(app.asks.values(), key=lambda ask: (ask.spec.key != subject.key, ask.use))
     shown, paging = page_of(asks, page, MEMBERS_PER_PAGE)
     gang = app.spec.gang
-    return _job_row(scene, app) | {
+    return _job_row(scene, app, estimate) | {
         "time_limit_seconds": app.spec.time_limit_ms / 1000 or None,
         "task_groups": plain(gang.groups) if gang else [],
         "why": why,

@@ -7,8 +7,8 @@ from typing import Any
 from ...actors.recovery import collector_paused
 from ...events.config import DEFAULT_PARTITION
 from ...events.resources import GPU, MEMORY, VCORE, Resources, total_of
-from ...policy.estimates import Estimate, estimate_starts
 from ...replay.cursor import Cursor
+from ...replay.forecast import Estimate, estimate_starts
 from ...replay.moments import Moment, find_moment, present
 from ...replay.why import Explainer
 from ..view import View
@@ -46,11 +46,7 @@ class Scene:
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        if not self.partition:
-            return {}
-        ledger = self.explainer.books.ledgers[self.partition]
-        with self.explainer.ledger_now(ledger):
-            return estimate_starts(ledger, self.moment.time)
+        return estimate_starts(self.state, self.partition, self.moment.time, books=self.explainer.books)
 
     @cached_property
     def capacity(self) -> Resources:

@@ -3,8 +3,9 @@ from core_rig import Rig, cores
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
 from muster.events.events import AppAdded
-from muster.policy.estimates import Estimate, estimate_newcomer, estimate_starts
 from muster.policy.planner import Plan
+from muster.replay.forecast import Estimate, estimate_starts
+from muster.replay.trial import Trial
 from muster.simulate.traces.player import TracePlayer
 from muster.simulate.traces.tally import JobTally
 from muster.state.snapshot import encode_state
@@ -168,7 +169,7 @@ def test_an_estimate_comes_true_if_limits_are_exact_and_nothing_else_arrives(tmp
 
     def estimate_after_the_last_arrival(turn):
         if any(isinstance(event, AppAdded) and event.app == rows[-1].id for event in turn.events):
-            estimates.update(estimate_starts(scheduler.books.ledgers["default"], turn.time))
+            estimates.update(estimate_starts(scheduler.state, "default", turn.time))
 
     with Log.open(tmp_path, sync=False) as log:
         scheduler, tally = Scheduler(log), JobTally()
@@ -194,7 +195,7 @@ def test_a_start_is_unknown_behind_work_with_no_limit_or_if_it_can_never_come(tm
     for name, size, limit in ("running", 4, 60), ("huge", 5, 60), ("endless", 4, 0), ("behind", 1, 600):
         submit(rig, name, size, limit)
 
-    assert estimate_starts(rig.scheduler.books.ledgers["default"], rig.now) == {
+    assert estimate_starts(rig.state, "default", rig.now) == {
         "huge": Estimate(1, None),
         "endless": Estimate(2, rig.now + 60_000),
         "behind": Estimate(3, None),
@@ -207,11 +208,12 @@ def test_a_job_is_estimated_before_it_is_submitted_and_application_slots_count(t
     rig.nodes(1, 4)
     submit(rig, "running", 1, 60)
     submit(rig, "next", 1, 30)
-    ledger, before = rig.scheduler.books.ledgers["default"], encode_state(rig.state)
+    before = encode_state(rig.state)
 
     def estimate(size):
-        asks = [c.AddAsk("new", "new", cores(size))]
-        return estimate_newcomer(ledger, rig.now, c.AddApp("new", user="bo"), "root.default", asks)
+        trial = Trial(rig.state, rig.now, lambda _: False)
+        trial.send([c.AddApp("new", "root.default", "bo"), c.AddAsk("new", "new", cores(size))])
+        return estimate_starts(trial.state, "default", rig.now)["new"]
 
     assert estimate(1) == Estimate(2, rig.now + 90_000)
     assert estimate(4) == Estimate(2, None)

@@ -3,7 +3,7 @@
 import pytest
 from core_rig import Rig, cores
 from muster.events import commands as c
-from muster.policy.estimates import estimate_starts
+from muster.replay.forecast import estimate_starts
 from trace_rig import backfilling, queues
 
 
@@ -14,7 +14,7 @@ def submit(rig, name, size, limit=0, user="ann", **ask):
 
 def estimates(rig):
     """Position, and seconds from now."""
-    found = estimate_starts(rig.scheduler.books.ledgers["default"], rig.now)
+    found = estimate_starts(rig.state, "default", rig.now)
     return {name: (position, start and (start - rig.now) // 1000) for name, (position, start) in found.items()}
 
 
@@ -71,12 +71,12 @@ def test_a_job_held_by_its_users_limit_holds_back_no_estimate(tmp_path):
     assert rig.placed("behind")
 
 
-def test_a_preemptor_is_expected_to_start_as_soon_as_its_victim_has_gone(tmp_path):
+def test_a_preemptor_is_expected_to_start_after_its_delay_as_soon_as_its_victim_has_gone(tmp_path):
     rig = Rig(tmp_path, queues(muster_preemption_within="priority"))
     rig.nodes(1, 4)
     submit(rig, "victim", 4)
     submit(rig, "urgent", 4, priority=5)
-    assert estimates(rig) == {"urgent": (1, None)}
+    assert estimates(rig) == {"urgent": (1, 30)}
     rig.wait(30)
 
     assert rig.releasing() == ["victim"]

@@ -26,4 +26,4 @@ class Finding(NamedTuple):
 
 
 # The planner is known to fail these. `muster chaos` counts them and goes on; the tests expect each to fail.
-KNOWN = frozenset(Check) - {Check.ALIKE_FIT, Check.WHOLE_AT_FIRST, Check.PROMISE_BINDS_ITS_QUEUE}
+KNOWN = frozenset(Check) - {Check.ALIKE_FIT, Check.WHOLE_AT_FIRST, Check.PROMISE_BINDS_ITS_QUEUE, Check.FORECAST}

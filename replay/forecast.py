@@ -1,0 +1,164 @@
+"""A waiting job's place in its queue, and its start: the real engine is run forward on a copy of the state.
+
+Nothing new arrives, each allocation ends when its queue takes it to, and releases are acknowledged at once.
+"""
+
+import dataclasses
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..events.commands import NEVER, Gang, Release
+from ..events.events import Allocated, Event
+from ..events.turn import Cause, Continuation, Request, Timer
+from ..policy.books import Books
+from ..policy.prediction import likely_end
+from ..state.model import FINISHED, App, Ask, Cluster
+from .trial import Trial
+
+# A forecast is cut by count, never by the clock, so that one state gives one answer. It takes about a second at most.
+EFFORT = 100_000
+_EFFORT_TO_COPY = 2  # For each application, ask and node, with its books.
+_EFFORT_OF_A_TURN = 10
+_EFFORT_OF_AN_EVENT = 2
+
+
+class Estimate(NamedTuple):
+    position: int  # From 1, among the applications that wait in its queue.
+    start: int | None  # None is unknown: it waits for work with no time limit, can never start, or is too far back.
+
+
+def estimate_starts(
+    state: Cluster, partition: str, now: int, only: Collection[str] | None = None, books: Books | None = None
+) -> dict[str, Estimate]:
+    """By id, for each application with a pending ask: when the first of those, or its last placeholder, is placed.
+
+    With `only`, the forecast stops once those applications have started. `books` saves building the state's again.
+    """
+    apps = {name: app for name, app in state.apps.items() if app.spec.partition == partition}
+    wanted = {name for name, app in apps.items() if app.pending and (only is None or name in only)}
+    if not wanted:
+        return {}
+    size = sum(1 + len(app.asks) for app in apps.values() if app.state not in FINISHED)
+    effort = EFFORT - _EFFORT_TO_COPY * (size + len(state.nodes) + len(state.foreign))
+    if effort <= 0:
+        positions, starts = _positions(books or Books(state), partition), {}
+    else:
+        forecast = _Forecast(dataclasses.replace(state, apps=apps), partition, now)
+        positions = _positions(forecast.books, partition)
+        starts = forecast.play({name for name in wanted if not apps[name].set_aside}, effort)
+    return {name: Estimate(position, starts.get(name)) for name, position in positions.items() if name in wanted}
+
+
+def _positions(books: Books, partition: str) -> dict[str, int]:
+    ledger = books.ledgers[partition]
+    ledger.settle()
+    waiting = [account for account in ledger.accounts.values() if account.app.pending]
+    waiting.sort(key=lambda account: (_precedence(account.app), account.rank))
+    ahead: Counter[str] = Counter()
+    positions = {}
+    for app in (account.app for account in waiting):
+        ahead[app.queue] += 1
+        positions[app.spec.id] = ahead[app.queue]
+    return positions
+
+
+def _precedence(app: App) -> tuple[int, int]:
+    """Preemptors have their room kept for them, and gangs that lost a member come next, oldest first."""
+    if any(ask.victims for ask in app.asks.values()):
+        return (0, 0)
+    return (1, app.serial) if app.lost_members else (2, 0)
+
+
+class _End(NamedTuple):
+    time: int
+    placed_at: int
+    use: int
+    key: str
+    app: str
+
+
+class _Forecast:
+    def __init__(self, state: Cluster, partition: str, now: int) -> None:
+        trial = self._trial = Trial(state, now, lambda _: True)
+        trial.state.shadow = trial.state.reconciling = False
+        trial.acknowledge_outstanding()
+        self._gathering: dict[str, set[str]] = {}  # By application: its placeholders that are not placed yet.
+        for name, app in trial.state.apps.items():
+            if placeholders := [ask for ask in app.asks.values() if ask.spec.placeholder]:
+                # Its members will never arrive here, so the placeholders stand for them and must not time out.
+                app.spec = replace(app.spec, gang=replace(app.spec.gang or Gang({}), timeout_ms=NEVER))
+                app.gang_deadline = None
+                self._gathering[name] = {ask.spec.key for ask in placeholders if not ask.node}
+        self.books = trial.engine.books
+        self._ledger = self.books.ledgers[partition]
+        self._ends: list[_End] = []  # A heap. An allocation that was preempted leaves its entry behind.
+        self._ending_together: dict[tuple[int, str], list[_End]] = {}
+        for ask in trial.state.asks.values():
+            if ask.node and not (ask.spec.placeholder and self._gathering[ask.spec.app]):
+                self._plan_end(ask, ask.placed_at)
+
+    def play(self, wanted: set[str], effort: int) -> dict[str, int]:
+        starts: dict[str, int] = {}
+        for events in self._turns():
+            for name in self._started(events):
+                if name in wanted:
+                    starts.setdefault(name, self._trial.now)
+            effort -= _EFFORT_OF_A_TURN + _EFFORT_OF_AN_EVENT * len(events)
+            if effort <= 0 or len(starts) == len(wanted):
+                break
+        return starts
+
+    def _turns(self) -> Iterator[list[Event]]:
+        cause: Cause | None = Continuation()
+        while cause is not None:
+            yield from self._trial.turns(cause)
+            cause = self._advance()
+
+    def _advance(self) -> Cause | None:
+        """Move to what happens next. At one instant timers come first, then each application's ends, oldest first."""
+        trial, ends = self._trial, self._ends
+        while ends and not self._is_live(ends[0]):
+            heapq.heappop(ends)
+        timer = trial.engine.next_deadline()
+        if timer is not None and (not ends or timer <= ends[0].time):
+            trial.now = max(trial.now, timer)
+            return Timer()
+        if not ends:
+            return None
+        trial.now = ends[0].time
+        together = sorted(filter(self._is_live, self._ending_together.pop((trial.now, ends[0].app))))
+        return Request(tuple(Release(end.key) for end in together))
+
+    def _started(self, events: Iterable[Event]) -> Iterator[str]:
+        """Plans the end of what these events start, and gives its applications."""
+        state, now = self._trial.state, self._trial.now
+        for event in events:
+            if not isinstance(event, Allocated):
+                continue
+            ask, missing = state.asks[event.key], self._gathering.get(event.app, set())
+            if event.key not in missing:
+                self._plan_end(ask, now)
+            elif len(missing) == 1:
+                for other in state.apps[event.app].asks.values():
+                    if other.node and other.spec.placeholder:
+                        self._plan_end(other, now)
+            missing.discard(event.key)
+            if not missing:
+                yield event.app
+
+    def _plan_end(self, ask: Ask, started: int) -> None:
+        """A placeholder's member starts only when its whole gang is placed."""
+        now, spec = self._trial.now, ask.spec
+        waited = started - ask.placed_at
+        if (time := likely_end(self._ledger, self._ledger.bookings[spec.key], now - waited)) is not None:
+            end = _End(max(time + waited, now), ask.placed_at, ask.use, spec.key, spec.app)
+            heapq.heappush(self._ends, end)
+            self._ending_together.setdefault((end.time, end.app), []).append(end)
+
+    def _is_live(self, end: _End) -> bool:
+        ask = self._trial.state.asks.get(end.key)
+        return ask is not None and ask.use == end.use

@@ -1,0 +1,151 @@
+"""Start estimates come from the real engine, run on a copy of the state."""
+
+import dataclasses
+
+import msgspec
+import pytest
+from core_rig import Rig, config, cores
+from muster.actors.engine import Engine
+from muster.events import commands as c
+from muster.replay import forecast
+from muster.replay.forecast import estimate_starts
+from muster.replay.trial import Trial
+from muster.replay.why import Explainer
+from muster.replay.why.reasons import Code
+from muster.state.snapshot import encode_state
+
+
+@pytest.fixture
+def rig(tmp_path):
+    return Rig(tmp_path, config([{"name": "a"}, {"name": "b"}]))
+
+
+@pytest.fixture
+def turns(monkeypatch):
+    """The time of each turn that any engine takes."""
+    times, turn = [], Engine.turn
+
+    def noted(engine, time, cause, **options):
+        times.append(time)
+        return turn(engine, time, cause, **options)
+
+    monkeypatch.setattr(Engine, "turn", noted)
+    return times
+
+
+def submit(rig, name, size, limit=0, queue="a"):
+    rig.send(c.AddApp(name, f"root.{queue}", "ann", time_limit_ms=limit * 1000), c.AddAsk(name, name, cores(size)))
+
+
+def gang(rig, name, count, size, limit):
+    spec = c.Gang(cores(count * size), hard=True, timeout_ms=60_000)
+    asks = (c.AddAsk(f"{name}-{n}", name, cores(size), "w", placeholder=True) for n in range(count))
+    rig.send(c.AddApp(name, "root.a", "ann", gang=spec, time_limit_ms=limit * 1000), *asks)
+
+
+def starts(rig, **options):
+    """In seconds from now."""
+    found = estimate_starts(rig.state, "default", rig.now, **options)
+    return {name: start and (start - rig.now) // 1000 for name, (_, start) in found.items()}
+
+
+def line_of_jobs(rig, count):
+    rig.nodes(1, 1)
+    for number in range(count):
+        submit(rig, f"j{number}", 1, 100)
+
+
+def test_a_job_that_a_reserved_node_blocks_is_not_told_that_it_starts_now(rig):
+    rig.nodes(2, 4)
+    for number in range(2):
+        submit(rig, f"running{number}", 2, 100)
+    for number in range(2):
+        submit(rig, f"large{number}", 4, 50)
+    rig.wait(10)
+    submit(rig, "small", 1, 10)
+
+    assert Explainer(rig.state, rig.scheduler.books, rig.now).first_reason_of_app("small").code is Code.NODES_RESERVED
+    assert starts(rig) == {"large0": 90, "large1": 90, "small": 140}
+
+
+def test_queues_take_turns_as_their_shares_change(rig):
+    rig.nodes(1, 2)
+    submit(rig, "running", 2, 1)
+    for name in "a0", "a1", "b0", "b1":
+        submit(rig, name, 1, 100, queue=name[0])
+
+    assert starts(rig) == {"a0": 1, "b0": 1, "a1": 101, "b1": 101}
+
+
+def test_placeholders_last_as_their_members_would_and_do_not_time_out(rig):
+    rig.nodes(2, 4)
+    submit(rig, "running", 4, 500)
+    gang(rig, "gathering", 2, 4, 1000)
+    submit(rig, "behind", 4, 10)
+
+    assert len(rig.placed("gathering")) == 1
+    assert starts(rig) == {"gathering": 500, "behind": 1500}
+
+
+def test_overdue_work_ends_now(rig):
+    line_of_jobs(rig, 3)
+    rig.wait(250)
+
+    assert starts(rig) == {"j1": 0, "j2": 100}
+
+
+def test_a_forecast_for_one_job_stops_at_its_start(rig, turns):
+    line_of_jobs(rig, 10)
+    turns.clear()
+
+    assert starts(rig, only=["j2"]) == {"j2": 200}
+    assert max(turns) == rig.now + 200_000
+    turns.clear()
+    assert starts(rig, only=["j0", "unknown"]) == {}
+    assert not turns
+
+
+def test_with_less_effort_fewer_starts_are_known_and_none_is_wrong(rig, monkeypatch, turns):
+    line_of_jobs(rig, 10)
+    whole = estimate_starts(rig.state, "default", rig.now)
+    known = []
+    for effort in range(0, forecast.EFFORT, 20):
+        monkeypatch.setattr(forecast, "EFFORT", effort)
+        turns.clear()
+        cut = estimate_starts(rig.state, "default", rig.now)
+        assert all(cut[name] in (each, each._replace(start=None)) for name, each in whole.items())
+        assert effort or not turns
+        known.append(sum(each.start is not None for each in cut.values()))
+        if cut == whole:
+            break
+
+    assert known == sorted(known)
+    assert set(known) == set(range(10))
+
+
+def mutable_parts(value):
+    if isinstance(value, msgspec.Struct):
+        if value.__struct_config__.frozen:
+            return set()
+        parts = msgspec.structs.astuple(value)
+    elif dataclasses.is_dataclass(value):
+        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif isinstance(value, (dict, list, set, tuple)):
+        parts = value.values() if isinstance(value, dict) else value
+    else:
+        return set()
+    return (set() if isinstance(value, tuple) else {id(value)}).union(*map(mutable_parts, parts))
+
+
+def test_a_trial_shares_nothing_that_can_change_with_its_state(rig):
+    rig.nodes(2, 4)
+    gang(rig, "gang", 2, 4, 100)
+    rig.send(c.AddAsk("member", "gang", cores(4), "w"), c.AddForeign("daemon", "n0", {"memory": 1}))
+    submit(rig, "behind", 4)
+    before, copy = encode_state(rig.state), Trial(rig.state, rig.now, lambda _: True).state
+
+    assert rig.releasing()
+    assert copy == rig.state
+    assert not mutable_parts(copy) & mutable_parts(rig.state)
+    assert starts(rig) == {"gang": 0, "behind": 100}
+    assert encode_state(rig.state) == before
