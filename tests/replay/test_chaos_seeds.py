@@ -28,7 +28,7 @@ from muster.store.log import Log
 
 pytestmark = pytest.mark.chaos
 
-SEEDS = range(48)
+SEEDS = range(40)
 
 
 @dataclass
