@@ -10,30 +10,39 @@ from ..events.commands import Reason
 from ..events.events import AppState
 from ..events.resources import fits, nonzero
 from ..policy import decisions as d
-from ..policy.admission import bad_ask
 from ..state.lifecycle import Trigger, state_deadline
-from ..state.model import FINISHED, Ask
+from ..state.model import FINISHED, App, Ask
 from . import messages as m
-from .base import handles
-from .saga import SagaActor
+from . import saga
+from .app_editor import AppEditor
+from .base import Actor, Directory, handles
+from .surroundings import Surroundings
 
 
-class ApplicationActor(SagaActor):
+class ApplicationActor(Actor):
+    edit: AppEditor
+
+    def __init__(self, directory: Directory, surroundings: Surroundings, app_id: str) -> None:
+        super().__init__(directory)
+        self.id = app_id
+        self._surroundings = surroundings
+
+    def own(self, app: App) -> None:
+        self.app = app
+        self.edit = AppEditor(app, self.emit, self._surroundings)
+
     def on_receive(self, message: Any) -> None:
-        system = self.system
-        before = len(system.events)
+        directory = self.directory
+        before = len(directory.events)
         getattr(self, self.handlers[type(message)])(message)
-        if len(system.events) != before:
-            app, touched = self.app, self.touched
-            self.touched = []
-            system.app_changed(app)
-            if (partition := system.partitions.get(app.spec.partition)) is not None:
-                partition.tell(m.AppChanged(app, touched))
+        if len(directory.events) != before:
+            touched, self.edit.touched = self.edit.touched, []
+            directory.app_changed(self.app, touched)
 
     @handles(m.Start)
     def _start(self, message: m.Start) -> None:
         self.emit(e.AppAdded(self.id, message.spec, message.queue, message.rule, message.groups_given))
-        self.app = self.state.apps[self.id]
+        self.own(self._surroundings.newest_app())
 
     @handles(m.AddAsks)
     def _add_asks(self, message: m.AddAsks) -> None:
@@ -41,8 +50,8 @@ class ApplicationActor(SagaActor):
             self._add_ask(spec)
 
     def _add_ask(self, spec: c.AddAsk) -> None:
-        app, state = self.app, self.state
-        if (problem := bad_ask(spec, app, state)) is not None:
+        app, surroundings = self.app, self._surroundings
+        if (problem := surroundings.refusal_of(spec, app)) is not None:
             self.reject("ask", spec.key, problem, self.id)
             return
         if not all(spec.resources.values()):
@@ -50,36 +59,44 @@ class ApplicationActor(SagaActor):
         if (known := app.asks.get(spec.key)) is not None:
             self._update_ask(known, spec)
             return
-        self.emit(e.AskAdded(self.id, spec, state.next_serial))
-        self.touched.append(spec.key)
+        self.emit(e.AskAdded(self.id, spec, surroundings.next_serial))
+        self.edit.touched.append(spec.key)
         if app.state is AppState.NEW or (app.state is AppState.COMPLETING and not (spec.placeholder and spec.node)):
-            self.move(Trigger.ASKED)
+            self.edit.move(Trigger.ASKED)
         if spec.node:
-            self.allocate(app.asks[spec.key], spec.node, reported=True)
+            self._take_report(app.asks[spec.key], spec.node)
 
     def _update_ask(self, ask: Ask, spec: c.AddAsk) -> None:
         before = ask.spec
         constraints = spec.constraints or before.constraints
         if spec.resources != before.resources or constraints != before.constraints:
             if ask.swap_placeholder and not self._swap_survives(ask, spec):
-                self.cancel_swap(ask)
+                self.edit.cancel_swap(ask)
             elif ask.claim_lead:
-                self.unreserve(ask)
+                self.edit.unreserve(ask)
             self.emit(e.AskChanged(self.id, replace(before, resources=spec.resources, constraints=constraints)))
-            self.touched.append(spec.key)
-            if before.placeholder and ask.node:
-                self.note_if_gathered()
-                self.start_if_ready(reported=True)
+            self.edit.touched.append(spec.key)
+            if ask.node and (before.placeholder or self.app.gathers_members):
+                self.edit.note_if_gathered()
+                self.edit.start_if_ready(reported=True)
         if not spec.node:
             if ask.node and ask.release is None:
-                self.system.repeated.append(e.Allocated(self.id, spec.key, ask.use, ask.node))
+                self.directory.repeated.append(e.Allocated(self.id, spec.key, ask.use, ask.node))
         elif not ask.node:
             if ask.claim_lead:
-                self.unreserve(ask)
-            self.allocate(ask, spec.node, reported=True)
-        elif spec.node != ask.node and (self.state.reconciling or self.state.shadow) and ask.release is None:
-            self.requeue(ask)
-            self.allocate(self.app.asks[spec.key], spec.node, reported=True)
+                self.edit.unreserve(ask)
+            self._take_report(ask, spec.node)
+        elif (
+            spec.node != ask.node
+            and (self._surroundings.reconciling or self._surroundings.shadow)
+            and ask.release is None
+        ):
+            saga.requeue(self.edit, ask)
+            self._take_report(self.app.asks[spec.key], spec.node)
+
+    def _take_report(self, ask: Ask, node: str) -> None:
+        self.edit.allocate(ask, node, reported=True)
+        saga.release_if_unwanted(self.edit, ask)
 
     def _swap_survives(self, ask: Ask, spec: c.AddAsk) -> bool:
         """An ask that outgrows the room set aside for it needs room like any other."""
@@ -94,7 +111,7 @@ class ApplicationActor(SagaActor):
     @handles(c.Release)
     def _release(self, command: c.Release) -> None:
         if (ask := self._current(command.key, command.use)) is not None:
-            self.end(ask, Reason.STOPPED)
+            saga.end(self.edit, ask, Reason.STOPPED)
 
     @handles(c.ReleaseAll)
     def _release_all(self, command: c.ReleaseAll) -> None:
@@ -104,14 +121,14 @@ class ApplicationActor(SagaActor):
     def _drop(self, message: m.Drop) -> None:
         # Pending ones first, so that none is placed by a swap on the way.
         for ask in sorted((self.app.asks[key] for key in message.keys), key=lambda ask: bool(ask.node)):
-            self.end(ask, message.reason)
+            saga.end(self.edit, ask, message.reason)
 
     @handles(m.Confirms)
     def _confirm(self, message: m.Confirms) -> None:
         for command in message.commands:
             ask = self._current(command.key, command.use)
             if ask is not None and ask.release is not None and command.reason in (None, ask.release.reason):
-                self.acknowledge(ask, ask.release.reason)
+                saga.acknowledge(self.edit, ask, ask.release.reason)
 
     @handles(c.ForceRelease)
     def _force_release(self, command: c.ForceRelease) -> None:
@@ -120,7 +137,7 @@ class ApplicationActor(SagaActor):
             self.reject("ask", command.key, "no release of it is outstanding, so there is none to force", self.id)
         else:
             self.emit(e.ReleaseForced(self.id, command.key, command.operator))
-            self.acknowledge(ask, ask.release.reason)
+            saga.acknowledge(self.edit, ask, ask.release.reason)
 
     @handles(c.ReturnAsk)
     def _return_ask(self, command: c.ReturnAsk) -> None:
@@ -128,9 +145,9 @@ class ApplicationActor(SagaActor):
         if ask is None or not ask.node:
             return
         if ask.release is None:
-            self.requeue(ask)
+            saga.requeue(self.edit, ask)
         else:
-            self.acknowledge(ask, ask.release.reason)
+            saga.acknowledge(self.edit, ask, ask.release.reason)
 
     @handles(c.SetOutcome)
     def _set_outcome(self, command: c.SetOutcome) -> None:
@@ -143,7 +160,7 @@ class ApplicationActor(SagaActor):
             self.emit(e.AppSetAside(self.id, command.error))
             for ask in self.app.asks.values() if command.error else ():
                 if ask.reserved:
-                    self.unreserve(ask)
+                    self.edit.unreserve(ask)
 
     @handles(c.RemoveApp)
     def _remove(self, command: c.RemoveApp) -> None:
@@ -152,20 +169,20 @@ class ApplicationActor(SagaActor):
 
     @handles(m.LeaveShadow)
     def _leave_shadow(self, message: m.LeaveShadow) -> None:
-        self.start_gang_timer()
+        self.edit.start_gang_timer()
 
     @handles(m.Abandon)
     def _abandon(self, message: m.Abandon) -> None:
         if self.app.state is not AppState.FAILING:
-            self.move(Trigger.ABANDONED, "PartitionRemoved")
+            self.edit.move(Trigger.ABANDONED, "PartitionRemoved")
         self._discard_all()
         if self.app.gang_deadline is not None:
             self.emit(e.GangTimerSet(self.id, None))
-        self.move(Trigger.RELEASED, "PartitionRemoved")
+        self.edit.move(Trigger.RELEASED, "PartitionRemoved")
 
     def _discard_all(self) -> None:
         for ask in list(self.app.asks.values()):
-            self.discard(ask, Reason.APP_REMOVED)
+            self.edit.discard(ask, Reason.APP_REMOVED)
 
     @handles(m.Expire)
     def _expire(self, message: m.Expire) -> None:
@@ -176,18 +193,18 @@ class ApplicationActor(SagaActor):
         asks = [self.app.asks[key] for key in message.keys]
         for ask in asks:
             if ask.reserved:
-                self.unreserve(ask)
+                self.edit.unreserve(ask)
             elif ask.swap_placeholder:
-                self.cancel_swap(ask)
+                self.edit.cancel_swap(ask)
         for ask in asks:
             if ask.node:
-                self.end(ask, Reason.NODE_REMOVED)
+                saga.end(self.edit, ask, Reason.NODE_REMOVED)
 
     @handles(m.Wake)
     def _wake(self, message: m.Wake) -> None:
-        app, now = self.app, self.state.time
-        if app.gang_deadline is not None and app.gang_deadline <= now and not self.state.shadow:
-            self.time_out_gang()
+        app, now = self.app, self._surroundings.time
+        if app.gang_deadline is not None and app.gang_deadline <= now and not self._surroundings.shadow:
+            saga.time_out_gang(self.edit)
         if app.backoff_until is not None and app.backoff_until <= now:
             self.emit(e.BackOffSet(self.id, None))
         deadline = state_deadline(app)
@@ -196,30 +213,42 @@ class ApplicationActor(SagaActor):
         if app.state in FINISHED:
             self._expire(m.Expire())
         elif app.state is AppState.STARTING:
-            self.move(Trigger.SETTLED)
+            self.edit.move(Trigger.SETTLED)
         elif app.state is AppState.ACCEPTED:
-            self.move(Trigger.EMPTIED)
+            self.edit.move(Trigger.EMPTIED)
         elif not app.asks:
-            self.move(Trigger.FINISHED)
+            self.edit.move(Trigger.FINISHED)
         else:
             for placeholder in app.asks.values():
-                self.request_release(placeholder, Reason.TIMEOUT, detail="left over")
+                saga.request_release(self.edit, placeholder, Reason.TIMEOUT, detail="left over")
 
     @handles(d.Place)
     def _place(self, order: d.Place) -> None:
         for key, node in order.placements:
-            self.allocate(self.app.asks[key], node)
+            self.edit.allocate(self.app.asks[key], node, predicted_ms=order.predicted_ms)
 
     @handles(d.Reserve)
     def _reserve(self, order: d.Reserve) -> None:
+        self.edit.withdraw_promise(order.key)
         self.emit(e.Reserved(self.id, order.key, order.node, order.victims, order.lead))
-        self.set_standing(queue_slot=True)
-        self.touched.append(order.key)
+        self.edit.set_standing(queue_slot=True)
+        self.edit.touched.append(order.key)
 
     @handles(d.Unreserve)
     def _unreserve(self, order: d.Unreserve) -> None:
         if (ask := self.app.asks[order.key]).reserved:  # Else it went with the rest of its job's claim.
-            self.unreserve(ask)
+            self.edit.unreserve(ask)
+
+    @handles(d.PromiseStart)
+    def _promise(self, order: d.PromiseStart) -> None:
+        before = self.app.promise
+        same_nodes = before is not None and before.nodes == order.nodes
+        self.emit(e.StartPromised(self.id, order.start, order.lasts_ms, {} if same_nodes else order.nodes))
+        self.edit.set_standing(queue_slot=True, user_slot=True)  # Or a later job could take the last one.
+
+    @handles(d.WithdrawPromise)
+    def _withdraw_promise(self, order: d.WithdrawPromise) -> None:
+        self.edit.withdraw_promise()
 
     @handles(d.BackOff)
     def _back_off(self, order: d.BackOff) -> None:
@@ -227,16 +256,19 @@ class ApplicationActor(SagaActor):
 
     @handles(d.Evict)
     def _evict(self, order: d.Evict) -> None:
-        self.request_release(self.app.asks[order.key], Reason.PREEMPTED, order.for_key, order.detail)
+        saga.request_release(self.edit, self.app.asks[order.key], Reason.PREEMPTED, order.for_key, order.detail)
 
     @handles(d.Swap)
     def _swap(self, order: d.Swap) -> None:
         if (ask := self.app.asks[order.key]).claim_lead:
-            self.unreserve(ask)
+            self.edit.unreserve(ask)
+        self.edit.withdraw_promise(order.key)
         self.emit(e.SwapBegan(self.id, order.key, order.placeholder, order.node))
-        self.touched.append(order.key)
-        self.request_release(self.app.asks[order.placeholder], Reason.REPLACED, order.key)
+        self.edit.touched.append(order.key)
+        saga.request_release(self.edit, self.app.asks[order.placeholder], Reason.REPLACED, order.key)
 
     @handles(d.DropPlaceholder)
     def _drop_placeholder(self, order: d.DropPlaceholder) -> None:
-        self.request_release(self.app.asks[order.key], Reason.TIMEOUT, detail=f"smaller than {order.for_key}")
+        saga.request_release(
+            self.edit, self.app.asks[order.key], Reason.TIMEOUT, detail=f"smaller than {order.for_key}"
+        )

@@ -1,18 +1,38 @@
-"""What all actors share: how a message finds its handler, and how an event is recorded."""
-
-from __future__ import annotations
+"""What all actors share: how a message finds its handler, how an event is recorded, and how they find each other."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
-from ..events.events import Event, Rejected
-from ..state.apply import APPLY
-from .runtime import SerialActor
-
-if TYPE_CHECKING:
-    from .system import System
+from ..events.events import Event, Notice, Rejected
+from ..state.model import App
+from .runtime import PostOffice, SerialActor
 
 _Handler = TypeVar("_Handler", bound=Callable[..., None])
+
+
+class Address(Protocol):
+    """All that one actor knows of another."""
+
+    @property
+    def tell(self) -> Callable[[Any], None]: ...
+
+
+class Directory(Protocol):
+    """An actor's way to the others and to the log. It offers no state."""
+
+    post: PostOffice
+    events: list[Event]  # Of the turn in hand.
+    repeated: list[Notice]  # Notices to send again, which are not logged again.
+
+    @property
+    def cluster(self) -> Address: ...
+    def partition(self, name: str) -> Address: ...
+    def application(self, app_id: str) -> Address: ...
+    def new_application(self, app_id: str) -> Address: ...
+    def forget_partition(self, name: str) -> None: ...
+    def record(self, event: Event) -> None: ...
+    def update_timers(self, app: App) -> None: ...
+    def app_changed(self, app: App, keys: list[str]) -> None: ...
 
 
 def handles(kind: type) -> Callable[[_Handler], _Handler]:
@@ -30,17 +50,13 @@ class Actor(SerialActor):
         members = ((name, getattr(cls, name, None)) for name in dir(cls))
         cls.handlers = {member.handles: name for name, member in members if member and hasattr(member, "handles")}
 
-    def __init__(self, system: System) -> None:
-        super().__init__(system.post)
-        self.system = system
-        self.state = system.state
+    def __init__(self, directory: Directory) -> None:
+        super().__init__(directory.post)
+        self.directory = directory
+        self.emit = directory.record
 
     def on_receive(self, message: Any) -> None:
         getattr(self, self.handlers[type(message)])(message)
 
-    def emit(self, event: Event) -> None:
-        APPLY[type(event)](self.state, event)
-        self.system.events.append(event)
-
     def reject(self, kind: str, name: str, reason: str, app: str = "") -> None:
-        self.system.cluster.tell(Rejected(kind, name, reason, app))
+        self.directory.cluster.tell(Rejected(kind, name, reason, app))

@@ -5,14 +5,18 @@ from ..events import commands as c
 from ..events import events as e
 from ..events.commands import Reason
 from ..policy.prediction import HISTORY_LENGTH
-from ..state.model import FINISHED
+from ..state.model import FINISHED, Cluster
 from . import messages as m
-from .base import Actor, handles
+from .base import Actor, Directory, handles
 
 MEMORY_LIMITS = e.MemoryLimits(answers=20_000, users=10_000, run_times=HISTORY_LENGTH)
 
 
 class ClusterActor(Actor):
+    def __init__(self, directory: Directory, state: Cluster) -> None:
+        super().__init__(directory)
+        self.state = state  # It reads all of it to reconcile, and changes only the top.
+
     @handles(e.MemoryLimitsSet)
     def _set_memory_limits(self, event: e.MemoryLimitsSet) -> None:
         self.emit(event)
@@ -23,7 +27,7 @@ class ClusterActor(Actor):
 
     @handles(c.LoadConfig)
     def _load_config(self, command: c.LoadConfig) -> None:
-        state, system = self.state, self.system
+        state, directory = self.state, self.directory
         if state.config.checksum and command.text == state.config.text:
             return
         try:
@@ -36,18 +40,18 @@ class ClusterActor(Actor):
         self.emit(e.ConfigLoaded(config))
         for name in state.partitions:
             if name not in config.partitions:
-                system.partitions[name].tell(m.Reconfigure(None))
+                directory.partition(name).tell(m.Reconfigure(None))
         for name, partition_config in config.partitions.items():
-            system.partition(name).tell(m.Reconfigure(partition_config))
+            directory.partition(name).tell(m.Reconfigure(partition_config))
 
     @handles(c.SetShadow)
     def _set_shadow(self, command: c.SetShadow) -> None:
         if command.on != self.state.shadow:
             self.emit(e.ShadowSet(command.on))
             for app in self.state.apps.values():
-                self.system.app_changed(app)
-                if app.placeholders and not command.on:
-                    self.system.application(app.spec.id).tell(m.LeaveShadow())
+                self.directory.update_timers(app)
+                if app.gathered and not command.on:
+                    self.directory.application(app.spec.id).tell(m.LeaveShadow())
 
     @handles(c.BeginReconcile)
     def _begin_reconcile(self, command: c.BeginReconcile) -> None:
@@ -56,7 +60,7 @@ class ClusterActor(Actor):
     @handles(c.EndReconcile)
     def _end_reconcile(self, command: c.EndReconcile) -> None:
         """Release what the manager did not report."""
-        state, system = self.state, self.system
+        state, directory = self.state, self.directory
         if not state.reconciling:
             return
         nodes, apps, keys = set(command.nodes), set(command.apps), set(command.keys)
@@ -66,18 +70,18 @@ class ClusterActor(Actor):
             if app.state in FINISHED:
                 continue
             if app_id not in apps:
-                system.application(app_id).tell(c.RemoveApp(app_id))
+                directory.application(app_id).tell(c.RemoveApp(app_id))
             elif unreported := [key for key, ask in app.asks.items() if key not in keys and not ask.node]:
-                system.application(app_id).tell(m.Drop(unreported, Reason.NOT_REPORTED))
+                directory.application(app_id).tell(m.Drop(unreported, Reason.NOT_REPORTED))
         for key, foreign in state.foreign.items():
             if key not in keys:
-                system.partitions[state.nodes[foreign.node].partition].tell(c.Release(key))
+                directory.partition(state.nodes[foreign.node].partition).tell(c.Release(key))
         for node in state.nodes.values():
             if node.id not in nodes:
-                system.partitions[node.partition].tell(c.RemoveNode(node.id))
+                directory.partition(node.partition).tell(c.RemoveNode(node.id))
         for app_id, app in lacking.items():
             if app_id in apps and (
                 unreported := [key for key, ask in app.asks.items() if key not in keys and ask.node in nodes]
             ):
-                system.application(app_id).tell(m.Drop(unreported, Reason.NOT_REPORTED))
+                directory.application(app_id).tell(m.Drop(unreported, Reason.NOT_REPORTED))
         self.emit(e.ReconcileEnded())

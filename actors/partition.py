@@ -1,9 +1,5 @@
 """The partition actor: owns nodes and foreign allocations, places applications in queues, and keeps the books."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
 from ..events import commands as c
@@ -12,16 +8,13 @@ from ..events.config import ROOT, PartitionConfig
 from ..events.resources import nonzero
 from ..policy import placement
 from ..policy.admission import bad_amounts, bad_app, bad_name, bad_request
-from ..policy.books import Ledger
+from ..policy.books import Books, Ledger
 from ..policy.books.accounts import QueueAccount
 from ..policy.scheduling import SchedulingPass
 from ..state.model import FINISHED
 from . import messages as m
-from .base import Actor, handles
+from .base import Actor, Directory, handles
 from .queue import QueueActor
-
-if TYPE_CHECKING:
-    from .system import System
 
 SWEEP_EVERY_MS = 10_000
 
@@ -30,22 +23,24 @@ class PartitionActor(Actor):
     ledger: Ledger
     scheduling: SchedulingPass
 
-    def __init__(self, system: System, name: str) -> None:
-        super().__init__(system)
+    def __init__(self, directory: Directory, books: Books, name: str) -> None:
+        super().__init__(directory)
+        self._books = books
+        self.state = books.state  # Ids and keys are unique across partitions, so it looks beyond its own.
         self.name = name
         self.sweep_at: int | None = None
         self._queues: dict[str, QueueActor] = {}
         self._reloading = False
-        if name in system.books.ledgers:
-            self._use(system.books.ledgers[name])
+        if name in books.ledgers:
+            self._use(books.ledgers[name])
 
     def queue(self, path: str) -> QueueActor:
         if path not in self._queues:
-            self._queues[path] = QueueActor(self, path)
+            self._queues[path] = QueueActor(self.directory, self.name, path, self.state.partitions[self.name].queues)
         return self._queues[path]
 
     def _use(self, ledger: Ledger) -> None:
-        self.ledger = self.system.books.ledgers[self.name] = ledger
+        self.ledger = self._books.ledgers[self.name] = ledger
         self.scheduling = SchedulingPass(ledger)
         if any(_is_idle(queue) and queue.queue.settings.dynamic for queue in ledger.queues.values()):
             self._plan_sweep()
@@ -60,7 +55,7 @@ class PartitionActor(Actor):
 
     @handles(m.QueueChanged)
     def _book_queue(self, message: m.QueueChanged) -> None:
-        ledger, path = self.system.books.ledgers.get(self.name), message.path
+        ledger, path = self._books.ledgers.get(self.name), message.path
         if path not in self.state.partitions[self.name].queues:
             self._queues.pop(path, None)
         if ledger is None or self._reloading:
@@ -131,7 +126,7 @@ class PartitionActor(Actor):
 
     def _abandon(self) -> None:
         for app_id in self.ledger.accounts:
-            self.system.application(app_id).tell(m.Abandon())
+            self.directory.application(app_id).tell(m.Abandon())
         self.tell(m.Forget())
 
     @handles(m.Forget)
@@ -143,7 +138,8 @@ class PartitionActor(Actor):
             self.ledger.refresh_node(node_id)
         if not message.node:
             self.emit(e.PartitionRemoved(self.name))
-            del self.system.books.ledgers[self.name], self.system.partitions[self.name]
+            del self._books.ledgers[self.name]
+            self.directory.forget_partition(self.name)
 
     @handles(c.AddApp)
     def _add_app(self, spec: c.AddApp) -> None:
@@ -203,7 +199,7 @@ class PartitionActor(Actor):
         for booking in sorted((*node.bookings, *node.holders), key=lambda booking: booking.ask.use):
             keys.setdefault(booking.spec.app, []).append(booking.spec.key)
         for app_id, lost in keys.items():
-            self.system.application(app_id).tell(m.NodeLost(node.id, lost))
+            self.directory.application(app_id).tell(m.NodeLost(node.id, lost))
         self.tell(m.Forget(node.id))
 
     @handles(c.AddForeign)

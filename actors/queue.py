@@ -1,27 +1,23 @@
 """The queue actor: owns a queue's settings and quota timer, and admits applications to it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 from ..events import events as e
 from ..events.config import RECOVERY_QUEUE, QueueSettings
 from ..policy import decisions as d
 from ..policy.admission import bad_gang
 from ..policy.placement import is_forced, with_quota_tags
+from ..state.model import Queue
 from . import messages as m
-from .base import Actor, handles
-
-if TYPE_CHECKING:
-    from .partition import PartitionActor
+from .base import Actor, Directory, handles
 
 
 class QueueActor(Actor):
-    def __init__(self, partition: PartitionActor, path: str) -> None:
-        super().__init__(partition.system)
+    def __init__(self, directory: Directory, partition: str, path: str, queues: Mapping[str, Queue]) -> None:
+        super().__init__(directory)
         self.partition = partition
         self.path = path
-        self.queues = self.state.partitions[partition.name].queues
+        self.queues = queues  # Its own, and the settings of those above it.
 
     @handles(m.Configure)
     def _configure(self, message: m.Configure) -> None:
@@ -32,19 +28,19 @@ class QueueActor(Actor):
         if queue is not None and queue.settings == settings and not queue.draining:
             return
         if queue is not None and queue.quota_enforced_on is not None and queue.settings.max != settings.max:
-            self.emit(e.QuotaTimerSet(self.partition.name, self.path, None))
-        self.emit(e.QueueConfigured(self.partition.name, self.path, settings))
-        self.partition.tell(m.QueueChanged(self.path))
+            self.emit(e.QuotaTimerSet(self.partition, self.path, None))
+        self.emit(e.QueueConfigured(self.partition, self.path, settings))
+        self.directory.partition(self.partition).tell(m.QueueChanged(self.path))
 
     @handles(m.Drain)
     def _drain(self, message: m.Drain) -> None:
-        self.emit(e.QueueDraining(self.partition.name, self.path))
+        self.emit(e.QueueDraining(self.partition, self.path))
 
     @handles(m.Dissolve)
     def _dissolve(self, message: m.Dissolve) -> None:
         if self.path in self.queues:  # Else it has gone with its last child.
-            self.emit(e.QueueRemoved(self.partition.name, self.path))
-            self.partition.tell(m.QueueChanged(self.path))
+            self.emit(e.QueueRemoved(self.partition, self.path))
+            self.directory.partition(self.partition).tell(m.QueueChanged(self.path))
 
     @handles(m.Admit)
     def _admit(self, message: m.Admit) -> None:
@@ -56,12 +52,12 @@ class QueueActor(Actor):
             if (problem := bad_gang(spec.gang.total, self.path, self.queues)) is not None:
                 self.reject("app", spec.id, problem)
                 return
-        self.system.new_application(spec.id).tell(m.Start(spec, self.path, message.rule, message.groups_given))
+        self.directory.new_application(spec.id).tell(m.Start(spec, self.path, message.rule, message.groups_given))
 
     @handles(d.SetQuotaTimer)
     def _set_quota_timer(self, order: d.SetQuotaTimer) -> None:
-        self.emit(e.QuotaTimerSet(self.partition.name, self.path, order.since))
+        self.emit(e.QuotaTimerSet(self.partition, self.path, order.since))
 
     @handles(d.EnforceQuota)
     def _enforce_quota(self, order: d.EnforceQuota) -> None:
-        self.emit(e.QuotaEnforced(self.partition.name, self.path, order.left))
+        self.emit(e.QuotaEnforced(self.partition, self.path, order.left))

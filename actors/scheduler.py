@@ -21,7 +21,7 @@ from ..store.log import Log, Record
 from .app_index import write_part
 from .engine import Engine
 from .recovery import catch_up, collector_paused, newest_snapshot
-from .reminders import Reminders, outstanding_releases
+from .saga import Reminders, outstanding_releases
 
 logger = logging.getLogger("muster")
 

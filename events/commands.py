@@ -41,6 +41,11 @@ class Gang(Value, frozen=True):
     groups: tuple[TaskGroup, ...] = ()  # Where the manager knows them.
     same_label: str = ""  # A node label whose value all members should share.
     same_label_required: bool = False
+    direct: bool = False  # Its members are asked for as they are, and gather as placeholders would.
+
+    def has_member(self, task_group: str) -> bool:
+        """Whether a real ask of this task group is part of the gang, rather than other work of its application."""
+        return any(group.name == task_group for group in self.groups) if self.groups else bool(task_group)
 
 
 class Outcome(Value, frozen=True):

@@ -147,7 +147,7 @@ class StandingSet(AppEvent, frozen=True):
     queue_slot: bool  # It counts against its queues' maxapplications,
     user_slot: bool  # and against its user's and group's.
     gang_complete: bool  # It has no more placeholders to gather.
-    lost_members: int  # How many replacements it has first claim on room for.
+    lost_members: int  # Lost with a node, and not yet replaced.
 
 
 class RunTimeRecorded(AppEvent, frozen=True):
@@ -179,7 +179,9 @@ class GangTimerSet(AppEvent, frozen=True):
 
 
 class GangCompleted(AppEvent, frozen=True):
-    """Its placed placeholders add up to its total."""
+    """All its placeholders, or all the members of a direct gang, are placed."""
+
+    size: int = 0  # How many there are.
 
 
 class GangTimedOut(AppEvent, frozen=True):
@@ -196,12 +198,13 @@ class AskChanged(AppEvent, frozen=True):
 
 
 class Allocated(AppEvent, frozen=True):
-    """Ends the ask's reservation, claim or swap."""
+    """Ends the ask's reservation, claim, swap or promise."""
 
     key: str
     use: int
     node: str
     reported: bool = False  # The manager said that it runs there; the scheduler did not decide it.
+    predicted_ms: int = 0  # How long it is expected to run, where a promise may count on that.
 
 
 class Reserved(AppEvent, frozen=True):
@@ -213,6 +216,18 @@ class Reserved(AppEvent, frozen=True):
 
 class Unreserved(AppEvent, frozen=True):
     key: str
+
+
+class StartPromised(AppEvent, frozen=True):
+    """Room is held for these pending asks from `start`. It replaces the application's promise, if it has one."""
+
+    start: int | None  # None is when work with no time limit has ended.
+    lasts_ms: int | None
+    nodes: dict[str, str] = {}  # By key. Empty is the same as before.
+
+
+class PromiseWithdrawn(AppEvent, frozen=True):
+    pass
 
 
 class SwapBegan(AppEvent, frozen=True):
@@ -292,6 +307,8 @@ Event = (
     | Allocated
     | Reserved
     | Unreserved
+    | StartPromised
+    | PromiseWithdrawn
     | SwapBegan
     | SwapCancelled
     | ReleaseRequested

@@ -10,6 +10,7 @@ class _Order(msgspec.Struct, gc=False):
 class Place(_Order):
     app: str
     placements: list[tuple[str, str]]  # (key, node), all in one turn.
+    predicted_ms: int = 0
 
 
 class Reserve(_Order):
@@ -23,6 +24,17 @@ class Reserve(_Order):
 class Unreserve(_Order):
     app: str
     key: str
+
+
+class PromiseStart(_Order):
+    app: str
+    start: int | None
+    lasts_ms: int | None
+    nodes: dict[str, str]  # By key.
+
+
+class WithdrawPromise(_Order):
+    app: str
 
 
 class Evict(_Order):
@@ -62,6 +74,6 @@ class EnforceQuota(_Order):
     left: dict[str, int]
 
 
-AppOrder = Place | Reserve | Unreserve | Evict | Swap | DropPlaceholder | BackOff
+AppOrder = Place | Reserve | Unreserve | PromiseStart | WithdrawPromise | Evict | Swap | DropPlaceholder | BackOff
 QueueOrder = SetQuotaTimer | EnforceQuota
 Decision = list[AppOrder | QueueOrder]  # Carried out in order, with nothing decided in between.

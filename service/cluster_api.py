@@ -3,7 +3,7 @@
 import msgspec
 from aiohttp import web
 
-from ..actors.reminders import OVERDUE_MS
+from ..actors.saga import OVERDUE_MS
 from ..events.durations import format_time
 from ..replay.overview import node_rows, queue_rows
 from .view import View

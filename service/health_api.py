@@ -5,7 +5,7 @@ import os
 import msgspec
 from aiohttp import web
 
-from ..actors.reminders import overdue_releases
+from ..actors.saga import overdue_releases
 from ..events.errors import quoted
 from ..managers.local.manager import LocalManager
 from ..state.model import FINISHED

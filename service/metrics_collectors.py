@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
-from ..actors.reminders import overdue_releases
+from ..actors.saga import overdue_releases
 from ..events.events import AppState
 from ..replay.why import Code, Explainer
 from ..state.model import FINISHED

@@ -12,7 +12,7 @@ from ..events.events import AppState
 from ..events.fingerprint import fingerprint
 from ..events.turn import Pause, Request, Turn
 from .format1 import implied_by
-from .model import Answer, App, Ask, Cluster, Partition, PendingRelease, Queue
+from .model import Answer, App, Ask, Cluster, Partition, PendingRelease, Promise, Queue
 
 _ANSWERS_DROPPED_AT_ONCE = 256  # Part of the format: it decides which answers a snapshot holds.
 
@@ -217,7 +217,8 @@ def _(state: Cluster, event: e.GangTimerSet) -> None:
 
 @_applies(e.GangCompleted)
 def _(state: Cluster, event: e.GangCompleted) -> None:
-    state.apps[event.app].gang_complete = True
+    app = state.apps[event.app]
+    app.gang_complete, app.gang_size = True, event.size
 
 
 @_applies(e.GangTimedOut)
@@ -247,6 +248,10 @@ def _(state: Cluster, event: e.AskChanged) -> None:
 def _(state: Cluster, event: e.Allocated) -> None:
     app, ask = state.apps[event.app], state.asks[event.key]
     ask.node, ask.placed_at = event.node, state.time
+    if event.predicted_ms:
+        ask.predicted_end = state.time + event.predicted_ms
+    if app.promise is not None and event.key in app.promise.nodes:
+        app.promise = None
     if ask.reserved or ask.swap_placeholder:
         ask.reserved = ask.claim_lead = ask.swap_placeholder = ask.swap_node = ""
         ask.victims = ()
@@ -272,6 +277,21 @@ def _(state: Cluster, event: e.Reserved) -> None:
 def _(state: Cluster, event: e.Unreserved) -> None:
     ask = state.asks[event.key]
     ask.reserved, ask.victims, ask.claim_lead = "", (), ""
+
+
+@_applies(e.StartPromised)
+def _(state: Cluster, event: e.StartPromised) -> None:
+    app = state.apps[event.app]
+    if (before := app.promise) is None:
+        app.promise = Promise(state.next_serial, event.start, event.lasts_ms, event.nodes)
+        state.next_serial += 1
+    else:
+        app.promise = Promise(before.serial, event.start, event.lasts_ms, event.nodes or before.nodes)
+
+
+@_applies(e.PromiseWithdrawn)
+def _(state: Cluster, event: e.PromiseWithdrawn) -> None:
+    state.apps[event.app].promise = None
 
 
 @_applies(e.SwapBegan)

@@ -49,7 +49,7 @@ def _check_app(state: Cluster, app: App) -> None:
     counted = (app.pending, app.running, app.placeholders)
     require(counted == (pending, running, placeholders), "books balance", f"{name} miscounts its asks")
     if app.state in FINISHED or app.state is AppState.NEW:
-        require(not asks and not app.queue_slot and not app.user_slot, matches, f"{name} holds something")
+        require(not (asks or app.queue_slot or app.user_slot or app.promise), matches, f"{name} holds something")
         if app.state in FINISHED:
             return
     partition = state.partitions.get(app.spec.partition)
@@ -57,17 +57,19 @@ def _check_app(state: Cluster, app: App) -> None:
     if app.state is AppState.FAILING:
         require(asks and all(ask.release for ask in asks), matches, f"{name} must hold only releases, and some")
     elif app.state is AppState.RESUMING:
-        awaited = [ask for ask in asks if ask.node and ask.spec.placeholder]
+        awaited = [ask for ask in asks if ask.node and (ask.spec.placeholder or app.gathers_members)]
         require(awaited and all(ask.release for ask in awaited), matches, f"{name} must await its placeholders")
     elif app.state is AppState.COMPLETING:
         require(not pending and not running, matches, f"{name} has work")
     elif app.state is AppState.ACCEPTED:
-        require(not running and not app.gang_complete, matches, f"{name} has started")
+        require((not running or app.gathers_members) and not app.gang_complete, matches, f"{name} has started")
         require(asks or app.gang_timed_out or app.started_at is not None, matches, f"{name} is empty")
     elif app.state is not AppState.NEW:
         require(asks, matches, f"{name} is empty")
     require(app.queue_slot or not running, "books balance", f"{name} runs without a slot")
-    require(app.gang_deadline is None or placeholders, matches, f"{name} has a gang timer and no placeholder")
+    require(app.gang_deadline is None or app.gathered, matches, f"{name} has a gang timer and no placeholder")
+    promised = app.promise.nodes if app.promise else ()
+    require(all(key in app.asks and not app.asks[key].node for key in promised), matches, f"{name} has a stale promise")
     for ask in asks:
         _check_ask(state, app, ask)
 

@@ -9,6 +9,7 @@ from ..events.config import Config, PartitionSettings, QueueSettings
 from ..events.events import AppState, Event, MemoryLimits, Rejected, StandingSet
 
 FINISHED = frozenset({AppState.COMPLETED, AppState.FAILED})
+_GATHERING = frozenset({AppState.ACCEPTED, AppState.RESUMING, AppState.FAILING})
 # In force until a log sets others, so these are never changed. Today's are in `actors/cluster.py`.
 FIRST_MEMORY_LIMITS = MemoryLimits(answers=20_000, users=10_000, run_times=16)
 
@@ -40,6 +41,16 @@ class Ask(_Record):
     claim_lead: str = ""  # Where a whole job preempts as one: the member that has the victims.
     swap_placeholder: str = ""  # The placeholder whose release it waits for.
     swap_node: str = ""
+    predicted_end: int | None = None  # Promises count on this, rather than its time limit, until it passes.
+
+
+class Promise(_Record):
+    """A start that backfill has promised to some pending asks."""
+
+    serial: int  # Rising in the order in which promises were first made.
+    start: int | None
+    lasts_ms: int | None
+    nodes: dict[str, str]  # By key.
 
 
 class App(_Record):
@@ -70,6 +81,19 @@ class App(_Record):
     set_aside: str = ""
     backoff_until: int | None = None
     was_requeued: bool = False
+    gang_size: int = 0  # How many placeholders or members made it complete.
+    promise: Promise | None = None
+
+    @property
+    def gathers_members(self) -> bool:
+        """It is a direct gang that is not yet complete, so its real allocations have not started."""
+        gang = self.spec.gang
+        return gang is not None and gang.direct and not self.gang_complete and self.state in _GATHERING
+
+    @property
+    def gathered(self) -> int:
+        """How many of its allocations only hold room."""
+        return self.placeholders + (self.running if self.running and self.gathers_members else 0)
 
     def standing_with(
         self,

@@ -42,6 +42,14 @@ class StoredAsk(_Stored):
     claim_lead: str
     swap_placeholder: str
     swap_node: str
+    predicted_end: int | None
+
+
+class StoredPromise(_Stored):
+    serial: int
+    start: int | None
+    lasts_ms: int | None
+    nodes: dict[str, str]
 
 
 class StoredApp(_Stored):
@@ -72,6 +80,8 @@ class StoredApp(_Stored):
     set_aside: str
     backoff_until: int | None
     was_requeued: bool
+    gang_size: int
+    promise: StoredPromise | None
 
 
 class StoredQueue(_Stored):
@@ -119,6 +129,9 @@ class _Envelope(msgspec.Struct):
 def _lift_from_1(cluster: list[Any]) -> list[Any]:
     for app in cluster[9].values():
         app += [False][len(app) - 26 :]  # `was_requeued` could be left out, as could `paused_until`.
+        app += [0, None]
+        for ask in app[10].values():
+            ask.append(None)
     return [*cluster, *[0][len(cluster) - 11 :], msgspec.to_builtins(FIRST_MEMORY_LIMITS)]
 
 

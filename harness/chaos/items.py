@@ -61,4 +61,5 @@ def _gang_item(gang: Gang) -> GangItem:
         groups=[GroupItem(group.name, group.count, written(group.resources)) for group in gang.groups],
         same_label=gang.same_label,
         same_label_required=gang.same_label_required,
+        direct=gang.direct,
     )

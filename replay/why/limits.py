@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...actors.reminders import OVERDUE_MS
+from ...actors.saga import OVERDUE_MS
 from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.resources import Resources, excess, nonzero, total_of, within

@@ -128,6 +128,7 @@ class GangItem(Part):
     groups: list[GroupItem] = []
     same_label: str = ""
     same_label_required: bool = False
+    direct: bool = False
     on_member_loss: Restart | None = None
 
     def __post_init__(self) -> None:

@@ -99,6 +99,7 @@ def _gang(item: GangItem) -> Gang:
         groups=tuple(TaskGroup(group.name, group.count, amounts(group.resources)) for group in item.groups),
         same_label=item.same_label,
         same_label_required=item.same_label_required,
+        direct=item.direct,
     )
 
 

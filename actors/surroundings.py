@@ -1,0 +1,44 @@
+"""All that an application may know of the world outside it."""
+
+from ..config.properties import QueueRules, queue_rules
+from ..events.commands import AddAsk
+from ..policy.admission import bad_ask
+from ..policy.books import Books
+from ..state.model import App
+
+
+class Surroundings:
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        self._state = books.state
+
+    @property
+    def time(self) -> int:
+        return self._state.time
+
+    @property
+    def next_serial(self) -> int:
+        return self._state.next_serial
+
+    @property
+    def shadow(self) -> bool:
+        return self._state.shadow
+
+    @property
+    def reconciling(self) -> bool:
+        return self._state.reconciling
+
+    def newest_app(self) -> App:
+        """For the actor that has just added it."""
+        return next(reversed(self._state.apps.values()))
+
+    def refusal_of(self, spec: AddAsk, app: App) -> str | None:
+        return bad_ask(spec, app, self._state)
+
+    def rules_of(self, app: App) -> QueueRules:
+        return queue_rules(self._state.partitions[app.spec.partition].queues[app.queue].settings.properties)
+
+    def starting_beside(self, app: App) -> int | None:
+        """How many applications of its queue are Starting. None if the queue has no such state."""
+        leaf = self._books.ledgers[app.spec.partition].queues[app.queue]
+        return leaf.starting if leaf.rules.sort == "stateaware" else None
