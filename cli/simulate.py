@@ -17,7 +17,7 @@ from ..events.errors import MusterError
 from ..replay.wording import counted
 from ..simulate.scenario.expect import Expectations
 from ..simulate.scenario.format import Scenario
-from ..simulate.scenario.player import START, BasePlayer, Player, StepFailed
+from ..simulate.scenario.player import START, BasePlayer, ScenarioPlayer, StepFailed
 from ..simulate.scenario.port import LocalPort
 from ..simulate.scenario.reader import read_scenario
 from ..simulate.scenario.requests import load_config
@@ -96,7 +96,7 @@ def _player_for(scenario: Scenario, folder: Path) -> Iterator[BasePlayer]:
             yield ChaosPlayer(rig)
     else:
         with Log.open(folder) as log:
-            yield Player(LocalPort(log))
+            yield ScenarioPlayer(LocalPort(log))
 
 
 def _is_scenario(file: Path) -> bool:

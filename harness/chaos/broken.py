@@ -12,10 +12,10 @@ from ...events.errors import MusterError
 from ...simulate.scenario.player import StepFailed
 from ...state.invariants import InvariantBroken
 from .coverage import Coverage
-from .oracle import KNOWN, Check, Finding
+from .oracle import KNOWN, Check, OracleFinding
 
 
-class Promise(StrEnum):
+class CheckedPromise(StrEnum):
     """docs/reliability.md spells each one out."""
 
     INVARIANTS = "the invariant checker passes"
@@ -42,23 +42,23 @@ class Promise(StrEnum):
 
 
 class Broken(StepFailed):
-    def __init__(self, promise: Promise, detail: str) -> None:
+    def __init__(self, promise: CheckedPromise, detail: str) -> None:
         super().__init__(f'broke "{promise}": {detail}')
         self.promise = promise
         self.detail = detail
 
 
 _PROMISE_OF = {
-    **dict.fromkeys((Check.WHOLE_AT_FIRST, Check.WHOLE_EVERY_TIME, Check.FIRST_CLAIM), Promise.WHOLE_OR_NOTHING),
-    **dict.fromkeys((Check.ALIKE_FIT, Check.UNLIKE_FIT, Check.FEWEST_RACKS), Promise.WHAT_FITS_STARTS),
-    **dict.fromkeys((Check.PROMISE_BINDS_ITS_QUEUE, Check.PROMISE_BINDS_OTHERS), Promise.NOBODY_STARVES),
-    **dict.fromkeys((Check.EVICTIONS_STOP, Check.LEAST_VICTIMS, Check.RECLAIM), Promise.LEAST_EVICTIONS),
-    Check.NO_ROOM_KEPT_IN_VAIN: Promise.NOBODY_STARVES,
-    Check.FORECAST: Promise.FORECASTS,
+    **dict.fromkeys((Check.WHOLE_AT_FIRST, Check.WHOLE_EVERY_TIME, Check.FIRST_CLAIM), CheckedPromise.WHOLE_OR_NOTHING),
+    **dict.fromkeys((Check.ALIKE_FIT, Check.UNLIKE_FIT, Check.FEWEST_RACKS), CheckedPromise.WHAT_FITS_STARTS),
+    **dict.fromkeys((Check.PROMISE_BINDS_ITS_QUEUE, Check.PROMISE_BINDS_OTHERS), CheckedPromise.NOBODY_STARVES),
+    **dict.fromkeys((Check.EVICTIONS_STOP, Check.LEAST_VICTIMS, Check.RECLAIM), CheckedPromise.LEAST_EVICTIONS),
+    Check.NO_ROOM_KEPT_IN_VAIN: CheckedPromise.NOBODY_STARVES,
+    Check.FORECAST: CheckedPromise.FORECASTS,
 }
 
 
-def heed(findings: Iterable[Finding], coverage: Coverage) -> None:
+def heed(findings: Iterable[OracleFinding], coverage: Coverage) -> None:
     for check, detail in findings:
         if check not in KNOWN:
             raise Broken(_PROMISE_OF[check], detail)
@@ -71,12 +71,12 @@ def errors_as_broken() -> Iterator[None]:
     try:
         yield
     except InvariantBroken as error:
-        raise Broken(Promise.INVARIANTS, str(error)) from error
+        raise Broken(CheckedPromise.INVARIANTS, str(error)) from error
     except MusterError:
         raise
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        raise Broken(Promise.NO_ERRORS, f"{error!r} in {Path(place.filename).name}, in {place.name}") from error
+        raise Broken(CheckedPromise.NO_ERRORS, f"{error!r} in {Path(place.filename).name}, in {place.name}") from error
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def cpu_limit(seconds: float) -> Iterator[None]:
         return
 
     def interrupt(*_: object) -> None:
-        raise Broken(Promise.NO_HANG, f"it was still running after {seconds:g} s of processor time")
+        raise Broken(CheckedPromise.NO_HANG, f"it was still running after {seconds:g} s of processor time")
 
     before = signal.signal(signal.SIGVTALRM, interrupt)
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)

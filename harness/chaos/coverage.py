@@ -6,7 +6,7 @@ from typing import get_args
 
 from ...events.commands import Reason
 from ...events.events import AppStateChanged, Event, ReleaseRequested
-from ...simulate.scenario.format import Fault
+from ...simulate.scenario.format import StepFault
 from ...state.lifecycle import MOVES
 from ...state.model import Cluster
 from .situations import SITUATIONS, situations_of
@@ -21,7 +21,7 @@ def _crash_in(saga: Reason) -> str:
     return f"crash-in-a-saga ({saga})"
 
 
-_FAULTS = (*Fault, RESTART, *map(_crash_in, _SAGAS), RELOAD_IN_SAGA, NODE_LOST, NODE_BACK, WORK_BACK)
+_FAULTS = (*StepFault, RESTART, *map(_crash_in, _SAGAS), RELOAD_IN_SAGA, NODE_LOST, NODE_BACK, WORK_BACK)
 _FAULTS += (CLOCK_FORWARD, CLOCK_BACK)
 
 
@@ -50,7 +50,7 @@ class Coverage:
         if isinstance(event, AppStateChanged):
             self.transitions[f"{state.apps[event.app].state} -> {event.state}"] += 1
 
-    def count_crash(self, state: Cluster, fault: Fault | None) -> None:
+    def count_crash(self, state: Cluster, fault: StepFault | None) -> None:
         self.faults[fault or RESTART] += 1
         self.faults.update({_crash_in(ask.release.reason) for ask in state.asks.values() if ask.release})
 

@@ -9,10 +9,10 @@ from ...events.events import AppState
 from ...simulate.scenario.format import Step
 from ...state.model import FINISHED
 from . import restarts, situations
-from .broken import Broken, Promise, heed
+from .broken import Broken, CheckedPromise, heed
 from .forecasts import wrong_estimates
 from .items import as_item
-from .oracle import Check, Finding, findings_when_settled
+from .oracle import Check, OracleFinding, findings_when_settled
 
 if TYPE_CHECKING:
     from .player import ChaosPlayer
@@ -39,8 +39,8 @@ def settle(player: ChaosPlayer) -> None:
         player.play(Step(wait=_ROUND_SECONDS))
     endless = f"with fixed demand, work was still being preempted after {MOST_ROUNDS} rounds"
     if last_restart < MOST_ROUNDS // 2:
-        raise Broken(Promise.EVICTIONS, endless)
-    heed([Finding(Check.EVICTIONS_STOP, f"{endless} of restarting whole jobs")], coverage)
+        raise Broken(CheckedPromise.EVICTIONS, endless)
+    heed([OracleFinding(Check.EVICTIONS_STOP, f"{endless} of restarting whole jobs")], coverage)
 
 
 def finish(player: ChaosPlayer) -> None:
@@ -57,17 +57,19 @@ def finish(player: ChaosPlayer) -> None:
     player.play(Step(wait=65))
     state = player.rig.state
     if state.asks or state.foreign:
-        raise Broken(Promise.BOOKS, f"all work has ended, but {next(iter(state.asks or state.foreign))} is still held")
+        raise Broken(
+            CheckedPromise.BOOKS, f"all work has ended, but {next(iter(state.asks or state.foreign))} is still held"
+        )
     for id, app in state.apps.items():
         if app.state not in (*FINISHED, AppState.NEW):
-            raise Broken(Promise.STATES, f"{id} has been empty for a minute, but is {app.state}")
+            raise Broken(CheckedPromise.STATES, f"{id} has been empty for a minute, but is {app.state}")
     for id in [id for id, app in state.apps.items() if app.state is AppState.NEW]:
         player.play(Step(remove_app=id))
     player.play(Step(wait=15))
     for partition in player.rig.state.partitions.values():
         for path, queue in partition.queues.items():
             if queue.draining:
-                raise Broken(Promise.RELOAD, f"no application is left, but {path} is still draining")
+                raise Broken(CheckedPromise.RELOAD, f"no application is left, but {path} is still draining")
 
 
 def _await_repeated_requests(player: ChaosPlayer) -> None:
@@ -78,7 +80,9 @@ def _await_repeated_requests(player: ChaosPlayer) -> None:
             player.lost_acks = False
             return
         player.play(Step(wait=_ROUND_SECONDS))
-    raise Broken(Promise.ONE_FATE, f"the release of {unasked[0]} was not acknowledged, and was never asked for again")
+    raise Broken(
+        CheckedPromise.ONE_FATE, f"the release of {unasked[0]} was not acknowledged, and was never asked for again"
+    )
 
 
 def _restart_jobs(player: ChaosPlayer) -> bool:
@@ -104,4 +108,6 @@ def _answer_releases(player: ChaosPlayer, ask_again: bool) -> bool:
         player.play(Step(confirm=keys))
         if ask_again and (gone := [as_item(victim) for victim in alone if victim.key not in manager.tasks]):
             player.play(Step(asks=gone))
-    raise Broken(Promise.ONE_FATE, f"{keys[0]} is still being released after {MOST_ROUNDS} rounds of acknowledgements")
+    raise Broken(
+        CheckedPromise.ONE_FATE, f"{keys[0]} is still being released after {MOST_ROUNDS} rounds of acknowledgements"
+    )

@@ -8,10 +8,10 @@ from ...config import YUNIKORN_DEFAULT
 from ...events.commands import BeginReconcile, Command, Confirm, LoadConfig
 from ...events.errors import MusterError
 from ...events.events import Notice, Rejected
-from ...simulate.scenario.format import COMMON_FAULTS, Fault, milliseconds
+from ...simulate.scenario.format import COMMON_FAULTS, StepFault, milliseconds
 from ...simulate.scenario.player import START
 from ...state.model import Cluster
-from .broken import Broken, Promise, errors_as_broken
+from .broken import Broken, CheckedPromise, errors_as_broken
 from .dice import Dice
 from .rig import Exchange
 from .runner import scratch_rig
@@ -46,8 +46,8 @@ class FlakyScheduler:
         self._connected |= bool(commands) and isinstance(commands[0], BeginReconcile)
         self._require_connection()
         only_acks = all(isinstance(command, Confirm) for command in commands)
-        fault = self._fault(*COMMON_FAULTS, *[Fault.ACKS_LOST] * (4 * only_acks))
-        if fault is Fault.ACKS_LOST:
+        fault = self._fault(*COMMON_FAULTS, *[StepFault.ACKS_LOST] * (4 * only_acks))
+        if fault is StepFault.ACKS_LOST:
             return ()
         with errors_as_broken():
             exchange = self._rig.request(commands, self.now, fault, self._dice.randrange(4))
@@ -76,9 +76,9 @@ class FlakyScheduler:
         for key in sorted(placed.keys() | running.keys()):
             if placed.get(key) != running.get(key):
                 theirs, ours = running.get(key, "no node"), placed.get(key, "no node")
-                raise Broken(Promise.AGREEMENT, f"the client has {key} on {theirs}, the scheduler on {ours}")
+                raise Broken(CheckedPromise.AGREEMENT, f"the client has {key} on {theirs}, the scheduler on {ours}")
             if self.state.asks[key].release:
-                raise Broken(Promise.ONE_FATE, f"the client has not acknowledged the release of {key}")
+                raise Broken(CheckedPromise.ONE_FATE, f"the client has not acknowledged the release of {key}")
 
     def close(self) -> None:
         self._opened.close()
@@ -89,7 +89,7 @@ class FlakyScheduler:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _fault(self, *faults: Fault) -> Fault | None:
+    def _fault(self, *faults: StepFault) -> StepFault | None:
         return self._dice.choice(faults) if self._dice.chance(self._fault_rate) else None
 
     def _require_connection(self) -> None:

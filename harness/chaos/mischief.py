@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...simulate.scenario.format import OWN_FAULTS, Fault, Step, faults_for
+from ...simulate.scenario.format import OWN_FAULTS, Step, StepFault, faults_for
 from .dice import Dice
 
 
@@ -12,11 +12,11 @@ class Mischief:
     def __init__(self, dice: Dice) -> None:
         self._dice = dice
         self._rate = dice.one_of(0.0, 0.05, 0.1, 0.1, 0.25)
-        self._armed = [fault for fault in Fault if dice.chance(0.5)]
+        self._armed = [fault for fault in StepFault if dice.chance(0.5)]
         own_steps = {"restart": 3, "snapshot": 2, "jump": 2}
         self._own_steps = {action: weight for action, weight in own_steps.items() if dice.chance(0.7)}
 
-    def _fault_for(self, action: str, in_saga: bool = False) -> Fault | None:
+    def _fault_for(self, action: str, in_saga: bool = False) -> StepFault | None:
         faults = [fault for fault in faults_for(action) if fault in self._armed]
         own = [fault for fault in faults if fault in OWN_FAULTS.get(action, ())]
         faults = own if own and self._dice.chance(0.6) else faults

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from ...events.commands import ATTEMPT_TAG, AddApp, AddAsk, BeginReconcile, Command, LoadConfig, SetShadow
 from ...events.events import AppState, Rejected
 from ...simulate.scenario.agreement import disagreements
-from ...simulate.scenario.format import OWN_FAULTS, Fault, Restart, Step, milliseconds
-from ...simulate.scenario.manager import Job
+from ...simulate.scenario.format import OWN_FAULTS, Restart, Step, StepFault, milliseconds
+from ...simulate.scenario.manager import SimulatedJob
 from ...simulate.scenario.player import BasePlayer, Played
 from ...simulate.scenario.requests import commands_for
 from ...state.model import FINISHED, Cluster
 from . import coverage, ending, situations
-from .broken import Broken, Promise, errors_as_broken
+from .broken import Broken, CheckedPromise, errors_as_broken
 from .rig import Exchange, Rig
 
 
@@ -39,7 +39,7 @@ class ChaosPlayer(BasePlayer):
             self._act(step)
             self.rig.check_at_rest(self.now)
             if self.calm and (wrong := disagreements(self.manager, self.rig.state)):
-                raise Broken(Promise.AGREEMENT, wrong[0])
+                raise Broken(CheckedPromise.AGREEMENT, wrong[0])
 
     def _act(self, step: Step) -> None:
         rig = self.rig
@@ -90,7 +90,7 @@ class ChaosPlayer(BasePlayer):
         losses = (loss for id in stopped if id in jobs for loss in jobs[id].lost.values())
         seen.update({situations.stopped_for(reason) for _, reason in losses})
 
-    def _send(self, commands: list[Command], fault: Fault | None = None, at: int = 0) -> None:
+    def _send(self, commands: list[Command], fault: StepFault | None = None, at: int = 0) -> None:
         # A manager catches up before it names a new thing: it could not tell news of the old one from the new.
         if self.rig.late_notices and any(self._has_late_news(command) for command in commands):
             self.manager.hear(self.rig.deliver())
@@ -112,18 +112,18 @@ class ChaosPlayer(BasePlayer):
         if exchange.restarted:
             self._reconcile()
 
-    def _acknowledge_badly(self, acks: list[Command], fault: Fault) -> None:
+    def _acknowledge_badly(self, acks: list[Command], fault: StepFault) -> None:
         self.rig.coverage.faults[fault] += bool(acks)
-        if fault is Fault.ACKS_REORDERED:
+        if fault is StepFault.ACKS_REORDERED:
             for ack in reversed(acks):
                 self._send([ack])
-        elif fault is Fault.ACKS_DOUBLED:
+        elif fault is StepFault.ACKS_DOUBLED:
             self._send(acks + acks)
             self._late_acks += acks
         else:
             self.manager.sent(acks, (), self.now)
-            self.lost_acks |= bool(acks) and fault is Fault.ACKS_LOST
-            self._late_acks += acks if fault is Fault.ACKS_LATE else ()
+            self.lost_acks |= bool(acks) and fault is StepFault.ACKS_LOST
+            self._late_acks += acks if fault is StepFault.ACKS_LATE else ()
 
     def _deliver(self) -> None:
         self.manager.hear(self.rig.deliver())
@@ -142,20 +142,20 @@ class ChaosPlayer(BasePlayer):
 
     def _restart_with(self, step: Step) -> None:
         rig, manager = self.rig, self.manager
-        invisible = self.calm and not step.down and step.fault is not Fault.LOG_LOST
+        invisible = self.calm and not step.down and step.fault is not StepFault.LOG_LOST
         self.now += milliseconds(step.down)
         preamble: list[Command] = []
-        if step.fault is Fault.LOG_LOST:
+        if step.fault is StepFault.LOG_LOST:
             preamble = [LoadConfig(rig.state.config.text)]
             self._late_acks.clear()  # Use numbers start again.
             for task in manager.tasks.values():
                 task.use = 0
         rig.crash(step.fault, step.at)
-        if step.fault is Fault.CRASH_IN_RECONCILE:
+        if step.fault is StepFault.CRASH_IN_RECONCILE:
             reports = manager.report()[:-1] if invisible else []
             rig.request([BeginReconcile(), *reports[: len(reports) * (step.at % 4) // 3]], self.now)
             rig.crash()
-        self._reconcile(preamble, backwards=step.fault is Fault.REPORTS_REORDERED, changes_nothing=invisible)
+        self._reconcile(preamble, backwards=step.fault is StepFault.REPORTS_REORDERED, changes_nothing=invisible)
 
     def _reconcile(
         self, preamble: Sequence[Command] = (), backwards: bool = False, changes_nothing: bool = False
@@ -181,13 +181,13 @@ class ChaosPlayer(BasePlayer):
         # In shadow mode no release is asked for again.
         self._lost_notices = manager.shadow and any(ask.release for ask in rig.state.asks.values())
         if before is not None:
-            rig.check_unchanged(before, Promise.RESTART, "reconciling with nothing new")
+            rig.check_unchanged(before, CheckedPromise.RESTART, "reconciling with nothing new")
 
     def _read_app_states(self) -> None:
         """Notices of state are not sent again, so after a break a manager reads them. Asks it must get right alone."""
         for id, ended in self.state.apps.items():
             if ended.state in FINISHED:  # It is history, which reconciling leaves alone.
-                self.manager.jobs.setdefault(id, Job(ended.spec, ended.submitted))
+                self.manager.jobs.setdefault(id, SimulatedJob(ended.spec, ended.submitted))
         for id, job in list(self.manager.jobs.items()):
             if app := self.rig.state.apps.get(id):
                 job.state, job.queue = app.state, app.queue
@@ -205,7 +205,7 @@ class ChaosPlayer(BasePlayer):
         ]
         if refusal.kind not in ("app", "ask") or any(manager.tasks[key].node for key in lost):
             raise Broken(
-                Promise.RUNNING_WORK, f"the report of {refusal.kind} {refusal.id} was refused: {refusal.reason}"
+                CheckedPromise.RUNNING_WORK, f"the report of {refusal.kind} {refusal.id} was refused: {refusal.reason}"
             )
         if refusal.kind == "app":
             manager.forget_job(refusal.id)

@@ -7,7 +7,7 @@ rule might hold an ask back, they take it that it does.
 from ...events.events import AppState
 from ...events.resources import fits, total_of
 from ...state.model import App, Ask, Cluster
-from .broken import Broken, Promise
+from .broken import Broken, CheckedPromise
 from .tally import caps_of, free_room, leaf_property, may_run_on, swaps_across_nodes
 
 _ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)
@@ -38,14 +38,16 @@ def check_progress(state: Cluster) -> None:
         elif app.spec.partition not in holding_room and _is_eligible(state, app, ask):
             for node, room in open_room.items():
                 if fits(ask.spec.resources, room) and may_run_on(state, ask, node):
-                    raise Broken(Promise.PROGRESS, f"{ask.spec.key} waits, but fits {node} and every limit")
+                    raise Broken(CheckedPromise.PROGRESS, f"{ask.spec.key} waits, but fits {node} and every limit")
 
 
 def _check_gang_goes_on(app: App) -> None:
     if app.state is AppState.ACCEPTED and app.spec.gang is not None and app.spec.gang.total:
         held = total_of(ask.spec.resources for ask in app.asks.values() if ask.node and not ask.release)
         if fits(app.spec.gang.total, held):
-            raise Broken(Promise.PROGRESS, f"the gang {app.spec.id} holds all that it asked for, but has not started")
+            raise Broken(
+                CheckedPromise.PROGRESS, f"the gang {app.spec.id} holds all that it asked for, but has not started"
+            )
 
 
 def _check_swap(state: Cluster, app: App, ask: Ask, placeholders: list[Ask]) -> None:
@@ -55,7 +57,7 @@ def _check_swap(state: Cluster, app: App, ask: Ask, placeholders: list[Ask]) -> 
         idle = placeholder.node and not placeholder.release and not state.nodes[placeholder.node].drained
         large_enough = fits(ask.spec.resources, placeholder.spec.resources)
         if idle and large_enough and may_run_on(state, ask, placeholder.node, without=[placeholder.spec.key]):
-            raise Broken(Promise.PROGRESS, f"{ask.spec.key} waits, but could replace {placeholder.spec.key}")
+            raise Broken(CheckedPromise.PROGRESS, f"{ask.spec.key} waits, but could replace {placeholder.spec.key}")
 
 
 def _may_hold_room(state: Cluster, ask: Ask) -> bool:

@@ -15,12 +15,12 @@ from ...actors.scheduler import Scheduler
 from ...events.commands import BeginReconcile, Command, Confirm, SetAside
 from ...events.events import Notice, Rejected
 from ...events.turn import Turn
-from ...simulate.scenario.format import Fault
+from ...simulate.scenario.format import StepFault
 from ...simulate.scenario.port import run_timers
 from ...state.model import Cluster
 from ...state.snapshot import encode_state
 from ...store.errors import WriteFailed
-from .broken import Broken, Promise, heed
+from .broken import Broken, CheckedPromise, heed
 from .coverage import Coverage
 from .oracle import findings_at_rest
 from .progress import check_progress
@@ -61,12 +61,12 @@ class Rig:
     def state(self) -> Cluster:
         return self.scheduler.state
 
-    def request(self, commands: Sequence[Command], now: int, fault: Fault | None = None, at: int = 0) -> Exchange:
+    def request(self, commands: Sequence[Command], now: int, fault: StepFault | None = None, at: int = 0) -> Exchange:
         request_id = f"r{next(self._request_ids)}"
 
         def work() -> Refusals:
             reply = self.scheduler.submit(commands, now, request_id)
-            if fault is Fault.EXCEPTION and any(refusal.kind == "request" for refusal in reply.rejected):
+            if fault is StepFault.EXCEPTION and any(refusal.kind == "request" for refusal in reply.rejected):
                 reply = self.scheduler.submit(commands, now, request_id)
             self.scheduler.advance(now)
             return reply.rejected
@@ -78,18 +78,18 @@ class Rig:
         before = self.fingerprint() if stale else None
         exchange = self._exchange(work, now, fault, at, twin, lambda twin: twin.request(commands))
         if before and not fault:
-            self.check_unchanged(before, Promise.DELIVERY, "a stale acknowledgement")
-        if fault is Fault.REQUEST_DOUBLED or (fault is Fault.CRASH_AFTER_COMMIT and at % 2):
-            self.coverage.faults[Fault.REQUEST_DOUBLED] += 1
+            self.check_unchanged(before, CheckedPromise.DELIVERY, "a stale acknowledgement")
+        if fault is StepFault.REQUEST_DOUBLED or (fault is StepFault.CRASH_AFTER_COMMIT and at % 2):
+            self.coverage.faults[StepFault.REQUEST_DOUBLED] += 1
             before, seq = self.fingerprint(), self.state.seq
             reply = self.scheduler.submit(commands, now, request_id)
-            self.check_unchanged(before, Promise.DELIVERY, "a repeated request")
+            self.check_unchanged(before, CheckedPromise.DELIVERY, "a repeated request")
             if self.state.seq != seq or exchange.rejected not in (None, reply.rejected):
-                raise Broken(Promise.DELIVERY, "a repeated request was not given its first answer")
+                raise Broken(CheckedPromise.DELIVERY, "a repeated request was not given its first answer")
             return exchange._replace(rejected=reply.rejected)
         return exchange
 
-    def pass_time(self, since: int, until: int, fault: Fault | None = None, at: int = 0) -> Exchange:
+    def pass_time(self, since: int, until: int, fault: StepFault | None = None, at: int = 0) -> Exchange:
         def work() -> Refusals:
             run_timers(self.scheduler, since, until)
             return ()
@@ -101,9 +101,9 @@ class Rig:
         notices, self.late_notices = self.late_notices, []
         return notices
 
-    def snapshot(self, fault: Fault | None, at: int) -> Exchange:
+    def snapshot(self, fault: StepFault | None, at: int) -> Exchange:
         self.scheduler.snapshot()
-        if fault is not Fault.CRASH_IN_SNAPSHOT:
+        if fault is not StepFault.CRASH_IN_SNAPSHOT:
             return Exchange((), [])
         file = self._log.snapshots.path(self.state.seq)
         whole = file.read_bytes()
@@ -111,17 +111,17 @@ class Rig:
         self.crash(fault)
         return Exchange((), [], restarted=True)
 
-    def crash(self, fault: Fault | None = None, at: int = 0) -> None:
+    def crash(self, fault: StepFault | None = None, at: int = 0) -> None:
         """Lose all memory, and start again. Late notices are lost with the connection."""
         self.coverage.count_crash(self.state, fault)
         self.late_notices.clear()
-        if fault is Fault.LOG_LOST:
+        if fault is StepFault.LOG_LOST:
             self._log.close()
             for part in set(self._folder.iterdir()) - self._not_ours:
                 shutil.rmtree(part) if part.is_dir() else part.unlink()
             self._log = FaultyLog.open(self._folder, sync=False)
             self._witness = Witness(self.coverage)
-        elif fault is Fault.CRASH_IN_RECOVERY:
+        elif fault is StepFault.CRASH_IN_RECOVERY:
             self._log.reads_until_crash = at
             with suppress(Injected), no_error_survived():
                 Scheduler(self._log)
@@ -143,7 +143,7 @@ class Rig:
         parts |= {"a foreign allocation": state.foreign, **{f"application {id}": app for id, app in state.apps.items()}}
         return {name: msgspec.msgpack.encode(part) for name, part in parts.items()}
 
-    def check_unchanged(self, before: dict[str, bytes], promise: Promise, cause: str) -> None:
+    def check_unchanged(self, before: dict[str, bytes], promise: CheckedPromise, cause: str) -> None:
         after = self.fingerprint()
         for name in before | after:
             if before.get(name) != after.get(name):
@@ -165,7 +165,9 @@ class Rig:
         check_invariants(self.scheduler)
         self._turns_at[turn.time] += 1
         if self._turns_at[turn.time] > MOST_TURNS_AT_ONCE:
-            raise Broken(Promise.PROGRESS, f"the scheduler has not come to rest after {MOST_TURNS_AT_ONCE} turns")
+            raise Broken(
+                CheckedPromise.PROGRESS, f"the scheduler has not come to rest after {MOST_TURNS_AT_ONCE} turns"
+            )
 
     def _is_stale_ack(self, command: Command) -> bool:
         if not isinstance(command, Confirm):
@@ -177,7 +179,7 @@ class Rig:
         self,
         work: Callable[[], Refusals],
         now: int,
-        fault: Fault | None,
+        fault: StepFault | None,
         at: int,
         twin: Twin | None,
         mirror: Callable[[Twin], None],
@@ -186,15 +188,15 @@ class Rig:
         self.latest_time = max(self.latest_time, now)
         faults_before = self.scheduler.faults
         with no_error_survived():
-            with tripwire(self.scheduler, at) if fault is Fault.EXCEPTION else nullcontext():
+            with tripwire(self.scheduler, at) if fault is StepFault.EXCEPTION else nullcontext():
                 rejected = work()
-            if fault is Fault.CRASH_BEFORE_COMMIT:
+            if fault is StepFault.CRASH_BEFORE_COMMIT:
                 self.crash(fault)
                 return Exchange(None, [], restarted=True)
             if self.scheduler.faults > faults_before:
-                if fault is not Fault.EXCEPTION:  # With logging turned off, `no_error_survived` hears nothing.
-                    raise Broken(Promise.NO_ERRORS, "a turn raised; turn on the logger `muster` to see what")
-                self.coverage.faults[Fault.EXCEPTION] += 1
+                if fault is not StepFault.EXCEPTION:  # With logging turned off, `no_error_survived` hears nothing.
+                    raise Broken(CheckedPromise.NO_ERRORS, "a turn raised; turn on the logger `muster` to see what")
+                self.coverage.faults[StepFault.EXCEPTION] += 1
                 self._let_back_in(now)
                 twin = None
             notices = self._commit(work, fault, at)
@@ -209,10 +211,10 @@ class Rig:
             self.scheduler.submit(set_aside, now)
             self.scheduler.advance(now)
 
-    def _commit(self, work: Callable[[], Refusals], fault: Fault | None, at: int) -> list[Notice]:
+    def _commit(self, work: Callable[[], Refusals], fault: StepFault | None, at: int) -> list[Notice]:
         """After a failed write the work is tried again, as a manager would."""
-        self._log.refuse_appends = min(at, 10) + 1 if fault is Fault.DISK_FULL else 0
-        self._log.misreport_append = fault is Fault.DISK_ERROR
+        self._log.refuse_appends = min(at, 10) + 1 if fault is StepFault.DISK_FULL else 0
+        self._log.misreport_append = fault is StepFault.DISK_ERROR
         while True:
             try:
                 notices = self.scheduler.commit()
@@ -228,27 +230,29 @@ class Rig:
     def _check_against_log(self, what: str) -> None:
         self._turns += self._witness.catch_up(self._log)
         if encode_state(self.state) != encode_state(self._witness.state):
-            raise Broken(Promise.RESTART, f"{what} is not what replaying the log gives, at turn {self._log.head}")
+            raise Broken(
+                CheckedPromise.RESTART, f"{what} is not what replaying the log gives, at turn {self._log.head}"
+            )
 
-    def _pass_on(self, rejected: Refusals, notices: list[Notice], fault: Fault | None, at: int) -> Exchange:
-        if fault is Fault.CRASH_AFTER_COMMIT:
+    def _pass_on(self, rejected: Refusals, notices: list[Notice], fault: StepFault | None, at: int) -> Exchange:
+        if fault is StepFault.CRASH_AFTER_COMMIT:
             self.crash(fault)
             return Exchange(None, [], restarted=True)
-        if fault is Fault.CRASH_BETWEEN_NOTICES:
+        if fault is StepFault.CRASH_BETWEEN_NOTICES:
             notices = self.deliver() + notices[:at]
             self.crash(fault)
             return Exchange(rejected, notices, restarted=True)
         if notices and fault and fault.startswith("notices-"):
             self.coverage.faults[fault] += 1
-            if fault is Fault.NOTICES_LOST:
+            if fault is StepFault.NOTICES_LOST:
                 return Exchange(rejected, [], lost=True)
-            if fault is Fault.NOTICES_DOUBLED:
+            if fault is StepFault.NOTICES_DOUBLED:
                 notices = [notice for notice in notices for _ in range(2)]
-            elif fault is Fault.NOTICES_REORDERED:
+            elif fault is StepFault.NOTICES_REORDERED:
                 notices = self.deliver() + notices
                 about_asks = [notice for notice in notices if hasattr(notice, "use")]
                 notices = [about_asks.pop() if hasattr(notice, "use") else notice for notice in notices]
-        if self.late_notices or fault is Fault.NOTICES_LATE:
+        if self.late_notices or fault is StepFault.NOTICES_LATE:
             self.late_notices += notices
             return Exchange(rejected, [])
         return Exchange(rejected, notices)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ...events.errors import MusterError
 from ...simulate.scenario.format import Scenario, Step
 from ...simulate.scenario.reader import format_scenario
-from .broken import Broken, Promise, cpu_limit
+from .broken import Broken, CheckedPromise, cpu_limit
 from .configs import GivenConfig, RandomConfigs, Theme
 from .coverage import Coverage
 from .dice import Dice
@@ -25,7 +25,7 @@ from .mischief import Mischief
 from .player import ChaosPlayer
 from .rig import Rig
 from .shrink import shrink
-from .workload import Workload
+from .workload import ChaosWorkload
 
 MOST_CPU_SECONDS = 60.0  # For one seed, which takes a fraction of a second.
 _SEEDS_PER_TASK = 5
@@ -43,7 +43,7 @@ class Failure:
 
     def shrunk(self) -> "Failure":
         """The same promise, broken in as few steps as can be found."""
-        if self.promise == Promise.NO_HANG:
+        if self.promise == CheckedPromise.NO_HANG:
             return self  # Each try would take the whole time limit.
 
         def steps_to_fail(scenario: Scenario) -> int | None:
@@ -91,7 +91,7 @@ def run_seed(seed: int, config: str | None = None, data: Path | None = None) -> 
         player = ChaosPlayer(rig)
         try:
             player.start(scenario.config)
-            for step in _make_up_steps(dice, Workload(dice, theme, extras, configs, player.manager), player):
+            for step in _make_up_steps(dice, ChaosWorkload(dice, theme, extras, configs, player.manager), player):
                 scenario.steps.append(step)
                 player.play(step)
         except Broken as broken:
@@ -131,7 +131,7 @@ def scratch_rig(data: Path | None = None) -> Iterator[Rig]:
         yield rig
 
 
-def _make_up_steps(dice: Dice, workload: Workload, player: ChaosPlayer) -> Iterator[Step]:
+def _make_up_steps(dice: Dice, workload: ChaosWorkload, player: ChaosPlayer) -> Iterator[Step]:
     mischief = Mischief(dice)
     yield workload.first_step()
     for _ in range(dice.one_of(20, 35, 35, 60)):

@@ -11,7 +11,7 @@ from ...events.commands import Command
 from ...events.events import Event
 from ...events.turn import Cause, Continuation, Request, Timer, Turn
 from ...state.snapshot import decode_state
-from .broken import Broken, Promise
+from .broken import Broken, CheckedPromise
 
 
 class Twin:
@@ -21,7 +21,9 @@ class Twin:
         self._events: list[tuple[int, Event]] = []
         self._turn(Continuation())
         if self._events:
-            raise Broken(Promise.PROGRESS, f"the scheduler rests, but a restart would bring {self._events[0][1]}")
+            raise Broken(
+                CheckedPromise.PROGRESS, f"the scheduler rests, but a restart would bring {self._events[0][1]}"
+            )
 
     def request(self, commands: Sequence[Command]) -> None:
         self._turn(Request(tuple(commands)))
@@ -36,7 +38,9 @@ class Twin:
         if live != self._events:
             pairs = zip([*live, "nothing"], [*self._events, "nothing"], strict=False)
             ours, fresh = next(pair for pair in pairs if pair[0] != pair[1])
-            raise Broken(Promise.RESTART, f"the scheduler had {ours}, where after a restart it would have {fresh}")
+            raise Broken(
+                CheckedPromise.RESTART, f"the scheduler had {ours}, where after a restart it would have {fresh}"
+            )
 
     def _turn(self, cause: Cause) -> None:
         while True:

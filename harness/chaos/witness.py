@@ -10,7 +10,7 @@ from ...state.apply import apply_cause, apply_event
 from ...state.invariants import TurnChecker
 from ...state.model import FINISHED, App, Ask, Cluster
 from ...store.log import Log
-from .broken import Broken, Promise, heed
+from .broken import Broken, CheckedPromise, heed
 from .coverage import Coverage
 from .oracle import findings_on_event
 from .tally import caps_of, free_room, is_under, leaf_property, may_run_on, path_of
@@ -43,7 +43,7 @@ class Witness:
     def _judge(self, event: e.Event, events: list[e.Event], position: int) -> None:
         state = self.state
         if state.shadow:
-            _require(not _is_a_decision(event), Promise.LIMITS, f"{event} was decided in shadow mode")
+            _require(not _is_a_decision(event), CheckedPromise.LIMITS, f"{event} was decided in shadow mode")
         if isinstance(event, e.Allocated) and not event.reported:
             app, ask = state.apps[event.app], state.asks[event.key]
             if not ask.swap_placeholder:
@@ -59,7 +59,7 @@ class Witness:
             _check_victim(state, state.asks[event.key], event)
 
 
-def _require(holds: object, promise: Promise, detail: str) -> None:
+def _require(holds: object, promise: CheckedPromise, detail: str) -> None:
     if not holds:
         raise Broken(promise, detail)
 
@@ -76,24 +76,30 @@ def _check_refusals(state: Cluster, turn: Turn) -> None:
         if isinstance(command, AddApp) and command.tags.get(FORCE_TAG) == "true":
             reason = refused.get(("app", command.id))
             excused = command.id in state.apps or command.partition not in state.partitions
-            _require(not reason or excused, Promise.RUNNING_WORK, f"forced {command.id} was refused: {reason}")
+            _require(not reason or excused, CheckedPromise.RUNNING_WORK, f"forced {command.id} was refused: {reason}")
         elif isinstance(command, AddAsk) and command.node in state.nodes and command.key not in state.asks:
             reason, app = refused.get(("ask", command.key)), state.apps.get(command.app)
             excused = app is None or app.state in FINISHED or app.spec.partition != state.nodes[command.node].partition
-            _require(not reason or excused, Promise.RUNNING_WORK, f"running {command.key} was refused: {reason}")
+            _require(not reason or excused, CheckedPromise.RUNNING_WORK, f"running {command.key} was refused: {reason}")
 
 
 def _check_placement(state: Cluster, app: App, ask: Ask, node: str) -> None:
     key, need = ask.spec.key, ask.spec.resources
-    _require(fits(need, free_room(state, node)), Promise.LIMITS, f"{key} was placed on {node}, which lacks the room")
-    _require(may_run_on(state, ask, node), Promise.LIMITS, f"{key} was placed on {node}, which it did not ask for")
-    _require(ask.spec.required_node or not state.nodes[node].drained, Promise.LIMITS, f"{key} went to drained {node}")
+    _require(
+        fits(need, free_room(state, node)), CheckedPromise.LIMITS, f"{key} was placed on {node}, which lacks the room"
+    )
+    _require(
+        may_run_on(state, ask, node), CheckedPromise.LIMITS, f"{key} was placed on {node}, which it did not ask for"
+    )
+    _require(
+        ask.spec.required_node or not state.nodes[node].drained, CheckedPromise.LIMITS, f"{key} went to drained {node}"
+    )
     holders = [other.spec.key for other in state.asks.values() if other.reserved == node]
     whole_gangs_claim = all(app.asks.get(holder) and app.asks[holder].claim_lead for holder in holders)
     may_share = key in holders or ask.spec.required_node or whole_gangs_claim
-    _require(may_share, Promise.LIMITS, f"{key} was placed on {node}, which is held for {holders}")
+    _require(may_share, CheckedPromise.LIMITS, f"{key} was placed on {node}, which is held for {holders}")
     for cap in caps_of(state, app):
-        _require(not cap.excess(need), Promise.LIMITS, f"{key} was placed past {cap.name}")
+        _require(not cap.excess(need), CheckedPromise.LIMITS, f"{key} was placed past {cap.name}")
 
 
 def _check_gang(state: Cluster, app: App, ask: Ask, node: str, rest_of_turn: list[e.Event]) -> None:
@@ -105,18 +111,24 @@ def _check_gang(state: Cluster, app: App, ask: Ask, node: str, rest_of_turn: lis
         left = [
             key for key, other in app.asks.items() if other.spec.placeholder and not other.node and key not in placed
         ]
-        _require(not left, Promise.WHOLE_GANGS, f"{ask.spec.key} of the atomic gang {id} was placed without {left}")
+        _require(
+            not left, CheckedPromise.WHOLE_GANGS, f"{ask.spec.key} of the atomic gang {id} was placed without {left}"
+        )
     if gang.same_label and gang.same_label_required:
         _check_label(state, ask, node, gang.same_label)
 
 
 def _check_swap(state: Cluster, ask: Ask, placeholder: Ask, node: str) -> None:
     key, other = ask.spec.key, placeholder.spec.key
-    _require(fits(ask.spec.resources, placeholder.spec.resources), Promise.LIMITS, f"{key} is larger than {other}")
+    _require(
+        fits(ask.spec.resources, placeholder.spec.resources), CheckedPromise.LIMITS, f"{key} is larger than {other}"
+    )
     allowed = may_run_on(state, ask, node, without=[other])
-    _require(allowed, Promise.LIMITS, f"{key} was given {node}, which it did not ask for")
+    _require(allowed, CheckedPromise.LIMITS, f"{key} was given {node}, which it did not ask for")
     if node != placeholder.node:
-        _require(fits(ask.spec.resources, free_room(state, node)), Promise.LIMITS, f"{node} lacks room for {key}")
+        _require(
+            fits(ask.spec.resources, free_room(state, node)), CheckedPromise.LIMITS, f"{node} lacks room for {key}"
+        )
     gang = state.apps[ask.spec.app].spec.gang
     if node != placeholder.node and gang is not None and gang.same_label and gang.same_label_required:
         _check_label(state, ask, node, gang.same_label)
@@ -127,7 +139,7 @@ def _check_label(state: Cluster, ask: Ask, node: str, label: str) -> None:
     held = {other.node for other in state.apps[ask.spec.app].asks.values() if other.node}
     value = state.nodes[node].labels.get(label)
     together = value is not None and (not held or any(state.nodes[id].labels.get(label) == value for id in held))
-    _require(together, Promise.WHOLE_GANGS, f"{ask.spec.key} went to {label} {value}, away from its gang")
+    _require(together, CheckedPromise.WHOLE_GANGS, f"{ask.spec.key} went to {label} {value}, away from its gang")
 
 
 def _check_claimed_node(state: Cluster, ask: Ask, claim: e.Reserved, rest_of_turn: list[e.Event]) -> None:
@@ -137,7 +149,7 @@ def _check_claimed_node(state: Cluster, ask: Ask, claim: e.Reserved, rest_of_tur
     victims = state.asks[lead].victims or next(coming, ())
     members = [other for other in state.asks.values() if other.claim_lead == lead and other is not ask]
     allowed = may_run_on(state, ask, claim.node, victims, [(each.spec.constraints, each.reserved) for each in members])
-    _require(allowed, Promise.EVICTIONS, f"{victims} were evicted, but {claim.key} may not run on {claim.node}")
+    _require(allowed, CheckedPromise.EVICTIONS, f"{victims} were evicted, but {claim.key} may not run on {claim.node}")
 
 
 def _check_claim(state: Cluster, ask: Ask, claim: e.Reserved) -> None:
@@ -145,38 +157,46 @@ def _check_claim(state: Cluster, ask: Ask, claim: e.Reserved) -> None:
     for key in claim.victims:
         release = state.asks[key].release
         own = release is not None and release.reason is Reason.PREEMPTED and release.for_key == claim.key
-        _require(own, Promise.ONE_FATE, f"{claim.key} counts on evicting {key}, which is going for another reason")
+        _require(
+            own, CheckedPromise.ONE_FATE, f"{claim.key} counts on evicting {key}, which is going for another reason"
+        )
     room = free_room(state, claim.node)
     for other in state.asks.values():
         leaving = other.release is not None and (ask.spec.required_node or other.spec.key in claim.victims)
         if other.node == claim.node and leaving:
             add_to(room, other.spec.resources)
     placed = fits(ask.spec.resources, room)
-    _require(placed, Promise.EVICTIONS, f"{claim.victims} were evicted, but {claim.key} will not fit {claim.node}")
+    _require(
+        placed, CheckedPromise.EVICTIONS, f"{claim.victims} were evicted, but {claim.key} will not fit {claim.node}"
+    )
 
 
 def _check_victim(state: Cluster, victim: Ask, eviction: e.ReleaseRequested) -> None:
     key, app = eviction.key, state.apps[eviction.app]
-    _require(not victim.spec.required_node, Promise.EVICTIONS, f"{key} was evicted, though it requires its node")
+    _require(not victim.spec.required_node, CheckedPromise.EVICTIONS, f"{key} was evicted, though it requires its node")
     if not eviction.for_key:
         maxima = {path: settings.max for path, settings in path_of(state, app).items()}
         held = [(state.apps[ask.spec.app], ask) for ask in state.asks.values() if ask.node]
         held = [(owner, ask) for owner, ask in held if owner.spec.partition == app.spec.partition]
         usage = {path: total_of(ask.spec.resources for owner, ask in held if is_under(owner, path)) for path in maxima}
         over = any(excess(usage[path], {}, most) for path, most in maxima.items())
-        _require(over, Promise.EVICTIONS, f"{key} was evicted for a quota, but no queue above it is over its max")
+        _require(
+            over, CheckedPromise.EVICTIONS, f"{key} was evicted for a quota, but no queue above it is over its max"
+        )
     elif not state.asks[eviction.for_key].spec.required_node:
         protected = leaf_property(state, app, "preemption.policy") == "disabled"
-        _require(not protected, Promise.EVICTIONS, f"{key} was evicted from {app.queue}, which gives no victims")
+        _require(not protected, CheckedPromise.EVICTIONS, f"{key} was evicted from {app.queue}, which gives no victims")
 
 
 def _check_reload(state: Cluster, config: Config) -> None:
     in_step = state.partitions.keys() == config.partitions.keys()
-    _require(in_step, Promise.RELOAD, f"the partitions are {list(state.partitions)}, not {list(config.partitions)}")
+    _require(
+        in_step, CheckedPromise.RELOAD, f"the partitions are {list(state.partitions)}, not {list(config.partitions)}"
+    )
     for name, wanted in config.partitions.items():
         partition = state.partitions[name]
         in_force = {p: q.settings for p, q in partition.queues.items() if not (q.draining or q.settings.dynamic)}
         for path in sorted(in_force.keys() | wanted.queues.keys()):
             same = in_force.get(path) == wanted.queues.get(path)
-            _require(same, Promise.RELOAD, f"{path} is {in_force.get(path)}, not {wanted.queues.get(path)}")
-        _require(partition.settings == wanted.settings, Promise.RELOAD, f"partition {name} kept old settings")
+            _require(same, CheckedPromise.RELOAD, f"{path} is {in_force.get(path)}, not {wanted.queues.get(path)}")
+        _require(partition.settings == wanted.settings, CheckedPromise.RELOAD, f"partition {name} kept old settings")

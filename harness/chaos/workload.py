@@ -24,7 +24,7 @@ _MOST_TASKS = 40
 _LONG_LIMITS = (100, 300, 600, 900, 2000, 3000, 9000)  # Seconds. Most work ends within them, so promises must hold.
 
 
-class Workload:
+class ChaosWorkload:
     def __init__(
         self, dice: Dice, theme: Theme, extras: set[Extra], configs: Configs, manager: SimulatedManager
     ) -> None:

@@ -10,7 +10,7 @@ from ...events.config import DEFAULT_PARTITION
 from ...events.errors import MusterError, quoted
 from ...events.quantities import parse_quantity
 from ...events.resources import Resources
-from .part import Name, Part
+from .part import Name, ScenarioPart
 from .rules import PodItem, TaintItem
 
 MAX_ITEMS = 2_000_000  # Nodes, applications and asks in one file, with each `count` written out.
@@ -21,7 +21,7 @@ Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Quantities = dict[Name, str | int]
 
 
-class Fault(StrEnum):
+class StepFault(StrEnum):
     """What goes wrong while a step is played."""
 
     CRASH_BEFORE_COMMIT = "crash-before-commit"
@@ -54,12 +54,17 @@ class Restart(StrEnum):
 
 
 # The faults that go with one kind of step. The rest go with any request, and with `wait` and `jump`.
-OWN_FAULTS: dict[str, tuple[Fault, ...]] = {
-    "confirm": (Fault.ACKS_LOST, Fault.ACKS_LATE, Fault.ACKS_DOUBLED, Fault.ACKS_REORDERED),
-    "restart": (Fault.CRASH_IN_RECOVERY, Fault.CRASH_IN_RECONCILE, Fault.REPORTS_REORDERED, Fault.LOG_LOST),
-    "snapshot": (Fault.CRASH_IN_SNAPSHOT,),
+OWN_FAULTS: dict[str, tuple[StepFault, ...]] = {
+    "confirm": (StepFault.ACKS_LOST, StepFault.ACKS_LATE, StepFault.ACKS_DOUBLED, StepFault.ACKS_REORDERED),
+    "restart": (
+        StepFault.CRASH_IN_RECOVERY,
+        StepFault.CRASH_IN_RECONCILE,
+        StepFault.REPORTS_REORDERED,
+        StepFault.LOG_LOST,
+    ),
+    "snapshot": (StepFault.CRASH_IN_SNAPSHOT,),
 }
-COMMON_FAULTS = tuple(fault for fault in Fault if not any(fault in own for own in OWN_FAULTS.values()))
+COMMON_FAULTS = tuple(fault for fault in StepFault if not any(fault in own for own in OWN_FAULTS.values()))
 REQUESTS = (
     *("nodes", "resize_node", "drain", "undrain", "remove_node", "apps", "remove_app", "asks", "foreign"),
     *("release", "release_app", "confirm", "return_asks", "force", "config", "shadow"),
@@ -89,7 +94,7 @@ def _check(quantities: Quantities | None) -> None:
         raise ValueError(str(error)) from None  # msgspec adds the place to a ValueError.
 
 
-class NodeItem(Part):
+class NodeItem(ScenarioPart):
     id: Name
     capacity: Quantities
     count: Count | None = None
@@ -102,7 +107,7 @@ class NodeItem(Part):
         _check(self.capacity)
 
 
-class NodeChange(Part):
+class NodeChange(ScenarioPart):
     id: Name
     capacity: Quantities | None = None
     attributes: dict[str, str] | None = None
@@ -112,7 +117,7 @@ class NodeChange(Part):
         _check(self.capacity)
 
 
-class GroupItem(Part):
+class GroupItem(ScenarioPart):
     name: Name
     count: Count
     resources: Quantities
@@ -121,7 +126,7 @@ class GroupItem(Part):
         _check(self.resources)
 
 
-class GangItem(Part):
+class GangItem(ScenarioPart):
     total: Quantities
     style: str = "Soft"
     timeout: Seconds | Literal["never"] = 0
@@ -135,7 +140,7 @@ class GangItem(Part):
         _check(self.total)
 
 
-class AppItem(Part):
+class AppItem(ScenarioPart):
     id: Name
     count: Count | None = None
     queue: str = ""
@@ -147,7 +152,7 @@ class AppItem(Part):
     partition: Name = DEFAULT_PARTITION
 
 
-class AskItem(Part):
+class AskItem(ScenarioPart):
     key: Name
     app: Name
     resources: Quantities
@@ -167,7 +172,7 @@ class AskItem(Part):
         _check(self.resources)
 
 
-class ForeignItem(Part):
+class ForeignItem(ScenarioPart):
     key: Name
     node: Name
     resources: Quantities
@@ -178,7 +183,7 @@ class ForeignItem(Part):
         _check(self.resources)
 
 
-class Step(Part):
+class Step(ScenarioPart):
     """Exactly one of `ACTIONS` is set."""
 
     nodes: list[NodeItem] | None = None
@@ -207,7 +212,7 @@ class Step(Part):
     finish: bool | None = None
 
     down: Seconds = 0
-    fault: Fault | None = None
+    fault: StepFault | None = None
     at: Count = 0
     expect: dict[str, Any] | None = None
 
@@ -235,12 +240,12 @@ class Step(Part):
         return sum(1 if item.count is None else item.count for item in items)
 
 
-def faults_for(action: str) -> tuple[Fault, ...]:
+def faults_for(action: str) -> tuple[StepFault, ...]:
     common = COMMON_FAULTS if action in (*REQUESTS, "wait", "jump") else ()
     return common + OWN_FAULTS.get(action, ())
 
 
-class Scenario(Part, kw_only=True):
+class Scenario(ScenarioPart, kw_only=True):
     about: str = ""
     partial: bool = False
     checks: bool = False

@@ -56,7 +56,7 @@ class Task(msgspec.Struct, gc=False):
         return "stopped" if self.stopped else "releasing" if self.reason else "allocated" if self.node else "pending"
 
 
-class Job(msgspec.Struct, gc=False):
+class SimulatedJob(msgspec.Struct, gc=False):
     spec: AddApp
     created: int
     state: AppState = AppState.NEW
@@ -71,7 +71,7 @@ class SimulatedManager:
         self.partitions: list[str] = []
         self.nodes: dict[str, AddNode] = {}
         self.foreign: dict[str, AddForeign] = {}
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, SimulatedJob] = {}
         self.tasks: dict[str, Task] = {}
 
     def releasing(self) -> list[str]:
@@ -89,7 +89,7 @@ class SimulatedManager:
                         self.tasks[key].stopped = True
                 case AddApp(id) if rejected is not None or not self._is_live(id):
                     self.jobs.pop(id, None)
-                    self.jobs[id] = Job(command, now)
+                    self.jobs[id] = SimulatedJob(command, now)
                 case RemoveApp(id):
                     self.forget_job(id)
                 case ReleaseAll(id):
@@ -122,7 +122,7 @@ class SimulatedManager:
             elif isinstance(notice, AppStateChanged) and notice.app in self.jobs:
                 self.jobs[notice.app].state = notice.state
             elif isinstance(notice, AppAdded):
-                self.jobs.setdefault(notice.app, Job(notice.spec, notice.spec.created)).queue = notice.queue
+                self.jobs.setdefault(notice.app, SimulatedJob(notice.spec, notice.spec.created)).queue = notice.queue
             elif isinstance(notice, AppRemoved):
                 self.forget_job(notice.app)
 
@@ -191,7 +191,7 @@ class SimulatedManager:
         elif isinstance(notice, AskEnded):
             del self.tasks[notice.key]
 
-    def _restarting_job(self, ask: AddAsk) -> Job | None:
+    def _restarting_job(self, ask: AddAsk) -> SimulatedJob | None:
         """The job that restarts whole if it loses this ask."""
         job = self.jobs.get(ask.app) if ask.task_group else None
         return job if job and RESTART_TAG in job.spec.tags else None

@@ -7,5 +7,5 @@ import msgspec
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1024)]
 
 
-class Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+class ScenarioPart(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     pass

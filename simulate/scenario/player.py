@@ -15,7 +15,7 @@ from ...state.model import Cluster
 from .agreement import disagreements
 from .format import Scenario, Step, milliseconds
 from .manager import SimulatedManager
-from .port import Port
+from .port import ScenarioPort
 from .requests import commands_for
 
 START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
@@ -81,10 +81,10 @@ class BasePlayer(ABC):
         }
 
 
-class Player(BasePlayer):
+class ScenarioPlayer(BasePlayer):
     """Plays steps that have no faults, through any port."""
 
-    def __init__(self, port: Port) -> None:
+    def __init__(self, port: ScenarioPort) -> None:
         super().__init__()
         self.port = port
 

@@ -10,7 +10,7 @@ from ...state.model import Cluster
 from ...store.log import Log
 
 
-class Port(Protocol):
+class ScenarioPort(Protocol):
     """Each call returns once the scheduler has nothing more to do, with the notices that it sent."""
 
     @property

@@ -32,7 +32,7 @@ _WORDS |= {"array": "a list", "object": "a mapping"}
 _CHOICES = {
     "confirm": "a list of keys or `all`",
     "timeout": "seconds or `never`",
-    "fault": f"one of {', '.join(parts.Fault)}",
+    "fault": f"one of {', '.join(parts.StepFault)}",
     "on_member_loss": " or ".join(parts.Restart),
     "operator": f"one of {', '.join(Operator)}",
     "effect": f"one of {', '.join(get_args(rules.Effect))}",

@@ -15,31 +15,31 @@ from ...events.constraints import (
     Taint,
     Toleration,
 )
-from .part import Name, Part
+from .part import Name, ScenarioPart
 
 Effect = Literal["NoSchedule", "NoExecute", "PreferNoSchedule"]
 Positive = Annotated[int, Meta(ge=1, lt=2**31)]
 
 
-class TaintItem(Part):
+class TaintItem(ScenarioPart):
     key: Name
     value: str = ""
     effect: Effect = "NoSchedule"
 
 
-class TolerationItem(Part):
+class TolerationItem(ScenarioPart):
     key: str = ""
     value: str | None = None
     effect: Effect | Literal[""] = ""
 
 
-class RequirementItem(Part):
+class RequirementItem(ScenarioPart):
     key: Name
     operator: Operator
     values: tuple[str, ...] = ()
 
 
-class TermItem(Part):
+class TermItem(ScenarioPart):
     topology_key: Name
     labels: dict[str, str] = {}
     namespaces: tuple[str, ...] | None = None
@@ -52,7 +52,7 @@ class SpreadItem(TermItem):
     honour_taints: bool = False
 
 
-class PodItem(Part):
+class PodItem(ScenarioPart):
     namespace: str = ""
     labels: dict[str, str] = {}
     tolerations: list[TolerationItem] = []

@@ -13,7 +13,7 @@ from muster.actors.scheduler import Scheduler
 from muster.events.commands import Confirm
 from muster.events.events import Allocated, AppState
 from muster.harness.chaos import run_seed, runner
-from muster.harness.chaos.broken import Promise
+from muster.harness.chaos.broken import CheckedPromise
 from muster.policy import backfill, gates, placement, planner, swaps
 from muster.policy.books import asks as ask_books
 from muster.policy.books.accounts import Allowance
@@ -49,7 +49,7 @@ def ignore_blockers(patch, is_ignored):
     patch.setattr(gates, "first_blocker", lambda *args: next(remaining(*args), None))
 
 
-@bug(Promise.INVARIANTS, Promise.NO_ERRORS)
+@bug(CheckedPromise.INVARIANTS, CheckedPromise.NO_ERRORS)
 def founding_574_failed_before_its_placeholders_are_gone(patch):
     @around(patch, SagaActor, "time_out_gang")
     def _(original, actor):
@@ -58,7 +58,7 @@ def founding_574_failed_before_its_placeholders_are_gone(patch):
             actor.move(Trigger.RELEASED)
 
 
-@bug(Promise.INVARIANTS)
+@bug(CheckedPromise.INVARIANTS)
 def founding_402_emptied_by_a_withdrawn_ask_unnoticed(patch):
     @around(patch, SagaActor, "go_on")
     def _(original, actor, gone):
@@ -66,12 +66,12 @@ def founding_402_emptied_by_a_withdrawn_ask_unnoticed(patch):
             original(actor, gone)
 
 
-@bug(Promise.INVARIANTS)
+@bug(CheckedPromise.INVARIANTS)
 def founding_288_two_applications_starting(patch):
     ignore_blockers(patch, lambda account, blocker: blocker.code == gates.STATEAWARE)
 
 
-@bug(Promise.PROGRESS)
+@bug(CheckedPromise.PROGRESS)
 def founding_1597_recovered_placeholders_do_not_count(patch):
     @around(patch, SagaActor, "note_if_gathered")
     def _(original, actor, *args):
@@ -79,60 +79,60 @@ def founding_1597_recovered_placeholders_do_not_count(patch):
             original(actor, *args)
 
 
-@bug(Promise.RUNNING_WORK)
+@bug(CheckedPromise.RUNNING_WORK)
 def founding_1793_running_work_rejected_at_start_up(patch):
     patch.setattr(placement, "is_forced", lambda spec: False)
 
 
-@bug(Promise.LIMITS, Promise.EVICTIONS)
+@bug(CheckedPromise.LIMITS, CheckedPromise.EVICTIONS)
 def any_toleration_does_for_any_taint(patch):
     patch.setattr(nodes, "_tolerates", lambda toleration, taint: True)
 
 
-@bug(Promise.LIMITS, Promise.EVICTIONS)
+@bug(CheckedPromise.LIMITS, CheckedPromise.EVICTIONS)
 def first_term_of_a_node_affinity_is_ignored(patch):
     @around(patch, nodes, "node_matches")
     def _(original, terms, node):
         return len(terms) == 1 or original(terms[1:], node)
 
 
-@bug(Promise.LIMITS, Promise.EVICTIONS)
+@bug(CheckedPromise.LIMITS, CheckedPromise.EVICTIONS)
 def anti_affinity_binds_one_way_only(patch):
     patch.setattr(neighbours, "repelled_check", lambda *args: lambda node: None)
 
 
-@bug(Promise.LIMITS, Promise.EVICTIONS)
+@bug(CheckedPromise.LIMITS, CheckedPromise.EVICTIONS)
 def spread_allows_one_more(patch):
     @around(patch, neighbours, "spread_check")
     def _(original, spread, *args):
         return original(replace(spread, max_skew=spread.max_skew + 1), *args)
 
 
-@bug(Promise.PROGRESS)
+@bug(CheckedPromise.PROGRESS)
 def first_of_a_group_waits_for_a_neighbour(patch):
     @around(patch, neighbours, "affinity_check")
     def _(original, constraints, *args):
         return original(replace(constraints, labels=()), *args)
 
 
-@bug(Promise.LIMITS)
+@bug(CheckedPromise.LIMITS)
 def member_takes_its_placeholders_node_whatever_its_rules(patch):
     patch.setattr(
         swaps, "_may_take_its_node", lambda ledger, real, other: real.spec.required_node in ("", other.ask.node)
     )
 
 
-@bug(Promise.RELOAD, Promise.INVARIANTS)
+@bug(CheckedPromise.RELOAD, CheckedPromise.INVARIANTS)
 def removed_partition_lives_on(patch):
     patch.setattr(PartitionActor, "_abandon", lambda actor: None)
 
 
-@bug(Promise.LIMITS)
+@bug(CheckedPromise.LIMITS)
 def yunikorn_982_swap_assumes_equal_sizes(patch):
     patch.setattr(swaps, "fits", lambda need, room: True)
 
 
-@bug(Promise.PROGRESS, Promise.RESTART)
+@bug(CheckedPromise.PROGRESS, CheckedPromise.RESTART)
 def yunikorn_1242_member_waits_for_another_groups_placeholders(patch):
     @around(patch, Waiting, "join")
     def _(original, waiting, booking):
@@ -144,7 +144,7 @@ def yunikorn_1242_member_waits_for_another_groups_placeholders(patch):
             original(waiting, booking)
 
 
-@bug(Promise.NO_ERRORS)
+@bug(CheckedPromise.NO_ERRORS)
 def yunikorn_528_repeated_acknowledgement_crashes(patch):
     @around(patch, Scheduler, "submit")
     def _(original, scheduler, commands, *args):
@@ -154,7 +154,7 @@ def yunikorn_528_repeated_acknowledgement_crashes(patch):
         return original(scheduler, commands, *args)
 
 
-@bug(Promise.INVARIANTS)
+@bug(CheckedPromise.INVARIANTS)
 def yunikorn_1900_completing_in_the_middle_of_a_swap(patch):
     @around(patch, SagaActor, "allocate")
     def _(original, actor, ask, *args, **named):
@@ -163,7 +163,7 @@ def yunikorn_1900_completing_in_the_middle_of_a_swap(patch):
         original(actor, ask, *args, **named)
 
 
-@bug(Promise.INVARIANTS, Promise.STATES)
+@bug(CheckedPromise.INVARIANTS, CheckedPromise.STATES)
 def yunikorn_1337_accepted_for_ever_once_its_placeholders_go(patch):
     @around(patch, SagaActor, "move")
     def _(original, actor, trigger, *args):
@@ -171,7 +171,7 @@ def yunikorn_1337_accepted_for_ever_once_its_placeholders_go(patch):
             original(actor, trigger, *args)
 
 
-@bug(Promise.RESTART)
+@bug(CheckedPromise.RESTART)
 def yunikorn_2772_submission_times_lost_in_a_restart(patch):
     @around(patch, Scheduler, "__init__")
     def _(original, scheduler, *args):
@@ -180,7 +180,7 @@ def yunikorn_2772_submission_times_lost_in_a_restart(patch):
             app.submitted = scheduler.state.time
 
 
-@bug(Promise.RELOAD)
+@bug(CheckedPromise.RELOAD)
 def yunikorn_2527_queue_put_back_goes_on_draining(patch):
     @around(patch, QueueActor, "_take_settings")
     def _(original, actor, settings):
@@ -188,7 +188,7 @@ def yunikorn_2527_queue_put_back_goes_on_draining(patch):
             original(actor, settings)
 
 
-@bug(Promise.RELOAD)
+@bug(CheckedPromise.RELOAD)
 def yunikorn_2169_omitted_max_stays_in_force(patch):
     @around(patch, QueueActor, "_take_settings")
     def _(original, actor, settings):
@@ -196,19 +196,19 @@ def yunikorn_2169_omitted_max_stays_in_force(patch):
         original(actor, replace(settings, max=before.settings.max) if before and not settings.max else settings)
 
 
-@bug(Promise.ONE_FATE, Promise.INVARIANTS)
+@bug(CheckedPromise.ONE_FATE, CheckedPromise.INVARIANTS)
 def yunikorn_3003_victim_chosen_while_it_is_leaving(patch):
     patch.setattr(victims, "may_be_victim", lambda booking: booking.node and not booking.spec.required_node)
 
 
-@bug(Promise.EVICTIONS)
+@bug(CheckedPromise.EVICTIONS)
 def volcano_5011_failed_plan_evicts_anyway(patch):
     @around(patch, queues._Search, "_take")
     def _(original, *args):
         return original(*args) or True
 
 
-@bug(Promise.INVARIANTS)
+@bug(CheckedPromise.INVARIANTS)
 def yunikorn_1993_queue_not_credited_while_completing(patch):
     @around(patch, ask_books, "_uncharge")
     def _(original, ledger, booking, *args):
@@ -219,7 +219,7 @@ def yunikorn_1993_queue_not_credited_while_completing(patch):
             account.queue.used.update(used)
 
 
-@bug(Promise.INVARIANTS, Promise.LIMITS)
+@bug(CheckedPromise.INVARIANTS, CheckedPromise.LIMITS)
 def yunikorn_1920_user_limit_on_a_parent_ignored(patch):
     def is_above_the_leaf(account, blocker):
         return isinstance(blocker.meter, Allowance) and blocker.meter.queue is not account.queue
@@ -227,7 +227,7 @@ def yunikorn_1920_user_limit_on_a_parent_ignored(patch):
     ignore_blockers(patch, is_above_the_leaf)
 
 
-@bug(Promise.INVARIANTS, Promise.NO_ERRORS)
+@bug(CheckedPromise.INVARIANTS, CheckedPromise.NO_ERRORS)
 def yunikorn_854_swap_outlives_its_node(patch):
     @around(patch, ApplicationActor, "_lose_node")
     def _(original, actor, message):
@@ -236,7 +236,7 @@ def yunikorn_854_swap_outlives_its_node(patch):
         del actor.cancel_swap
 
 
-@bug(Promise.INVARIANTS)
+@bug(CheckedPromise.INVARIANTS)
 def yunikorn_2978_reservation_kept_after_placement_elsewhere(patch):
     original = apply.APPLY[Allocated]
 
@@ -248,7 +248,7 @@ def yunikorn_2978_reservation_kept_after_placement_elsewhere(patch):
     patch.setitem(apply.APPLY, Allocated, keep_reservation)
 
 
-@bug(Promise.INVARIANTS)
+@bug(CheckedPromise.INVARIANTS)
 def volcano_1818_changed_node_forgets_its_usage(patch):
     @around(patch, NodeIndex, "change")
     def _(original, index, node, spec):
@@ -256,22 +256,22 @@ def volcano_1818_changed_node_forgets_its_usage(patch):
         node.free.update(spec.capacity)
 
 
-@bug(Promise.AGREEMENT)
+@bug(CheckedPromise.AGREEMENT)
 def yunikorn_2884_failed_bind_is_not_rolled_back(patch):
     patch.setattr(ApplicationActor, "_return_ask", lambda actor, command: None)
 
 
-@bug(Promise.WHAT_FITS_STARTS, Promise.PROGRESS, seeds=50)
+@bug(CheckedPromise.WHAT_FITS_STARTS, CheckedPromise.PROGRESS, seeds=50)
 def dead_planner(patch):
     patch.setattr(planner, "next_job", lambda ledger: None)
 
 
-@bug(Promise.NOBODY_STARVES, seeds=50)
+@bug(CheckedPromise.NOBODY_STARVES, seeds=50)
 def promise_that_binds_nobody(patch):
     patch.setattr(backfill, "promise_to", lambda ledger, job: None)
 
 
-@bug(Promise.WHOLE_GANGS, Promise.WHOLE_OR_NOTHING, seeds=50)
+@bug(CheckedPromise.WHOLE_GANGS, CheckedPromise.WHOLE_OR_NOTHING, seeds=50)
 def half_a_gang(patch):
     @around(patch, planner, "next_job")
     def _(original, ledger):
@@ -295,7 +295,7 @@ def test_a_planted_bug_is_caught(name, monkeypatch):
 def test_a_loop_inside_a_turn_is_a_failure_not_a_hang(monkeypatch):
     monkeypatch.setattr(runner, "MOST_CPU_SECONDS", 0.5)
     monkeypatch.setattr(SagaActor, "move", lambda *_: any(False for _ in itertools.count()))
-    assert [failure.promise for failure in run_seed(1).failures] == [Promise.NO_HANG]
+    assert [failure.promise for failure in run_seed(1).failures] == [CheckedPromise.NO_HANG]
 
 
 def test_an_error_inside_a_turn_is_a_failure_even_with_logging_off(monkeypatch):
@@ -308,4 +308,4 @@ def test_an_error_inside_a_turn_is_a_failure_even_with_logging_off(monkeypatch):
             raise error
         return original(*args)
 
-    assert [failure.promise for failure in run_seed(1).failures] == [Promise.NO_ERRORS]
+    assert [failure.promise for failure in run_seed(1).failures] == [CheckedPromise.NO_ERRORS]

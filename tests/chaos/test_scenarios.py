@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.rig import Rig
 from muster.simulate.scenario.expect import Expectations
-from muster.simulate.scenario.format import Fault, Step, faults_for
+from muster.simulate.scenario.format import Step, StepFault, faults_for
 from muster.simulate.scenario.reader import read_scenario
 
 HERE = Path(__file__).parent
 FOUNDING = sorted((HERE.parent / "conformance" / "required").glob("founding-*.yaml"))
-CRASHES = [Fault.CRASH_BEFORE_COMMIT, Fault.CRASH_AFTER_COMMIT, Fault.CRASH_BETWEEN_NOTICES]
+CRASHES = [StepFault.CRASH_BEFORE_COMMIT, StepFault.CRASH_AFTER_COMMIT, StepFault.CRASH_BETWEEN_NOTICES]
 
 
 def play(scenario, folder):
@@ -44,7 +44,7 @@ def test_a_founding_scenario_ends_the_same_with_a_crash_inside_every_step(file, 
             steps.append(step)
         elif step.config or step.wait or "rejected" in (step.expect or ()):
             # Reconciling cannot make up for a lost reload, refusal or stretch of time, so these must be durable.
-            steps.append(replace(step, fault=Fault.CRASH_AFTER_COMMIT, at=1))
+            steps.append(replace(step, fault=StepFault.CRASH_AFTER_COMMIT, at=1))
         else:
             steps.append(replace(step, fault=crash, at=1))
     coverage = play(replace(scenario, steps=[*steps, Step(settle=True), Step(finish=True)]), tmp_path)

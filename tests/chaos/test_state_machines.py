@@ -8,15 +8,17 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.runner import scratch_rig
-from muster.simulate.scenario.format import AppItem, AskItem, Fault, GangItem, NodeItem, Step
+from muster.simulate.scenario.format import AppItem, AskItem, GangItem, NodeItem, Step, StepFault
 
 pytestmark = pytest.mark.chaos
 
 nodes = st.sampled_from(["n1", "n2"])
 apps = st.sampled_from(["one", "two"])
 sizes = st.integers(1, 3).map(lambda cores: {"vcore": cores})
-crashes = st.sampled_from([None, None, Fault.CRASH_BEFORE_COMMIT, Fault.CRASH_AFTER_COMMIT, Fault.DISK_FULL])
-bad_acks = st.sampled_from([Fault.ACKS_DOUBLED, Fault.ACKS_REORDERED, Fault.ACKS_LATE])
+crashes = st.sampled_from(
+    [None, None, StepFault.CRASH_BEFORE_COMMIT, StepFault.CRASH_AFTER_COMMIT, StepFault.DISK_FULL]
+)
+bad_acks = st.sampled_from([StepFault.ACKS_DOUBLED, StepFault.ACKS_REORDERED, StepFault.ACKS_LATE])
 
 
 def config(a, b):
@@ -65,7 +67,7 @@ class Cluster(RuleBasedStateMachine):
         else:
             self.play(nodes=[NodeItem(node, size)], fault=fault)
 
-    @rule(fault=st.sampled_from([None, Fault.LOG_LOST, Fault.REPORTS_REORDERED]), snapshot=st.booleans())
+    @rule(fault=st.sampled_from([None, StepFault.LOG_LOST, StepFault.REPORTS_REORDERED]), snapshot=st.booleans())
     def restart(self, fault, snapshot):
         if snapshot:
             self.play(snapshot=True)

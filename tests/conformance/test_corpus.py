@@ -5,7 +5,7 @@ from muster.actors.audit import check_invariants
 from muster.simulate.scenario.agreement import disagreements
 from muster.simulate.scenario.expect import Expectations
 from muster.simulate.scenario.format import Step
-from muster.simulate.scenario.player import Player
+from muster.simulate.scenario.player import ScenarioPlayer
 from muster.simulate.scenario.port import LocalPort
 from muster.simulate.scenario.reader import read_scenario
 from muster.store.log import Log
@@ -24,7 +24,7 @@ def test_scenario(file, restarts, tmp_path):
     expectations = Expectations(scenario.partial)
     with Log.open(tmp_path, sync=False) as log:
         port = LocalPort(log)
-        player = Player(port)
+        player = ScenarioPlayer(port)
         for number, step in enumerate(player.run(scenario), 1):
             where = f"step {number} ({step.action})"
             rejected = player.observe()["rejected"]

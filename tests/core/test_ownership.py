@@ -10,7 +10,7 @@ from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.events import events as e
 from muster.policy.scheduling import SchedulingPass
-from muster.simulate.scenario.player import Player
+from muster.simulate.scenario.player import ScenarioPlayer
 from muster.simulate.scenario.port import LocalPort
 from muster.simulate.scenario.reader import read_scenario
 from muster.state.apply import APPLY
@@ -55,7 +55,7 @@ def test_every_event_comes_from_its_owners_handler_and_nothing_is_decided_with_m
             with Log.open(tmp_path / file.stem, sync=False) as log:
                 port = LocalPort(log)
                 port.scheduler.on_turn.append(lambda turn: logged.extend(turn.events))
-                list(Player(port).run(scenario))
+                list(ScenarioPlayer(port).run(scenario))
     assert strays == []
     assert logged == emitted
     assert len({type(event) for event in logged}) >= 25

@@ -9,7 +9,7 @@ from muster.events import commands as c
 from muster.events import events as e
 from muster.managers.grpc import si
 from muster.simulate.scenario.expect import Expectations
-from muster.simulate.scenario.player import Player
+from muster.simulate.scenario.player import ScenarioPlayer
 from muster.simulate.scenario.port import LocalPort
 from muster.simulate.scenario.reader import read_scenario
 from muster.store.log import Log
@@ -95,7 +95,7 @@ def test_scenario(file, runner, tmp_path):
     port = GrpcPort(runner, tmp_path / "grpc")
     try:
         with Log.open(tmp_path / "simulator", sync=False) as log:
-            remote, local = Player(port), Player(LocalPort(log))
+            remote, local = ScenarioPlayer(port), ScenarioPlayer(LocalPort(log))
             for number, (step, _) in enumerate(zip(remote.run(scenario), local.run(scenario), strict=True), 1):
                 seen, simulated = remote.observe(), local.observe()
                 assert expectations.unmet(step.expect, seen, remote.manager) == [], f"step {number}"

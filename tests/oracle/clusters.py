@@ -7,7 +7,7 @@ from muster.events.constraints import Constraints, Operator, PodSelector, PodTer
 from muster.events.resources import times, total_of
 from muster.events.turn import Continuation, Request, Timer
 from muster.harness.chaos.forecasts import wrong_estimates
-from muster.harness.chaos.oracle import Check, Finding, findings_at_rest, findings_on_event, findings_when_settled
+from muster.harness.chaos.oracle import Check, OracleFinding, findings_at_rest, findings_on_event, findings_when_settled
 from muster.state.apply import apply_cause, apply_event
 from muster.state.model import Cluster
 
@@ -293,5 +293,7 @@ def gangs_that_restart(dice):
         cluster.wait(60)
         evicted = {event.app for event in cluster.events[seen:] if getattr(event, "reason", "") is c.Reason.PREEMPTED}
     if evicted:
-        cluster.findings.append(Finding(Check.EVICTIONS_STOP, f"{sorted(evicted)} lost members in the 20th round"))
+        cluster.findings.append(
+            OracleFinding(Check.EVICTIONS_STOP, f"{sorted(evicted)} lost members in the 20th round")
+        )
     return cluster

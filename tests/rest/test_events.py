@@ -14,7 +14,7 @@ from muster.service import metrics_collectors
 from muster.service.view import View
 from muster.service.ws import chronicle, cluster, events, health
 from muster.service.ws.memory import Memory
-from muster.simulate.scenario.player import START, Player
+from muster.simulate.scenario.player import START, ScenarioPlayer
 from muster.simulate.scenario.port import LocalPort
 from muster.simulate.scenario.reader import read_scenario
 from muster.store.log import Log
@@ -164,7 +164,7 @@ def test_every_scenario_can_be_shown_and_its_records_balance(tmp_path):
     files = sorted((Path(__file__).parents[1] / "conformance").glob("*/*.yaml"))
     for number, file in itertools.islice(enumerate(files), None, None, 3):
         with Log.open(tmp_path / str(number), sync=False) as log:
-            player = Player(LocalPort(log))
+            player = ScenarioPlayer(LocalPort(log))
             for _ in player.run(read_scenario(file)):
                 view = View(log, player.state)
                 msgspec.json.encode(cluster.dump(view, "rm", player.now // 60_000))

@@ -10,9 +10,9 @@ from ....events.commands import Reason
 from ....events.resources import fits, total_of
 from ....state.model import App, Cluster
 from ..tally import leaf_property
-from .findings import Check, Finding
+from .findings import Check, OracleFinding
 from .jobs import (
-    Job,
+    OracleJob,
     backfill_of,
     has_priority_rules,
     is_choosy,
@@ -27,7 +27,7 @@ from .promises import earliest_start, first_jobs, fits_without
 from .victims import cheaper_victims
 
 
-def findings_on_event(state: Cluster, events: Sequence[e.Event], position: int) -> Iterator[Finding]:
+def findings_on_event(state: Cluster, events: Sequence[e.Event], position: int) -> Iterator[OracleFinding]:
     """`state` is as it was before the event at that position in its turn."""
     event = events[position]
     if isinstance(event, e.Allocated) and not event.reported and not state.asks[event.key].swap_placeholder:
@@ -55,9 +55,9 @@ def _placed_with(state: Cluster, first: e.Allocated, events: Sequence[e.Event]) 
     return {event.key: event.node for event in run if isinstance(event, e.Allocated)}
 
 
-def _judge_start(state: Cluster, app: App, placed: dict[str, str]) -> Iterator[Finding]:
+def _judge_start(state: Cluster, app: App, placed: dict[str, str]) -> Iterator[OracleFinding]:
     asks = [app.asks[key] for key in placed]
-    job = Job(app, asks)
+    job = OracleJob(app, asks)
     if starts_whole(state, app):
         yield from _judge_gang(state, job, placed)
     if any(ask.reserved or ask.spec.required_node for ask in asks):
@@ -77,11 +77,11 @@ def _judge_start(state: Cluster, app: App, placed: dict[str, str]) -> Iterator[F
             and only_room_is_lacking(state, other)
             and fits_without(state, other, [])
         ):
-            yield Finding(Check.FIRST_CLAIM, f"{job.name} started, while a replacement for {other.name} had room")
+            yield OracleFinding(Check.FIRST_CLAIM, f"{job.name} started, while a replacement for {other.name} had room")
     yield from _judge_backfill(state, job, placed, others)
 
 
-def _judge_gang(state: Cluster, job: Job, placed: dict[str, str]) -> Iterator[Finding]:
+def _judge_gang(state: Cluster, job: OracleJob, placed: dict[str, str]) -> Iterator[OracleFinding]:
     app, gang = job.app, job.app.spec.gang
     assert gang is not None
     members = [spec for spec in job.specs if spec.placeholder or is_member(gang, spec)]
@@ -93,7 +93,7 @@ def _judge_gang(state: Cluster, job: Job, placed: dict[str, str]) -> Iterator[Fi
     if not (by_amount or (gang.groups and by_count)) and (gang.groups or left_out or not app.gang_complete):
         first_time = members[0].placeholder and app.started_at is None and len(members) == len(placed)
         check = Check.WHOLE_AT_FIRST if first_time else Check.WHOLE_EVERY_TIME
-        yield Finding(check, f"only {[spec.key for spec in members]} of the gang {app.spec.id} started")
+        yield OracleFinding(check, f"only {[spec.key for spec in members]} of the gang {app.spec.id} started")
     elif gang.same_label and not app.placeholders + app.running and not job.asks[0].reserved:
         if len(members) == len(placed) <= (sum(group.count for group in gang.groups) or len(placed)):
             yield from _judge_racks(
@@ -101,7 +101,7 @@ def _judge_gang(state: Cluster, job: Job, placed: dict[str, str]) -> Iterator[Fi
             )
 
 
-def _judge_racks(state: Cluster, job: Job, taken: set[str | None]) -> Iterator[Finding]:
+def _judge_racks(state: Cluster, job: OracleJob, taken: set[str | None]) -> Iterator[OracleFinding]:
     apps = (app for app in state.apps.values() if app.pending and app is not job.app)
     if any(backfill_of(state, app) for app in apps) or any(map(is_choosy, job.specs)):
         return  # Some of the room may be promised.
@@ -117,11 +117,15 @@ def _judge_racks(state: Cluster, job: Job, taken: set[str | None]) -> Iterator[F
                 if any(amount < 0 for some in by_rack.values() for room in some.values() for amount in room.values()):
                     continue
             if can_be_packed(state, job.specs, rooms):
-                yield Finding(Check.FEWEST_RACKS, f"{job.name} took {sorted(map(str, taken))}, where {chosen} would do")
+                yield OracleFinding(
+                    Check.FEWEST_RACKS, f"{job.name} took {sorted(map(str, taken))}, where {chosen} would do"
+                )
                 return
 
 
-def _judge_backfill(state: Cluster, job: Job, placed: dict[str, str], others: list[Job]) -> Iterator[Finding]:
+def _judge_backfill(
+    state: Cluster, job: OracleJob, placed: dict[str, str], others: list[OracleJob]
+) -> Iterator[OracleFinding]:
     """The first job of its own queue, or else the only job that is owed a start."""
     app = job.app
     apps = [each for each in state.apps.values() if each.asks and each.spec.partition == app.spec.partition]
@@ -148,7 +152,9 @@ def _judge_backfill(state: Cluster, job: Job, placed: dict[str, str], others: li
     after = earliest_start(_with_placed(state, app, placed), first, state.time)
     if after is None or after > before:
         check = Check.PROMISE_BINDS_ITS_QUEUE if first.app.queue == app.queue else Check.PROMISE_BINDS_OTHERS
-        yield Finding(check, f"{job.name} started, and put off the start of {first.name}, first in {first.app.queue}")
+        yield OracleFinding(
+            check, f"{job.name} started, and put off the start of {first.name}, first in {first.app.queue}"
+        )
 
 
 def _with_placed(state: Cluster, app: App, placed: dict[str, str]) -> Cluster:
@@ -159,13 +165,13 @@ def _with_placed(state: Cluster, app: App, placed: dict[str, str]) -> Cluster:
     )
 
 
-def _judge_eviction(state: Cluster, first: e.ReleaseRequested, events: Sequence[e.Event]) -> Iterator[Finding]:
+def _judge_eviction(state: Cluster, first: e.ReleaseRequested, events: Sequence[e.Event]) -> Iterator[OracleFinding]:
     claims = [event for event in events if isinstance(event, e.Reserved)]
     claim = next((event for event in claims if event.key == first.for_key and first.key in event.victims), None)
     if claim is None or any(state.asks[key].release for key in claim.victims):
         return
     app = state.apps[claim.app]
     members = [event.key for event in claims if event.lead == claim.lead] if claim.lead else [claim.key]
-    job = Job(app, [app.asks[key] for key in dict.fromkeys(members)])
+    job = OracleJob(app, [app.asks[key] for key in dict.fromkeys(members)])
     if cheaper := cheaper_victims(state, job, [state.asks[key] for key in claim.victims]):
-        yield Finding(Check.LEAST_VICTIMS, f"{job.name} evicted {list(claim.victims)}, where {cheaper} would do")
+        yield OracleFinding(Check.LEAST_VICTIMS, f"{job.name} evicted {list(claim.victims)}, where {cheaper} would do")

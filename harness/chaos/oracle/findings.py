@@ -20,7 +20,7 @@ class Check(StrEnum):
     FORECAST = "a job starts when it was estimated to"
 
 
-class Finding(NamedTuple):
+class OracleFinding(NamedTuple):
     check: Check
     detail: str
 
