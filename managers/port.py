@@ -1,17 +1,14 @@
 """What the service and its one resource manager know of each other. Both run on one asyncio loop."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Sequence, Set
+from typing import Protocol
 
 from ..events.commands import Command
 from ..events.errors import MusterError
 from ..events.events import Notice, Rejected
-from ..state.model import Cluster
-
-if TYPE_CHECKING:
-    from ..policy.books import Books
+from ..events.resources import Resources
+from ..replay.why import Reason
+from .read_only import ReadOnlyState
 
 
 class Unavailable(MusterError):
@@ -22,7 +19,7 @@ class Overloaded(Unavailable):
     """Too many commands are waiting."""
 
 
-class Reply(Protocol):
+class Receipt(Protocol):
     @property
     def seq(self) -> int: ...
 
@@ -30,23 +27,43 @@ class Reply(Protocol):
     def rejected(self) -> tuple[Rejected, ...]: ...
 
 
+class WaitReasons(Protocol):
+    """Why asks wait, as `muster why` has it. Good until the state changes."""
+
+    def is_blocked(self, key: str) -> bool: ...
+
+    def reasons(self, key: str) -> list[Reason]: ...
+
+    def first_reason_of_app(self, app_id: str) -> Reason | None: ...
+
+    def new_node_would_help(self, key: str) -> bool:
+        """Whether nodes are all that it lacks, taken alone."""
+
+
 class Port(Protocol):
     @property
-    def state(self) -> Cluster:
-        """Only ever durable state. Read only; fetch it again after each `await`, since a failed write replaces it."""
-
-    @property
-    def books(self) -> Books:
-        """The totals and indexes of `state`, under the same rules."""
+    def state(self) -> ReadOnlyState:
+        """Only ever durable state. Fetch it again after each `await`, since a failed write replaces it."""
 
     def now(self) -> int:
         """The service's clock, in milliseconds since the epoch."""
 
-    async def submit(self, commands: Sequence[Command], request_id: str = "", *, wait: bool = False) -> Reply:
+    async def submit(self, commands: Sequence[Command], request_id: str = "", *, wait: bool = False) -> Receipt:
         """Run the commands as one turn, and return once it is synced. Requests run in the order of the calls.
 
         Raises `Unavailable` if nothing was written; with `wait` it holds on instead, until there is room.
         """
+
+    def why(self) -> WaitReasons: ...
+
+    async def asks_wanting_nodes(self) -> Set[str] | None:
+        """The pending asks that new nodes would start. None if none competes for a limit: `why` then knows of each.
+
+        Raises `MusterError` if there is no answer just now.
+        """
+
+    def is_overfull(self, node: str, need: Resources) -> bool:
+        """Whether more is placed on the node than it has, of any resource in `need`."""
 
 
 class Manager(Protocol):

@@ -8,7 +8,8 @@ from ..config import Problem, check_file
 from ..events.commands import LoadConfig
 from ..events.errors import MusterError
 from ..managers.config_warnings import log_warnings
-from ..managers.port import Port, Reply
+from ..managers.port import Receipt
+from .runtime import Runtime
 
 DEFAULT_CONFIG = """\
 partitions:
@@ -48,21 +49,21 @@ def read_and_warn(file: Path) -> str:
     return text
 
 
-def require_accepted(reply: Reply) -> None:
+def require_accepted(reply: Receipt) -> None:
     if reply.rejected:
         raise MusterError(f"the configuration was refused: {reply.rejected[0].reason}")
 
 
-async def apply_config(port: Port, text: str, by: str) -> bool:
+async def apply_config(runtime: Runtime, text: str, by: str) -> bool:
     """Put a checked, bare configuration in force. False if it already was."""
-    before = port.state.config.text
-    require_accepted(await port.submit([LoadConfig(text)]))
-    changed = port.state.config.text != before
+    before = runtime.state.config.text
+    require_accepted(await runtime.submit([LoadConfig(text)]))
+    changed = runtime.state.config.text != before
     logger.info("configuration applied" if changed else "configuration unchanged", extra={"by": by})
     return changed
 
 
-async def reload_when_asked(port: Port, file: Path | None, asked: asyncio.Event) -> None:
+async def reload_when_asked(runtime: Runtime, file: Path | None, asked: asyncio.Event) -> None:
     """Until cancelled. A refused file is logged and changes nothing."""
     while True:
         await asked.wait()
@@ -71,6 +72,6 @@ async def reload_when_asked(port: Port, file: Path | None, asked: asyncio.Event)
             logger.warning("nothing to reload: the service was started without --config")
             continue
         try:
-            await apply_config(port, await asyncio.to_thread(read_and_warn, file), by="SIGHUP")
+            await apply_config(runtime, await asyncio.to_thread(read_and_warn, file), by="SIGHUP")
         except MusterError as error:
             logger.error("reload refused", extra={"reason": str(error)})

@@ -18,7 +18,7 @@ from ..actors.scheduler import Scheduler
 from ..events.commands import Command
 from ..events.errors import MusterError
 from ..events.events import Notice
-from ..managers.port import Overloaded, Reply, Unavailable
+from ..managers.port import Overloaded, Receipt, Unavailable
 from ..policy.books import Books
 from ..state.model import Cluster
 from ..store.errors import WriteFailed
@@ -50,13 +50,13 @@ class _Request:
     commands: Sequence[Command]
     id: str
     wait: bool
-    reply: asyncio.Future[Reply]
+    reply: asyncio.Future[Receipt]
 
     @property
     def weight(self) -> int:
         return max(len(self.commands), 1)
 
-    def settle(self, outcome: Reply | MusterError) -> None:
+    def settle(self, outcome: Receipt | MusterError) -> None:
         if self.reply.done():
             return  # The caller gave up.
         if isinstance(outcome, MusterError):
@@ -66,8 +66,6 @@ class _Request:
 
 
 class Runtime:
-    """The `Port` of a running service."""
-
     def __init__(self, scheduler: Scheduler, clock: Clock) -> None:
         self.on_commit: list[Callable[[Commit], None]] = []
         self.write_failure = ""  # Why writes are refused, while they are.
@@ -89,7 +87,7 @@ class Runtime:
     def now(self) -> int:
         return self._clock.now()
 
-    async def submit(self, commands: Sequence[Command], request_id: str = "", *, wait: bool = False) -> Reply:
+    async def submit(self, commands: Sequence[Command], request_id: str = "", *, wait: bool = False) -> Receipt:
         if self._stopped:
             raise Unavailable("the service is stopping")
         request = _Request(commands, request_id, wait, asyncio.get_running_loop().create_future())
@@ -166,8 +164,8 @@ class Runtime:
         for request, outcome in batch:
             request.settle(outcome)
 
-    def _run_requests(self, until: float) -> list[tuple[_Request, Reply | MusterError]]:
-        batch: list[tuple[_Request, Reply | MusterError]] = []
+    def _run_requests(self, until: float) -> list[tuple[_Request, Receipt | MusterError]]:
+        batch: list[tuple[_Request, Receipt | MusterError]] = []
         while self._waiting and (not batch or time.monotonic() < until):
             request = self._take()
             if request.reply.cancelled():

@@ -29,6 +29,7 @@ from .app import LIVE_ROUTES, make_app
 from .configuration import DEFAULT_CONFIG, read_and_warn, reload_when_asked, require_accepted
 from .garbage import Collector
 from .listeners import Listener, let_users_reach, serving, tcp_listener, tls_context, unix_listener
+from .manager_port import ManagerPort
 from .pruning import keep_pruning
 from .reads import Reads
 from .runtime import Commit, Runtime
@@ -107,7 +108,8 @@ async def _serve(settings: Settings, manager: Manager, routes: Sequence[web.Rout
         parts.append(timekeeper.run())
         if settings.retain_ms:
             parts.append(keep_pruning(log, timekeeper, reads, settings.retain_ms))
-        tasks = [await stack.enter_async_context(_running(part)) for part in (*parts, manager.run(runtime))]
+        parts.append(manager.run(ManagerPort(runtime, reads)))
+        tasks = [await stack.enter_async_context(_running(part)) for part in parts]
         await stack.enter_async_context(serving(app, listeners))
         where = {"socket": folder / SOCKET_FILE, **({"url": app[URL]} if app[URL] else {})}
         logger.info("listening", extra={**where, "seq": runtime.state.seq})

@@ -6,7 +6,8 @@ from ...events import events as e
 from ...events.commands import Reason
 from ...events.config import DEFAULT_PARTITION
 from ...events.events import AppState, Notice
-from ...state.model import FINISHED, App, Ask, Cluster
+from ...state.model import FINISHED
+from ..read_only import ReadOnlyApp, ReadOnlyAsk, ReadOnlyState
 from . import si
 from .outbox import Outbox
 from .requests import CONFIRMED_REASONS
@@ -32,7 +33,7 @@ _REQUESTED = "requested"
 class Notices:
     """All that one registration is to be told."""
 
-    def __init__(self, manager_id: str, state: Cluster) -> None:
+    def __init__(self, manager_id: str, state: ReadOnlyState) -> None:
         self.nodes = Outbox(si.NodeResponse)
         self.applications = Outbox(si.ApplicationResponse)
         self.allocations = Outbox(si.AllocationResponse)
@@ -40,7 +41,7 @@ class Notices:
         # An application may have left the state by the time that the end of its allocations is told.
         self._partitions = {name: app.spec.partition for name, app in state.apps.items()}
 
-    def take(self, notices: Sequence[Notice], state: Cluster) -> None:
+    def take(self, notices: Sequence[Notice], state: ReadOnlyState) -> None:
         for notice in notices:
             match notice:
                 case e.Allocated():
@@ -79,12 +80,12 @@ class Notices:
     def app_accepted(self, name: str) -> None:
         self.applications.put("accepted", name, {"applicationID": name})
 
-    def app_state(self, app: App) -> None:
+    def app_state(self, app: ReadOnlyApp) -> None:
         if app.state is not AppState.NEW:
             message = app.cause or _USUAL_MESSAGES.get(app.state, "runApplication")
             self._updated(app.spec.id, app.state, app.state_since, message)
 
-    def allocated(self, ask: Ask) -> None:
+    def allocated(self, ask: ReadOnlyAsk) -> None:
         spec = ask.spec
         item = {
             "allocationKey": spec.key,
@@ -98,7 +99,7 @@ class Notices:
         }
         self.allocations.put("new", spec.key, item)
 
-    def _ended(self, notice: e.AskEnded | e.AskRequeued, state: Cluster) -> None:
+    def _ended(self, notice: e.AskEnded | e.AskRequeued, state: ReadOnlyState) -> None:
         self.allocations.withdraw("new", notice.key)
         self.allocations.withdraw("released", notice.key, _REQUESTED)
         if isinstance(notice, e.AskRequeued):
@@ -124,6 +125,6 @@ class Notices:
         self.applications.put("updated", name, item, state)
 
 
-def _has_finished(state: Cluster, name: str) -> bool:
+def _has_finished(state: ReadOnlyState, name: str) -> bool:
     """Which means that its partition went, rather than that the manager removed it."""
     return name in state.apps and state.apps[name].state in FINISHED

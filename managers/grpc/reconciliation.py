@@ -6,7 +6,8 @@ from typing import Protocol
 
 from ...events import commands as c
 from ...events.commands import Command
-from ...state.model import FINISHED, Cluster
+from ...state.model import FINISHED
+from ..read_only import ReadOnlyState
 
 # A manager that is never quiet must not hold up scheduling: after this many periods, news no longer counts.
 PERIODS_OF_PATIENCE = 10
@@ -41,7 +42,7 @@ class Reconciliation:
         if self._alarm is not None:
             self._alarm.cancel()
 
-    def take(self, commands: Sequence[Command], state: Cluster) -> list[Command]:
+    def take(self, commands: Sequence[Command], state: ReadOnlyState) -> list[Command]:
         """Note what is reported, and return what the scheduler is to be sent."""
         vouched = [self._note(command, state) for command in commands]
         if any(vouched) or asyncio.get_running_loop().time() < self._patient_until:
@@ -51,7 +52,7 @@ class Reconciliation:
     def end(self) -> c.EndReconcile:
         return c.EndReconcile(tuple(sorted(self._nodes)), tuple(sorted(self._apps)), tuple(sorted(self._keys)))
 
-    def _note(self, command: Command, state: Cluster) -> bool:
+    def _note(self, command: Command, state: ReadOnlyState) -> bool:
         """Whether it is the first word of something that exists already."""
         match command:
             case c.AddNode(name):
@@ -66,7 +67,7 @@ class Reconciliation:
         names.add(name)
         return first and exists
 
-    def _without_revivals(self, commands: Sequence[Command], state: Cluster) -> Iterator[Command]:
+    def _without_revivals(self, commands: Sequence[Command], state: ReadOnlyState) -> Iterator[Command]:
         for command in commands:
             if isinstance(command, c.AddApp) and command.id in state.apps and state.apps[command.id].state in FINISHED:
                 self.finished[command.id] = command

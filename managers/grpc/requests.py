@@ -13,7 +13,7 @@ from ...events.durations import MAX_DURATION_MS
 from ...events.errors import MusterError
 from ...events.events import Rejected
 from ...events.resources import nonzero
-from ...state.model import Cluster
+from ..read_only import ReadOnlyState
 from . import si
 
 PARTITION_ATTRIBUTE = "si/node-partition"
@@ -35,7 +35,7 @@ def parse(kind: Any, data: bytes) -> Any:
         raise MusterError(f"the message is not a valid {kind.DESCRIPTOR.full_name}") from None
 
 
-def node_commands(request: Any, state: Cluster) -> Iterator[Command | Rejected]:
+def node_commands(request: Any, state: ReadOnlyState) -> Iterator[Command | Rejected]:
     for node in request.nodes:
         capacity = si.amounts(node.schedulableResource)
         match node.action:
@@ -56,7 +56,7 @@ def node_commands(request: Any, state: Cluster) -> Iterator[Command | Rejected]:
                 yield Rejected("node", node.nodeID, f"its action, {node.action}, is not one of NodeInfo.ActionFromRM")
 
 
-def application_commands(request: Any, state: Cluster) -> Iterator[Command | Rejected]:
+def application_commands(request: Any, state: ReadOnlyState) -> Iterator[Command | Rejected]:
     for app in request.new:
         tags = _sorted(app.tags)
         total = nonzero(si.amounts(app.placeholderAsk))
@@ -77,7 +77,7 @@ def application_commands(request: Any, state: Cluster) -> Iterator[Command | Rej
         yield c.RemoveApp(app.applicationID)
 
 
-def allocation_commands(request: Any, state: Cluster) -> Iterator[Command | Rejected]:
+def allocation_commands(request: Any, state: ReadOnlyState) -> Iterator[Command | Rejected]:
     if _has_any(request, _OLD_ASKS):
         raise MusterError(f"the request has asks, {_TOO_OLD}")
     for allocation in request.allocations:
@@ -87,7 +87,7 @@ def allocation_commands(request: Any, state: Cluster) -> Iterator[Command | Reje
             yield command
 
 
-def _allocation(message: Any, state: Cluster) -> Command | Rejected:
+def _allocation(message: Any, state: ReadOnlyState) -> Command | Rejected:
     key, app_id, tags = message.allocationKey, message.applicationID, _sorted(message.allocationTags)
     resources, partition = si.amounts(message.resourcePerAlloc), _partition(message.partitionName)
     if partition not in state.partitions:
@@ -114,7 +114,7 @@ def _allocation(message: Any, state: Cluster) -> Command | Rejected:
     )
 
 
-def _release(message: Any, state: Cluster) -> Command | None:
+def _release(message: Any, state: ReadOnlyState) -> Command | None:
     key, kind = message.allocationKey, si.TERMINATION_TYPES.get(message.terminationType)
     ask = state.asks.get(key)
     if ask is not None and message.applicationID not in ("", ask.spec.app):

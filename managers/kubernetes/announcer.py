@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from ...events.commands import Reason
 from ...events.events import GangTimedOut, Notice, Rejected
-from ...state.model import App, PendingRelease
+from ..read_only import ReadOnlyApp, ReadOnlyRelease
 from . import gangs
 from .annotations import namespace_tags
 from .cache import Cache, Members
@@ -40,7 +40,7 @@ class Announcer:
                 then = "the gang goes back in line" if notice.requeue else "its placeholders are released"
                 self._recorder.warning(first, GANG, f"The gang's timeout has passed: {then}", "PlaceholderTimeOut")
 
-    def gang_moved(self, app: App, members: Members, before: object, stage: gangs.Stage) -> None:
+    def gang_moved(self, app: ReadOnlyApp, members: Members, before: object, stage: gangs.Stage) -> None:
         first = gangs.first_pod(members)
         if first is None or first.node or app.spec.gang is None:
             return
@@ -69,7 +69,7 @@ class Announcer:
     def not_bound(self, pod: PodFacts, node: str, reason: str, error: Exception) -> None:
         self._recorder.warning(pod, reason, f"To be scheduled again, since it cannot be bound to {node}: {error}")
 
-    def evicted(self, pod: PodFacts, release: PendingRelease) -> None:
+    def evicted(self, pod: PodFacts, release: ReadOnlyRelease) -> None:
         if release.reason is Reason.PREEMPTED:
             other = self._cache.pods.get(release.for_key)
             why = f"for {other.namespace}/{other.name}" if other else "by the scheduler"

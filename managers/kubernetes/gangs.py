@@ -5,7 +5,8 @@ from typing import NamedTuple
 from ...config.properties import queue_rules
 from ...events.commands import FORCE_TAG
 from ...events.events import AppState
-from ...state.model import FINISHED, App, Cluster
+from ...state.model import FINISHED
+from ..read_only import ReadOnlyApp, ReadOnlyState
 from .cache import Cache, Members
 from .placeholders import placeholder_name
 from .pods import PodFacts
@@ -29,7 +30,7 @@ class Stage(NamedTuple):
     given_up: bool
 
 
-def live_app(state: Cluster, app_id: str) -> App | None:
+def live_app(state: ReadOnlyState, app_id: str) -> ReadOnlyApp | None:
     app = state.apps.get(app_id)
     return None if app is None or app.state in FINISHED else app
 
@@ -47,11 +48,11 @@ def first_pod(members: Members) -> PodFacts | None:
     )
 
 
-def is_incomplete(app: App) -> bool:
+def is_incomplete(app: ReadOnlyApp) -> bool:
     return app.spec.gang is not None and not app.gang_complete and not app.gang_timed_out
 
 
-def is_given_up(app: App, members: Members) -> bool:
+def is_given_up(app: ReadOnlyApp, members: Members) -> bool:
     """Its placeholders are of no use: the rest cannot be made, or the pods that they were for have gone."""
     if not is_incomplete(app):
         return False
@@ -59,7 +60,7 @@ def is_given_up(app: App, members: Members) -> bool:
     return ended or not any(pod.waiting for pod in members.real.values())
 
 
-def is_too_old(state: Cluster, app: App, members: Members) -> bool:
+def is_too_old(state: ReadOnlyState, app: ReadOnlyApp, members: Members) -> bool:
     """Its own timeout had passed before the scheduler first heard of it, so placeholders would expire at once."""
     gang = app.spec.gang
     if gang is None or app.state is not AppState.NEW or members.placeholders or FORCE_TAG in app.spec.tags:
@@ -69,14 +70,14 @@ def is_too_old(state: Cluster, app: App, members: Members) -> bool:
     return expired and not queue_rules(queue.settings.properties).requeue
 
 
-def is_gathering(state: Cluster, app: App | None, members: Members) -> bool:
+def is_gathering(state: ReadOnlyState, app: ReadOnlyApp | None, members: Members) -> bool:
     """It should have all its placeholders."""
     if app is None or app.state is AppState.FAILING or not is_incomplete(app):
         return False
     return not is_given_up(app, members) and not is_too_old(state, app, members)
 
 
-def holds_real_pods(app: App, members: Members) -> bool:
+def holds_real_pods(app: ReadOnlyApp, members: Members) -> bool:
     """They are kept from the scheduler until every placeholder is bound, or the gang has timed out."""
     if app.state in (AppState.FAILING, AppState.RESUMING) or is_incomplete(app):
         return True
@@ -84,7 +85,7 @@ def holds_real_pods(app: App, members: Members) -> bool:
     return unbound and all(ask.spec.placeholder for ask in app.asks.values())
 
 
-def shortages(app: App, members: Members) -> dict[str, int]:
+def shortages(app: ReadOnlyApp, members: Members) -> dict[str, int]:
     """By task group, how many placeholders do not exist."""
     counts = {group.name: group.count for group in app.spec.gang.groups} if app.spec.gang else {}
     for pod in members.placeholders.values():
@@ -93,13 +94,13 @@ def shortages(app: App, members: Members) -> dict[str, int]:
     return {group: count for group, count in counts.items() if count > 0}
 
 
-def stage_of(state: Cluster, app: App, members: Members) -> Stage:
+def stage_of(state: ReadOnlyState, app: ReadOnlyApp, members: Members) -> Stage:
     gathering = is_gathering(state, app, members)
     short = gathering and bool(shortages(app, members))
     return Stage(gathering, short, holds_real_pods(app, members), is_given_up(app, members))
 
 
-def empty_slots(cache: Cache, app: App, members: Members) -> list[Slot]:
+def empty_slots(cache: Cache, app: ReadOnlyApp, members: Members) -> list[Slot]:
     """Always the lowest free numbers, so that asking again while some are being made names the same ones."""
     first = first_pod(members)
     if first is None or app.spec.gang is None:

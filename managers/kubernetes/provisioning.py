@@ -3,8 +3,8 @@
 import msgspec
 
 from ...events.durations import format_duration
-from ...state.model import Ask
 from ..port import Port
+from ..read_only import ReadOnlyAsk
 from .cache import Cache
 from .client import MERGE_PATCH, ApiError, Client, path_of
 from .constraints.storage import SELECTED_NODE, Reference
@@ -35,7 +35,7 @@ class Provisioning:
         self._cache = cache
         self._client = client
 
-    async def ready(self, pod: PodFacts, ask: Ask) -> bool:
+    async def ready(self, pod: PodFacts, ask: ReadOnlyAsk) -> bool:
         """Whether all its claims are bound. If not they are asked for, and a change to one brings the pod back."""
         node, use, timeout_ms = self._port.state.nodes[ask.node], ask.use, self._cache.settings.volume_timeout_ms
         plan = self._cache.translator.plan_volumes(pod.uid, node)

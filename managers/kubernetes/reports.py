@@ -24,7 +24,7 @@ from ...events.commands import (
     UpdateNode,
 )
 from ...events.events import AppState
-from ...state.model import App, Ask, Cluster
+from ..read_only import ReadOnlyApp, ReadOnlyAsk, ReadOnlyState
 from . import gangs
 from .annotations import namespace_tags
 from .cache import Cache, Members
@@ -36,7 +36,7 @@ _NODE_FIELDS = ("capacity", "labels", "taints", "drained", "attach_limits")
 class Reports:
     """Good for one look: make another after the state or the cache has changed."""
 
-    def __init__(self, cache: Cache, state: Cluster) -> None:
+    def __init__(self, cache: Cache, state: ReadOnlyState) -> None:
         self._cache = cache
         self._state = state
         self._stages: dict[str, gangs.Stage] = {}
@@ -97,13 +97,13 @@ class Reports:
         due += [self.of_pod(uid) for uid in settled if uid not in marked.pods]
         return [command for commands in due for command in commands]
 
-    def stage(self, app: App) -> gangs.Stage:
+    def stage(self, app: ReadOnlyApp) -> gangs.Stage:
         if app.spec.id not in self._stages:
             members = self._cache.apps.get(app.spec.id) or Members()
             self._stages[app.spec.id] = gangs.stage_of(self._state, app, members)
         return self._stages[app.spec.id]
 
-    def _start_gang_anew(self, app: App, members: Members) -> AddApp | None:
+    def _start_gang_anew(self, app: ReadOnlyApp, members: Members) -> AddApp | None:
         """What takes the place of a gang that will never gather, once it holds nothing."""
         assert app.spec.gang
         first = gangs.first_pod(members)
@@ -160,7 +160,7 @@ class Reports:
             created=max(first.created, failed_at),  # Waiting for the last attempt to end uses none of its timeout.
         )
 
-    def _end(self, ask: Ask) -> list[Command]:
+    def _end(self, ask: ReadOnlyAsk) -> list[Command]:
         key, app = ask.spec.key, self._state.apps[ask.spec.app]
         if ask.spec.placeholder and not self._state.shadow and self.stage(app).short:
             return []  # Until its successor exists, or the gang would seem to have ended.
@@ -184,20 +184,20 @@ class Reports:
         was_foreign: list[Command] = [Release(pod.uid)] if pod.uid in self._state.foreign else []
         return [*was_foreign, self._add_ask(pod, app)]
 
-    def _outlives(self, pod: PodFacts, app: App) -> bool:
+    def _outlives(self, pod: PodFacts, app: ReadOnlyApp) -> bool:
         """Another scheduler runs it under the id of a gang that has timed out here. To join would get it deleted."""
         if pod.placeholder:
             return self._state.shadow and app.state in (AppState.FAILING, AppState.RESUMING)
         return app.state is AppState.FAILING
 
-    def _may_ask(self, pod: PodFacts, app: App) -> bool:
+    def _may_ask(self, pod: PodFacts, app: ReadOnlyApp) -> bool:
         if self._state.shadow:
             return True
         if app.spec.gang is None:
             return not pod.placeholder
         return self.stage(app).gathering if pod.placeholder else not self.stage(app).held
 
-    def _add_ask(self, pod: PodFacts, app: App) -> AddAsk:
+    def _add_ask(self, pod: PodFacts, app: ReadOnlyApp) -> AddAsk:
         tags = _pod_tags(pod)
         protected = pod.priority_class in self._cache.protected_classes
         return AddAsk(
@@ -218,7 +218,7 @@ class Reports:
             constraints=self._cache.translator.constraints(pod.uid),
         )
 
-    def _update(self, pod: PodFacts, ask: Ask) -> list[Command]:
+    def _update(self, pod: PodFacts, ask: ReadOnlyAsk) -> list[Command]:
         pod.progress.reported = True
         if self._is_void(pod, ask):
             return [Release(pod.uid, ask.use)]  # The next look reports it afresh, if it is still due.
@@ -233,7 +233,7 @@ class Reports:
             return [Release(pod.uid, ask.use) if ask.release else ReturnAsk(pod.uid, ask.use), actual]
         return [actual]
 
-    def _is_void(self, pod: PodFacts, ask: Ask) -> bool:
+    def _is_void(self, pod: PodFacts, ask: ReadOnlyAsk) -> bool:
         """What the log says of it may be from before a stop of any length, in which another scheduler ruled."""
         state = self._state
         if ask.release is None:
@@ -252,7 +252,7 @@ def _pod_tags(pod: PodFacts) -> dict[str, str]:
     return {NAMESPACE_TAG: pod.namespace, POD_NAME_TAG: pod.name}
 
 
-def _failed_at(app: App) -> int:
+def _failed_at(app: ReadOnlyApp) -> int:
     """Less a second, since creation times are rounded down and a pod made just afterwards must be spared."""
     gang, failed_at = app.spec.gang, app.state_since
     if gang and gang.timeout_ms > 0 and app.started_at is not None:
@@ -260,7 +260,7 @@ def _failed_at(app: App) -> int:
     return max(failed_at - 1000, app.spec.created)
 
 
-def _failure(app: App) -> str:
+def _failure(app: ReadOnlyApp) -> str:
     if app.gang_timed_out:
         return f"the gang of application {app.spec.id} did not get all its room before its timeout"
     return f"application {app.spec.id} has failed"

@@ -5,11 +5,12 @@ import logging
 import time
 
 from ...events.durations import format_time
+from ...events.errors import MusterError
 from ..port import Port
 from .cache import Cache
 from .client import STRATEGIC_PATCH, ApiError, Client, path_of
 from .lease import Lease
-from .news import News, Survey
+from .pod_status import PodStatus, Survey
 from .pods import PodFacts
 from .recorder import Recorder
 
@@ -43,56 +44,64 @@ class Waiting:
             seen = set(self._cache.unbound)
             if due and (moment != surveyed or self._port.now() > quiet_until):
                 surveyed, quiet_until = None if newcomers else moment, self._port.now() + REVIEW_MS
-                await self._survey(due)
+                if not await self._survey(due):
+                    surveyed = None
 
-    async def _survey(self, uids: list[str]) -> None:
+    async def _survey(self, uids: list[str]) -> bool:
+        """False if it is to be tried again."""
         began = time.monotonic()
-        survey, remaining = Survey(self._port), iter(uids)
-        await _rest_after(began)
+        try:
+            survey = Survey(self._port, await self._port.asks_wanting_nodes())
+        except MusterError as error:
+            logger.warning("cannot find out which pods want nodes", extra={"reason": str(error)})
+            return False
+        remaining, waited = iter(uids), time.monotonic() - began
 
         async def tell_all() -> None:
             for uid in remaining:
                 if pod := self._cache.pods.get(uid):
                     await self._tell(pod, survey)
 
-        await asyncio.gather(*(tell_all() for _ in range(_TELLERS)))
+        # The follower that answered has other reads to serve.
+        await asyncio.gather(asyncio.sleep(waited / _CPU_SHARE), *(tell_all() for _ in range(_TELLERS)))
+        return True
 
     async def _tell(self, pod: PodFacts, survey: Survey) -> None:
         now, progress, ask = self._port.now(), pod.progress, self._port.state.asks.get(pod.uid)
         being_bound = ask is not None and ask.node and progress.provisioning_use != ask.use
         if pod.node or pod.deleting or pod.finished or progress.bound or being_bound:
             return
-        asked = ask and (ask.spec.constraints, ask.node, ask.swap_placeholder, pod.uid in survey.within_quota)
+        asked = ask and (ask.spec.constraints, ask.node, ask.swap_placeholder, survey.wins_quota(pod.uid))
         standing = (asked, pod.gates, progress.verdict, pod.unschedulable)
         if standing == progress.surveyed and now < progress.surveyed_at + REVIEW_MS:
             return
         began = time.monotonic()
-        if news := survey.news(pod):
-            self._record(pod, news)
+        if status := survey.status(pod):
+            self._record(pod, status)
         await _rest_after(began)
-        if news and news.unschedulable != pod.unschedulable:
-            await self._set_condition(pod, news)
-        elif news:
+        if status and status.unschedulable != pod.unschedulable:
+            await self._set_condition(pod, status)
+        elif status:
             progress.surveyed, progress.surveyed_at = standing, now
         while self._recorder.backlog > _MAX_BACKLOG:
             await asyncio.sleep(SURVEY_SECONDS)
 
-    def _record(self, pod: PodFacts, news: News) -> None:
+    def _record(self, pod: PodFacts, status: PodStatus) -> None:
         progress, now = pod.progress, self._port.now()
-        if pod.placeholder or (progress.told == news.gist and now < progress.told_at + RETELL_MS):
+        if pod.placeholder or (progress.told == status.gist and now < progress.told_at + RETELL_MS):
             return  # A placeholder's reason goes to the pods that wait for it.
-        progress.told, progress.told_at = news.gist, now
-        if news.refused:
-            self._recorder.warning(pod, "FailedScheduling", news.text)
+        progress.told, progress.told_at = status.gist, now
+        if status.refused:
+            self._recorder.warning(pod, "FailedScheduling", status.text)
         else:
-            self._recorder.normal(pod, "PodUnschedulable" if news.unschedulable else "Scheduling", news.text)
+            self._recorder.normal(pod, "PodUnschedulable" if status.unschedulable else "Scheduling", status.text)
 
-    async def _set_condition(self, pod: PodFacts, news: News) -> None:
+    async def _set_condition(self, pod: PodFacts, status: PodStatus) -> None:
         condition = {
             "type": "PodScheduled",
             "status": "False",
-            "reason": "Unschedulable" if news.unschedulable else "SchedulingSkipped",
-            "message": news.text,
+            "reason": "Unschedulable" if status.unschedulable else "SchedulingSkipped",
+            "message": status.text,
             "lastTransitionTime": format_time(self._port.now() // 1000 * 1000),
         }
         # With the version, it cannot land on a pod that has been bound since.

@@ -10,8 +10,8 @@ import msgspec
 
 from ...events.commands import ReturnAsk
 from ...policy.constraints import static_mismatch
-from ...state.model import Ask
 from ..port import Port
+from ..read_only import ReadOnlyAsk
 from . import gangs
 from .announcer import Announcer
 from .cache import Cache
@@ -75,7 +75,7 @@ class Writer:
         elif ask and ask.node:
             await self._place(pod, ask)
 
-    def _is_spare(self, placeholder: PodFacts, ask: Ask | None) -> bool:
+    def _is_spare(self, placeholder: PodFacts, ask: ReadOnlyAsk | None) -> bool:
         assert placeholder.identity
         state, members = self._port.state, self._cache.apps[placeholder.identity.app]
         app = gangs.live_app(state, placeholder.identity.app)
@@ -85,7 +85,7 @@ class Writer:
             return True
         return ask is None and not placeholder.node and not gangs.is_gathering(state, app, members)
 
-    async def _delete(self, pod: PodFacts, ask: Ask | None) -> None:
+    async def _delete(self, pod: PodFacts, ask: ReadOnlyAsk | None) -> None:
         """The scheduler hears nothing of it until the watch shows that the pod has gone."""
         release = ask.release if ask else None
         try:
@@ -116,7 +116,7 @@ class Writer:
             pod.progress.failed = True
             self._announcer.failed(pod, verdict)
 
-    async def _place(self, pod: PodFacts, ask: Ask) -> None:
+    async def _place(self, pod: PodFacts, ask: ReadOnlyAsk) -> None:
         node, use = ask.node, ask.use
         try:
             if self._node_has_changed(ask):
@@ -139,13 +139,12 @@ class Writer:
                 await self._give_back(pod, use)
             raise
 
-    def _node_has_changed(self, ask: Ask) -> bool:
+    def _node_has_changed(self, ask: ReadOnlyAsk) -> bool:
         """The decision may be old: from before a restart, an outage or the wait for a volume."""
-        spec = ask.spec
-        node = self._port.books.of_app(spec.app).nodes.by_id[ask.node]
-        closed = ask.node not in self._cache.nodes or (node.spec.drained and not spec.required_node)
-        overfull = any(node.free.get(kind, -1) < 0 for kind in spec.resources)
-        return closed or overfull or static_mismatch(spec.constraints, node.spec) is not None
+        spec, node = ask.spec, self._port.state.nodes[ask.node]
+        closed = ask.node not in self._cache.nodes or (node.drained and not spec.required_node)
+        overfull = self._port.is_overfull(ask.node, spec.resources)
+        return closed or overfull or static_mismatch(spec.constraints, node) is not None
 
     async def _bind(self, pod: PodFacts, node: str) -> None:
         binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node}}

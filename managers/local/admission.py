@@ -15,11 +15,12 @@ from ...policy import placement
 from ...policy.books.accounts import Allowance
 from ...policy.gates import too_large_for
 from ...state.model import Cluster, Partition
+from ..read_only import ReadOnlyState
 
 _AS_NAMED = (Rule("provided", create=True),)
 
 
-def admit(state: Cluster, app: AddApp, total: Resources, capacity: Resources) -> str:
+def admit(state: ReadOnlyState, app: AddApp, total: Resources, capacity: Resources) -> str:
     """The queue that it would get. It is tried on a scheduler with no work, and only the queues on its way."""
     if short := shortfall(total, capacity):
         raise _never_fits(app, total, capacity, short, "this machine has")

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from ...events import commands as c
 from ...events.config import DEFAULT_PARTITION
 from ...events.events import AppState
-from ...state.model import FINISHED, App, Ask, Cluster
+from ...state.model import FINISHED
+from ..read_only import ReadOnlyApp, ReadOnlyAsk, ReadOnlyState
 from .spec import MemberGroup
 from .spool import RunResult, Ticket
 
@@ -18,7 +19,7 @@ JOB_TAG = "muster/job"
 _OVER = FINISHED | {AppState.COMPLETING}
 
 
-def partition_of(state: Cluster) -> str:
+def partition_of(state: ReadOnlyState) -> str:
     if NODE in state.nodes:
         return state.nodes[NODE].partition
     if DEFAULT_PARTITION in state.config.partitions:
@@ -26,14 +27,14 @@ def partition_of(state: Cluster) -> str:
     return next(iter(state.config.partitions), DEFAULT_PARTITION)
 
 
-def own_app(state: Cluster, ticket: Ticket, attempt: int | None = None) -> App | None:
+def own_app(state: ReadOnlyState, ticket: Ticket, attempt: int | None = None) -> ReadOnlyApp | None:
     app = state.apps.get(ticket.spec.name)
     if app is None or app.spec.tags.get(JOB_TAG) != ticket.id:
         return None
     return app if attempt is None or app.spec.tags.get(c.ATTEMPT_TAG) == str(attempt) else None
 
 
-def application(state: Cluster, ticket: Ticket, attempt: int) -> c.AddApp:
+def application(state: ReadOnlyState, ticket: Ticket, attempt: int) -> c.AddApp:
     spec, gang = ticket.spec, None
     if len(spec.members) > 1:
         groups = tuple(c.TaskGroup(group.name, group.count, group.need) for group in spec.groups)
@@ -54,19 +55,19 @@ def first_asks(ticket: Ticket) -> list[c.AddAsk]:
     return _asks(ticket, placeholders=len(ticket.spec.members) > 1)
 
 
-def enter(state: Cluster, ticket: Ticket, attempt: int) -> list[c.Command]:
+def enter(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[c.Command]:
     """Join the queue, with the age that the job has."""
     return [*_vacate(state, ticket.spec.name), application(state, ticket, attempt), *first_asks(ticket)]
 
 
-def report_running(state: Cluster, ticket: Ticket, attempt: int) -> list[c.Command]:
+def report_running(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[c.Command]:
     """For a log that was lost or set back while the job ran."""
     app = application(state, ticket, attempt)
     forced = replace(app, gang=None, tags={**app.tags, c.FORCE_TAG: "true"})
     return [*_vacate(state, app.id), forced, *(replace(ask, node=NODE) for ask in _asks(ticket))]
 
 
-def while_waiting(state: Cluster, ticket: Ticket, attempt: int) -> list[c.Command]:
+def while_waiting(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[c.Command]:
     app = own_app(state, ticket, attempt)
     if app is None or app.state in _OVER:
         return enter(state, ticket, attempt)  # A gang that timed out half gathered comes back this way too.
@@ -85,18 +86,18 @@ def while_waiting(state: Cluster, ticket: Ticket, attempt: int) -> list[c.Comman
     return []
 
 
-def holds_all(state: Cluster, ticket: Ticket, attempt: int) -> bool:
+def holds_all(state: ReadOnlyState, ticket: Ticket, attempt: int) -> bool:
     """Whether every member has an allocation that it may keep."""
     placed = placed_members(state, ticket, attempt)
     return len(placed) == len(ticket.spec.members) and all(ask.release is None for ask in placed)
 
 
-def placed_members(state: Cluster, ticket: Ticket, attempt: int) -> list[Ask]:
+def placed_members(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[ReadOnlyAsk]:
     app = own_app(state, ticket, attempt)
     return [ask for ask in app.asks.values() if ask.node and not ask.spec.placeholder] if app else []
 
 
-def after_ending(state: Cluster, ticket: Ticket, result: RunResult) -> list[c.Command]:
+def after_ending(state: ReadOnlyState, ticket: Ticket, result: RunResult) -> list[c.Command]:
     app = own_app(state, ticket)
     if app is None or app.state in FINISHED or (app.outcome is not None and not app.asks):
         return []
@@ -104,7 +105,7 @@ def after_ending(state: Cluster, ticket: Ticket, result: RunResult) -> list[c.Co
     return [c.SetOutcome(app.spec.id, outcome), c.ReleaseAll(app.spec.id)]
 
 
-def _vacate(state: Cluster, name: str) -> list[c.Command]:
+def _vacate(state: ReadOnlyState, name: str) -> list[c.Command]:
     app = state.apps.get(name)
     if app is None or app.state in FINISHED:
         return []

@@ -10,12 +10,14 @@ from muster.events.commands import BeginReconcile, LoadConfig
 from muster.events.durations import format_time
 from muster.managers.kubernetes.announcer import Announcer
 from muster.managers.kubernetes.cache import Cache
-from muster.managers.kubernetes.demand import wanting_nodes
 from muster.managers.kubernetes.gangs import Slot
 from muster.managers.kubernetes.placeholders import placeholder_pod
+from muster.managers.kubernetes.pod_status import Survey
 from muster.managers.kubernetes.recorder import Recorder
 from muster.managers.kubernetes.reports import Reports
 from muster.managers.kubernetes.sync import Sync
+from muster.service.manager_port import ManagerPort
+from muster.service.view import View
 
 from .objects import queues
 
@@ -24,11 +26,12 @@ OPEN = queues("default", create=True)
 
 
 class Rig:
-    """It is the manager's port, and notes the keys that would go to the writer."""
+    """It stands for the service's runtime and follower, and notes the keys that would go to the writer."""
 
     def __init__(self, log, config):
         self.log, self.scheduler, self.time = log, Scheduler(log), START
         self.objects, self.written, self.during_submit = {}, [], None
+        self.port, self.trials = ManagerPort(self, self), 0
         self.forget()
         self.scheduler.submit([LoadConfig(config)], self.time)
 
@@ -36,7 +39,7 @@ class Rig:
         """As a new process on the same log, which has listed the cluster and is yet to `start`."""
         self.cache, self.written = Cache(["muster"], self.now), []
         announcer = Announcer(self.cache, Recorder(None, "test"))
-        self.sync = Sync(self, self.cache, announcer, None if shadow else self, reads_queues=False)
+        self.sync = Sync(self.port, self.cache, announcer, None if shadow else self, reads_queues=False)
         self.scheduler.submit([BeginReconcile()], self.time)
         self.put(*self.objects.values())
 
@@ -56,6 +59,10 @@ class Rig:
         reply = self.scheduler.submit(commands, self.time)
         self.wait(0)
         return reply
+
+    async def run(self, read, *args):
+        self.trials += 1
+        return read(View(self.log, self.state), *args)
 
     def wait(self, seconds):
         self.time += seconds * 1000
@@ -116,4 +123,6 @@ class Rig:
         return sorted(self.cache.pods[key].name for key, ask in self.state.asks.items() if ask.release)
 
     def helped_by_a_node(self):
-        return sorted(self.cache.pods[key].name for key in wanting_nodes(self.books))
+        survey = Survey(self.port, asyncio.run(self.port.asks_wanting_nodes()))
+        statuses = {pod.name: survey.status(pod) for pod in map(self.cache.pods.get, self.cache.unbound)}
+        return sorted(name for name, status in statuses.items() if status and status.unschedulable)
