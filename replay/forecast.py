@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 def estimate_starts(
     state: Cluster, partition: str, now: int, only: Collection[str] | None = None, books: Books | None = None
 ) -> dict[str, Estimate]:
-    """By id, for each application with a pending ask: when the first of those, or its last placeholder, is placed.
+    """By id, for each application with a pending ask: when the first of those, or the last of a gang, is placed.
 
     With `only`, the forecast stops once those applications have started. `books` saves building the state's again.
     """
@@ -86,19 +86,25 @@ class _Forecast:
         trial = self._trial = Trial(state, now, lambda _: True)
         trial.state.shadow = trial.state.reconciling = False
         trial.acknowledge_outstanding()
-        self._gathering: dict[str, set[str]] = {}  # By application: its placeholders that are not placed yet.
+        self._unplaced: dict[str, set[str]] = {}  # By application: the keys of its pending placeholders.
+        self._gathered: dict[str, list[Ask]] = {}  # By application: allocations that wait for the rest of their gang.
         for name, app in trial.state.apps.items():
             if placeholders := [ask for ask in app.asks.values() if ask.spec.placeholder]:
                 # Its members will never arrive here, so the placeholders stand for them and must not time out.
                 app.spec = replace(app.spec, gang=replace(app.spec.gang or Gang({}), timeout_ms=NEVER))
                 app.gang_deadline = None
-                self._gathering[name] = {ask.spec.key for ask in placeholders if not ask.node}
+                self._unplaced[name] = {ask.spec.key for ask in placeholders if not ask.node}
         self.books = trial.engine.books
         self._ledger = self.books.ledgers[partition]
         self._ends: list[_End] = []  # A heap. An allocation that was preempted leaves its entry behind.
         self._ending_together: dict[tuple[int, str], list[_End]] = {}
         for ask in trial.state.asks.values():
-            if ask.node and not (ask.spec.placeholder and self._gathering[ask.spec.app]):
+            if not ask.node:
+                continue
+            app = trial.state.apps[ask.spec.app]
+            if app.gathers_members or (ask.spec.placeholder and self._is_gathering(app)):
+                self._gathered.setdefault(app.spec.id, []).append(ask)
+            else:
                 self._plan_end(ask, ask.placed_at)
 
     def play(self, wanted: set[str], effort: int) -> dict[str, int]:
@@ -135,23 +141,23 @@ class _Forecast:
 
     def _started(self, events: Iterable[Event]) -> Iterator[str]:
         """Plans the end of what these events start, and gives its applications."""
-        state, now = self._trial.state, self._trial.now
+        state = self._trial.state
         for event in events:
             if not isinstance(event, Allocated):
                 continue
-            ask, missing = state.asks[event.key], self._gathering.get(event.app, set())
-            if event.key not in missing:
-                self._plan_end(ask, now)
-            elif len(missing) == 1:
-                for other in state.apps[event.app].asks.values():
-                    if other.node and other.spec.placeholder:
-                        self._plan_end(other, now)
-            missing.discard(event.key)
-            if not missing:
+            self._unplaced.get(event.app, set()).discard(event.key)
+            self._gathered.setdefault(event.app, []).append(state.asks[event.key])
+            if not self._is_gathering(state.apps[event.app]):
+                for ask in self._gathered.pop(event.app):
+                    if state.asks.get(ask.spec.key) is ask:
+                        self._plan_end(ask, self._trial.now)
                 yield event.app
 
+    def _is_gathering(self, app: App) -> bool:
+        return app.gathers_members or bool(self._unplaced.get(app.spec.id))
+
     def _plan_end(self, ask: Ask, started: int) -> None:
-        """A placeholder's member starts only when its whole gang is placed."""
+        """A member of a gang is `started` only when the whole gang is placed."""
         now, spec = self._trial.now, ask.spec
         waited = started - ask.placed_at
         if (time := likely_end(self._ledger, self._ledger.bookings[spec.key], now - waited)) is not None:

@@ -7,6 +7,7 @@ import pytest
 from core_rig import Rig, config, cores
 from muster.actors.engine import Engine
 from muster.events import commands as c
+from muster.harness.chaos.forecasts import wrong_estimates
 from muster.replay import forecast
 from muster.replay.forecast import estimate_starts
 from muster.replay.trial import Trial
@@ -85,6 +86,21 @@ def test_placeholders_last_as_their_members_would_and_do_not_time_out(rig):
 
     assert len(rig.placed("gathering")) == 1
     assert starts(rig) == {"gathering": 500, "behind": 1500}
+
+
+@pytest.mark.parametrize(
+    ("timeout", "expected"), [(600, {"gang": 500, "behind": 1500}), (60, {"gang": None, "behind": 60})]
+)
+def test_a_gang_of_real_members_starts_when_it_is_whole_unless_it_times_out(rig, timeout, expected):
+    rig.nodes(2, 4)
+    submit(rig, "running", 4, 500)
+    spec = c.Gang(cores(8), True, timeout * 1000, (c.TaskGroup("w", 2, cores(4)),), direct=True)
+    members = (c.AddAsk(f"member{n}", "gang", cores(4), "w") for n in range(2))
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=spec, time_limit_ms=1_000_000), *members)
+    submit(rig, "behind", 4, 10)
+
+    assert starts(rig) == expected
+    assert list(wrong_estimates(rig.state, rig.now)) == []
 
 
 def test_overdue_work_ends_now(rig):
