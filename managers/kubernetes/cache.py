@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -54,6 +55,36 @@ class Members:
         return self.placeholders if pod.placeholder else self.real
 
 
+class Success(NamedTuple):
+    """A gang's member that has Succeeded."""
+
+    controller: str
+    ended_at: int
+
+
+class Successes:
+    """Of the pods that still exist, so that a restart finds the same ones."""
+
+    def __init__(self) -> None:
+        self._by_app: dict[str, dict[tuple[str, str], Success]] = {}
+        self._app_of: dict[tuple[str, str], str] = {}
+
+    def of_app(self, app_id: str) -> Collection[Success]:
+        return self._by_app.get(app_id, {}).values()
+
+    def add(self, app_id: str, pod: PodFacts, ended_at: int) -> None:
+        self._app_of[pod.namespace, pod.name] = app_id
+        self._by_app.setdefault(app_id, {})[pod.namespace, pod.name] = Success(pod.controller, ended_at)
+
+    def discard(self, namespace: str, name: str) -> str | None:
+        """Returns its application, if it was one."""
+        if (app_id := self._app_of.pop((namespace, name), None)) is not None:
+            del self._by_app[app_id][namespace, name]
+            if not self._by_app[app_id]:
+                del self._by_app[app_id]
+        return app_id
+
+
 class Cache:
     """Holds our own unfinished pods and placeholders, and everyone else's unfinished pods that have a node."""
 
@@ -65,6 +96,7 @@ class Cache:
         self.uids: dict[tuple[str, str], str] = {}  # By namespace and name.
         self.unbound: dict[str, None] = {}
         self.apps: dict[str, Members] = {}
+        self.successes = Successes()
         self.namespaces: dict[str, dict[str, str]] = {}  # Their annotations.
         self.protected_classes: set[str] = set()
         self.translator = Translator()
@@ -99,6 +131,7 @@ class Cache:
 
     def drop(self, kind: str, namespace: str, name: str) -> None:
         if kind == "Pod":
+            self._forget_success(namespace, name)
             if pod := self.pods.get(self.uids.get((namespace, name), "")):
                 self._note_end(pod, self._now(), Outcome("cancelled"))
                 self._remove(pod)
@@ -194,6 +227,7 @@ class Cache:
         facts = read_facts(pod, self._scheduler_names, self.settings.unique_ids)
         if self.uids.get((facts.namespace, facts.name), facts.uid) != facts.uid:
             self.drop("Pod", facts.namespace, facts.name)  # It was deleted and made again while the watch was away.
+        self._forget_success(facts.namespace, facts.name)
         old = self.pods.get(facts.uid)
         if not facts.finished and (facts.identity or facts.node):
             self.translator.put_pod(facts.uid, raw)
@@ -207,8 +241,17 @@ class Cache:
         if facts.finished:
             ended_at, outcome = read_outcome(pod)
             self._note_end(facts, self._now() if old else ended_at, outcome)
+            # A pod that is deleted, as a victim is, also Succeeds if it exits cleanly.
+            if outcome.status == "succeeded" and facts.task_group and not (facts.placeholder or facts.deleting):
+                assert facts.identity
+                self.successes.add(facts.identity.app, facts, ended_at)
+                self.dirty.apps[facts.identity.app] = None
         if facts.placeholder or (not facts.finished and (facts.identity or facts.node)):
             self._insert(facts)
+
+    def _forget_success(self, namespace: str, name: str) -> None:
+        if (app_id := self.successes.discard(namespace, name)) is not None:
+            self.dirty.apps[app_id] = None
 
     def _note_end(self, pod: PodFacts, ended_at: int, outcome: Outcome) -> None:
         """A pod that another pod owns, such as a Spark executor, says nothing of how the application went."""

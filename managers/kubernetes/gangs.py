@@ -1,13 +1,14 @@
 """Where a gang stands. Every answer comes from its pods and the scheduler's state, so a restart changes none."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ...config.properties import queue_rules
-from ...events.commands import FORCE_TAG
+from ...events.commands import FORCE_TAG, Gang
 from ...events.events import AppState
 from ...state.model import FINISHED
 from ..read_only import ReadOnlyApp, ReadOnlyState
-from .cache import Cache, Members
+from .cache import Cache, Members, Success
 from .placeholders import placeholder_name
 from .pods import PodFacts
 
@@ -28,6 +29,7 @@ class Stage(NamedTuple):
     short: bool
     held: bool
     given_up: bool
+    partly_done: bool
 
 
 def live_app(state: ReadOnlyState, app_id: str) -> ReadOnlyApp | None:
@@ -85,6 +87,22 @@ def holds_real_pods(app: ReadOnlyApp, members: Members) -> bool:
     return unbound and all(ask.spec.placeholder for ask in app.asks.values())
 
 
+def is_partly_done(gang: Gang, since: int, members: Members, successes: Collection[Success]) -> bool:
+    """Members of its present run have Succeeded, so the pods that are left may never make a whole gang again.
+
+    Pods of an earlier run may linger under the same id. `since` is when the application's first pod was created.
+    """
+    if not successes:
+        return False
+    left = [pod for pod in members.real.values() if pod.task_group and not pod.deleting]
+    if not {pod.controller for pod in left if pod.controller}.isdisjoint(each.controller for each in successes):
+        return True
+    # For bare pods, and gangs of several Jobs: a run is over once a gang's worth has Succeeded and left nobody behind.
+    ends = [each.ended_at for each in successes if each.ended_at >= since]
+    last_end, size = max(ends, default=0), sum(group.count for group in gang.groups)
+    return 0 < len(ends) < size or any(pod.created < last_end for pod in left)
+
+
 def shortages(app: ReadOnlyApp, members: Members) -> dict[str, int]:
     """By task group, how many placeholders do not exist."""
     counts = {group.name: group.count for group in app.spec.gang.groups} if app.spec.gang else {}
@@ -94,10 +112,12 @@ def shortages(app: ReadOnlyApp, members: Members) -> dict[str, int]:
     return {group: count for group, count in counts.items() if count > 0}
 
 
-def stage_of(state: ReadOnlyState, app: ReadOnlyApp, members: Members) -> Stage:
+def stage_of(state: ReadOnlyState, app: ReadOnlyApp, members: Members, successes: Collection[Success]) -> Stage:
     gathering = is_gathering(state, app, members)
     short = gathering and bool(shortages(app, members))
-    return Stage(gathering, short, holds_real_pods(app, members), is_given_up(app, members))
+    gang = None if app.placeholders else app.spec.gang  # While a placeholder is left, a member can take its room.
+    partly_done = gang is not None and is_partly_done(gang, app.spec.created, members, successes)
+    return Stage(gathering, short, holds_real_pods(app, members), is_given_up(app, members), partly_done)
 
 
 def empty_slots(cache: Cache, app: ReadOnlyApp, members: Members) -> list[Slot]:

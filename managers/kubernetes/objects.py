@@ -16,6 +16,7 @@ class Owner(Object):
     kind: str = ""
     name: str = ""
     uid: str = ""
+    controller: bool = False
 
 
 class Meta(Object):

@@ -62,6 +62,7 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     task_group: str = ""
     gang: GangSpec | None = None
     owner_pod: str = ""  # The UID of a placeholder's first pod, or of a Spark executor's driver.
+    controller: str = ""  # The UID of its Job, or of whatever else made it.
     replaced_at_once: bool = False  # If it fails, its controller makes another, without end.
     required_node: str = ""
     allow_preemption: bool | None = None
@@ -105,6 +106,7 @@ def read_facts(pod: Pod, scheduler_names: Collection[str], unique_ids: bool = Fa
     facts.placeholder = annotations.is_placeholder(meta)
     facts.task_group = meta.annotations.get(annotations.TASK_GROUP_NAME, "")
     facts.owner_pod = owners.get("Pod", "")
+    facts.controller = next((owner.uid for owner in meta.owner_references if owner.controller), "")
     facts.replaced_at_once = not owners.keys().isdisjoint(_KEEPERS)
     facts.required_node = _pinned_node(pod) if "DaemonSet" in owners else ""
     facts.allow_preemption = annotations.allows_preemption(meta)

@@ -15,6 +15,7 @@ from ...events.commands import (
     AddForeign,
     Command,
     Confirm,
+    Gang,
     Reason,
     Release,
     RemoveApp,
@@ -65,6 +66,8 @@ class Reports:
 
         if gangs.is_incomplete(app) and not self._state.shadow and (anew := self._start_gang_anew(app, members)):
             return [RemoveApp(app_id), anew]
+        if self._is_new_run_of_a_gang(app, members):
+            return [RemoveApp(app_id), self._add_app(app_id, members)]
         if app.state is AppState.NEW and not any(map(self._needs_app, members)):
             return [RemoveApp(app_id)]  # Its only pod went before it had an ask, and New has no timeout.
         if app.state is AppState.COMPLETING and members.outcome and members.outcome != app.outcome:
@@ -100,7 +103,9 @@ class Reports:
     def stage(self, app: ReadOnlyApp) -> gangs.Stage:
         if app.spec.id not in self._stages:
             members = self._cache.apps.get(app.spec.id) or Members()
-            self._stages[app.spec.id] = gangs.stage_of(self._state, app, members)
+            self._stages[app.spec.id] = gangs.stage_of(
+                self._state, app, members, self._cache.successes.of_app(app.spec.id)
+            )
         return self._stages[app.spec.id]
 
     def _start_gang_anew(self, app: ReadOnlyApp, members: Members) -> AddApp | None:
@@ -117,6 +122,21 @@ class Reports:
             return replace(app.spec, gang=None)
         deleted_and_made_again = members.superseded or app.state is AppState.COMPLETING
         return self._add_app(app.spec.id, members) if deleted_and_made_again else None
+
+    def _is_new_run_of_a_gang(self, app: ReadOnlyApp, members: Members) -> bool:
+        """The application that has just emptied ran as no gang, and the pods that would revive it are one."""
+        if app.spec.gang is not None or app.state is not AppState.COMPLETING or app.asks:
+            return False
+        return any(map(self._needs_app, members)) and self._gang_of(app.spec.id, members) is not None
+
+    def _gang_of(self, app_id: str, members: Members) -> Gang | None:
+        """For a new application. The last pods of a run that is partly done need no room for a whole gang."""
+        first = gangs.first_pod(members)
+        if first is None or first.gang is None or not self._cache.settings.gangs:
+            return None
+        gang, successes = first.gang.gang, self._cache.successes.of_app(app_id)
+        is_remainder = gangs.is_partly_done(gang, first.created, members, successes)
+        return None if is_remainder and not any(pod.node for pod in members) else gang
 
     def _condemn(self, members: Members, verdict: Verdict, created_by: int | None = None) -> None:
         """Pods that came after the failure are a new attempt under the same id."""
@@ -146,7 +166,7 @@ class Reports:
         tags |= namespace_tags(self._cache.namespaces.get(first.namespace, {}))[0]
         if any(pod.node for pod in members):
             tags[FORCE_TAG] = "true"
-        gang = first.gang.gang if first.gang and self._cache.settings.gangs else None
+        gang = self._gang_of(app_id, members)
         before = self._state.apps.get(app_id)
         failed_at = before.state_since if before and before.state is AppState.FAILED else 0
         return AddApp(
@@ -204,7 +224,7 @@ class Reports:
             pod.uid,
             app.spec.id,
             pod.resources,
-            task_group=pod.task_group,
+            task_group=self._task_group(pod, app),
             placeholder=pod.placeholder,
             priority=pod.priority,
             node=pod.node,
@@ -218,12 +238,20 @@ class Reports:
             constraints=self._cache.translator.constraints(pod.uid),
         )
 
+    def _task_group(self, pod: PodFacts, app: ReadOnlyApp) -> str:
+        """With none, the scheduler does not keep the pod waiting for the rest of its gang."""
+        alone = app.spec.gang is not None and not (pod.node or pod.placeholder) and self.stage(app).partly_done
+        return "" if alone else pod.task_group
+
     def _update(self, pod: PodFacts, ask: ReadOnlyAsk) -> list[Command]:
         pod.progress.reported = True
         if self._is_void(pod, ask):
             return [Release(pod.uid, ask.use)]  # The next look reports it afresh, if it is still due.
         if self._state.shadow and ask.node and not pod.node:
             return [ReturnAsk(pod.uid, ask.use)]
+        app = self._state.apps[ask.spec.app]
+        if not (ask.node or pod.node or ask.swap_placeholder) and ask.spec.task_group != self._task_group(pod, app):
+            return [Release(pod.uid, ask.use), self._add_ask(pod, app)]  # A live ask's task group cannot change.
         constraints = self._cache.translator.constraints(pod.uid)
         moved = bool(pod.node) and pod.node != ask.node
         if not moved and (pod.resources, constraints) == (ask.spec.resources, ask.spec.constraints):

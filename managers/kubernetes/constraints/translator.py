@@ -129,7 +129,8 @@ class Translator:
             replace(
                 own,
                 labels=tuple(label for label in rules.labels if label[0] in self._selected_keys),
-                terminating=rules.terminating and self._spread_seen,
+                # Its gang counts it as gone. Of a foreign pod, only a spread takes notice.
+                terminating=rules.terminating and (self._spread_seen or not foreign),
                 unsupported="" if rules.bound else own.unsupported,
             )
         )
