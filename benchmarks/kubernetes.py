@@ -23,7 +23,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from muster.managers.kubernetes.client import Client, path_of
+from muster.managers.kubernetes.client import KubeClient, path_of
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from testbed.control_plane import ControlPlane
@@ -78,7 +78,7 @@ def run_ceiling(bed, nodes, pods):
                 binding = {"metadata": {"name": f"pod-{number}"}, "target": {"name": f"node-{number % nodes}"}}
                 await client.send("POST", path_of("Pod", "default", f"pod-{number}", "binding"), binding)
 
-        async with Client.connect(bed.folder / "muster-system-direct.kubeconfig") as client:
+        async with KubeClient.connect(bed.folder / "muster-system-direct.kubeconfig") as client:
             await asyncio.gather(*(work() for _ in range(IN_FLIGHT)))
 
     process = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(bind_all()))

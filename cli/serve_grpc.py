@@ -64,14 +64,14 @@ def grpc_manager(config: Path | None, options: dict[str, Any]) -> Manager | None
         raise click.UsageError("--grpc-host beyond loopback needs --grpc-token-file and --grpc-tls-cert")
     quiet_seconds = (options["grpc_quiet"] or 5000) / 1000
     try:
-        from ..managers.grpc.manager import GrpcManager, Options
+        from ..managers.grpc.manager import GrpcManager, GrpcOptions
     except ModuleNotFoundError:
         raise missing_extra("grpc", "--grpc-port") from None
     with tcp_listener(host, options["grpc_port"], option="--grpc-port"):
         pass  # gRPC binds its own socket later, when the log has been written to.
     token = read_token(token_file) if token_file else ""
     tls = _key_and_chain(options["grpc_tls_cert"], options["grpc_tls_key"])
-    return GrpcManager(Options(options["grpc_port"], host, token, tls, quiet_seconds, takes_config=config is None))
+    return GrpcManager(GrpcOptions(options["grpc_port"], host, token, tls, quiet_seconds, takes_config=config is None))
 
 
 def _key_and_chain(certificate: Path | None, key: Path | None) -> tuple[bytes, bytes] | None:

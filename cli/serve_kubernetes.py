@@ -63,11 +63,11 @@ def kubernetes_manager(data: Path, config: Path | None, options: dict[str, Any])
     if namespace and not _NAMESPACE.fullmatch(namespace):
         raise click.BadParameter(f"{quoted(namespace)} is not the name of a namespace", param_hint="--namespace")
 
-    from ..managers.kubernetes.manager import KubernetesManager, Options
+    from ..managers.kubernetes.manager import KubernetesManager, KubernetesOptions
 
     default_names = ("default-scheduler", "yunikorn") if options["shadow"] else ("muster",)
     return KubernetesManager(
-        Options(
+        KubernetesOptions(
             folder=data,
             scheduler_names=options["scheduler_name"] or default_names,
             kubeconfig=options["kubeconfig"],

@@ -1,6 +1,6 @@
 """A second process that applies committed turns, so that snapshots and heavy reads never stop the scheduler.
 
-Its standard input is a socket to the service, which sends a `Setup` and then one `Job` at a time.
+Its standard input is a socket to the service, which sends a `Setup` and then one `ReadOrder` at a time.
 """
 
 import gc
@@ -48,7 +48,7 @@ class Setup:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class ReadOrder:
     """Catch up to `seq`, then run the function if there is one."""
 
     seq: int
@@ -74,7 +74,7 @@ class _Follower:
             if self.upkeep:
                 self.upkeep.after(turn, state)
 
-    def answer(self, job: Job) -> tuple[Kind, bytes]:
+    def answer(self, job: ReadOrder) -> tuple[Kind, bytes]:
         despite_pruning(self._log, lambda: self.catch_up(job.seq))  # A failure here ends the process.
         try:
             return Kind.RESULT, despite_pruning(self._log, lambda: self._run(job))
@@ -86,7 +86,7 @@ class _Follower:
             logger.exception("a read failed")
             return Kind.ERROR, pickle.dumps(ApiError(500, "internal error: see the service's log"))
 
-    def _run(self, job: Job) -> bytes:
+    def _run(self, job: ReadOrder) -> bytes:
         self.catch_up(job.seq)  # Nothing to do, unless that moment has gone since.
         return job.function(self.view, *job.args) if job.function else b""
 
@@ -109,7 +109,7 @@ def _listen(stream: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
 
 
 def _follow(channel: socket.socket, inbox: queue.SimpleQueue[Any], setup: Setup) -> None:
-    job: Job = inbox.get()
+    job: ReadOrder = inbox.get()
     with Log.read(setup.folder) as log:
         follower = despite_pruning(log, lambda: _Follower(log, job.seq, setup.duties))
         while True:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..managers.port import Overloaded, Unavailable
 from . import logs
-from .follower import FRAME, Job, Kind, Setup
+from .follower import FRAME, Kind, ReadOrder, Setup
 from .upkeep import Duties
 
 MAX_WAITING_READS = 128
@@ -151,12 +151,12 @@ class Reads:
             self._nudge = None
         seq = self._head()
         if not self._waiting or self.failure:
-            await _exchange(channel, Job(seq))
+            await _exchange(channel, ReadOrder(seq))
             self.failure = ""
             return
         key = next(iter(self._waiting))
         self._running = running = _Running(key, seq, self._waiting.pop(key))
-        outcome = await _exchange(channel, Job(seq, *key))
+        outcome = await _exchange(channel, ReadOrder(seq, *key))
         if isinstance(outcome, bytes):
             self._remember(key, seq, outcome)
         self._running = None
@@ -169,7 +169,7 @@ class Reads:
         self._cache_bytes += len(result) + sum(len(arg) for arg in key[1] if isinstance(arg, str | bytes))
 
 
-async def _exchange(channel: socket.socket, job: Job) -> _Outcome:
+async def _exchange(channel: socket.socket, job: ReadOrder) -> _Outcome:
     try:
         await _send(channel, job)
     except (pickle.PicklingError, AttributeError, TypeError) as error:

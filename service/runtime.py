@@ -46,7 +46,7 @@ class Commit:
 
 
 @dataclass(slots=True)
-class _Request:
+class _WaitingRequest:
     commands: Sequence[Command]
     id: str
     wait: bool
@@ -72,7 +72,7 @@ class Runtime:
         self.waiting_commands = 0
         self._scheduler = scheduler
         self._clock = clock
-        self._waiting: deque[_Request] = deque()
+        self._waiting: deque[_WaitingRequest] = deque()
         self._wake = asyncio.Event()
         self._stopped = False
 
@@ -90,7 +90,7 @@ class Runtime:
     async def submit(self, commands: Sequence[Command], request_id: str = "", *, wait: bool = False) -> Receipt:
         if self._stopped:
             raise Unavailable("the service is stopping")
-        request = _Request(commands, request_id, wait, asyncio.get_running_loop().create_future())
+        request = _WaitingRequest(commands, request_id, wait, asyncio.get_running_loop().create_future())
         if not wait:
             if self.write_failure:
                 raise self._write_refusal()
@@ -103,7 +103,7 @@ class Runtime:
 
     def write_first(self, commands: Sequence[Command], error: WriteFailed) -> None:
         """Begin with writes refused, as `error` has just refused these commands. They go first once there is room."""
-        self._refuse_writes(error, [_Request(commands, "", True, asyncio.get_running_loop().create_future())])
+        self._refuse_writes(error, [_WaitingRequest(commands, "", True, asyncio.get_running_loop().create_future())])
 
     async def lack_of_room(self) -> str:
         """Why the data folder cannot take a fair-sized write, if it cannot."""
@@ -164,8 +164,8 @@ class Runtime:
         for request, outcome in batch:
             request.settle(outcome)
 
-    def _run_requests(self, until: float) -> list[tuple[_Request, Receipt | MusterError]]:
-        batch: list[tuple[_Request, Receipt | MusterError]] = []
+    def _run_requests(self, until: float) -> list[tuple[_WaitingRequest, Receipt | MusterError]]:
+        batch: list[tuple[_WaitingRequest, Receipt | MusterError]] = []
         while self._waiting and (not batch or time.monotonic() < until):
             request = self._take()
             if request.reply.cancelled():
@@ -176,7 +176,7 @@ class Runtime:
                 batch.append((request, error))
         return batch
 
-    def _take(self) -> _Request:
+    def _take(self) -> _WaitingRequest:
         request = self._waiting.popleft()
         self.waiting_commands -= request.weight
         return request
@@ -188,7 +188,7 @@ class Runtime:
         for callback in tuple(self.on_commit):
             callback(commit)
 
-    def _refuse_writes(self, error: WriteFailed, batch: list[_Request]) -> None:
+    def _refuse_writes(self, error: WriteFailed, batch: list[_WaitingRequest]) -> None:
         if not self.write_failure:
             logger.error("refusing writes", extra={"reason": str(error)})
         self.write_failure = str(error)

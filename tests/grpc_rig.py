@@ -10,7 +10,7 @@ from muster.actors.scheduler import Scheduler
 from muster.config import YUNIKORN_DEFAULT
 from muster.events import commands as c
 from muster.managers.grpc import si
-from muster.managers.grpc.manager import GrpcManager, Options
+from muster.managers.grpc.manager import GrpcManager, GrpcOptions
 from muster.service import operator_api
 from muster.service.access import Access
 from muster.service.app import make_app
@@ -62,7 +62,7 @@ class Bench:
         self.scheduler.submit([c.BeginReconcile(), *config], self.clock.now())
         self.scheduler.commit()
         runtime, self.quiet = Runtime(self.scheduler, self.clock), Alarms()
-        self.manager = GrpcManager(Options(port=0), self.quiet.call_at)
+        self.manager = GrpcManager(GrpcOptions(port=0), self.quiet.call_at)
         runtime.on_commit.append(lambda commit: self.manager.notify(commit.notices))
         for work in (runtime.run(), self.manager.run(runtime)):
             stack.push_async_callback(_stop, asyncio.create_task(work))

@@ -41,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Options:
+class GrpcOptions:
     port: int
     host: str = "127.0.0.1"
     token: str = field(default="", repr=False)
@@ -51,7 +51,7 @@ class Options:
 
 
 class GrpcManager:
-    def __init__(self, options: Options, call_later: CallLater | None = None) -> None:
+    def __init__(self, options: GrpcOptions, call_later: CallLater | None = None) -> None:
         self.address = ""  # Once it listens.
         self.build_information: dict[str, str] = {}
         self._options = options

@@ -13,11 +13,11 @@ from ..read_only import ReadOnlyState
 PERIODS_OF_PATIENCE = 10
 
 
-class Alarm(Protocol):
+class QuietTimer(Protocol):
     def cancel(self) -> None: ...
 
 
-CallLater = Callable[[float, Callable[[], None]], Alarm]
+CallLater = Callable[[float, Callable[[], None]], QuietTimer]
 
 
 class Reconciliation:
@@ -30,7 +30,7 @@ class Reconciliation:
         self._quiet_seconds = quiet_seconds
         self._call_later = call_later
         self._on_quiet = on_quiet
-        self._alarm: Alarm | None = None
+        self._alarm: QuietTimer | None = None
         self._patient_until = asyncio.get_running_loop().time() + PERIODS_OF_PATIENCE * quiet_seconds
 
     def wait_for_quiet(self) -> None:

@@ -19,7 +19,7 @@ BACKLOG_MESSAGES = 4  # Between two looks.
 GATHER_SECONDS = 0.015
 
 
-class _Message(NamedTuple):
+class _Translation(NamedTuple):
     commands: list[Command]
     refusals: list[Rejected]
     repeats: list[Command]  # Reports of what the scheduler knows already.
@@ -34,7 +34,7 @@ class Registration:
         self._port = port
         self._streams = 0
         self._tasks: set[asyncio.Task[None]] = set()
-        self._gathering: tuple[list[_Message], asyncio.Task[None]] | None = None
+        self._gathering: tuple[list[_Translation], asyncio.Task[None]] | None = None
         empty = not (state.nodes or state.apps)
         quiet_seconds = min(quiet_seconds, FIRST_QUIET_SECONDS) if empty else quiet_seconds
         self._reconciliation: Reconciliation | None = Reconciliation(quiet_seconds, call_later, self._end_reconciling)
@@ -71,15 +71,15 @@ class Registration:
             # These go at once, so that the end of the reports cannot overtake them.
             repeats = [command for command in commands if self._is_known(command)]
             commands = self._reconciliation.take(commands, self._port.state)
-            return self._start(self._run([_Message(commands, refusals, repeats)]))
+            return self._start(self._run([_Translation(commands, refusals, repeats)]))
         if self._gathering is None:
-            messages: list[_Message] = []
+            messages: list[_Translation] = []
             self._gathering = messages, self._start(self._run_gathered(messages))
         messages, task = self._gathering
-        messages.append(_Message(commands, refusals, []))
+        messages.append(_Translation(commands, refusals, []))
         return task
 
-    async def _run_gathered(self, messages: list[_Message]) -> None:
+    async def _run_gathered(self, messages: list[_Translation]) -> None:
         """gRPC yields one message for each trip round the event loop, and a sync on every trip would choke it."""
         until = time.monotonic() + GATHER_SECONDS
         while time.monotonic() < until:
@@ -91,7 +91,7 @@ class Registration:
         if not self.ended.is_set():  # A late word from before the new registration must not count.
             await self._run(messages)
 
-    async def _run(self, messages: list[_Message]) -> None:
+    async def _run(self, messages: list[_Translation]) -> None:
         commands, refusals, repeats = (
             [item for part in parts for item in part] for parts in zip(*messages, strict=True)
         )
@@ -124,7 +124,7 @@ class Registration:
             for name in reconciliation.finished:
                 if (app := self._port.state.apps.get(name)) is not None:
                     self.notices.app_state(app)
-            self._start(self._run([_Message([reconciliation.end()], [], [])]))
+            self._start(self._run([_Translation([reconciliation.end()], [], [])]))
 
     def _is_known(self, command: Command) -> bool:
         state = self._port.state

@@ -35,7 +35,7 @@ _POD_ANNOTATIONS = (
 )
 
 
-class Identity(msgspec.Struct, frozen=True, gc=False):
+class PodOwnership(msgspec.Struct, frozen=True, gc=False):
     """Whose pod it is."""
 
     app: str
@@ -49,7 +49,7 @@ class _UserInfo(msgspec.Struct):
     groups: tuple[str, ...] | None = None
 
 
-def read_identity(meta: Meta, unique_ids: bool = False) -> tuple[Identity, list[str]]:
+def read_identity(meta: Meta, unique_ids: bool = False) -> tuple[PodOwnership, list[str]]:
     """`unique_ids` gives each pod without an application id one of its own, in place of its namespace's."""
     warnings: list[str] = []
     app = _first_of(meta, APP_ID, ("applicationId", "spark-app-selector"), warnings)
@@ -66,7 +66,7 @@ def read_identity(meta: Meta, unique_ids: bool = False) -> tuple[Identity, list[
         except (MusterError, msgspec.ValidationError) as error:
             info = _UserInfo()
             warnings.append(f'{USER_INFO}: {error}; write {{"user": "NAME", "groups": [...]}}. The user is {NOBODY}')
-    return Identity(app, queue, info.user or NOBODY, info.groups or ()), warnings
+    return PodOwnership(app, queue, info.user or NOBODY, info.groups or ()), warnings
 
 
 def is_placeholder(meta: Meta) -> bool:

@@ -10,8 +10,8 @@ from . import gangs
 from .annotations import namespace_tags
 from .cache import Cache, Members
 from .objects import Meta
-from .pods import PodFacts, Verdict
-from .recorder import Recorder
+from .pods import PodFacts, PodVerdict
+from .recorder import EventRecorder
 from .settings import BadSetting
 
 GANG = "GangScheduling"
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 class Announcer:
-    def __init__(self, cache: Cache, recorder: Recorder) -> None:
+    def __init__(self, cache: Cache, recorder: EventRecorder) -> None:
         self._cache = cache
         self._recorder = recorder
 
@@ -40,7 +40,7 @@ class Announcer:
                 then = "the gang goes back in line" if notice.requeue else "its placeholders are released"
                 self._recorder.warning(first, GANG, f"The gang's timeout has passed: {then}", "PlaceholderTimeOut")
 
-    def gang_moved(self, app: ReadOnlyApp, members: Members, before: object, stage: gangs.Stage) -> None:
+    def gang_moved(self, app: ReadOnlyApp, members: Members, before: object, stage: gangs.GangStage) -> None:
         first = gangs.first_pod(members)
         if first is None or first.node or app.spec.gang is None:
             return
@@ -52,7 +52,7 @@ class Announcer:
         elif before is None and not stage.gathering and not stage.given_up and gangs.is_incomplete(app):
             note = "The gang's timeout passed before it could be scheduled, so no placeholders are made"
             self._recorder.warning(first, GANG, note, "PlaceholderTimeout")
-        elif isinstance(before, gangs.Stage) and before.held and not stage.held:
+        elif isinstance(before, gangs.GangStage) and before.held and not stage.held:
             if app.gang_timed_out:
                 self._recorder.warning(first, GANG, "The pods are now scheduled one by one", "GangSchedulingFailed")
             else:
@@ -75,7 +75,7 @@ class Announcer:
             why = f"for {other.namespace}/{other.name}" if other else "by the scheduler"
             self._recorder.warning(pod, "Preempted", f"Preempted {why}")
 
-    def failed(self, pod: PodFacts, verdict: Verdict) -> None:
+    def failed(self, pod: PodFacts, verdict: PodVerdict) -> None:
         self._recorder.warning(pod, "ApplicationFailed", f"{verdict.reason}: {verdict.message}")
 
     def rejected(self, rejection: Rejected) -> None:

@@ -16,7 +16,7 @@ from .constraints import Translator
 from .objects import ConfigMap, Described, Node, Pod
 from .pods import PodFacts, read_facts, read_outcome
 from .quantities import parse_resources
-from .settings import CONFIG_MAPS, Settings
+from .settings import CONFIG_MAPS, ClusterSettings
 
 CLUSTER_KINDS = ("Node", "Pod", "PriorityClass", *Translator.KINDS)
 
@@ -89,7 +89,7 @@ class Cache:
     """Holds our own unfinished pods and placeholders, and everyone else's unfinished pods that have a node."""
 
     def __init__(self, scheduler_names: Collection[str], now: Callable[[], int]) -> None:
-        self.settings = Settings()
+        self.settings = ClusterSettings()
         self.config_maps: dict[str, ConfigMap] = {}
         self.nodes: dict[str, AddNode] = {}
         self.pods: dict[str, PodFacts] = {}  # By UID.
@@ -177,7 +177,7 @@ class Cache:
     def has_pods_on(self, node: str) -> bool:
         return node in self._on_node
 
-    def adopt(self, settings: Settings, at_start: bool) -> None:
+    def adopt(self, settings: ClusterSettings, at_start: bool) -> None:
         """How ids are generated cannot change later, or a pod would change its application."""
         self.settings = settings if at_start else dataclasses.replace(settings, unique_ids=self.settings.unique_ids)
 

@@ -1,4 +1,4 @@
-"""HTTP to the API server. Every failure is an `ApiError`; whether to try again is the caller's choice."""
+"""HTTP to the API server. Every failure is an `KubeError`; whether to try again is the caller's choice."""
 
 import asyncio
 import logging
@@ -46,13 +46,13 @@ def path_of(kind: str, namespace: str = "", *rest: str) -> str:
     return "/".join((group, *(("namespaces", namespace) if namespace else ()), plural, *rest))
 
 
-class Status(msgspec.Struct):
+class KubeStatus(msgspec.Struct):
     code: int = 0
     reason: str = ""
     message: str = ""
 
 
-class ApiError(MusterError):
+class KubeError(MusterError):
     def __init__(self, code: int, message: str, reason: str = "", retry_seconds: float = 1.0) -> None:
         super().__init__(" ".join(message.split())[:600])
         self.code = code
@@ -65,7 +65,7 @@ class ApiError(MusterError):
         return self.code in (NO_ANSWER, 401, 429, 503)
 
 
-class Client:
+class KubeClient:
     def __init__(self, session: aiohttp.ClientSession, kubeconfig: Path | None, credentials: Credentials) -> None:
         self.credentials = credentials
         self._session = session
@@ -75,7 +75,7 @@ class Client:
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, kubeconfig: Path | None) -> AsyncIterator["Client"]:
+    async def connect(cls, kubeconfig: Path | None) -> AsyncIterator["KubeClient"]:
         credentials = await load_credentials(kubeconfig)
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=60)
         async with aiohttp.ClientSession(
@@ -141,7 +141,7 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error, aiohttp.ClientSSLError | aiohttp.ClientOSError):
                 await self._reload(used)  # A rotated certificate is refused before there is any HTTP status.
-            raise ApiError(NO_ANSWER, f"no answer from {used.server}: {_cause(error)}") from None
+            raise KubeError(NO_ANSWER, f"no answer from {used.server}: {_cause(error)}") from None
 
     async def _reload(self, refused: Credentials) -> None:
         async with self._reloading:
@@ -161,12 +161,12 @@ def _cause(error: Exception) -> str:
     return "the connection broke" if isinstance(error, aiohttp.ClientPayloadError) else str(error) or "timed out"
 
 
-async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
+async def _refusal(response: aiohttp.ClientResponse) -> KubeError:
     body = await response.read()
     try:
-        status = msgspec.json.decode(body, type=Status)
+        status = msgspec.json.decode(body, type=KubeStatus)
     except msgspec.DecodeError:  # A 429, or a proxy's answer, is plain text.
-        status = Status(message=body.decode(errors="replace"))
+        status = KubeStatus(message=body.decode(errors="replace"))
     pause = response.headers.get("Retry-After", "")
     seconds = min(int(pause), 30) if pause.isascii() and pause.isdigit() else 1
-    return ApiError(response.status, status.message or f"HTTP {response.status}", status.reason, max(seconds, 0.1))
+    return KubeError(response.status, status.message or f"HTTP {response.status}", status.reason, max(seconds, 0.1))

@@ -22,7 +22,7 @@ class Slot(NamedTuple):
     owner: str  # The UID of the application's first pod.
 
 
-class Stage(NamedTuple):
+class GangStage(NamedTuple):
     """While this stays the same, nothing changes for a pod that has not changed itself."""
 
     gathering: bool
@@ -112,12 +112,12 @@ def shortages(app: ReadOnlyApp, members: Members) -> dict[str, int]:
     return {group: count for group, count in counts.items() if count > 0}
 
 
-def stage_of(state: ReadOnlyState, app: ReadOnlyApp, members: Members, successes: Collection[Success]) -> Stage:
+def stage_of(state: ReadOnlyState, app: ReadOnlyApp, members: Members, successes: Collection[Success]) -> GangStage:
     gathering = is_gathering(state, app, members)
     short = gathering and bool(shortages(app, members))
     gang = None if app.placeholders else app.spec.gang  # While a placeholder is left, a member can take its room.
     partly_done = gang is not None and is_partly_done(gang, app.spec.created, members, successes)
-    return Stage(gathering, short, holds_real_pods(app, members), is_given_up(app, members), partly_done)
+    return GangStage(gathering, short, holds_real_pods(app, members), is_given_up(app, members), partly_done)
 
 
 def empty_slots(cache: Cache, app: ReadOnlyApp, members: Members) -> list[Slot]:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from ...events.errors import MusterError
-from .client import ApiError, Client, path_of
+from .client import KubeClient, KubeError, path_of
 
 NAME = "muster"
 DURATION_SECONDS = 15
@@ -36,7 +36,7 @@ def seat_of(folder: Path) -> str:
 class Lease:
     """The log's lock admits one process to a seat, so a lease that the same seat left behind is taken at once."""
 
-    def __init__(self, client: Client, namespace: str, seat: str) -> None:
+    def __init__(self, client: KubeClient, namespace: str, seat: str) -> None:
         self._client = client
         self._namespace = namespace
         self._path = path_of("Lease", namespace, NAME)
@@ -59,7 +59,7 @@ class Lease:
                 duration = lease["spec"].get("leaseDurationSeconds", DURATION_SECONDS)
                 if not holder or self._is_predecessor(holder) or time.monotonic() - unchanged_since > duration:
                     return await self._write(lease, acquireTime=micro_time())
-            except ApiError as error:
+            except KubeError as error:
                 if error.code in (403, 404):
                     raise
                 if error.code != 409:
@@ -78,7 +78,7 @@ class Lease:
                         f"lost the Lease {self._namespace}/{NAME} to {holder or 'another'}: run one replica"
                     )
                 await self._write(lease)
-            except ApiError as error:
+            except KubeError as error:
                 logger.warning("cannot renew the lease", extra={"reason": str(error)})
 
     async def held(self) -> None:
@@ -89,7 +89,7 @@ class Lease:
 
     async def release(self) -> None:
         """So that a successor need not wait."""
-        with contextlib.suppress(ApiError, TimeoutError):
+        with contextlib.suppress(KubeError, TimeoutError):
             async with asyncio.timeout(2):
                 lease = await self._read()
                 if lease["spec"].get("holderIdentity") == self._identity:
@@ -101,7 +101,7 @@ class Lease:
     async def _read(self) -> Any:
         try:
             return {"spec": {}, **msgspec.json.decode(await self._client.get(self._path, seconds=_TRUSTED_SECONDS))}
-        except ApiError as error:
+        except KubeError as error:
             if error.code != 404:
                 raise
             return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": NAME}, "spec": {}}

@@ -13,12 +13,12 @@ from ...events.events import Notice
 from ..port import Port
 from .announcer import Announcer
 from .cache import CLUSTER_KINDS, Cache
-from .client import ApiError, Client
+from .client import KubeClient, KubeError
 from .credentials import find_kubeconfig
 from .lease import Lease, seat_of
-from .recorder import Recorder
+from .recorder import EventRecorder
+from .status_reporter import StatusReporter
 from .sync import Sync
-from .waiting import Waiting
 from .watch import Watch
 from .writer import Writer
 
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Options:
+class KubernetesOptions:
     folder: Path
     scheduler_names: tuple[str, ...]
     kubeconfig: Path | None = None
@@ -39,7 +39,7 @@ class Options:
 
 
 class KubernetesManager:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: KubernetesOptions) -> None:
         find_kubeconfig(options.kubeconfig)  # Refuse now, before there is a data folder.
         self._options = options
         self._sync: Sync | None = None
@@ -51,9 +51,9 @@ class KubernetesManager:
     async def run(self, port: Port) -> None:
         options = self._options
         seat = seat_of(options.folder)
-        async with Client.connect(options.kubeconfig) as client:
+        async with KubeClient.connect(options.kubeconfig) as client:
             namespace = options.namespace or client.credentials.namespace
-            recorder = Recorder(client, seat, silent=options.shadow)
+            recorder = EventRecorder(client, seat, silent=options.shadow)
             await _greet(client)
             try:
                 if options.shadow:
@@ -64,12 +64,12 @@ class KubernetesManager:
                     await _until_one_fails(lease.keep(), self._schedule(port, client, namespace, recorder, lease))
                 finally:
                     await lease.release()
-            except ApiError as error:
+            except KubeError as error:
                 advice = "grant the roles in deploy/helm/muster" if error.code == 403 else "check --namespace"
                 raise MusterError(f"cannot use the Kubernetes API: {error}; {advice}") from None
 
     async def _schedule(
-        self, port: Port, client: Client, namespace: str, recorder: Recorder, lease: Lease | None
+        self, port: Port, client: KubeClient, namespace: str, recorder: EventRecorder, lease: Lease | None
     ) -> None:
         """Without a lease there is no writer, and so nothing that could change the cluster."""
         cache = Cache(self._options.scheduler_names, port.now)
@@ -92,7 +92,7 @@ class KubernetesManager:
             parts += [
                 writer.run(),
                 recorder.run(writer.queue.has_backlog),
-                Waiting(port, cache, client, lease, recorder).run(),
+                StatusReporter(port, cache, client, lease, recorder).run(),
             ]
         await _until_one_fails(*parts)
 
@@ -104,7 +104,7 @@ class KubernetesManager:
                 if missed := await watch.audit(min(seconds, _WATCH_LAG_SECONDS)):
                     extra = {"kind": watch.kind, "objects": missed}
                     logger.warning("the audit found changes that a watch missed, and repairs them", extra=extra)
-            except ApiError as error:
+            except KubeError as error:
                 logger.warning("cannot audit", extra={"kind": watch.kind, "reason": str(error)})
 
         while True:
@@ -122,10 +122,10 @@ async def _until_one_fails(*parts: Coroutine[object, object, None]) -> None:
         raise failures.exceptions[0] from None
 
 
-async def _greet(client: Client) -> None:
+async def _greet(client: KubeClient) -> None:
     """Later outages are waited out, but at the start one most likely means a wrong kubeconfig."""
     try:
         msgspec.json.decode(await client.get("/version", seconds=15))
-    except (ApiError, msgspec.DecodeError) as error:
-        problem = str(error) if isinstance(error, ApiError) else f"{client.credentials.server} does not answer in JSON"
+    except (KubeError, msgspec.DecodeError) as error:
+        problem = str(error) if isinstance(error, KubeError) else f"{client.credentials.server} does not answer in JSON"
         raise MusterError(f"cannot reach the Kubernetes API: {problem}; check the kubeconfig") from None

@@ -58,12 +58,12 @@ class FieldMatch(Object):
     values: tuple[str, ...] = ()
 
 
-class NodeTerm(Object):
+class NodeFieldsTerm(Object):
     match_fields: tuple[FieldMatch, ...] = ()
 
 
 class NodeTerms(Object):
-    node_selector_terms: tuple[NodeTerm, ...] = ()
+    node_selector_terms: tuple[NodeFieldsTerm, ...] = ()
 
 
 class NodeAffinity(Object):
@@ -107,7 +107,7 @@ class ContainerStatus(Object):
     state: ContainerState | None = None
 
 
-class Condition(Object):
+class PodCondition(Object):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -117,7 +117,7 @@ class PodStatus(Object):
     phase: str = ""
     reason: str = ""
     resize: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from . import annotations
 from .pods import PodFacts
-from .settings import Settings
+from .settings import ClusterSettings
 from .task_groups import GangSpec, GroupSpec
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
@@ -19,7 +19,9 @@ def placeholder_name(app_id: str, group: str, index: int) -> str:
     return _NOT_IN_A_NAME.sub("-", f"tg-{app_id[:28]}-{group[:20]}-{suffix}".lower())
 
 
-def placeholder_pod(name: str, first: PodFacts, gang: GangSpec, group: GroupSpec, settings: Settings) -> dict[str, Any]:
+def placeholder_pod(
+    name: str, first: PodFacts, gang: GangSpec, group: GroupSpec, settings: ClusterSettings
+) -> dict[str, Any]:
     """It is owned by the application's first pod, so it is collected with that pod even if no scheduler runs."""
     assert first.identity
     ids = {annotations.APP_ID: first.identity.app, annotations.QUEUE: first.identity.queue}

@@ -12,7 +12,7 @@ from .pods import PodFacts
 _MOST_REASONS = 3
 
 
-class PodStatus(NamedTuple):
+class WaitStatus(NamedTuple):
     gist: Hashable  # The same while only the numbers in the text change.
     text: str
     refused: bool = False  # No amount of waiting for room will help.
@@ -26,7 +26,7 @@ class Survey:
         """`wanting_nodes` is the port's answer."""
         self._port = port
         self._wanting_nodes = wanting_nodes
-        self._answers: dict[Hashable, PodStatus | None] = {}
+        self._answers: dict[Hashable, WaitStatus | None] = {}
         self._explainer: WaitReasons | None = None
         self._explained: tuple[int, int] | None = None
 
@@ -34,17 +34,17 @@ class Survey:
         """Whether the ask wins the quota that it competes for. None if there is no contest."""
         return None if self._wanting_nodes is None else key in self._wanting_nodes
 
-    def status(self, pod: PodFacts) -> PodStatus | None:
+    def status(self, pod: PodFacts) -> WaitStatus | None:
         """None if there is nothing to say, as when it is about to be placed."""
         assert pod.identity
         if pod.gates:
-            return PodStatus(pod.gates, f"Waiting for its scheduling gates to be removed: {', '.join(pod.gates)}")
+            return WaitStatus(pod.gates, f"Waiting for its scheduling gates to be removed: {', '.join(pod.gates)}")
         if verdict := pod.progress.verdict:
             text = f"{verdict.reason}: {verdict.message}"
-            return None if verdict.final else PodStatus(text, text, refused=True)
+            return None if verdict.final else WaitStatus(text, text, refused=True)
         ask = self._port.state.asks.get(pod.uid)
         if ask is not None and ask.node:
-            return PodStatus("volumes", f"Waiting for its volumes to be ready on {ask.node}")
+            return WaitStatus("volumes", f"Waiting for its volumes to be ready on {ask.node}")
         kind = pod.identity.app if ask is None else self._kind(ask)
         if kind not in self._answers:
             self._answers[kind] = self._of_held_pod(pod.identity.app) if ask is None else self._of_ask(pod.uid)
@@ -62,7 +62,7 @@ class Survey:
             self._explainer, self._explained = self._port.why(), moment
         return self._explainer
 
-    def _of_ask(self, key: str) -> PodStatus | None:
+    def _of_ask(self, key: str) -> WaitStatus | None:
         why = self._why()
         if not why.is_blocked(key):
             return None
@@ -75,13 +75,13 @@ class Survey:
         causes = [cause["code"] for reason in reasons for cause in reason.details.get("causes", ())]
         refused = reasons[0].code is Code.UNSUPPORTED
         gist = texts[0] if refused else (*(reason.code for reason in reasons), *sorted(causes), len(texts))
-        return PodStatus(gist, ". ".join(texts), refused, unschedulable=helped)
+        return WaitStatus(gist, ". ".join(texts), refused, unschedulable=helped)
 
-    def _of_held_pod(self, app_id: str) -> PodStatus | None:
+    def _of_held_pod(self, app_id: str) -> WaitStatus | None:
         app = gangs.live_app(self._port.state, app_id)
         if app is None or app.spec.gang is None:
             return None
         count = sum(group.count for group in app.spec.gang.groups)
         text = f"Waiting for its gang: application {app_id} has room for {app.placeholders} of {count} placeholders"
         reason = self._why().first_reason_of_app(app_id)
-        return PodStatus(("gang", reason.code), f"{text}. {reason.text}") if reason else PodStatus("gang", text)
+        return WaitStatus(("gang", reason.code), f"{text}. {reason.text}") if reason else WaitStatus("gang", text)

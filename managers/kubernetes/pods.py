@@ -10,7 +10,7 @@ import msgspec
 from ...events.commands import Outcome
 from ...events.resources import Resources
 from . import annotations
-from .annotations import Identity
+from .annotations import PodOwnership
 from .objects import Pod
 from .resources import pod_resources
 from .task_groups import GangSpec, read_gang
@@ -18,7 +18,7 @@ from .task_groups import GangSpec, read_gang
 _KEEPERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class PodVerdict(msgspec.Struct, frozen=True):
     """Why a pod will not be scheduled."""
 
     reason: str
@@ -35,7 +35,7 @@ class Progress(msgspec.Struct, gc=False):
     deleted: bool = False
     failed: bool = False
     provisioning_use: int = 0  # The allocation for which its volumes have been asked for.
-    verdict: Verdict | None = None
+    verdict: PodVerdict | None = None
     warned: bool = False
     surveyed: object = None  # Its standing when the reason for its wait was last worked out,
     surveyed_at: int = 0
@@ -56,7 +56,7 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     priority: int
     static: bool
     progress: Progress
-    identity: Identity | None = None  # Only our own pods have one, or any of what follows.
+    identity: PodOwnership | None = None  # Only our own pods have one, or any of what follows.
     gates: tuple[str, ...] = ()
     placeholder: bool = False
     task_group: str = ""

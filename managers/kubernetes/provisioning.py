@@ -6,7 +6,7 @@ from ...events.durations import format_duration
 from ..port import Port
 from ..read_only import ReadOnlyAsk
 from .cache import Cache
-from .client import MERGE_PATCH, ApiError, Client, path_of
+from .client import MERGE_PATCH, KubeClient, KubeError, path_of
 from .constraints.storage import SELECTED_NODE, Reference
 from .objects import Described, Object
 from .pods import PodFacts
@@ -14,23 +14,23 @@ from .pods import PodFacts
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 
-class VolumesFailed(ApiError):
+class VolumesFailed(KubeError):
     """Not on this node, or not now: the pod is to be scheduled again."""
 
     def __init__(self, message: str) -> None:
         super().__init__(409, message)
 
 
-class _VolumeSpec(Object):
+class _ReservableSpec(Object):
     claim_ref: Reference | None = None
 
 
-class _Volume(Described):
-    spec: _VolumeSpec = msgspec.field(default_factory=_VolumeSpec)
+class _ReservableVolume(Described):
+    spec: _ReservableSpec = msgspec.field(default_factory=_ReservableSpec)
 
 
 class Provisioning:
-    def __init__(self, port: Port, cache: Cache, client: Client) -> None:
+    def __init__(self, port: Port, cache: Cache, client: KubeClient) -> None:
         self._port = port
         self._cache = cache
         self._client = client
@@ -65,7 +65,7 @@ class Provisioning:
     async def _reserve(self, name: str, claim: Described) -> None:
         """Point an existing volume at the claim. The volume controller then binds the two."""
         path, meta = path_of("PersistentVolume", "", name), claim.metadata
-        volume = msgspec.json.decode(await self._client.get(path), type=_Volume)
+        volume = msgspec.json.decode(await self._client.get(path), type=_ReservableVolume)
         if (owner := volume.spec.claim_ref) is None:
             reference = {"namespace": meta.namespace, "name": meta.name, "uid": meta.uid}
             patch = {

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from .client import ApiError, Client, path_of
+from .client import KubeClient, KubeError, path_of
 from .lease import micro_time
 
 MAX_WAITING = 10_000
@@ -19,7 +19,7 @@ _GIVE_WAY_SECONDS = 0.1
 logger = logging.getLogger(__name__)
 
 
-class Subject(Protocol):
+class EventSubject(Protocol):
     @property
     def namespace(self) -> str: ...
 
@@ -30,8 +30,8 @@ class Subject(Protocol):
     def uid(self) -> str: ...
 
 
-class Recorder:
-    def __init__(self, client: Client, instance: str, silent: bool = False) -> None:
+class EventRecorder:
+    def __init__(self, client: KubeClient, instance: str, silent: bool = False) -> None:
         self._silent = silent
         self._client = client
         self._instance = instance[:128]
@@ -44,16 +44,16 @@ class Recorder:
     def backlog(self) -> int:
         return len(self._urgent)
 
-    def normal(self, subject: Subject, reason: str, note: str, action: str = "", kind: str = "Pod") -> None:
+    def normal(self, subject: EventSubject, reason: str, note: str, action: str = "", kind: str = "Pod") -> None:
         self._record("Normal", kind, subject, reason, note, action)
 
-    def warning(self, subject: Subject, reason: str, note: str, action: str = "", kind: str = "Pod") -> None:
+    def warning(self, subject: EventSubject, reason: str, note: str, action: str = "", kind: str = "Pod") -> None:
         self._record("Warning", kind, subject, reason, note, action)
 
     async def run(self, writes_wait: Callable[[], bool]) -> None:
         await asyncio.gather(*(self._send_all(writes_wait) for _ in range(SENDERS)))
 
-    def _record(self, level: str, kind: str, subject: Subject, reason: str, note: str, action: str) -> None:
+    def _record(self, level: str, kind: str, subject: EventSubject, reason: str, note: str, action: str) -> None:
         if self._silent:
             return
         regarding = {"kind": kind, "namespace": subject.namespace, "name": subject.name, "uid": subject.uid}
@@ -86,7 +86,7 @@ class Recorder:
             try:
                 await self._client.send("POST", path_of("Event", namespace), event)
                 return
-            except ApiError as error:
+            except KubeError as error:
                 if not error.passing:
                     logger.info("an event was refused", extra={"reason": str(error)})
                     return

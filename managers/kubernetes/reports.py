@@ -29,7 +29,7 @@ from ..read_only import ReadOnlyApp, ReadOnlyAsk, ReadOnlyState
 from . import gangs
 from .annotations import namespace_tags
 from .cache import Cache, Members
-from .pods import PodFacts, Verdict
+from .pods import PodFacts, PodVerdict
 
 _NODE_FIELDS = ("capacity", "labels", "taints", "drained", "attach_limits")
 
@@ -40,7 +40,7 @@ class Reports:
     def __init__(self, cache: Cache, state: ReadOnlyState) -> None:
         self._cache = cache
         self._state = state
-        self._stages: dict[str, gangs.Stage] = {}
+        self._stages: dict[str, gangs.GangStage] = {}
 
     def of_node(self, name: str) -> list[Command]:
         actual, known = self._cache.nodes.get(name), self._state.nodes.get(name)
@@ -59,7 +59,7 @@ class Reports:
         members = self._cache.apps.get(app_id) or Members()
         app = self._state.apps.get(app_id)
         if app is not None and app.state in (AppState.FAILING, AppState.FAILED):
-            self._condemn(members, Verdict(app.cause or GANG_TIMEOUT, _failure(app)), _failed_at(app))
+            self._condemn(members, PodVerdict(app.cause or GANG_TIMEOUT, _failure(app)), _failed_at(app))
         app = gangs.live_app(self._state, app_id)
         if app is None:
             return [self._add_app(app_id, members)] if any(map(self._needs_app, members)) else []
@@ -100,7 +100,7 @@ class Reports:
         due += [self.of_pod(uid) for uid in settled if uid not in marked.pods]
         return [command for commands in due for command in commands]
 
-    def stage(self, app: ReadOnlyApp) -> gangs.Stage:
+    def stage(self, app: ReadOnlyApp) -> gangs.GangStage:
         if app.spec.id not in self._stages:
             members = self._cache.apps.get(app.spec.id) or Members()
             self._stages[app.spec.id] = gangs.stage_of(
@@ -115,7 +115,7 @@ class Reports:
         members.superseded = bool(first and first.gang and first.gang.gang != app.spec.gang)
         too_old = gangs.is_too_old(self._state, app, members)
         if too_old and app.spec.gang.hard:
-            self._condemn(members, Verdict(GANG_TIMEOUT, "the gang's timeout passed before it could be scheduled"))
+            self._condemn(members, PodVerdict(GANG_TIMEOUT, "the gang's timeout passed before it could be scheduled"))
         if members.placeholders or app.asks or not any(map(self._needs_app, members)):
             return None
         if too_old or members.gang_refused:
@@ -138,7 +138,7 @@ class Reports:
         is_remainder = gangs.is_partly_done(gang, first.created, members, successes)
         return None if is_remainder and not any(pod.node for pod in members) else gang
 
-    def _condemn(self, members: Members, verdict: Verdict, created_by: int | None = None) -> None:
+    def _condemn(self, members: Members, verdict: PodVerdict, created_by: int | None = None) -> None:
         """Pods that came after the failure are a new attempt under the same id."""
         for pod in () if self._state.shadow else members.real.values():
             if pod.waiting and (created_by is None or pod.created <= created_by):

@@ -19,7 +19,7 @@ _IDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class ClusterSettings:
     queues: str = ""
     queues_from: Meta | None = None
     placeholder_image: str = "registry.k8s.io/pause:3.7"
@@ -35,11 +35,11 @@ class BadSetting(MusterError):
         self.source = source
 
 
-def read_settings(config_maps: Mapping[str, ConfigMap]) -> Settings:
+def read_settings(config_maps: Mapping[str, ConfigMap]) -> ClusterSettings:
     keys = _Keys([config_maps[name] for name in reversed(CONFIG_MAPS) if name in config_maps])
     queues_key = f"{keys.text('service.policyGroup') or 'queues'}.yaml"
-    defaults = Settings()
-    return Settings(
+    defaults = ClusterSettings()
+    return ClusterSettings(
         queues=keys.text(queues_key),
         queues_from=keys.sources.get(queues_key),
         placeholder_image=keys.text("service.placeholderImage") or defaults.placeholder_image,

@@ -27,7 +27,7 @@ from ..port import Port
 from . import gangs
 from .announcer import Announcer
 from .cache import Cache, Members
-from .pods import Verdict
+from .pods import PodVerdict
 from .reports import Reports
 from .settings import BadSetting, read_settings
 from .work_queue import WorkQueue
@@ -196,7 +196,7 @@ class Sync:
                 # Failing a ReplicaSet's pod would only have another made, and failed, without end.
                 final = not pod.replaced_at_once and self._writes is not None
                 not_before = self._port.now() + REJECTION_GRACE_MS
-                pod.progress.verdict = Verdict(_REJECTED, rejection.reason, final, not_before)
+                pod.progress.verdict = PodVerdict(_REJECTED, rejection.reason, final, not_before)
                 self._cache.touch_pod(pod.uid)
 
     def _forgive(self, final_too: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import msgspec
 
-from .client import JSON, ApiError, Client, Status, path_of
+from .client import JSON, KubeClient, KubeError, KubeStatus, path_of
 from .objects import Object
 
 _PAGE = 1000
@@ -32,7 +32,7 @@ class Sink(Protocol):
         """Objects may have come and gone unseen."""
 
 
-class _Meta(Object):
+class _VersionMeta(Object):
     namespace: str = ""
     name: str = ""
     resource_version: str = ""
@@ -40,24 +40,24 @@ class _Meta(Object):
 
 
 class _Item(Object):
-    metadata: _Meta
+    metadata: _VersionMeta
 
 
-class _Page(_Item):
+class _ListPage(_Item):
     items: list[msgspec.Raw] | None = None
 
 
-class _Change(Object):
+class _WatchEvent(Object):
     type: str
     object: msgspec.Raw
 
 
 _decode_item = msgspec.json.Decoder(_Item).decode
-_decode_change = msgspec.json.Decoder(_Change).decode
+_decode_change = msgspec.json.Decoder(_WatchEvent).decode
 
 
 class Watch:
-    def __init__(self, client: Client, kind: str, sink: Sink, namespace: str = "") -> None:
+    def __init__(self, client: KubeClient, kind: str, sink: Sink, namespace: str = "") -> None:
         self.kind = kind
         self._client = client
         self._sink = sink
@@ -72,7 +72,7 @@ class Watch:
         while not self._resume_from:
             try:
                 await self._list()
-            except ApiError as error:
+            except KubeError as error:
                 if error.code in (403, 404):
                     raise
                 logger.warning("cannot list", extra={"kind": self.kind, "reason": str(error)})
@@ -87,9 +87,9 @@ class Watch:
                     await self._list()
                 await self._watch()
                 failures = 0
-            except (ApiError, msgspec.DecodeError) as error:
+            except (KubeError, msgspec.DecodeError) as error:
                 # Too old a version, or, after etcd was restored from a backup, too new.
-                if not isinstance(error, ApiError) or error.code in (410, 504):
+                if not isinstance(error, KubeError) or error.code in (410, 504):
                     self._resume_from = ""
                 elif not failures:
                     logger.warning("a watch failed", extra={"kind": self.kind, "reason": str(error)})
@@ -132,10 +132,10 @@ class Watch:
         self._resume_from = page.metadata.resource_version
         self._sink.relisted(self.kind)
 
-    async def _pages(self, accept: str) -> AsyncIterator[_Page]:
+    async def _pages(self, accept: str) -> AsyncIterator[_ListPage]:
         query = {"limit": str(_PAGE)}
         while True:
-            page = msgspec.json.decode(await self._client.get(self._path, query, accept), type=_Page)
+            page = msgspec.json.decode(await self._client.get(self._path, query, accept), type=_ListPage)
             yield page
             if not page.metadata.next_page:
                 return
@@ -156,10 +156,10 @@ class Watch:
         finally:
             self._patience = None
 
-    def _take(self, change: _Change) -> None:
+    def _take(self, change: _WatchEvent) -> None:
         if change.type == "ERROR":
-            status = msgspec.json.decode(change.object, type=Status)
-            raise ApiError(status.code, status.message)
+            status = msgspec.json.decode(change.object, type=KubeStatus)
+            raise KubeError(status.code, status.message)
         meta = _decode_item(change.object).metadata
         if change.type == "DELETED":
             self._drop((meta.namespace, meta.name))
@@ -167,7 +167,7 @@ class Watch:
             self._put(meta, change.object)
         self._resume_from = meta.resource_version
 
-    def _put(self, meta: _Meta, raw: msgspec.Raw) -> None:
+    def _put(self, meta: _VersionMeta, raw: msgspec.Raw) -> None:
         name = (meta.namespace, meta.name)
         if self._versions.get(name) != meta.resource_version:
             self._versions[name] = meta.resource_version

@@ -15,12 +15,12 @@ from ..read_only import ReadOnlyAsk
 from . import gangs
 from .announcer import Announcer
 from .cache import Cache
-from .client import STRATEGIC_PATCH, ApiError, Client, path_of
+from .client import STRATEGIC_PATCH, KubeClient, KubeError, path_of
 from .gangs import Slot
 from .lease import Lease
 from .objects import Pod
 from .placeholders import placeholder_pod
-from .pods import PodFacts, Verdict
+from .pods import PodFacts, PodVerdict
 from .provisioning import Provisioning, VolumesFailed
 from .work_queue import WorkQueue
 
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 class Writer:
-    def __init__(self, port: Port, cache: Cache, client: Client, lease: Lease, announcer: Announcer) -> None:
+    def __init__(self, port: Port, cache: Cache, client: KubeClient, lease: Lease, announcer: Announcer) -> None:
         self.queue: WorkQueue[str | Slot] = WorkQueue()
         self._port = port
         self._cache = cache
@@ -49,7 +49,7 @@ class Writer:
             await self._lease.held()
             try:
                 await (self._make_placeholder(key) if isinstance(key, Slot) else self._serve_pod(key))
-            except ApiError as error:
+            except KubeError as error:
                 if error.passing:  # Any other key would fare no better, so the worker pauses too.
                     self.queue.failed(key, error.retry_seconds)
                     await asyncio.sleep(error.retry_seconds)
@@ -90,14 +90,14 @@ class Writer:
         release = ask.release if ask else None
         try:
             await self._client.send("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}})
-        except ApiError as error:
+        except KubeError as error:
             if error.code not in (404, 409):  # It has gone, and perhaps another pod has its name.
                 raise
         pod.progress.deleted = True
         if release:
             self._announcer.evicted(pod, release)
 
-    async def _fail(self, pod: PodFacts, verdict: Verdict) -> None:
+    async def _fail(self, pod: PodFacts, verdict: PodVerdict) -> None:
         if pod.progress.failed:
             return
         if (early_ms := verdict.not_before - self._port.now()) > 0:
@@ -109,7 +109,7 @@ class Writer:
         }
         try:
             await self._client.send("PATCH", _path(pod, "status"), patch, STRATEGIC_PATCH)
-        except ApiError as error:
+        except KubeError as error:
             if error.code not in (404, 409):  # The watch will bring what has changed.
                 raise
         else:
@@ -128,7 +128,7 @@ class Writer:
             self._announcer.not_bound(pod, node, "PodVolumesBindFailure", error)
             await self._give_back(pod, use)
             raise
-        except ApiError as error:
+        except KubeError as error:
             if error.passing:
                 raise
             # A conflict may be our own earlier binding, whose answer was lost, and a timeout may have bound it too.
@@ -156,7 +156,7 @@ class Writer:
         """Or gone. Either way, the watch will bring the truth."""
         try:
             actual = msgspec.json.decode(await self._client.get(_path(pod)), type=Pod)
-        except ApiError as error:
+        except KubeError as error:
             if error.code != 404:
                 raise
             return True
@@ -182,7 +182,7 @@ class Writer:
         placeholder = placeholder_pod(slot.name, first, gang, group, self._cache.settings)
         try:
             await self._client.send("POST", path_of("Pod", first.namespace), placeholder)
-        except ApiError as error:
+        except KubeError as error:
             members.being_made.discard(slot.name)
             if error.code not in (400, 403, 422) or self.queue.failures(slot) + 1 < TRIES:
                 raise  # Also if it exists: by the next try the watch has shown it.

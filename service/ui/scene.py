@@ -59,7 +59,7 @@ class Scene:
         return [kind for kind in _FIRST_KINDS if kind in offered] + sorted(offered.difference(_FIRST_KINDS))
 
 
-class _Stage:
+class _SceneCache:
     """Keeps the last past state, so that paging costs nothing and moving forward applies only the turns between."""
 
     def __init__(self) -> None:
@@ -99,4 +99,4 @@ def page_of(items: list[Any], page: int, size: int) -> tuple[list[Any], dict[str
     return items[(page - 1) * size : page * size], {"total": len(items), "page": page, "pages": pages, "size": size}
 
 
-scene_for = _Stage().scene
+scene_for = _SceneCache().scene

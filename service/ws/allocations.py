@@ -6,7 +6,7 @@ from ...events.commands import AddForeign, Reason
 from ...events.resources import Resources
 from ...replay.why import Code, Explainer
 from ...state.model import Ask
-from .memory import Story
+from .memory import AppHistory
 from .wire import Json, nanoseconds, sparse
 
 # What YuniKorn logs for the same causes, which scripts look for.
@@ -36,7 +36,7 @@ class Allocation(msgspec.Struct, omit_defaults=True, rename="camel", gc=False):
     originator: bool = False
 
 
-def allocation(ask: Ask, story: Story) -> Allocation:
+def allocation(ask: Ask, story: AppHistory) -> Allocation:
     spec = ask.spec
     requested = story.heirs.get(spec.key, ask.created)
     return Allocation(

@@ -12,7 +12,7 @@ from ..errors import ApiError
 from ..view import View
 from .allocations import allocation, request
 from .chronicle import memory_of
-from .memory import Refusal, Story
+from .memory import AppHistory, Refusal
 from .wire import Json, find_partition, find_queue, nanoseconds, sparse
 
 NEVER_STARTED_MS = -62_135_596_800_000  # Go's zero time.
@@ -65,7 +65,7 @@ def _shown(view: View, apps: list[App]) -> list[Json]:
     return [_application(app, stories[app.spec.id], explainer) for app in apps]
 
 
-def _application(app: App, story: Story, explainer: Explainer | None) -> Json:
+def _application(app: App, story: AppHistory, explainer: Explainer | None) -> Json:
     spec = app.spec
     pending = [ask for ask in app.asks.values() if not ask.node]
     reservations = [ask.spec.key for ask in pending if ask.reserved]

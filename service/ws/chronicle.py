@@ -19,7 +19,7 @@ from ...store.log import Log
 from ...store.snapshots import Snapshots
 from ..view import View
 from .memory import Memory
-from .records import Record, Recorder
+from .records import Record, RecordMaker
 
 KEPT_RECORDS = 10_000  # Older ones are worked out again when they are asked for.
 
@@ -30,7 +30,7 @@ class Reader:
     def __init__(self, log: Log, seq: int, memory: Memory | None) -> None:
         self._log = log
         self._state = load_state(log, seq)
-        self._recorder = Recorder(self._state)
+        self._recorder = RecordMaker(self._state)
         self._records: list[tuple[int, Record]] = []
         self.memory = memory or Memory.starting_from(self._state, _instance(log, seq))
 

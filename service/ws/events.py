@@ -27,12 +27,12 @@ LINES_PER_WRITE = 2_000
 
 
 @dataclass(eq=False)
-class Listener:
+class Subscriber:
     client: str
     since: int
 
 
-STREAMS = web.AppKey("event streams", list[Listener])
+STREAMS = web.AppKey("event streams", list[Subscriber])
 
 
 @route(f"{BASE}/events/batch")
@@ -46,7 +46,7 @@ async def get_batch(request: web.Request) -> web.StreamResponse:
 @route(f"{BASE}/events/stream")
 async def get_stream(request: web.Request) -> web.StreamResponse:
     count, start = _number(request, "count"), _number(request, "start")
-    streams, listener = request.app[STREAMS], Listener(request.remote or "local", request.app[RUNTIME].now())
+    streams, listener = request.app[STREAMS], Subscriber(request.remote or "local", request.app[RUNTIME].now())
     if len(streams) >= MAX_STREAMS or sum(each.client == listener.client for each in streams) >= MAX_STREAMS_PER_CLIENT:
         raise ApiError(503, "Too many streaming connections")
     streams.append(listener)

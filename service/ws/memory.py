@@ -22,18 +22,18 @@ INSTANCE_TYPE_LABELS = ("si/instance-type", "node.kubernetes.io/instance-type")
 Counts = dict[str, int]
 
 
-class TaskGroup(msgspec.Struct, array_like=True):
+class PlaceholderCounts(msgspec.Struct, array_like=True):
     resources: Resources
     count: int = 0
     replaced: int = 0
     timed_out: int = 0
 
 
-class Story(msgspec.Struct, array_like=True):
+class AppHistory(msgspec.Struct, array_like=True):
     states: list[tuple[int, AppState]] = []
     used: Resources = {}
     most_used: Resources = {}
-    groups: dict[str, TaskGroup] = {}
+    groups: dict[str, PlaceholderCounts] = {}
     heirs: dict[str, int] = {}  # For each real ask that replaces a placeholder, when that was made.
     spent: dict[str, dict[str, Resources]] = {}  # Resource-seconds, by kind of use and instance type.
 
@@ -47,7 +47,7 @@ class Refusal(msgspec.Struct, array_like=True):
 class Memory(msgspec.Struct):
     instance: str
     next_id: int = 0  # Of event records.
-    stories: dict[str, Story] = {}
+    stories: dict[str, AppHistory] = {}
     refusals: dict[str, Refusal] = {}
     totals: Counts = {}
     by_queue: dict[str, Counts] = {}
@@ -67,7 +67,7 @@ class Memory(msgspec.Struct):
     def starting_from(cls, state: Cluster, instance: str) -> "Memory":
         memory = cls(instance, first_minute=state.time // MINUTE_MS + 1 if state.seq else 0)
         for name, app in state.apps.items():
-            memory.stories[name] = Story([] if app.state is AppState.NEW else [(app.state_since, app.state)])
+            memory.stories[name] = AppHistory([] if app.state is AppState.NEW else [(app.state_since, app.state)])
             memory.running += app.state is AppState.RUNNING
             for ask in app.asks.values():
                 if ask.node:
@@ -101,7 +101,9 @@ class Memory(msgspec.Struct):
         match event:
             case e.AskAdded(spec=spec):
                 if spec.placeholder:
-                    self.stories[event.app].groups.setdefault(spec.task_group, TaskGroup(spec.resources)).count += 1
+                    self.stories[event.app].groups.setdefault(
+                        spec.task_group, PlaceholderCounts(spec.resources)
+                    ).count += 1
             case e.Allocated(key=key):
                 ask = state.asks[key]
                 self._hold(ask, ask.spec.resources, state.time)
@@ -120,7 +122,7 @@ class Memory(msgspec.Struct):
             case e.SwapCancelled():
                 self.stories[event.app].heirs.pop(event.key, None)
             case e.AppAdded():
-                self.stories[event.app] = Story()
+                self.stories[event.app] = AppHistory()
                 self._count("new")
             case e.AppStateChanged():
                 self._move(event, state)

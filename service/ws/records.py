@@ -79,7 +79,7 @@ def plain(time: int, record: Record) -> Json:
     ) | {"resource": sparse(resources=amounts)}
 
 
-class Recorder:
+class RecordMaker:
     """Give it each event before that is applied to `state`."""
 
     def __init__(self, state: Cluster) -> None:

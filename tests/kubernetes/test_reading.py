@@ -13,7 +13,7 @@ from muster.managers.kubernetes.placeholders import placeholder_name, placeholde
 from muster.managers.kubernetes.pods import read_facts, read_outcome
 from muster.managers.kubernetes.quantities import parse_amount
 from muster.managers.kubernetes.resources import pod_resources
-from muster.managers.kubernetes.settings import Settings, read_settings
+from muster.managers.kubernetes.settings import ClusterSettings, read_settings
 from muster.managers.kubernetes.task_groups import read_gang
 from testbed.objects import Y, gang, pod
 
@@ -179,7 +179,7 @@ def test_a_placeholder_reads_back_as_its_gangs_and_carries_no_identity():
     driver = pod("driver", annotations=gang(2, labels=claims, annotations=claims) | {Y + "app-id": "Spark_Pi #1"})
     first = read_facts(msgspec.convert(driver, Pod), ["muster"])
     name = placeholder_name(first.identity.app, "workers", 0)
-    made = msgspec.convert(placeholder_pod(name, first, first.gang, first.gang.groups[0], Settings()), Pod)
+    made = msgspec.convert(placeholder_pod(name, first, first.gang, first.gang.groups[0], ClusterSettings()), Pod)
     facts = read_facts(made, ["muster"])
     assert name.startswith("tg-spark-pi--1-workers-")
     assert (facts.placeholder, facts.identity, facts.gang) == (True, first.identity, first.gang)

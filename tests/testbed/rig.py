@@ -13,7 +13,7 @@ from muster.managers.kubernetes.cache import Cache
 from muster.managers.kubernetes.gangs import Slot
 from muster.managers.kubernetes.placeholders import placeholder_pod
 from muster.managers.kubernetes.pod_status import Survey
-from muster.managers.kubernetes.recorder import Recorder
+from muster.managers.kubernetes.recorder import EventRecorder
 from muster.managers.kubernetes.reports import Reports
 from muster.managers.kubernetes.sync import Sync
 from muster.service.manager_port import ManagerPort
@@ -38,7 +38,7 @@ class Rig:
     def forget(self, shadow=False):
         """As a new process on the same log, which has listed the cluster and is yet to `start`."""
         self.cache, self.written = Cache(["muster"], self.now), []
-        announcer = Announcer(self.cache, Recorder(None, "test"))
+        announcer = Announcer(self.cache, EventRecorder(None, "test"))
         self.sync = Sync(self.port, self.cache, announcer, None if shadow else self, reads_queues=False)
         self.scheduler.submit([BeginReconcile()], self.time)
         self.put(*self.objects.values())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import msgspec
 
 from ....events.constraints import Constraints, HostPort, Labels, PodSelector, PodTerm, Requirement, Spread, Toleration
-from .selectors import Fields, LabelSelector, NodeSelector, Unsupported, equal_to
+from .selectors import LabelSelector, NodeSelector, PlacementFields, Unsupported, equal_to
 
 _T = TypeVar("_T")
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -18,7 +18,7 @@ _INLINE_DISKS = (
 )
 
 
-class _PodTerm(Fields, frozen=True):
+class _PodTermFields(PlacementFields, frozen=True):
     """The API server has already merged `matchLabelKeys` and `mismatchLabelKeys` into the selector."""
 
     topology_key: str = ""
@@ -27,21 +27,21 @@ class _PodTerm(Fields, frozen=True):
     namespace_selector: LabelSelector | None = None
 
 
-class _PodAffinity(Fields, frozen=True):
-    required: tuple[_PodTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
+class _PodAffinity(PlacementFields, frozen=True):
+    required: tuple[_PodTermFields, ...] = msgspec.field(default=(), name=_REQUIRED)
 
 
-class _NodeAffinity(Fields, frozen=True):
+class _NodeAffinityFields(PlacementFields, frozen=True):
     required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
 
 
-class _Affinity(Fields, frozen=True):
-    node_affinity: _NodeAffinity = _NodeAffinity()
+class _AffinityFields(PlacementFields, frozen=True):
+    node_affinity: _NodeAffinityFields = _NodeAffinityFields()
     pod_affinity: _PodAffinity = _PodAffinity()
     pod_anti_affinity: _PodAffinity = _PodAffinity()
 
 
-class _Spread(Fields, frozen=True):
+class _SpreadFields(PlacementFields, frozen=True):
     topology_key: str = ""
     max_skew: int = 1
     when_unsatisfiable: str = ""
@@ -52,45 +52,45 @@ class _Spread(Fields, frozen=True):
     node_taints_policy: str = "Ignore"
 
 
-class _Toleration(Fields, frozen=True):
+class _TolerationFields(PlacementFields, frozen=True):
     key: str = ""
     operator: str = ""
     value: str = ""
     effect: str = ""
 
 
-class _Port(Fields, frozen=True):
+class _ContainerPort(PlacementFields, frozen=True):
     host_port: int = 0
     host_ip: str = msgspec.field(default="", name="hostIP")
     protocol: str = "TCP"
 
 
-class _Container(Fields, frozen=True):
-    ports: tuple[_Port, ...] = ()
+class _ContainerFields(PlacementFields, frozen=True):
+    ports: tuple[_ContainerPort, ...] = ()
     restart_policy: str = ""
 
 
-class _Spec(Fields, frozen=True):
+class _Spec(PlacementFields, frozen=True):
     node_name: str = ""
     node_selector: dict[str, str] = {}
-    affinity: _Affinity = _Affinity()
-    tolerations: tuple[_Toleration, ...] = ()
-    topology_spread_constraints: tuple[_Spread, ...] = ()
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
+    affinity: _AffinityFields = _AffinityFields()
+    tolerations: tuple[_TolerationFields, ...] = ()
+    topology_spread_constraints: tuple[_SpreadFields, ...] = ()
+    containers: tuple[_ContainerFields, ...] = ()
+    init_containers: tuple[_ContainerFields, ...] = ()
     volumes: tuple[dict[str, Any], ...] = ()
-    resource_claims: tuple[Fields, ...] = ()
+    resource_claims: tuple[PlacementFields, ...] = ()
 
 
-class _Meta(Fields, frozen=True):
+class _PodMetaFields(PlacementFields, frozen=True):
     name: str = ""
     namespace: str = "default"
     labels: dict[str, str] = {}
     deletion_timestamp: str | None = None
 
 
-class _Pod(Fields, frozen=True):
-    metadata: _Meta
+class _PodFields(PlacementFields, frozen=True):
+    metadata: _PodMetaFields
     spec: _Spec
 
 
@@ -104,7 +104,7 @@ class ClaimUse(NamedTuple):
         return self.namespace, self.name
 
 
-class PodRules(Fields, frozen=True):
+class PodRules(PlacementFields, frozen=True):
     own: Constraints  # Without labels and volumes, and with only the namespaces that its terms list by name.
     labels: Labels
     # For each term of `own.anti_affinity`, then of `own.affinity`. Empty if none selects namespaces by label.
@@ -114,7 +114,7 @@ class PodRules(Fields, frozen=True):
     terminating: bool
 
 
-_decode = msgspec.json.Decoder(_Pod).decode
+_decode = msgspec.json.Decoder(_PodFields).decode
 
 
 @lru_cache(maxsize=8192)
@@ -149,12 +149,12 @@ def read_pod(raw: bytes) -> PodRules:
 def template_constraints(spec: object) -> Constraints:
     """Of a pod spec as a manifest has it, where numbers may be text. Raises `msgspec.ValidationError`."""
     try:
-        return _own_constraints(_Meta(), msgspec.convert(spec, _Spec, strict=False))
+        return _own_constraints(_PodMetaFields(), msgspec.convert(spec, _Spec, strict=False))
     except Unsupported as error:
         return Constraints(unsupported=str(error))
 
 
-def _own_constraints(meta: _Meta, spec: _Spec) -> Constraints:
+def _own_constraints(meta: _PodMetaFields, spec: _Spec) -> Constraints:
     node_affinity = spec.affinity.node_affinity.required
     spreads = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable != "ScheduleAnyway"]
     return Constraints(
@@ -184,7 +184,7 @@ def _refusal(spec: _Spec) -> str:
     return ""
 
 
-def _pod_term(term: _PodTerm, meta: _Meta) -> PodTerm:
+def _pod_term(term: _PodTermFields, meta: _PodMetaFields) -> PodTerm:
     if term.label_selector is None:
         return PodTerm(PodSelector(()), term.topology_key)
     namespaces: tuple[str, ...] | None = tuple(sorted(set(term.namespaces)))
@@ -195,13 +195,13 @@ def _pod_term(term: _PodTerm, meta: _Meta) -> PodTerm:
     return PodTerm(PodSelector(namespaces, term.label_selector.requirements()), term.topology_key)
 
 
-def _namespace_requirements(term: _PodTerm) -> tuple[Requirement, ...]:
+def _namespace_requirements(term: _PodTermFields) -> tuple[Requirement, ...]:
     if term.label_selector is None or term.namespace_selector is None:
         return ()
     return term.namespace_selector.requirements()
 
 
-def _spread(spread: _Spread, meta: _Meta) -> Spread:
+def _spread(spread: _SpreadFields, meta: _PodMetaFields) -> Spread:
     pods = PodSelector(())
     if spread.label_selector is not None:
         labels = spread.label_selector.requirements()
@@ -228,7 +228,7 @@ def _host_ports(spec: _Spec) -> tuple[HostPort, ...]:
     )
 
 
-def _claims(meta: _Meta, spec: _Spec) -> tuple[ClaimUse, ...]:
+def _claims(meta: _PodMetaFields, spec: _Spec) -> tuple[ClaimUse, ...]:
     claims: dict[str, bool] = {}
     for volume in spec.volumes:
         if "persistentVolumeClaim" in volume:

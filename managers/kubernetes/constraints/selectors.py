@@ -7,7 +7,7 @@ import msgspec
 from ....events.constraints import NodeTerm, Operator, Requirement
 
 
-class Fields(msgspec.Struct, rename="camel", frozen=True, gc=False):
+class PlacementFields(msgspec.Struct, rename="camel", frozen=True, gc=False):
     """The few fields of an API object that placement depends on. The others are skipped when decoding."""
 
 
@@ -15,7 +15,7 @@ class Unsupported(Exception):
     """No node can be chosen for the pod. The message is for its owner."""
 
 
-class Expression(Fields, frozen=True):
+class Expression(PlacementFields, frozen=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class Expression(Fields, frozen=True):
             raise Unsupported(f"the selector operator {self.operator} is not supported") from None
 
 
-class LabelSelector(Fields, frozen=True):
+class LabelSelector(PlacementFields, frozen=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Expression, ...] = ()
 
@@ -35,12 +35,12 @@ class LabelSelector(Fields, frozen=True):
         return equal_to(self.match_labels) + tuple(each.requirement() for each in self.match_expressions)
 
 
-class NodeSelectorTerm(Fields, frozen=True):
+class NodeSelectorTerm(PlacementFields, frozen=True):
     match_expressions: tuple[Expression, ...] = ()
     match_fields: tuple[Expression, ...] = ()  # The API allows only metadata.name here.
 
 
-class NodeSelector(Fields, frozen=True):
+class NodeSelector(PlacementFields, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
     def terms(self) -> tuple[NodeTerm, ...]:

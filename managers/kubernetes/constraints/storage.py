@@ -3,7 +3,7 @@
 from ....events.constraints import NodeTerm, Operator, Requirement
 from ....policy.constraints.selectors import labels_match
 from ..quantities import parse_amount
-from .selectors import Fields, LabelSelector, NodeSelector
+from .selectors import LabelSelector, NodeSelector, PlacementFields
 
 ClaimKey = tuple[str, str]  # Namespace and name.
 
@@ -28,14 +28,14 @@ _PLACE_LABELS = (
 _PLACELESS = NodeTerm(tuple(Requirement(key, Operator.DOES_NOT_EXIST) for pair in _PLACE_LABELS for key in pair))
 
 
-class Reference(Fields, frozen=True):
+class Reference(PlacementFields, frozen=True):
     namespace: str = ""
     name: str = ""
     uid: str = ""
     controller: bool = False
 
 
-class Meta(Fields, frozen=True):
+class PlacementMeta(PlacementFields, frozen=True):
     name: str
     namespace: str = ""
     uid: str = ""
@@ -45,23 +45,23 @@ class Meta(Fields, frozen=True):
     deletion_timestamp: str | None = None
 
 
-class Object(Fields, frozen=True):
-    metadata: Meta
+class PlacementObject(PlacementFields, frozen=True):
+    metadata: PlacementMeta
 
 
-class _Status(Fields, frozen=True):
+class _BindingStatus(PlacementFields, frozen=True):
     phase: str = ""
 
 
-class _Storage(Fields, frozen=True):
+class _Storage(PlacementFields, frozen=True):
     storage: str = "0"
 
 
-class _Resources(Fields, frozen=True):
+class _Resources(PlacementFields, frozen=True):
     requests: _Storage = _Storage()
 
 
-class _SharedSpec(Fields, frozen=True):
+class _SharedSpec(PlacementFields, frozen=True):
     access_modes: tuple[str, ...] = ()
     storage_class_name: str = ""
     volume_attributes_class_name: str = ""
@@ -74,9 +74,9 @@ class _ClaimSpec(_SharedSpec, frozen=True):
     volume_name: str = ""
 
 
-class Claim(Object, frozen=True):
+class Claim(PlacementObject, frozen=True):
     spec: _ClaimSpec
-    status: _Status = _Status()
+    status: _BindingStatus = _BindingStatus()
 
     @property
     def key(self) -> ClaimKey:
@@ -99,30 +99,30 @@ class Claim(Object, frozen=True):
         return self.metadata.annotations.get(SELECTED_NODE, "")
 
 
-class _Affinity(Fields, frozen=True):
+class _VolumeAffinity(PlacementFields, frozen=True):
     required: NodeSelector | None = None
 
 
-class _Csi(Fields, frozen=True):
+class _Csi(PlacementFields, frozen=True):
     driver: str
 
 
 class _VolumeSpec(_SharedSpec, frozen=True):
     capacity: _Storage = _Storage()
     claim_ref: Reference | None = None
-    node_affinity: _Affinity = _Affinity()
+    node_affinity: _VolumeAffinity = _VolumeAffinity()
     csi: _Csi | None = None
-    aws_elastic_block_store: Fields | None = None
-    azure_disk: Fields | None = None
-    cinder: Fields | None = None
-    gce_persistent_disk: Fields | None = None
-    portworx_volume: Fields | None = None
-    vsphere_volume: Fields | None = None
+    aws_elastic_block_store: PlacementFields | None = None
+    azure_disk: PlacementFields | None = None
+    cinder: PlacementFields | None = None
+    gce_persistent_disk: PlacementFields | None = None
+    portworx_volume: PlacementFields | None = None
+    vsphere_volume: PlacementFields | None = None
 
 
-class PersistentVolume(Object, frozen=True):
+class PersistentVolume(PlacementObject, frozen=True):
     spec: _VolumeSpec
-    status: _Status = _Status()
+    status: _BindingStatus = _BindingStatus()
 
     @property
     def storage_class(self) -> str:
@@ -178,16 +178,16 @@ class PersistentVolume(Object, frozen=True):
         )
 
 
-class _TopologyValues(Fields, frozen=True):
+class _TopologyValues(PlacementFields, frozen=True):
     key: str
     values: tuple[str, ...] = ()
 
 
-class _TopologyTerm(Fields, frozen=True):
+class _TopologyTerm(PlacementFields, frozen=True):
     match_label_expressions: tuple[_TopologyValues, ...] = ()
 
 
-class StorageClass(Object, frozen=True):
+class StorageClass(PlacementObject, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[_TopologyTerm, ...] = ()
@@ -209,15 +209,15 @@ class StorageClass(Object, frozen=True):
         return [NodeTerm(tuple(Requirement(each.key, Operator.IN, each.values) for each in term)) for term in terms]
 
 
-class _DriverSpec(Fields, frozen=True):
+class _DriverSpec(PlacementFields, frozen=True):
     storage_capacity: bool = False
 
 
-class Driver(Object, frozen=True):
+class Driver(PlacementObject, frozen=True):
     spec: _DriverSpec = _DriverSpec()
 
 
-class Capacity(Object, frozen=True):
+class Capacity(PlacementObject, frozen=True):
     storage_class_name: str = ""
     node_topology: LabelSelector | None = None
     capacity: str = "0"
@@ -230,20 +230,20 @@ class Capacity(Object, frozen=True):
         return [NodeTerm(self.node_topology.requirements())] if room >= claim.size else []
 
 
-class _Allocatable(Fields, frozen=True):
+class _Allocatable(PlacementFields, frozen=True):
     count: int | None = None
 
 
-class _NodeDriver(Fields, frozen=True):
+class _NodeDriver(PlacementFields, frozen=True):
     name: str
     allocatable: _Allocatable = _Allocatable()
 
 
-class _NodeDrivers(Fields, frozen=True):
+class _NodeDrivers(PlacementFields, frozen=True):
     drivers: tuple[_NodeDriver, ...] | None = None
 
 
-class CsiNode(Object, frozen=True):
+class CsiNode(PlacementObject, frozen=True):
     spec: _NodeDrivers = _NodeDrivers()
 
     def limits(self) -> dict[str, int]:

@@ -10,14 +10,14 @@ from ....events.commands import AddNode
 from ....events.constraints import Constraints, PodTerm, Requirement, Taint
 from ....policy.constraints.selectors import labels_match
 from .pods import PodRules, read_pod, shared
-from .selectors import Fields, Unsupported
-from .storage import Capacity, Claim, ClaimKey, CsiNode, Driver, Object, PersistentVolume, StorageClass
+from .selectors import PlacementFields, Unsupported
+from .storage import Capacity, Claim, ClaimKey, CsiNode, Driver, PersistentVolume, PlacementObject, StorageClass
 from .volumes import Volumes
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
-_TYPES: dict[str, type[Object]] = {
-    "Namespace": Object,
+_TYPES: dict[str, type[PlacementObject]] = {
+    "Namespace": PlacementObject,
     "PersistentVolumeClaim": Claim,
     "PersistentVolume": PersistentVolume,
     "StorageClass": StorageClass,
@@ -27,18 +27,18 @@ _TYPES: dict[str, type[Object]] = {
 }
 
 
-class _Taint(Fields, frozen=True):
+class _TaintFields(PlacementFields, frozen=True):
     key: str
     effect: str
     value: str = ""
 
 
-class _NodeSpec(Fields, frozen=True):
-    taints: tuple[_Taint, ...] = ()
+class _NodeSpecFields(PlacementFields, frozen=True):
+    taints: tuple[_TaintFields, ...] = ()
 
 
-class _Node(Object, frozen=True):
-    spec: _NodeSpec = _NodeSpec()
+class _NodeFields(PlacementObject, frozen=True):
+    spec: _NodeSpecFields = _NodeSpecFields()
 
 
 class NodeFacts(NamedTuple):
@@ -136,7 +136,7 @@ class Translator:
         )
 
     def node_facts(self, raw: bytes) -> NodeFacts:
-        node = msgspec.json.decode(raw, type=_Node)
+        node = msgspec.json.decode(raw, type=_NodeFields)
         taints = tuple(Taint(each.key, each.value, each.effect) for each in node.spec.taints)
         return NodeFacts(node.metadata.labels, taints, self.attach_limits(node.metadata.name))
 
@@ -157,7 +157,7 @@ class Translator:
             self._hold(use.key, plan.get(use.key, "") if plan else "")
         return None if plan is None else [(name, volume) for (_, name), volume in plan.items()]
 
-    def _set(self, kind: str, namespace: str, name: str, item: Object | None) -> None:
+    def _set(self, kind: str, namespace: str, name: str, item: PlacementObject | None) -> None:
         volumes = self._volumes
         if kind == "Namespace":
             if _store(self._namespaces, name, item.metadata.labels if item else None):

@@ -12,25 +12,25 @@ from ..quantities import CPU, PODS
 from ..task_groups import GangSpec, GroupSpec, read_gang
 from .fields import ERROR, WARNING
 from .metadata import Remark
-from .templates import Template
+from .templates import PodTemplate
 
 _WASTEFUL = 1.5  # A placeholder this many times its pod's size is more than rounding up.
 # The API server has every pod tolerate these for a while, placeholders too.
 _ALWAYS_TOLERATED = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
 
 
-def gang_of(template: Template) -> GangSpec | None:
+def gang_of(template: PodTemplate) -> GangSpec | None:
     return read_gang(template.meta.annotations)[0]
 
 
-def application_of(template: Template) -> str:
+def application_of(template: PodTemplate) -> str:
     """Empty if the manifest gives no id."""
     meta = template.meta
     app = read_identity(meta)[0].app
     return app if app in (*meta.labels.values(), *meta.annotations.values()) else ""
 
 
-def check_member(template: Template, gang: GangSpec | None) -> Iterator[Remark]:
+def check_member(template: PodTemplate, gang: GangSpec | None) -> Iterator[Remark]:
     """`gang` is its application's, which another template may define."""
     membership, defines = template.annotations.get(TASK_GROUP_NAME), TASK_GROUPS in template.annotations
     if template.groups_generated and defines:
@@ -60,7 +60,7 @@ def check_member(template: Template, gang: GangSpec | None) -> Iterator[Remark]:
         yield Remark(membership.line, ERROR, f"its application has no task group {name}{suggestion(name, groups)}")
 
 
-def check_whole(templates: list[Template]) -> Iterator[Remark]:
+def check_whole(templates: list[PodTemplate]) -> Iterator[Remark]:
     """For all the templates of one object that makes every pod of its application."""
     defining = [(template, gang) for template in templates if (gang := gang_of(template))]
     if not defining:
@@ -83,7 +83,7 @@ def check_whole(templates: list[Template]) -> Iterator[Remark]:
             yield Remark(line, WARNING, f"{message}, so the gang waits for room that it will not use")
 
 
-def _compare_size(template: Template, group: GroupSpec) -> Iterator[tuple[str, str]]:
+def _compare_size(template: PodTemplate, group: GroupSpec) -> Iterator[tuple[str, str]]:
     size, held = template.size, group.resources
     if size.keys() <= {PODS}:
         return  # Something else, such as spark-submit, will fill in its requests.
@@ -106,7 +106,7 @@ def _amounts(resources: Resources, kinds: list[str]) -> str:
     )
 
 
-def _compare_place(template: Template, group: GroupSpec) -> Iterator[tuple[str, str]]:
+def _compare_place(template: PodTemplate, group: GroupSpec) -> Iterator[tuple[str, str]]:
     """A placeholder has only the task group's constraints, never the pod's."""
     try:
         held = template_constraints(msgspec.to_builtins(group))

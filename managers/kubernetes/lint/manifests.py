@@ -10,7 +10,7 @@ from .fields import ERROR, WARNING, Field, Finding
 from .gangs import application_of, check_member, check_whole, gang_of
 from .metadata import Remark, check_namespace, check_owner, check_priority_class, check_template
 from .spark import spark_templates
-from .templates import Template, templates_in
+from .templates import PodTemplate, templates_in
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Workload:
     file: str
     kind: str
     subject: str
-    templates: list[Template]
+    templates: list[PodTemplate]
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Linter:
                 yield from _located(workload.file, workload.subject, check_whole(workload.templates))
 
 
-def _templates(kind: str, document: Field) -> list[Template]:
+def _templates(kind: str, document: Field) -> list[PodTemplate]:
     if kind == "SparkApplication":
         return spark_templates(document, document["spec"])
     if kind == "ScheduledSparkApplication":
@@ -116,12 +116,12 @@ def _definitions(workloads: list[Workload]) -> list[GangSpec]:
     return list({gang.annotations[TASK_GROUPS]: gang for gang in gangs if gang}.values())
 
 
-def _has_broken_definition(workload: Workload, template: Template) -> bool:
+def _has_broken_definition(workload: Workload, template: PodTemplate) -> bool:
     """That is reported where it stands, and once is enough."""
     return any(TASK_GROUPS in other.annotations for other in workload.templates if other is not template)
 
 
-def _subject(workload: Workload, template: Template) -> str:
+def _subject(workload: Workload, template: PodTemplate) -> str:
     return f"{workload.subject}, {template.role}" if template.role else workload.subject
 
 

@@ -11,7 +11,7 @@ from ..annotations import namespace_tags, read_identity, spelling_warnings, sugg
 from ..objects import Meta
 from ..task_groups import read_gang
 from .fields import ERROR, WARNING, Field, texts
-from .templates import Template
+from .templates import PodTemplate
 
 _OLD_LABELS = ("applicationId", "queue")
 _LABELS = (names.APP_ID, names.QUEUE, names.USERNAME, *_OLD_LABELS)
@@ -33,7 +33,7 @@ class Remark(NamedTuple):
     message: str
 
 
-def check_template(template: Template) -> Iterator[Remark]:
+def check_template(template: PodTemplate) -> Iterator[Remark]:
     labels, annotations, meta = template.labels, template.annotations, template.meta
     for message in (*read_identity(meta)[1], *spelling_warnings(meta), *read_gang(meta.annotations)[1]):
         yield Remark(_line_of(message, {**labels, **annotations}, template.at), ERROR, message)
@@ -57,7 +57,7 @@ def check_template(template: Template) -> Iterator[Remark]:
         yield Remark(template.at.line, WARNING, f"{message}; set schedulerName")
 
 
-def check_owner(document: Field, templates: list[Template]) -> Iterator[Remark]:
+def check_owner(document: Field, templates: list[PodTemplate]) -> Iterator[Remark]:
     """The scheduler sees only pods, and what is said on their owner is not passed on to them."""
     said = {key for template in templates for key in (*template.labels, *template.annotations)}
     for part in ("labels", "annotations"):

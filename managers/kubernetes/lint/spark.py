@@ -6,7 +6,7 @@ from typing import Any
 
 from ....events.errors import quoted
 from .fields import Field
-from .templates import Template, measure
+from .templates import PodTemplate, measure
 
 _MIB = 2**20
 _SIZE = re.compile(r"([0-9]{1,18})(?:([kmgtp])i?)?(b?)")
@@ -16,11 +16,11 @@ _JVM_OVERHEAD = 0.1
 _PYTHON_OVERHEAD = 0.4  # R's too.
 
 
-def spark_templates(document: Field, app: Field) -> list[Template]:
-    return [_Role(document, app, name).template() for name in ("driver", "executor")]
+def spark_templates(document: Field, app: Field) -> list[PodTemplate]:
+    return [_SparkRole(document, app, name).template() for name in ("driver", "executor")]
 
 
-class _Role:
+class _SparkRole:
     """The operator's own fields beat `sparkConf`, which beats the pod template."""
 
     def __init__(self, document: Field, app: Field, name: str) -> None:
@@ -32,7 +32,7 @@ class _Role:
         self._pod = self._own["template"] or self._app[f"{name}Spec"]["podTemplateSpec"]
         self._kubeflow = not document["apiVersion"].text().startswith("spark.apache.org/")
 
-    def template(self) -> Template:
+    def template(self) -> PodTemplate:
         memory, note = self._memory()
         at = self._own or self._pod or self._app
         size, constraints = measure(self._spec(memory), at)
@@ -41,7 +41,7 @@ class _Role:
             *(self._own["schedulerName"], self._app["batchScheduler"], self._pod["spec"]["schedulerName"]),
             *(self._setting("kubernetes.{}.scheduler.name"), self._setting("kubernetes.scheduler.name")),
         )
-        return Template(
+        return PodTemplate(
             self._name,
             at,
             self._count(),

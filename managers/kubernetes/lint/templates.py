@@ -22,7 +22,7 @@ _UNCOUNTED = ("DaemonSet", "PodTemplate", "TrainingRuntime", "ClusterTrainingRun
 
 
 @dataclass(frozen=True)
-class Template:
+class PodTemplate:
     """Pods that are all alike."""
 
     role: str  # Such as "driver" or "Worker". Empty if the object has one kind of pod.
@@ -50,7 +50,7 @@ def measure(spec: dict[str, Any], at: Field) -> tuple[Resources, Constraints]:
         raise at.error(str(error).replace("`$.", "`")) from None
 
 
-def templates_in(document: Field) -> list[Template]:
+def templates_in(document: Field) -> list[PodTemplate]:
     """Pod templates are known by their shape, which serves Kubernetes' own kinds, Ray, Kubeflow and most others."""
     kind = document["kind"].text()
     if kind == "Pod":
@@ -63,7 +63,7 @@ def templates_in(document: Field) -> list[Template]:
     return found
 
 
-def _search(field: Field, role: str) -> Iterator[Template]:
+def _search(field: Field, role: str) -> Iterator[PodTemplate]:
     if field.is_list:
         for item in field.items():
             name = (item["groupName"] or item["name"]) if item.is_mapping else None
@@ -84,7 +84,7 @@ def _copies(field: Field) -> int:
     return replicas * min(parallelism, field["completions"].count(parallelism)) * hosts
 
 
-def _template(role: str, field: Field) -> Template:
+def _template(role: str, field: Field) -> PodTemplate:
     spec = field["spec"]
     containers = spec["containers"].items()
     size, constraints = measure(spec.data() or {}, spec)
@@ -92,10 +92,10 @@ def _template(role: str, field: Field) -> Template:
     partial = not any(container["image"] for container in containers)
     labels, annotations = field["metadata"]["labels"].entries(), field["metadata"]["annotations"].entries()
     named = spec["schedulerName"].text() not in ("", "default-scheduler")
-    return Template(role, field, 1, labels, annotations, size, constraints, named or partial, has_own_id=partial)
+    return PodTemplate(role, field, 1, labels, annotations, size, constraints, named or partial, has_own_id=partial)
 
 
-def _as_kuberay_makes_it(template: Template, document: Field) -> Template:
+def _as_kuberay_makes_it(template: PodTemplate, document: Field) -> PodTemplate:
     labels = document["metadata"]["labels"].entries()
     copied = {key: labels[key] for key in (APP_ID, QUEUE) if key in labels}
     return replace(

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from muster.managers.kubernetes import client as client_module
 from muster.managers.kubernetes import credentials, watch
-from muster.managers.kubernetes.client import ApiError, Client
+from muster.managers.kubernetes.client import KubeClient, KubeError
 from testbed.api import wait_for
 from testbed.objects import node, pod
 from testbed.scheduler import Muster
@@ -104,9 +104,9 @@ def test_in_a_pod_it_uses_the_service_account_and_takes_up_a_rotated_token(bed, 
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(bed.port))
 
     async def list_nodes():
-        async with Client.connect(None) as client:
+        async with KubeClient.connect(None) as client:
             (tmp_path / "token").write_text(account.token)
-            with pytest.raises(ApiError, match="Unauthorized"):
+            with pytest.raises(KubeError, match="Unauthorized"):
                 await client.get("/api/v1/nodes")
             return client.credentials.namespace, json.loads(await client.get("/api/v1/nodes"))["kind"]
 
@@ -124,7 +124,7 @@ def test_a_client_certificate_logs_in_and_its_key_is_left_in_no_file(bed, tmp_pa
         user = {"exec": plugin_printing(repr(exec_credential(clientCertificateData=certificate, clientKeyData=key)))}
 
     async def who_am_i():
-        async with Client.connect(bed.write_kubeconfig("carol", user)) as client:
+        async with KubeClient.connect(bed.write_kubeconfig("carol", user)) as client:
             review = await client.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
             return json.loads(review)["status"]["userInfo"]["username"]
 
@@ -138,7 +138,7 @@ def test_lists_may_be_empty_or_come_in_pages(bed, api, monkeypatch):
     sink = SimpleNamespace(put=lambda _, raw: seen.append(json.loads(raw)["metadata"]["name"]), relisted=len)
 
     async def list_and_audit():
-        async with Client.connect(bed.kubeconfig) as client:
+        async with KubeClient.connect(bed.kubeconfig) as client:
             await (nodes := watch.Watch(client, "Node", sink)).start()
             return await nodes.audit(0)
 

@@ -8,11 +8,11 @@ from ...events.durations import format_time
 from ...events.errors import MusterError
 from ..port import Port
 from .cache import Cache
-from .client import STRATEGIC_PATCH, ApiError, Client, path_of
+from .client import STRATEGIC_PATCH, KubeClient, KubeError, path_of
 from .lease import Lease
-from .pod_status import PodStatus, Survey
+from .pod_status import Survey, WaitStatus
 from .pods import PodFacts
-from .recorder import Recorder
+from .recorder import EventRecorder
 
 SURVEY_SECONDS = 1.0
 REVIEW_MS = 30_000  # A reason is worked out again after this long, if anything has happened.
@@ -24,8 +24,8 @@ _MAX_BACKLOG = 1000
 logger = logging.getLogger(__name__)
 
 
-class Waiting:
-    def __init__(self, port: Port, cache: Cache, client: Client, lease: Lease, recorder: Recorder) -> None:
+class StatusReporter:
+    def __init__(self, port: Port, cache: Cache, client: KubeClient, lease: Lease, recorder: EventRecorder) -> None:
         self._port = port
         self._cache = cache
         self._client = client
@@ -86,7 +86,7 @@ class Waiting:
         while self._recorder.backlog > _MAX_BACKLOG:
             await asyncio.sleep(SURVEY_SECONDS)
 
-    def _record(self, pod: PodFacts, status: PodStatus) -> None:
+    def _record(self, pod: PodFacts, status: WaitStatus) -> None:
         progress, now = pod.progress, self._port.now()
         if pod.placeholder or (progress.told == status.gist and now < progress.told_at + RETELL_MS):
             return  # A placeholder's reason goes to the pods that wait for it.
@@ -96,7 +96,7 @@ class Waiting:
         else:
             self._recorder.normal(pod, "PodUnschedulable" if status.unschedulable else "Scheduling", status.text)
 
-    async def _set_condition(self, pod: PodFacts, status: PodStatus) -> None:
+    async def _set_condition(self, pod: PodFacts, status: WaitStatus) -> None:
         condition = {
             "type": "PodScheduled",
             "status": "False",
@@ -109,7 +109,7 @@ class Waiting:
         await self._lease.held()
         try:
             await self._client.send("PATCH", path_of("Pod", pod.namespace, pod.name, "status"), patch, STRATEGIC_PATCH)
-        except ApiError as error:
+        except KubeError as error:
             if error.code not in (404, 409):  # A later survey tries again.
                 logger.warning("cannot set a pod's condition", extra={"reason": str(error)})
                 await asyncio.sleep(error.retry_seconds)
