@@ -30,6 +30,10 @@ class Estimate(NamedTuple):
     position: int  # From 1, among the applications that wait in its queue.
     start: int | None  # None is unknown: it waits for work with no time limit, can never start, or is too far back.
 
+    def later_start(self, now: int) -> int | None:
+        """A start of `now` rests on overdue work or a release ending at once, which tells its owner nothing."""
+        return self.start if self.start is not None and self.start > now else None
+
 
 def estimate_starts(
     state: Cluster, partition: str, now: int, only: Collection[str] | None = None, books: Books | None = None

@@ -56,9 +56,8 @@ def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = 
             name = subject.app
             estimate = estimate or estimate_starts(state, app.spec.partition, now, [name], explainer.books)[name]
             report["position"] = estimate.position
-            # A forecast takes it that overdue work ends at once, which is no news to someone who asks why.
-            if estimate.start is not None and estimate.start > now and not never:
-                report["estimated_start"] = format_time(estimate.start)
+            if (start := estimate.later_start(now)) is not None and not never:
+                report["estimated_start"] = format_time(start)
         keys = [b.spec.key for b in pending if b.spec.placeholder] or [first.spec.key]
         if (change := smallest_change(explainer, keys)) is not None:
             report["change"] = {"steps": [plain_step(step, state) for step in change.steps], "tested": change.tested}

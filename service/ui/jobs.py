@@ -57,7 +57,7 @@ def _mentions(app: App, text: str) -> bool:
 
 def _job_row(scene: Scene, app: App, estimate: Estimate | None) -> dict[str, Any]:
     reason = scene.explainer.first_reason_of_app(app.spec.id)
-    start = estimate.start if estimate and not (reason and reason.never) else None
+    start = estimate.later_start(scene.moment.time) if estimate else None
     pending = [ask for ask in app.asks.values() if not ask.node]
     # A real ask takes its placeholder's room, so the two are not added up.
     needed = [ask for ask in pending if ask.spec.placeholder] or pending

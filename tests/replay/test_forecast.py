@@ -10,9 +10,13 @@ from muster.events import commands as c
 from muster.harness.chaos.forecasts import wrong_estimates
 from muster.replay import forecast
 from muster.replay.forecast import estimate_starts
+from muster.replay.names import Subject
 from muster.replay.trial import Trial
 from muster.replay.why import Explainer
 from muster.replay.why.reasons import Code
+from muster.service.ui.jobs import job_details
+from muster.service.ui.scene import Query, scene_for
+from muster.service.view import View
 from muster.state.snapshot import encode_state
 
 
@@ -137,6 +141,19 @@ def test_with_less_effort_fewer_starts_are_known_and_none_is_wrong(rig, monkeypa
 
     assert known == sorted(known)
     assert set(known) == set(range(10))
+
+
+@pytest.mark.parametrize(("waited", "has_start"), [(50, True), (150, False)])
+def test_a_jobs_page_runs_one_forecast_and_agrees_with_why(rig, monkeypatch, waited, has_start):
+    line_of_jobs(rig, 2)
+    rig.wait(waited)
+    trials = []
+    monkeypatch.setattr(forecast, "Trial", lambda *given: trials.append(Trial(*given)) or trials[-1])
+    job = job_details(scene_for(View(rig.log, rig.state), Query(), rig.now), Subject("j1"), page=1)
+
+    assert len(trials) == 1
+    assert job["estimated_start"] == job["why"]["estimated_start"]
+    assert (job["estimated_start"] is not None) == has_start
 
 
 def mutable_parts(value):
