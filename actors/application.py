@@ -9,7 +9,7 @@ from ..events import events as e
 from ..events.commands import Reason
 from ..events.events import AppState
 from ..events.resources import fits, nonzero
-from ..policy import decisions as d
+from ..policy.rules import decisions as d
 from ..state.lifecycle import Trigger, state_deadline
 from ..state.model import FINISHED, App, Ask
 from . import messages as m
@@ -74,6 +74,7 @@ class ApplicationActor(Actor):
                 self.edit.cancel_swap(ask)
             elif ask.claim_lead:
                 self.edit.unreserve(ask)
+            self.edit.withdraw_promise(spec.key)
             self.emit(e.AskChanged(self.id, replace(before, resources=spec.resources, constraints=constraints)))
             self.edit.touched.append(spec.key)
             if ask.node and (before.placeholder or self.app.gathers_members):

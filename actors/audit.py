@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from ..events.resources import Resources, nonzero, take_from
-from ..policy.books import Books, Ledger
+from ..policy.index import Books, Ledger
 from ..state.invariants import Holder, Totals, check_state, require
 from ..state.model import FINISHED, Cluster
 

@@ -4,7 +4,7 @@ from ..config import ConfigError, parse_config
 from ..events import commands as c
 from ..events import events as e
 from ..events.commands import Reason
-from ..policy.prediction import HISTORY_LENGTH
+from ..policy.index.durations import HISTORY_LENGTH
 from ..state.model import FINISHED, Cluster
 from . import messages as m
 from .base import Actor, Directory, handles

@@ -9,7 +9,7 @@ from ..events import commands as c
 from ..events.events import MemoryLimitsSet, Rejected
 from ..events.format import FORMAT
 from ..events.turn import Cause, Request, Turn
-from ..policy import decisions as d
+from ..policy.rules import decisions as d
 from ..state.apply import apply_cause
 from ..state.deadlines import earliest
 from ..state.model import FINISHED, Cluster
@@ -56,10 +56,11 @@ class Engine:
         elif decide:
             self._fire_timers()
             self.unfinished = not state.shadow and self._schedule()
-            for partition in system.partitions.values() if state.shadow else ():
-                partition.ledger.settle()  # As a pass would, or the books' list of changes would only grow.
         else:
             self.unfinished = True
+        if self._passes_stopped or self.unfinished:  # A pass leaves the books in order for their readers. So must this.
+            for partition in system.partitions.values():
+                partition.scheduling.catch_up()
         turn = Turn(state.seq, state.time, cause, events, FORMAT)
         if isinstance(cause, Request):
             apply_cause(state, turn)
@@ -77,7 +78,7 @@ class Engine:
         actor = self.system.post.handling
         if isinstance(actor, ApplicationActor):
             return actor.id
-        return "" if self._focus is None else self._focus.ledger.focus
+        return "" if self._focus is None else self._focus.scheduling.focus
 
     def _find_deadline(self) -> int | None:
         due = self.system.timers.next_time()
@@ -180,7 +181,7 @@ class Engine:
                     if isinstance(order, d.QueueOrder):
                         partition.queue(order.path).tell(order)
                     else:
-                        partition.ledger.focus = order.app
+                        scheduling.focus = order.app
                         system.application(order.app).tell(order)
                 system.post.drain()
                 if not (left := left - 1):

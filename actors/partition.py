@@ -6,11 +6,11 @@ from ..events import commands as c
 from ..events import events as e
 from ..events.config import ROOT, PartitionConfig
 from ..events.resources import nonzero
-from ..policy import placement
-from ..policy.admission import bad_amounts, bad_app, bad_name, bad_request
-from ..policy.books import Books, Ledger
-from ..policy.books.accounts import QueueAccount
-from ..policy.scheduling import SchedulingPass
+from ..policy.index import Books, Ledger, bookkeeping
+from ..policy.index.accounts import QueueAccount
+from ..policy.rules import placement
+from ..policy.rules.admission import bad_amounts, bad_app, bad_name, bad_request
+from ..policy.schedule.scheduling import SchedulingPass
 from ..state.model import FINISHED
 from . import messages as m
 from .base import Actor, Directory, handles
@@ -49,7 +49,7 @@ class PartitionActor(Actor):
     def _book(self, message: m.AppChanged) -> None:
         app, ledger = message.app, self.ledger
         was_live = app.spec.id in ledger.accounts
-        ledger.refresh_app(app, message.keys)
+        bookkeeping.refresh_app(ledger, app, message.keys)
         if was_live and app.spec.id not in ledger.accounts:
             self._retire(ledger.queues[app.queue])
 
@@ -61,7 +61,7 @@ class PartitionActor(Actor):
         if ledger is None or self._reloading:
             return
         parent = ledger.queues.get(path.rpartition(".")[0])
-        ledger.refresh_queue(path)
+        bookkeeping.refresh_queue(ledger, path)
         if path in ledger.queues:
             self._plan_sweep()  # The application that it was made for may yet be refused.
         elif parent is not None:
@@ -119,9 +119,9 @@ class PartitionActor(Actor):
     @handles(m.Reopen)
     def _reopen(self, message: m.Reopen) -> None:
         self._reloading = False
-        self._use(Ledger(self.state, self.name))
+        self._use(bookkeeping.open_ledger(self.state, self.name))
         if message.preemption_switched_on:
-            self.ledger.reviews.preempt_now()
+            self.scheduling.preempt_at_once()
         self._dissolve_unused(self.ledger.root, dynamic_too=False)
 
     def _abandon(self) -> None:
@@ -135,7 +135,7 @@ class PartitionActor(Actor):
             for key in [key for key, (foreign, _) in self.ledger.foreign.items() if foreign.node == node_id]:
                 self._remove_foreign(c.Release(key))
             self.emit(e.NodeRemoved(node_id))
-            self.ledger.refresh_node(node_id)
+            bookkeeping.refresh_node(self.ledger, node_id)
         if not message.node:
             self.emit(e.PartitionRemoved(self.name))
             del self._books.ledgers[self.name]
@@ -177,7 +177,7 @@ class PartitionActor(Actor):
             spec = replace(spec, capacity=nonzero(spec.capacity))
         if spec != known:
             self.emit(e.NodeAdded(spec) if known is None else e.NodeChanged(spec))
-            self.ledger.refresh_node(spec.id)
+            bookkeeping.refresh_node(self.ledger, spec.id)
 
     @handles(c.UpdateNode)
     def _update_node(self, command: c.UpdateNode) -> None:
@@ -190,7 +190,7 @@ class PartitionActor(Actor):
         spec = replace(spec, capacity=nonzero(spec.capacity))
         if spec != known:
             self.emit(e.NodeChanged(spec))
-            self.ledger.refresh_node(spec.id)
+            bookkeeping.refresh_node(self.ledger, spec.id)
 
     @handles(c.RemoveNode)
     def _remove_node(self, command: c.RemoveNode) -> None:
@@ -212,12 +212,12 @@ class PartitionActor(Actor):
             self.reject("ask", spec.key, problem)
         elif spec != known:
             self.emit(e.ForeignAdded(spec))
-            self.ledger.refresh_foreign(spec.key)
+            bookkeeping.refresh_foreign(self.ledger, spec.key)
 
     @handles(c.Release)
     def _remove_foreign(self, command: c.Release) -> None:
         self.emit(e.ForeignRemoved(command.key))
-        self.ledger.refresh_foreign(command.key)
+        bookkeeping.refresh_foreign(self.ledger, command.key)
 
 
 def _is_idle(queue: QueueAccount) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from ..events import events as e
 from ..events.config import RECOVERY_QUEUE, QueueSettings
-from ..policy import decisions as d
-from ..policy.admission import bad_gang
-from ..policy.placement import is_forced, with_quota_tags
+from ..policy.rules import decisions as d
+from ..policy.rules.admission import bad_gang
+from ..policy.rules.placement import is_forced, with_quota_tags
 from ..state.model import Queue
 from . import messages as m
 from .base import Actor, Directory, handles

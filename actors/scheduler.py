@@ -11,7 +11,7 @@ from ..events.events import Notice, ReconcileEnded, Rejected, ReleaseRequested
 from ..events.fingerprint import fingerprint
 from ..events.format import FORMAT
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn, decode_turn, encode
-from ..policy.books import Books
+from ..policy.index import Books
 from ..state.apply import apply_turn
 from ..state.deadlines import earliest
 from ..state.model import Cluster

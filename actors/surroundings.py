@@ -2,8 +2,8 @@
 
 from ..config.properties import QueueRules, queue_rules
 from ..events.commands import AddAsk
-from ..policy.admission import bad_ask
-from ..policy.books import Books
+from ..policy.index import Books
+from ..policy.rules.admission import bad_ask
 from ..state.model import App
 
 

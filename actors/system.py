@@ -1,7 +1,7 @@
 """The actors of one cluster. It makes each with what it owns, and is their directory."""
 
 from ..events.events import Event, Notice
-from ..policy.books import Books
+from ..policy.index import Books
 from ..state.apply import APPLY
 from ..state.model import FINISHED, App, Cluster
 from .application import ApplicationActor

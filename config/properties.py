@@ -30,6 +30,11 @@ class QueueRules:
     preempt_within: bool = False
     min_runtime_ms: int = 0
 
+    @property
+    def kind_preemption(self) -> bool:
+        """Whether victims are chosen by what they would lose, and not in YuniKorn's order."""
+        return self.gang_victims or self.preempt_within or self.min_runtime_ms > 0
+
 
 # From a property's text to the fields of QueueRules that it sets. Raises MusterError.
 _Reader = Callable[[str], dict[str, Any]]

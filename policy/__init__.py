@@ -1,1 +1,1 @@
-"""Pure rules, and the state that they read."""
+"""Deciding, with no I/O: `schedule` over `rules` over `index` over `constraints`."""

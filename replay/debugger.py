@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..events.durations import format_time
 from ..events.errors import quoted
-from ..policy.books import Books
+from ..policy.index import Books
 from ..state.model import Cluster
 from ..store.log import Log
 from ..store.rereading import despite_pruning

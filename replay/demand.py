@@ -8,8 +8,8 @@ from ..events.commands import AddAsk, AddNode
 from ..events.constraints import Constraints
 from ..events.events import Allocated
 from ..events.resources import Resources, add_to, total_of, within
-from ..policy.books import Books
-from ..policy.books.accounts import Meter
+from ..policy.index import Books
+from ..policy.index.accounts import Meter
 from ..state.model import Cluster
 from .trial import Trial
 

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from ..events.commands import NEVER, Gang, Release
 from ..events.events import Allocated, Event
 from ..events.turn import Cause, Continuation, Request, Timer
-from ..policy.books import Books
-from ..policy.prediction import likely_end
+from ..policy.index import Books
+from ..policy.index.durations import likely_end
 from ..state.model import FINISHED, App, Ask, Cluster
 from .trial import Trial
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..events.durations import format_time
-from ..policy.books import Books
+from ..policy.index import Books
 from ..store.log import Log
 from .cursor import Cursor
 from .lookup import turns_of

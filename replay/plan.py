@@ -15,9 +15,9 @@ from ..events.commands import FORCE_TAG, AddApp, LoadConfig, Reason
 from ..events.config import Config
 from ..events.plain import plain
 from ..events.resources import add_to, excess
-from ..policy import placement
-from ..policy.admission import bad_gang
-from ..policy.preemption.queues import RETRY_MS
+from ..policy.rules import placement
+from ..policy.rules.admission import bad_gang
+from ..policy.rules.scope import RETRY_MS
 from ..state.model import FINISHED, Cluster, Queue
 from .difference import changes, queue_settings
 from .overview import Row, queue_rows

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..actors.audit import check_invariants
 from ..actors.recovery import agrees_with_snapshot, collector_paused, read_snapshot, read_turns
 from ..events.errors import MusterError
-from ..policy.books import Books
+from ..policy.index import Books
 from ..state.invariants import TurnChecker
 from ..state.model import Cluster
 from ..store.errors import Damaged, NewerFormat

@@ -7,7 +7,7 @@ import msgspec
 from ..events.durations import format_time
 from ..managers.local import steps
 from ..managers.local.spool import Ticket
-from ..policy.books import Books
+from ..policy.index import Books
 from ..replay.forecast import estimate_starts
 from ..replay.trial import Trial
 from ..replay.why import Explainer

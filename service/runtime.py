@@ -19,7 +19,7 @@ from ..events.commands import Command
 from ..events.errors import MusterError
 from ..events.events import Notice
 from ..managers.port import Overloaded, Receipt, Unavailable
-from ..policy.books import Books
+from ..policy.index import Books
 from ..state.model import Cluster
 from ..store.errors import WriteFailed
 from ..store.files import write_failed

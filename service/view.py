@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ..policy.books import Books
+from ..policy.index import Books
 from ..state.model import Cluster
 from ..store.log import Log
 

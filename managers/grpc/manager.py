@@ -14,7 +14,7 @@ from ...config import check_config
 from ...events.commands import BeginReconcile, LoadConfig, SetShadow
 from ...events.errors import MusterError, quoted
 from ...events.events import Notice
-from ...policy.admission import bad_name
+from ...policy.rules.admission import bad_name
 from ..config_warnings import log_warnings
 from ..port import Port, Unavailable
 from . import requests, si

@@ -9,7 +9,7 @@ import msgspec
 
 from ...events.errors import MusterError, quoted
 from ...events.resources import nonzero
-from ...policy.placement import GUARANTEE_TAG, MAX_APPS_TAG, QUOTA_TAG
+from ...policy.rules.placement import GUARANTEE_TAG, MAX_APPS_TAG, QUOTA_TAG
 from .objects import Meta
 from .quantities import parse_resources
 

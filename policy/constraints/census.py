@@ -68,6 +68,11 @@ class Tally:
         if after := before + change:
             self._domains_holding[after] = self._domains_holding.get(after, 0) + 1
 
+    def copy(self) -> "Tally":
+        twin = Tally(self.question, self.domains)
+        twin.pods, twin._domains_holding = dict(self.pods), dict(self._domains_holding)
+        return twin
+
     def least(self, gone: Mapping[str, int]) -> int:
         """The pods in the emptiest domain, once those that are `gone` have left."""
         if not self.pods or len(self.pods) < self.domains:
@@ -80,8 +85,10 @@ class Tally:
 
 
 class Census:
-    def __init__(self, nodes: Mapping[str, AddNode]) -> None:
+    def __init__(self, nodes: Mapping[str, AddNode], base: "Census | None" = None) -> None:
+        """With a base, it counts only what differs from that."""
         self._nodes = nodes
+        self._base = base
         self._whereabouts: dict[Identity, dict[str, int]] = {}  # Pods by node.
         self._identities = IdentityIndex()
         self._tallies: dict[Question, Tally] = {}
@@ -115,7 +122,7 @@ class Census:
         return tally
 
     def _count(self, question: Question) -> Tally:
-        tally = Tally(question, self._count_domains(question))
+        tally = self._base.tally(question).copy() if self._base else Tally(question, self._count_domains(question))
         for identity in self._identities.candidates(question.selectors[0]):
             if question.counts(identity):
                 for node_id, pods in self._whereabouts[identity].items():

@@ -1,6 +1,6 @@
 """What runs where, indexed so that no decision has to look at every pod."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 
 from ...events.commands import AddNode
@@ -25,6 +25,21 @@ class Topology:
         self._holders: dict[PodTerm, dict[str, int]] = {}  # Running pods' anti-affinity: its holders by domain.
         self._repelling: SelectorIndex[PodTerm] = SelectorIndex()
         self._volume_users: dict[str, int] = {}  # Of exclusive volumes.
+        self._base: Topology | None = None  # What it is a fork of,
+        self._removed: set[str] = set()  # and which of that one's keys it lacks.
+
+    def fork(self, without: Iterable[str] = ()) -> "Topology":
+        """A copy to add and remove work in, good until this one changes. Pods are not counted again."""
+        fork = Topology()
+        fork._base, fork._nodes, fork._census = self, self._nodes, Census(self._nodes, self._census)
+        fork._tenants = {node: dict(tenants) for node, tenants in self._tenants.items()}
+        fork._volume_users = dict(self._volume_users)
+        for term, holders in self._holders.items():
+            fork._holders[term] = dict(holders)
+            fork._repelling.add(term, term.pods)
+        for key in without:
+            fork.remove(key)
+        return fork
 
     def set_node(self, node: AddNode) -> None:
         old = self._nodes.get(node.id)
@@ -58,6 +73,9 @@ class Topology:
         """An unknown key is ignored."""
         node_id = self._node_of.pop(key, None)
         if node_id is None:
+            if self._base is not None and key not in self._removed and (found := self._base._resident(key)):
+                self._removed.add(key)
+                self._count(key, *found, -1)
             return
         constraints = self._residents[node_id].pop(key)
         if not self._residents[node_id]:
@@ -95,8 +113,7 @@ class Topology:
         return check_all
 
     def _neighbour_checks(self, constraints: Constraints, without: frozenset[str]) -> Iterator[Check]:
-        placed = [(self._node_of[key], key) for key in sorted(without) if key in self._node_of]
-        gone = [(self._nodes[node], self._residents[node][key]) for node, key in placed if node in self._nodes]
+        gone = [found for key in sorted(without) if (found := self._resident(key))]
 
         def tenants(node: AddNode) -> list[Constraints]:
             return [each for key, each in self._tenants.get(node.id, {}).items() if key not in without]
@@ -119,6 +136,11 @@ class Topology:
         # The index's order reflects history, and the reason given for a node must not.
         for term in sorted(terms, key=repr) if len(terms) > 1 else terms:
             yield neighbours.repelled_check(term, self._holders[term], gone)
+
+    def _resident(self, key: str) -> tuple[AddNode, Constraints] | None:
+        if (node := self._node_of.get(key)) is not None:
+            return (self._nodes[node], self._residents[node][key]) if node in self._nodes else None
+        return None if self._base is None or key in self._removed else self._base._resident(key)
 
     def _terms_against(self, constraints: Constraints) -> list[PodTerm]:
         if not self._holders:

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 from ...events.commands import AddAsk
 from ...events.events import AppState
-from ...policy import gates, node_choice, swaps
-from ...policy.books import Books, Ledger
-from ...policy.books.accounts import AppAccount, Booking
-from ...policy.books.agenda import Stage
-from ...policy.books.nodes import NodeAccount
+from ...policy.rules import gates, node_choice, swaps
+from ...policy.index import Books, Ledger
+from ...policy.index.accounts import AppAccount, Booking
+from ...policy.schedule.agenda import Stage
+from ...policy.index.nodes import NodeAccount
 from ...policy.constraints.mismatch import Code as MismatchCode
 from ...policy.jobs import Job, job_of, place_now, whole_job
-from ...policy.order import ask_rank
+from ...policy.index.order import ask_rank
 from ...policy.planner import Plan
 from ...state.model import Cluster
 from ..names import name_of

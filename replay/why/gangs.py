@@ -5,9 +5,10 @@ from typing import Any
 
 from ...events.durations import format_time
 from ...events.resources import Resources, excess, nonzero, shortfall, total_of
-from ...policy import backfill, gates
-from ...policy.books import Ledger
-from ...policy.books.accounts import AppAccount
+from ...policy import backfill
+from ...policy.rules import gates
+from ...policy.index import Ledger
+from ...policy.index.accounts import AppAccount
 from ...policy.jobs import Job, would_fit
 from ..wording import amounts, counted, span
 from .limits import describe_meter

@@ -5,15 +5,15 @@ from typing import Any
 
 from ...events.durations import format_time
 from ...events.resources import Resources, add_to, total_of
-from ...policy.books import Ledger
-from ...policy.books.accounts import AppAccount, Booking
-from ...policy.books.agenda import Stage
-from ...policy.decisions import Evict
+from ...policy.index import Ledger
+from ...policy.index.accounts import AppAccount, Booking
+from ...policy.schedule.agenda import Stage
+from ...policy.rules.decisions import Evict
 from ...policy.jobs import job_of
-from ...policy.order import ask_rank, overall_rank, queue_share
+from ...policy.index.order import ask_rank, overall_rank, queue_share
 from ...policy.preemption import queues
 from ...policy.preemption.plans import plan_preemption
-from ...policy.preemption.victims import Scope, is_too_young
+from ...policy.rules.scope import Scope, is_too_young
 from ..names import name_of
 from ..wording import amounts, counted, listed
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from ...events.commands import AddAsk
 from ...events.resources import Resources, fits, nonzero, shortfall
-from ...policy import node_choice, reservations
-from ...policy.books import Ledger
-from ...policy.books.accounts import Booking
-from ...policy.books.nodes import NodeAccount
+from ...policy.rules import node_choice, reservations
+from ...policy.index import Ledger
+from ...policy.index.accounts import Booking
+from ...policy.index.nodes import NodeAccount
 from ...policy.constraints import static_mismatch
 from ..names import name_of
 from ..wording import amounts, counted, listed

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from ...policy import gates
+from ...policy.rules import gates
 
 
 class Code(StrEnum):

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from ...events.commands import AddAsk
 from ...events.constraints import Operator
 from ...events.resources import Resources, excess, fits, shortfall, total_of
-from ...policy import gates
-from ...policy.books.accounts import Booking, Meter
-from ...policy.books.agenda import Stage
-from ...policy.books.nodes import NodeAccount
+from ...policy.rules import gates
+from ...policy.index.accounts import Booking, Meter
+from ...policy.schedule.agenda import Stage
+from ...policy.index.nodes import NodeAccount
 from ...policy.constraints.mismatch import Code as Rule
 from ...policy.jobs import label_choices
-from ...policy.node_choice import could_hold
+from ...policy.rules.node_choice import could_hold
 from . import changes as ch
 from .explainer import Explainer
 from .limits import accounts_under, has_slot

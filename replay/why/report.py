@@ -7,7 +7,7 @@ from ...events import events as e
 from ...events.durations import format_time
 from ...events.resources import total_of
 from ...events.turn import Turn
-from ...policy.books.accounts import Booking
+from ...policy.index.accounts import Booking
 from ...state.model import FINISHED, App, Ask
 from ..about import key_of
 from ..forecast import Estimate, estimate_starts

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.resources import nonzero, total_of
-from ...policy.order import LOWEST_PRIORITY
+from ...policy.index.order import LOWEST_PRIORITY
 from ...replay.why import Explainer
 from ...state.model import FINISHED, App
 from ..errors import ApiError

@@ -5,7 +5,7 @@ import time
 import msgspec
 
 from ...events.resources import nonzero, total_of
-from ...policy.books import Books
+from ...policy.index import Books
 from ..health_api import list_problems
 from ..view import View
 from .chronicle import memory_of

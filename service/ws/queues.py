@@ -5,9 +5,9 @@ from collections import defaultdict
 from ...config.names import upwards
 from ...events.events import AppState
 from ...events.resources import Resources, add_to, nonzero, total_of
-from ...policy.books import Ledger
-from ...policy.books.accounts import QueueAccount
-from ...policy.order import LOWEST_PRIORITY
+from ...policy.index import Ledger
+from ...policy.index.accounts import QueueAccount
+from ...policy.index.order import LOWEST_PRIORITY
 from ..view import View
 from .wire import Json, find_partition, find_queue, go_duration, percent, sparse
 

@@ -9,7 +9,7 @@ from ...events.commands import Reason
 from ...events.config import Limit, QueueSettings
 from ...events.events import AppState
 from ...events.resources import Resources
-from ...policy.books.accounts import QueueAccount, charged_group
+from ...policy.index.accounts import QueueAccount, charged_group
 from ...state.model import FINISHED, App, Ask, Cluster
 from .wire import Json, nanoseconds, sparse
 

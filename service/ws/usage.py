@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from ...config.names import GROUP_NAME, USER_NAME, WILDCARD
 from ...events.resources import Resources, add_to, total_of
-from ...policy.books.accounts import AppAccount, QueueAccount
+from ...policy.index.accounts import AppAccount, QueueAccount
 from ..errors import ApiError
 from ..view import View
 from .wire import Json, sparse

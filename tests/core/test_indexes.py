@@ -7,9 +7,10 @@ import pytest
 from muster.config.properties import queue_rules
 from muster.events import commands as c
 from muster.events.resources import nonzero, total_of
-from muster.policy.books import Ledger, agenda, nodes
-from muster.policy.decisions import Place, Reserve
-from muster.policy.scheduling import SchedulingPass
+from muster.policy.index import Ledger, nodes
+from muster.policy.schedule import agenda
+from muster.policy.rules.decisions import Place, Reserve
+from muster.policy.schedule.scheduling import SchedulingPass
 from muster.state.invariants import Totals
 
 SHAPES = [{"vcore": v * 1000, "memory": m} for v, m in [(1, 1), (1, 4), (2, 1), (3, 3)]] + [{"vcore": 1000, "gpu": 1}]

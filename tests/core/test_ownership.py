@@ -9,7 +9,7 @@ from muster.actors.messages import AppChanged
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.events import events as e
-from muster.policy.scheduling import SchedulingPass
+from muster.policy.schedule.scheduling import SchedulingPass
 from muster.simulate.scenario.player import ScenarioPlayer
 from muster.simulate.scenario.port import LocalPort
 from muster.simulate.scenario.reader import read_scenario

@@ -12,7 +12,8 @@ from muster.events import commands as c
 from muster.events import events as e
 from muster.events.format import FORMAT
 from muster.events.turn import Continuation
-from muster.policy import gates, planner
+from muster.policy.rules import gates
+from muster.policy import planner
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from muster.events.constraints import Constraints, Taint  # noqa: E402
 from muster.events.events import MemoryLimits  # noqa: E402
 from muster.events.format import FORMAT  # noqa: E402
 from muster.events.plain import plain  # noqa: E402
-from muster.policy.scheduling import SchedulingPass  # noqa: E402
+from muster.policy.schedule.scheduling import SchedulingPass  # noqa: E402
 from muster.store.log import Log  # noqa: E402
 
 MUSTER = [sys.executable, "-m", "muster"]

@@ -12,8 +12,8 @@ from muster.events import commands as c
 from muster.events import events as e
 from muster.events.durations import format_time
 from muster.events.turn import Timer, Turn, encode
-from muster.policy import reservations
-from muster.policy.scheduling import SchedulingPass
+from muster.policy.rules import reservations
+from muster.policy.schedule.scheduling import SchedulingPass
 from muster.replay import entries, lookup, stepping, verify
 from muster.replay.moments import find_moment
 from muster.state.snapshot import encode_state

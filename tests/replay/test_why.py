@@ -10,7 +10,7 @@ from muster import MusterError
 from muster.events import commands as c
 from muster.events.constraints import Constraints, HostPort, PodSelector, PodTerm, Spread, Taint, Volume
 from muster.events.durations import format_time
-from muster.policy import gates, node_choice
+from muster.policy.rules import gates, node_choice
 from muster.replay.why import Code, changes, search
 from muster.replay.why import explainer as explainer_module
 from replay_rig import codes, debugger, explainer, job, make_the_change

@@ -6,7 +6,7 @@ import gc
 from muster.actors.recovery import collector_paused
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import AddApp, AddNode, LoadConfig
-from muster.policy.books import Ledger
+from muster.policy.index import Ledger
 from muster.service import garbage
 from muster.service.clock import WallClock
 from muster.service.runtime import Runtime

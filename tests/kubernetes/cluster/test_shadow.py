@@ -1,5 +1,5 @@
 from muster.events.events import Allocated
-from muster.policy.books import Books
+from muster.policy.index import Books
 from testbed.objects import gang, node, pod
 from testbed.proxy import Proxy
 from testbed.scheduler import Account

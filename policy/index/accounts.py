@@ -1,0 +1,294 @@
+"""What each node, queue, user, group, application and ask is charged with, and what is held on each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ...config.names import WILDCARD
+from ...config.properties import queue_rules
+from ...events.commands import AddAsk, AddNode, Gang
+from ...events.config import Limit
+from ...events.events import AppState
+from ...events.resources import Resources
+from ...state.gangs import Headcount
+from ...state.model import App, Ask, Promise, Queue
+from .endings import AFTER_ALL_RUNNING_WORK, UNKNOWN, Endings
+
+Rank = tuple[Any, ...]  # Lower goes first. Unique among siblings.
+
+
+class Pool:
+    """What allocations take room in: a node, or a limit."""
+
+    __slots__ = ("endings", "holds")
+
+    def __init__(self) -> None:
+        self.endings: Endings | None = None  # Kept only in a partition that backfills.
+        self.holds: tuple[Hold, ...] = ()  # Soonest first.
+
+    def spare(self) -> Resources:
+        raise NotImplementedError
+
+
+class NodeAccount(Pool):
+    __slots__ = ("block", "bookings", "counted", "entry", "fewest_victims", "free", "holders", "id", "size", "spec")
+
+    def __init__(self, spec: AddNode) -> None:
+        super().__init__()
+        self.id = spec.id
+        self.spec = spec
+        self.free = dict(spec.capacity)  # Negative when it is overfull.
+        self.size = tuple(sorted(spec.capacity.items()))
+        self.bookings: dict[Booking, None] = {}  # Allocations, and swaps that are coming from another node.
+        self.holders: dict[Booking, None] = {}  # Asks that have reserved it.
+        self.block: Any = None  # Its place in the node index, while it is open: not drained, not reserved.
+        self.fewest_victims: tuple[Resources, int] | None = None  # To make room for that, until it next changes.
+        self.counted: Resources | None = None  # Its part in the open room.
+        self.entry: tuple[float, str, NodeAccount] = (0.0, spec.id, self)
+
+    def spare(self) -> Resources:
+        return self.free
+
+
+class Meter(Pool):
+    """Usage under a limit."""
+
+    __slots__ = ("max", "max_apps", "running", "used")
+
+    def __init__(self, most: Resources, max_apps: int) -> None:
+        super().__init__()
+        self.max = most
+        self.max_apps = max_apps
+        self.used: Resources = {}
+        self.running = 0  # Applications that have a slot.
+
+    def spare(self) -> Resources:
+        return {kind: most - self.used.get(kind, 0) for kind, most in self.max.items()}
+
+    def limited_part(self, amounts: Resources) -> Resources:
+        return {kind: amount for kind, amount in amounts.items() if kind in self.max}
+
+
+class Allowance(Meter):
+    """One user's or one group's limit on one queue."""
+
+    __slots__ = ("apps", "kind", "name", "queue")
+
+    def __init__(self, queue: QueueAccount, kind: str, name: str, limit: Limit) -> None:
+        super().__init__(limit.max_resources, limit.max_apps)
+        self.queue = queue
+        self.kind = kind  # user or group
+        self.name = name
+        self.apps = 0
+
+
+class QueueAccount(Meter):
+    __slots__ = (
+        *("accepted", "allowances", "apps", "chain", "children", "claimed", "group_limits", "guaranteed", "held"),
+        *("parent", "path", "pending_weight", "preempting", "priorities", "priority", "promised", "queue", "rank"),
+        *("rules", "share_base", "starting", "starts", "user_limits"),
+    )
+
+    def __init__(self, path: str, queue: Queue, parent: QueueAccount | None) -> None:
+        super().__init__({}, 0)
+        self.path = path
+        self.queue = queue
+        self.parent = parent
+        self.chain: tuple[QueueAccount, ...] = (self, *parent.chain) if parent else (self,)  # Up to root.
+        self.children: dict[str, QueueAccount] = {}
+        self.apps: dict[str, AppAccount] = {}
+        self.allowances: dict[tuple[str, str], Allowance] = {}
+        self.preempting: Resources = {}  # The part of `used` that is being preempted.
+        self.claimed: Resources = {}  # The asks that have preempted and wait for their victims.
+        self.held: Resources = {}  # The part of `claimed` that their victims here do not cover.
+        self.promised: list[Hold] = []  # To its own applications.
+        self.starts: dict[int, int] = {}  # Under backfill: its own allocations, counted by when they were placed.
+        self.pending_weight = 0  # All pending amounts added up, which is enough to tell "more pending".
+        self.priorities: dict[int, int] = {}  # How many applications and children show each priority.
+        self.priority: int | None = None  # What it shows its parent; None with nothing pending.
+        self.starting = 0
+        self.accepted: list[tuple[int, int, AppAccount]] = []  # Under `stateaware`: those with asks, oldest first.
+        self.share_base: Resources | None = None
+        self.rank: Rank = (1, 0, 0, 0, path)
+        self.read_settings()
+
+    def read_settings(self) -> None:
+        settings = self.queue.settings
+        self.max = settings.max
+        self.max_apps = settings.max_apps
+        self.guaranteed = settings.guaranteed
+        self.rules = queue_rules(settings.properties)
+        self.user_limits = {user: limit for limit in settings.limits for user in limit.users}
+        self.group_limits = {group: limit for limit in settings.limits for group in limit.groups}
+        self.share_base = None
+
+    def subtree(self) -> Iterator[QueueAccount]:
+        yield self
+        for child in self.children.values():
+            yield from child.subtree()
+
+    def bookings(self) -> Iterator[Booking]:
+        """Every ask in it and below it."""
+        for queue in self.subtree():
+            for account in queue.apps.values():
+                yield from account.bookings.values()
+
+
+class Status(NamedTuple):
+    """All that the books need of an application besides its asks. The default is that of one that has gone."""
+
+    state: AppState | None = None
+    queue_slot: bool = False
+    user_slot: bool = False
+    set_aside: str = ""
+    submitted: int = 0
+    backoff_until: int | None = None
+
+
+class GangAccount:
+    """The placeholders and members of a gang that starts whole."""
+
+    __slots__ = ("app", "asked", "held", "pending", "placeholders_asked", "spec")
+
+    def __init__(self, app: App, spec: Gang) -> None:
+        self.app = app
+        self.spec = spec
+        self.pending: dict[Booking, None] = {}  # But not members that wait for a placeholder, which stands for them.
+        self.asked = Headcount()  # Those, added up.
+        self.placeholders_asked = 0
+        self.held = Headcount()  # Those that are placed, and not on their way out.
+
+    @property
+    def lacks_members(self) -> bool:
+        """Whether something that is pending is needed to make it whole. If not, all that is pending is surplus."""
+        if self.placeholders_asked:
+            return True
+        if not self.spec.groups:
+            return bool(self.pending) and not self.held.covers(self.spec, self.app.gang_size)
+        return any(self.asked.by_group[g.name] and self.held.by_group[g.name] < g.count for g in self.spec.groups)
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.app.gang_complete and self.held.size > 0
+
+    @property
+    def has_first_claim(self) -> bool:
+        """It has lost members while it ran, or its placeholders have gone before any member could replace them."""
+        return self.is_under_way or (self.app.gang_complete and not self.app.running_since)
+
+
+class AppAccount:
+    __slots__ = (
+        *("accepted_entry", "allowances", "app", "awaiting", "bookings", "gang", "group_name", "hold", "meters"),
+        *("placeholders", "priorities", "priority", "queue", "rank", "status", "unused", "used"),
+    )
+
+    def __init__(self, app: App, queue: QueueAccount) -> None:
+        gang = app.spec.gang
+        self.app = app
+        self.queue = queue
+        self.group_name = charged_group(app, queue)
+        self.allowances = _join_allowances(app.spec.user, self.group_name, queue)
+        self.meters: tuple[Meter, ...] = (*self.allowances, *queue.chain)
+        self.bookings: dict[str, Booking] = {}
+        self.gang = GangAccount(app, gang) if gang is not None and (queue.rules.atomic or gang.same_label) else None
+        self.hold: Hold | None = None
+        self.used: Resources = {}  # Real allocations only, and only where the queue sorts by them.
+        self.placeholders: dict[str, int] = {}  # By task group: those that its real asks must wait for.
+        self.unused: dict[str, list[Booking]] = {}  # Of those, the placed and not being released, the oldest last.
+        self.awaiting: dict[Booking, None] = {}  # Real asks that wait for a placeholder to replace.
+        self.priorities: dict[int, int] = {}
+        self.priority: int | None = None
+        self.status = Status()  # As last booked.
+        self.accepted_entry: tuple[int, int, AppAccount] | None = None
+        self.rank: Rank = ()
+
+    def close(self) -> None:
+        for allowance in self.allowances:
+            allowance.apps -= 1
+            if not allowance.apps:
+                del allowance.queue.allowances[allowance.kind, allowance.name]
+
+
+class Booking:
+    """What the books last recorded for one ask, so that a change can be booked as a difference."""
+
+    __slots__ = ("account", "ask", "counted_in", "end", "extras", "node", "pending", "spec", "stands_in", "unused")
+
+    def __init__(self, account: AppAccount, ask: Ask) -> None:
+        self.account = account
+        self.ask = ask
+        self.spec: AddAsk = ask.spec
+        self.node: NodeAccount | None = None
+        self.pending = False
+        self.stands_in = False  # A placeholder that real asks of its group wait for,
+        self.unused = False  # and one that they could replace now.
+        self.counted_in: Headcount | None = None
+        self.end: int | None = None  # As its pools' endings have it.
+        self.extras: Extras | None = None
+
+
+class Extras:
+    """The rarer parts of a booking: a reservation, a claim, a swap onto another node, being preempted."""
+
+    __slots__ = ("claimed", "preempted_for", "quota_held", "reserved", "swap_node", "swaps_in_place")
+
+    def __init__(self) -> None:
+        self.reserved: NodeAccount | None = None
+        self.claimed: Resources = {}
+        self.quota_held: list[tuple[QueueAccount, Resources]] = []
+        self.swap_node: NodeAccount | None = None
+        self.swaps_in_place = False  # Its placeholder holds the room, but its own constraints count already.
+        self.preempted_for: str | None = None
+
+
+class Hold:
+    """Room on nodes and under limits that is kept for an application's pending asks, from one time to another."""
+
+    __slots__ = ("account", "amounts", "end", "homes", "level", "promise", "start")
+
+    def __init__(self, account: AppAccount, promise: Promise, level: float) -> None:
+        self.account = account
+        self.promise = promise
+        self.level = level  # It does not bind work of a higher one.
+        self.start = UNKNOWN if promise.start is None else promise.start
+        self.end = AFTER_ALL_RUNNING_WORK + promise.serial
+        if promise.start is not None and promise.lasts_ms is not None:
+            self.end = promise.start + promise.lasts_ms
+        self.homes: dict[Booking, NodeAccount] = {}  # In an order in which they can be placed.
+        self.amounts: dict[Pool, Resources] = {}
+
+    @property
+    def precedence(self) -> tuple[float, int]:
+        """Where two cannot both be kept, the lower stays."""
+        return -self.level, self.promise.serial
+
+    @property
+    def turn(self) -> tuple[int, int]:
+        return self.start, self.promise.serial
+
+
+def charged_group(app: App, leaf: QueueAccount) -> str:
+    """The first queue from the leaf up that names one of the user's groups, or all groups, decides."""
+    for queue in leaf.chain:
+        for group in queue.group_limits:
+            if group in app.spec.groups or group == WILDCARD:
+                return group
+    return ""
+
+
+def _join_allowances(user: str, group: str, leaf: QueueAccount) -> tuple[Allowance, ...]:
+    joined = []
+    for queue in leaf.chain:
+        if not (queue.user_limits or queue.group_limits):
+            continue
+        user_limit = queue.user_limits.get(user) or queue.user_limits.get(WILDCARD)
+        for kind, name, limit in ("user", user, user_limit), ("group", group, queue.group_limits.get(group)):
+            if limit is not None:
+                if (kind, name) not in queue.allowances:
+                    queue.allowances[kind, name] = Allowance(queue, kind, name, limit)
+                allowance = queue.allowances[kind, name]
+                allowance.apps += 1
+                joined.append(allowance)
+    return tuple(joined)

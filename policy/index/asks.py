@@ -1,0 +1,202 @@
+"""Booking one ask: its charge while it is placed, and its demand while it is pending."""
+
+from bisect import bisect_left, insort
+
+from ...events.commands import Reason
+from ...events.resources import add_to, take_from
+from . import order
+from .accounts import AppAccount, Booking, GangAccount, NodeAccount, QueueAccount
+from .durations import promised_end
+from .holds import book_extras, unbook_extras
+from .ledger import Ledger
+from .occupancy import book_end, count, depart, occupy, unbook_end, vacate
+
+
+def refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
+    ask = account.app.asks.get(key)
+    booking = account.bookings.get(key)
+    if booking is not None and booking.ask is not ask:
+        _close(ledger, booking)
+        booking = account.bookings.get(key)
+    if ask is None:
+        return
+    spec = ask.spec
+    if booking is None:
+        booking = ledger.bookings[key] = account.bookings[key] = Booking(account, ask)
+    else:
+        _unbook_waiting(ledger, booking)
+        if booking.node is not None and booking.spec is not spec:
+            _uncharge(ledger, booking, booking.node)
+        booking.spec = spec
+    if ask.node:
+        _book_placed(ledger, booking)
+    else:
+        if ask.reserved or ask.swap_placeholder:
+            book_extras(ledger, booking)
+        if not ask.swap_placeholder:
+            _book_pending(ledger, booking)
+    if account.gang is not None:
+        _book_member(account.gang, booking)
+    if spec.placeholder:
+        # The members of a gang that starts whole do not wait for placeholders that are going without them.
+        going = account.gang is not None and ask.release is not None and ask.release.reason is not Reason.REPLACED
+        _book_as_standing_in(ledger, booking, not going)
+
+
+def _book_placed(ledger: Ledger, booking: Booking) -> None:
+    ask, spec, account = booking.ask, booking.spec, booking.account
+    if (node := booking.node) is None:
+        _charge(ledger, booking, node := ledger.nodes.by_id[ask.node])
+    if spec.placeholder:
+        _book_as_unused(booking, ask.release is None)
+        if account.awaiting:
+            ledger.changed.swappers[account] = None
+    if ask.release is not None:
+        if ask.release.reason is Reason.PREEMPTED:
+            book_extras(ledger, booking)
+        elif ask.release.reason is Reason.REPLACED and spec.constraints is not None:
+            depart(ledger, spec.key)  # Affinity counts the replacement from now on, and not the placeholder.
+        if node.holders:
+            ledger.changed.nodes.setdefault(node, False)  # They count on room that is on its way.
+        if booking.end is not None and booking.end != promised_end(booking, ledger.now):
+            unbook_end(ledger, booking)
+            book_end(ledger, booking)
+
+
+def _unbook_waiting(ledger: Ledger, booking: Booking) -> None:
+    """All but its charge."""
+    if booking.extras is not None:
+        unbook_extras(ledger, booking, booking.extras)
+    if (headcount := booking.counted_in) is not None and (gang := booking.account.gang) is not None:
+        booking.counted_in = None
+        headcount.add(booking.spec, -1)
+        if headcount is gang.asked:
+            del gang.pending[booking]
+            gang.placeholders_asked -= booking.spec.placeholder
+    if booking.pending:
+        booking.pending = False
+        booking.account.awaiting.pop(booking, None)
+        _count_pending(ledger, booking, -1)
+
+
+def _close(ledger: Ledger, booking: Booking) -> None:
+    account, spec, extras = booking.account, booking.spec, booking.extras
+    del ledger.bookings[spec.key], account.bookings[spec.key]
+    _unbook_waiting(ledger, booking)
+    if booking.node is not None:
+        _uncharge(ledger, booking, booking.node)
+    if extras is not None:
+        claimant = ledger.bookings.get(extras.preempted_for or "")
+        if claimant is not None and claimant.ask.victims:
+            refresh_ask(ledger, claimant.account, claimant.spec.key)
+    if spec.placeholder:
+        _book_as_unused(booking, False)
+        _book_as_standing_in(ledger, booking, False)
+
+
+def _book_member(gang: GangAccount, booking: Booking) -> None:
+    ask, spec = booking.ask, booking.spec
+    if not (spec.placeholder or gang.spec.has_member(spec.task_group)):
+        return
+    if booking.pending and booking not in booking.account.awaiting:
+        booking.counted_in = gang.asked
+        gang.pending[booking] = None
+        gang.placeholders_asked += spec.placeholder
+    elif ask.node and (ask.release is None or ask.release.reason is Reason.REPLACED):
+        if spec.constraints is None or not spec.constraints.terminating:
+            booking.counted_in = gang.held
+    if booking.counted_in is not None:
+        booking.counted_in.add(spec)
+
+
+def _book_as_standing_in(ledger: Ledger, placeholder: Booking, stands_in: bool) -> None:
+    """A group's first placeholder holds its real asks back, and its last lets them go."""
+    if stands_in == placeholder.stands_in:
+        return
+    placeholder.stands_in = stands_in
+    account, task_group = placeholder.account, placeholder.spec.task_group
+    if count(account.placeholders, task_group, 1 if stands_in else -1):
+        for other in list(account.bookings.values() if stands_in else account.awaiting):
+            if other.pending and other.spec.task_group == task_group and not other.spec.placeholder:
+                refresh_ask(ledger, account, other.spec.key)
+
+
+def _book_as_unused(placeholder: Booking, unused: bool) -> None:
+    if unused != placeholder.unused:
+        placeholder.unused = unused
+        group = placeholder.account.unused.setdefault(placeholder.spec.task_group, [])
+        if unused:
+            insort(group, placeholder, key=_newest_first)
+        else:
+            del group[-1 if group[-1] is placeholder else bisect_left(group, -placeholder.ask.use, key=_newest_first)]
+
+
+def _newest_first(booking: Booking) -> int:
+    return -booking.ask.use
+
+
+def _charge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
+    account, resources = booking.account, booking.spec.resources
+    booking.node = node
+    occupy(ledger, node, booking)
+    for meter in account.meters:
+        used = meter.used
+        for kind, amount in resources.items():
+            used[kind] = used.get(kind, 0) + amount
+    ledger.changed.queues[account.queue] = None
+    if account.queue.rules.sort == "fair" and not booking.spec.placeholder:
+        add_to(account.used, resources)
+        ledger.changed.apps.setdefault(account, False)
+    if ledger.backfills:
+        book_end(ledger, booking)
+
+
+def _uncharge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
+    account, spec = booking.account, booking.spec
+    if booking.end is not None:
+        unbook_end(ledger, booking)
+    booking.node = None
+    del node.bookings[booking]
+    vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None)
+    for meter in account.meters:
+        take_from(meter.used, spec.resources)
+        if meter.max:
+            ledger.changed.meters[meter] = True
+    ledger.changed.queues[account.queue] = None
+    if account.queue.rules.sort == "fair" and not spec.placeholder:
+        take_from(account.used, spec.resources)
+        ledger.changed.apps.setdefault(account, False)
+
+
+def _book_pending(ledger: Ledger, booking: Booking) -> None:
+    account, spec = booking.account, booking.spec
+    booking.pending = True
+    _count_pending(ledger, booking, 1)
+    if spec.task_group and not spec.placeholder and spec.task_group in account.placeholders:
+        account.awaiting[booking] = ledger.changed.swappers[account] = None
+
+
+def _count_pending(ledger: Ledger, booking: Booking, sign: int) -> None:
+    account, spec, changed = booking.account, booking.spec, ledger.changed
+    weight = sign * sum(spec.resources.values())
+    for queue in account.queue.chain:
+        queue.pending_weight += weight
+    changed.asks[booking] = changed.queues[account.queue] = None
+    if count(account.priorities, spec.priority, sign):
+        before, now = account.priority, max(account.priorities) if account.priorities else None
+        if now != before:
+            account.priority = now
+            changed.apps.setdefault(account, False)
+            _pass_priority_up(account.queue, before, now)
+
+
+def _pass_priority_up(leaf: QueueAccount, before: int | None, now: int | None) -> None:
+    for queue in leaf.chain:
+        if before is not None:
+            count(queue.priorities, before, -1)
+        if now is not None:
+            count(queue.priorities, now, 1)
+        before, now = queue.priority, order.shown_priority(queue)
+        if now == before:
+            return
+        queue.priority = now

@@ -1,0 +1,238 @@
+"""Keeping the books.
+
+Each `refresh_` function compares a part of the state with what was last booked for it, books the difference, and
+notes what changed. Opening the books is refreshing everything.
+"""
+
+from bisect import insort
+from collections.abc import Iterable
+
+from ...events.config import ROOT
+from ...events.events import AppState
+from ...events.resources import take_from
+from ...state.model import FINISHED, App, Cluster
+from . import order
+from .accounts import AppAccount, Meter, NodeAccount, QueueAccount, Status
+from .asks import refresh_ask
+from .holds import refresh_hold
+from .ledger import Changes, Ledger
+from .occupancy import arrive, book_end, unbook_end, vacate
+
+
+class Books:
+    """A ledger for each partition."""
+
+    def __init__(self, state: Cluster) -> None:
+        self.state = state
+        self.ledgers = {name: open_ledger(state, name) for name in state.partitions}
+
+    def of_app(self, app_id: str) -> Ledger:
+        return self.ledgers[self.state.apps[app_id].spec.partition]
+
+
+def open_ledger(state: Cluster, name: str) -> Ledger:
+    ledger = Ledger(state, name)
+    for path in ledger.partition.queues:
+        refresh_queue(ledger, path)
+    ledger.root = ledger.queues[ROOT]
+    for node in state.nodes.values():
+        if node.partition == name:
+            refresh_node(ledger, node.id)
+    for key, foreign in state.foreign.items():
+        if foreign.node in ledger.nodes.by_id:
+            refresh_foreign(ledger, key)
+    for app in state.apps.values():
+        if app.spec.partition == name and app.state not in FINISHED:
+            refresh_app(ledger, app, app.asks)
+    rerank(ledger)
+    ledger.changed = Changes()
+    return ledger
+
+
+def refresh_queue(ledger: Ledger, path: str) -> None:
+    ledger.version += 1
+    queue, account = ledger.partition.queues.get(path), ledger.queues.get(path)
+    if queue is None:
+        if account is not None and account.parent is not None:
+            del ledger.queues[path], account.parent.children[path]
+            ledger.quota_queues = [other for other in ledger.quota_queues if other is not account]
+            ledger.changed.queues[account] = None
+        return
+    if account is None:
+        parent = ledger.queues.get(path.rpartition(".")[0])
+        account = ledger.queues[path] = QueueAccount(path, queue, parent)
+        if parent is not None:
+            parent.children[path] = account
+        if (account.rules.quota_delay_ms and not queue.settings.dynamic) or queue.over_max_since is not None:
+            ledger.quota_queues.append(account)
+        ledger.protects_young_work |= account.rules.min_runtime_ms > 0
+    else:
+        _take_new_quota(ledger, account)
+    ledger.changed.queues[account] = None
+
+
+def _take_new_quota(ledger: Ledger, queue: QueueAccount) -> None:
+    """Only quota tags change a queue in place: a reload opens the books afresh."""
+    placed = [booking for booking in queue.bookings() if booking.end is not None]
+    for booking in placed:
+        unbook_end(ledger, booking)
+    queue.read_settings()
+    for booking in placed:
+        book_end(ledger, booking)
+    for hold in list(queue.promised):
+        refresh_hold(ledger, hold.account, afresh=True)
+    changed = ledger.changed
+    changed.meters[queue] = changed.fixtures = True
+    changed.apps.update(dict.fromkeys(queue.apps.values(), True))
+    changed.asks.update({booking: None for booking in queue.bookings() if booking.pending})
+    changed.gangs.update({account: None for account in queue.apps.values() if account.gang is not None})
+
+
+def refresh_node(ledger: Ledger, node_id: str) -> None:
+    ledger.version += 1
+    ledger.changed.capacity = ledger.changed.neighbours = True
+    spec, node = ledger.state.nodes.get(node_id), ledger.nodes.by_id.get(node_id)
+    if spec is None:
+        if node is not None:
+            ledger.nodes.remove(node)
+            ledger.topology.remove_node(node_id)
+    else:
+        if node is None:
+            node = ledger.nodes.add(spec)
+        else:
+            ledger.nodes.change(node, spec)
+        ledger.topology.set_node(spec)
+        ledger.changed.nodes[node] = True
+    for hold in [hold for hold in ledger.holds if node_id in hold.promise.nodes.values()]:
+        refresh_hold(ledger, hold.account, afresh=True)
+    ledger.changed.fixtures = True
+
+
+def refresh_foreign(ledger: Ledger, key: str) -> None:
+    ledger.version += 1
+    if key in ledger.foreign:
+        before, node = ledger.foreign.pop(key)
+        vacate(ledger, node, key, before.resources, before.constraints is not None)
+        ledger.changed.fixtures = True
+    if (foreign := ledger.state.foreign.get(key)) is not None:
+        node = ledger.nodes.by_id[foreign.node]
+        ledger.foreign[key] = (foreign, node)
+        take_from(node.free, foreign.resources)
+        _note_lasting_loss(ledger, node)
+        if foreign.constraints is not None:
+            arrive(ledger, key, node.id, foreign.constraints)
+
+
+def _note_lasting_loss(ledger: Ledger, node: NodeAccount) -> None:
+    ledger.changed.nodes.setdefault(node, False)
+    ledger.changed.holds.update(dict.fromkeys(node.holds))
+    ledger.changed.fixtures = True
+
+
+def refresh_app(ledger: Ledger, app: App, keys: Iterable[str]) -> None:
+    """Book the application's own changes, and those of the asks named."""
+    ledger.version += 1
+    app_id = app.spec.id
+    live = ledger.state.apps.get(app_id) is app and app.state not in FINISHED
+    account = ledger.accounts.get(app_id)
+    if account is None:
+        if not live:
+            return
+        queue = ledger.queues[app.queue]
+        account = ledger.accounts[app_id] = queue.apps[app_id] = AppAccount(app, queue)
+    for key in keys:
+        refresh_ask(ledger, account, key)
+    if account.gang is not None:
+        ledger.changed.gangs[account] = None
+    if ledger.backfills:
+        refresh_hold(ledger, account)
+        _book_history(ledger, account, live)
+    status = (app.state, app.queue_slot, app.user_slot, app.set_aside, app.submitted, app.backoff_until)
+    if not live:
+        _book_status(ledger, account, Status())
+        account.close()
+        del ledger.accounts[app_id], account.queue.apps[app_id]
+    elif status != account.status:
+        _book_status(ledger, account, Status._make(status))
+    rules = account.queue.rules
+    if rules.backoff_asks:
+        ledger.changed.apps.setdefault(account, False)
+    if rules.sort == "stateaware":
+        _book_turn(ledger, account)
+
+
+def _book_status(ledger: Ledger, account: AppAccount, status: Status) -> None:
+    before, account.status = account.status, status
+    leaf = account.queue
+    leaf.starting += (status.state is AppState.STARTING) - (before.state is AppState.STARTING)
+    _count_slot(ledger, leaf.chain, status.queue_slot - before.queue_slot)
+    _count_slot(ledger, account.allowances, status.user_slot - before.user_slot)
+    if account.awaiting:
+        ledger.changed.swappers[account] = None
+    ledger.changed.apps[account] = True
+
+
+def _count_slot(ledger: Ledger, meters: tuple[Meter, ...], change: int) -> None:
+    for meter in meters if change else ():
+        meter.running += change
+        if change < 0 and meter.max_apps:
+            ledger.changed.meters[meter] = True
+
+
+def _book_turn(ledger: Ledger, account: AppAccount) -> None:
+    """Under `stateaware`, keep track of whose turn it is to start."""
+    leaf, app = account.queue, account.app
+    in_line = account.status.state is AppState.ACCEPTED and account.priority is not None and not app.set_aside
+    entry = (app.submitted, app.serial, account) if in_line else None
+    if entry != account.accepted_entry:
+        if account.accepted_entry is not None:
+            leaf.accepted.remove(account.accepted_entry)
+        if entry is not None:
+            insort(leaf.accepted, entry)
+        account.accepted_entry = entry
+    if leaf.accepted and not leaf.starting:
+        ledger.changed.apps[leaf.accepted[0][2]] = True
+    ledger.changed.holds.update(dict.fromkeys(leaf.promised))
+
+
+def _book_history(ledger: Ledger, account: AppAccount, live: bool) -> None:
+    """A run that ends changes what is predicted for all that its user has waiting."""
+    user = account.app.spec.user
+    history = ledger.partition.run_times.get(user)
+    known, waiting = ledger.predicted_apps.pop(user, (history, {}))
+    if live and account.app.pending and account.queue.rules.backfill == "predicted":
+        waiting[account] = None
+    else:
+        waiting.pop(account, None)
+    for other in waiting if known is not history else ():
+        ledger.changed.asks.update({booking: None for booking in other.bookings.values() if booking.pending})
+        if other.gang is not None:
+            ledger.changed.gangs[other] = None
+    if waiting:
+        ledger.predicted_apps[user] = (history, waiting)
+
+
+def advance(ledger: Ledger, now: int) -> None:
+    """Work that has outrun its prediction is counted on to end at its time limit instead."""
+    ledger.now = now
+    while ledger.predictions and ledger.predictions[0][0] < now:
+        booking = ledger.predictions[0][2]
+        unbook_end(ledger, booking)
+        book_end(ledger, booking)
+
+
+def rerank(ledger: Ledger) -> None:
+    """Bring the order of applications, queues and nodes up to date with what has changed."""
+    changed = ledger.changed
+    for account in changed.apps:
+        account.rank = order.app_rank(account)
+    if changed.capacity:
+        changed.capacity = False
+        changed.queues.update(dict.fromkeys(ledger.queues.values()))
+    capacity = ledger.nodes.capacity
+    for queue in changed.queues:
+        while (parent := queue.parent) is not None:
+            queue.rank = order.queue_rank(queue, parent, capacity)
+            queue = parent
+    for node in changed.nodes:
+        ledger.nodes.reorder(node)

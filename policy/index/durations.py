@@ -1,0 +1,52 @@
+"""How long an allocation is expected to run."""
+
+from functools import lru_cache
+from statistics import geometric_mean
+
+from ...events.commands import Reason
+from .accounts import Booking
+from .endings import UNKNOWN
+from .ledger import Ledger
+
+HISTORY_LENGTH = 16  # A log learns of a change through `MemoryLimitsSet`.
+_SHORTEST_RUN_MS = 1000
+
+
+def time_limit(booking: Booking) -> int | None:
+    return booking.spec.time_limit_ms or booking.account.app.spec.time_limit_ms or None
+
+
+def expected_duration(ledger: Ledger, booking: Booking) -> int | None:
+    """Its time limit or, under `predicted`, what its user's last jobs suggest. None is unknown."""
+    limit, account = time_limit(booking), booking.account
+    if account.queue.rules.backfill != "predicted":
+        return limit
+    history = ledger.partition.run_times.get(account.app.spec.user)
+    return _typical_run(history, limit or 0) if history else limit
+
+
+@lru_cache(maxsize=4096)
+def _typical_run(history: tuple[tuple[int, int], ...], limit: int) -> int:
+    # People reuse a limit for one kind of job, so runs with the same limit say most.
+    runs = [run for run, its_limit in history if its_limit == limit] or [run for run, _ in history]
+    # Run times differ by orders of magnitude, so one long run would decide an arithmetic mean.
+    typical = round(geometric_mean(max(min(run, limit or run), _SHORTEST_RUN_MS) for run in runs))
+    return min(typical, limit or typical)
+
+
+def likely_end(ledger: Ledger, booking: Booking, now: int) -> int | None:
+    """Of an allocation, for a forecast. Once it has outrun its prediction, only its limit is left to go by."""
+    ask = booking.ask
+    duration = expected_duration(ledger, booking) if ask.predicted_end is None else ask.predicted_end - ask.placed_at
+    if duration is None or ask.placed_at + duration < now:
+        duration = time_limit(booking)
+    return None if duration is None else ask.placed_at + duration
+
+
+def promised_end(booking: Booking, now: int) -> int:
+    """Of an allocation, for a promise. It is its time limit, unless it was let in on the strength of a prediction."""
+    ask, limit = booking.ask, time_limit(booking)
+    end = UNKNOWN + ask.placed_at if limit is None else ask.placed_at + limit
+    if ask.release is not None and ask.release.reason is not Reason.REPLACED:
+        return min(end, ask.release.since)
+    return ask.predicted_end if ask.predicted_end is not None and ask.predicted_end >= now else end

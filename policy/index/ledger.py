@@ -1,0 +1,61 @@
+"""One partition's books. `bookkeeping` keeps them up to date; everything else only reads them."""
+
+from ...config.properties import queue_rules
+from ...events.commands import AddForeign
+from ...events.constraints import Constraints
+from ...state.model import Cluster
+from ..constraints import Topology
+from .accounts import AppAccount, Booking, Hold, Meter, NodeAccount, QueueAccount
+from .nodes import NodeIndex
+
+
+class Changes:
+    """What has changed since orders and wait lists last caught up, which they do once for any number of changes."""
+
+    def __init__(self) -> None:
+        self.asks: dict[Booking, None] = {}  # They are, or were, pending.
+        self.gangs: dict[AppAccount, None] = {}
+        self.apps: dict[AppAccount, bool] = {}  # Whether what blocked it may have gone.
+        self.swappers: dict[AppAccount, None] = {}  # They may have a placeholder to replace.
+        self.queues: dict[QueueAccount, None] = {}  # And with each, all above it.
+        self.nodes: dict[NodeAccount, bool] = {}  # Whether it may serve more than before.
+        self.meters: dict[Meter, bool] = {}  # Likewise. Only those with a limit.
+        self.holds: dict[Hold, None] = {}  # Made, ended, or in doubt.
+        self.fixtures = False  # Nodes, limits or other schedulers' work: what there is even with nothing running.
+        self.capacity = False
+        self.neighbours = False  # In any other way than by arriving.
+        self.arrivals: dict[Constraints, None] = {}
+
+
+class Ledger:
+    root: QueueAccount
+
+    def __init__(self, state: Cluster, name: str) -> None:
+        self.state = state
+        self.name = name
+        self.partition = state.partitions[name]
+        self.now = state.time
+        self.version = 0  # Rises with every change.
+        self.changed = Changes()
+        self.nodes = NodeIndex(self.partition.settings)
+        self.topology = Topology()
+        self.queues: dict[str, QueueAccount] = {}
+        self.accounts: dict[str, AppAccount] = {}
+        self.bookings: dict[str, Booking] = {}
+        self.holders: dict[Booking, None] = {}  # Asks with a reservation.
+        self.holds: dict[Hold, None] = {}
+        self.foreign: dict[str, tuple[AddForeign, NodeAccount]] = {}
+        self.quota_queues: list[QueueAccount] = []  # Those with a quota preemption delay, parents first.
+        self.protects_young_work = False
+        # The rest is kept only where there can be promises.
+        self.backfills = self._may_have_promises()
+        self.ends: list[tuple[int, str]] = []  # When running work ends, and on which node, in order.
+        self.predictions: list[tuple[int, int, Booking]] = []  # Ends that are only predicted, in order.
+        self.predicted_apps: dict[str, tuple[object, dict[AppAccount, None]]] = {}  # By user, with their history.
+
+    def _may_have_promises(self) -> bool:
+        settings = [queue.settings for queue in self.partition.queues.values()]
+        properties = [each.properties for each in settings] + [s.template.properties for s in settings if s.template]
+        if any(queue_rules(each).backfill for each in properties):
+            return True
+        return any(app.promise is not None for app in self.state.apps.values())

@@ -1,0 +1,207 @@
+"""Nodes' free room, and an index that finds the first node with enough of it."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+
+from ...events.commands import AddNode
+from ...events.config import PartitionSettings
+from ...events.resources import Resources, add_to, fits, take_from
+from .accounts import NodeAccount
+from .order import node_score
+
+BLOCK_SIZE = 128
+REMEMBERED_MISSES = 256
+
+NodeFilter = Callable[[AddNode], object]  # Returns what is wrong with the node, or None.
+_Entry = tuple[float, str, NodeAccount]
+_fence = attrgetter("fence")
+
+
+class _Block:
+    """A run of nodes in order, with what is known not to fit any of them."""
+
+    __slots__ = ("entries", "fence", "misses", "skyline")
+
+    def __init__(self, entries: list[_Entry], fence: tuple[float, str]) -> None:
+        self.entries = entries
+        self.fence = fence  # No entry sorts before it, except in the first block.
+        self.skyline: list[Resources] | None = None  # Each of its nodes' free room fits in one of these.
+        self.misses: set[object] = set()
+
+    def raise_skyline(self, skyline: list[Resources], free: Resources) -> None:
+        room = _room_in(free)
+        if not any(fits(room, peak) for peak in skyline):
+            self.skyline = [*(peak for peak in skyline if not fits(peak, room)), room]
+
+    def redraw_skyline(self) -> None:
+        self.skyline = []
+        for _, _, node in self.entries:
+            self.raise_skyline(self.skyline, node.free)
+
+    def may_fit(self, need: Resources) -> bool:
+        if self.skyline is None:
+            return True
+        for peak in self.skyline:  # noqa: SIM110 (a generator is slower)
+            if fits(need, peak):
+                return True
+        return False
+
+
+class NodeIndex:
+    """A partition's nodes. The open ones are kept in the order of its node sort policy."""
+
+    def __init__(self, settings: PartitionSettings) -> None:
+        self.by_id: dict[str, NodeAccount] = {}
+        self.capacity: Resources = {}
+        self.tainted = 0
+        self.reservation_orders: dict[object, list[NodeAccount]] = {}  # Good until an open node changes.
+        self._weights = tuple(sorted(settings.weights.items()))
+        self._binpacking = settings.binpacking
+        self._blocks: list[_Block] = []
+        self._open_sizes: dict[tuple[tuple[str, int], ...], int] = {}
+        self._open_room: Resources = {}
+        self._to_recount: dict[NodeAccount, None] = {}  # Only gangs need the open room, so it is added up late.
+        self._in_id_order: list[NodeAccount] | None = None
+
+    def add(self, spec: AddNode) -> NodeAccount:
+        node = self.by_id[spec.id] = NodeAccount(spec)
+        self._in_id_order = None
+        add_to(self.capacity, spec.capacity)
+        self.tainted += bool(spec.taints)
+        return node
+
+    def change(self, node: NodeAccount, spec: AddNode) -> None:
+        self._close(node)
+        for total in self.capacity, node.free:
+            take_from(total, node.spec.capacity)
+            add_to(total, spec.capacity)
+        self.tainted += bool(spec.taints) - bool(node.spec.taints)
+        node.spec = spec
+        node.size = tuple(sorted(spec.capacity.items()))
+
+    def remove(self, node: NodeAccount) -> None:
+        self._close(node)
+        self._to_recount.pop(node, None)
+        self._recount(node)
+        take_from(self.capacity, node.spec.capacity)
+        self.tainted -= bool(node.spec.taints)
+        del self.by_id[node.id]
+        self._in_id_order = None
+
+    def reorder(self, node: NodeAccount) -> None:
+        """Call after its room, its reservations or its spec changed."""
+        node.fewest_victims = None
+        if node.holders or node.spec.drained or self.by_id.get(node.id) is not node:
+            self._close(node)
+            return
+        if node.block is None:
+            self._open_sizes[node.size] = self._open_sizes.get(node.size, 0) + 1
+        else:
+            self._take_out(node, node.block)
+        if self.reservation_orders:
+            self.reservation_orders.clear()
+        score = node_score(node.spec.capacity, node.free, self._weights, self._binpacking)
+        entry = node.entry = (score, node.id, node)
+        blocks = self._blocks
+        if not blocks:
+            blocks.append(_Block([], entry[:2]))
+        position = bisect_right(blocks, entry, 1, key=_fence) - 1
+        block = node.block = blocks[position]
+        insort(block.entries, entry)
+        self._to_recount[node] = None
+        if block.misses:
+            block.misses.clear()
+        if block.skyline is not None:
+            block.raise_skyline(block.skyline, node.free)
+        if len(block.entries) > BLOCK_SIZE:
+            self._split(position)
+
+    def first_fit(self, need: Resources, mismatch: NodeFilter | None, memo: object = None) -> NodeAccount | None:
+        """The first open node with room. Searches with the same `memo` must accept the same nodes."""
+        for block in self._blocks:
+            if memo in block.misses:
+                continue
+            if block.may_fit(need):
+                had_room = False
+                for _, _, node in block.entries:
+                    if fits(need, node.free):
+                        if mismatch is None or mismatch(node.spec) is None:
+                            return node
+                        had_room = True
+                if not had_room:
+                    block.redraw_skyline()
+            if memo is not None:
+                if len(block.misses) == REMEMBERED_MISSES:
+                    block.misses.clear()
+                block.misses.add(memo)
+        return None
+
+    def with_room(self, need: Resources) -> Iterator[NodeAccount]:
+        """Every open node with room, in order. The index must not change meanwhile."""
+        for block in self._blocks:
+            if block.may_fit(need):
+                had_room = False
+                for _, _, node in block.entries:
+                    if fits(need, node.free):
+                        had_room = True
+                        yield node
+                if not had_room:
+                    block.redraw_skyline()
+
+    def score(self, node: NodeAccount, free: Resources) -> float:
+        """Its place in the order if it had this much room."""
+        return node_score(node.spec.capacity, free, self._weights, self._binpacking)
+
+    def open_room(self) -> Resources:
+        """All the free room of open nodes, added up."""
+        while self._to_recount:
+            self._recount(self._to_recount.popitem()[0])
+        return dict(self._open_room)
+
+    def open_nodes(self) -> Iterator[NodeAccount]:
+        for block in self._blocks:
+            for entry in block.entries:
+                yield entry[2]
+
+    def in_id_order(self) -> list[NodeAccount]:
+        if self._in_id_order is None:
+            self._in_id_order = [self.by_id[name] for name in sorted(self.by_id)]
+        return self._in_id_order
+
+    def any_open_could_hold(self, need: Resources) -> bool:
+        return any(fits(need, dict(size)) for size in self._open_sizes)
+
+    def _recount(self, node: NodeAccount) -> None:
+        if node.counted:
+            take_from(self._open_room, node.counted)
+        node.counted = None if node.block is None else _room_in(node.free)
+        if node.counted:
+            add_to(self._open_room, node.counted)
+
+    def _close(self, node: NodeAccount) -> None:
+        if node.block is not None:
+            self._take_out(node, node.block)
+            node.block = None
+            self._to_recount[node] = None
+            self._open_sizes[node.size] -= 1
+            if not self._open_sizes[node.size]:
+                del self._open_sizes[node.size]
+
+    def _take_out(self, node: NodeAccount, block: _Block) -> None:
+        entries = block.entries
+        del entries[0 if entries[0] is node.entry else bisect_left(entries, node.entry)]
+        if not entries:
+            self._blocks.remove(block)
+
+    def _split(self, position: int) -> None:
+        entries = self._blocks[position].entries
+        upper = _Block(entries[BLOCK_SIZE // 2 :], entries[BLOCK_SIZE // 2][:2])
+        del entries[BLOCK_SIZE // 2 :]
+        for _, _, node in upper.entries:
+            node.block = upper
+        self._blocks.insert(position + 1, upper)
+
+
+def _room_in(free: Resources) -> Resources:
+    return {kind: amount for kind, amount in free.items() if amount > 0}

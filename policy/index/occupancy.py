@@ -1,0 +1,87 @@
+"""Booking work onto and off a node, and when it will leave."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from typing import TypeVar
+
+from ...events.constraints import Constraints
+from ...events.resources import Resources, add_to, take_from
+from .accounts import Booking, Meter, NodeAccount
+from .durations import promised_end
+from .endings import Endings
+from .ledger import Ledger
+
+_Key = TypeVar("_Key")
+
+
+def occupy(ledger: Ledger, node: NodeAccount, booking: Booking) -> None:
+    spec = booking.spec
+    node.bookings[booking] = None
+    take_from(node.free, spec.resources)
+    ledger.changed.nodes.setdefault(node, False)
+    if spec.constraints is not None:
+        arrive(ledger, spec.key, node.id, spec.constraints)
+
+
+def vacate(ledger: Ledger, node: NodeAccount, key: str, resources: Resources, constrained: bool) -> None:
+    add_to(node.free, resources)
+    ledger.changed.nodes[node] = True
+    if constrained:
+        depart(ledger, key)
+
+
+def arrive(ledger: Ledger, key: str, node_id: str, constraints: Constraints) -> None:
+    ledger.topology.add(key, node_id, constraints)
+    ledger.changed.arrivals[constraints] = None
+
+
+def depart(ledger: Ledger, key: str) -> None:
+    ledger.topology.remove(key)
+    ledger.changed.neighbours = True
+
+
+def book_end(ledger: Ledger, booking: Booking) -> None:
+    ask, node, resources = booking.ask, booking.node, booking.spec.resources
+    assert node is not None
+    end = booking.end = promised_end(booking, ledger.now)
+    for pool in (node, *_limited_meters(booking)):
+        endings = pool.endings = pool.endings or Endings()
+        if endings.add(end, resources) and pool is node:
+            insort(ledger.ends, (end, node.id))
+    for meter in _limited_meters(booking):
+        ledger.changed.meters.setdefault(meter, False)
+    if end == ask.predicted_end and end >= ledger.now:
+        insort(ledger.predictions, (end, ask.use, booking))
+    count(booking.account.queue.starts, ask.placed_at, 1)
+
+
+def unbook_end(ledger: Ledger, booking: Booking) -> None:
+    node, end, resources = booking.node, booking.end, booking.spec.resources
+    assert node is not None and end is not None
+    booking.end = None
+    for pool in (node, *_limited_meters(booking)):
+        if pool.endings is not None and pool.endings.remove(end, resources) and pool is node:
+            del ledger.ends[bisect_left(ledger.ends, (end, node.id))]
+    changed = ledger.changed
+    changed.nodes[node] = True
+    changed.meters.update(dict.fromkeys(_limited_meters(booking), True))
+    changed.neighbours |= booking.spec.constraints is not None
+    if end == booking.ask.predicted_end:
+        position = bisect_left(ledger.predictions, (end, booking.ask.use))
+        if position < len(ledger.predictions) and ledger.predictions[position][2] is booking:
+            del ledger.predictions[position]
+    count(booking.account.queue.starts, booking.ask.placed_at, -1)
+
+
+def _limited_meters(booking: Booking) -> Iterator[Meter]:
+    return (meter for meter in booking.account.meters if meter.max)
+
+
+def count(counts: dict[_Key, int], key: _Key, sign: int) -> bool:
+    """Returns whether the key came or went."""
+    total = counts.get(key, 0) + sign
+    if total:
+        counts[key] = total
+        return total == sign
+    del counts[key]
+    return True

@@ -1,0 +1,142 @@
+"""A picture of the cluster to try things on. It shares all that it has not changed with the books."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from ...events.resources import Resources, add_to, fits, take_from, total_of
+from ..constraints import Topology
+from .accounts import Booking, Hold, NodeAccount, Pool, QueueAccount
+from .endings import UNKNOWN
+from .ledger import Ledger
+
+
+class Window(NamedTuple):
+    """When something would run."""
+
+    start: int | None  # None is at once, when overdue work has not ended. At any given time, it is taken to have.
+    end: int
+    has_limit: bool
+
+    def reaches(self, hold: Hold) -> bool:
+        if self.start is not None and hold.end <= self.start:
+            return False
+        # Where no time is promised, only a limit ensures that a newcomer will not be the next thing waited for.
+        return hold.start < self.end or not (self.has_limit or hold.start < UNKNOWN)
+
+
+class Sketch:
+    """The cluster as it is, or as it will be in a window, less the room that binding holds keep then."""
+
+    __slots__ = (
+        *("_rooms", "_topology", "binds", "first", "freed", "gone", "ledger"),
+        *("minded_holds", "only_first", "window"),
+    )
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        window: Window | None = None,
+        binds: Callable[[Hold], bool] | None = None,
+        first: Sequence[NodeAccount] = (),
+        only_first: bool = False,
+    ) -> None:
+        """The nodes in `first` are usable even if they are closed, and are filled in that order before the open ones."""
+        self.ledger = ledger
+        self.window = window
+        self.binds = binds
+        self.first = first
+        self.only_first = only_first
+        self.gone: dict[Booking, None] = {}
+        self.freed: dict[QueueAccount, Resources] = {}  # By those.
+        self.minded_holds = False  # Some hold has had a say in an answer.
+        self._rooms: dict[Pool, Resources] = {}
+        self._topology: Topology | None = None
+
+    @property
+    def is_future(self) -> bool:
+        return self.window is not None and self.window.start is not None
+
+    def remove(self, booking: Booking) -> None:
+        """Imagine an allocation gone."""
+        if booking not in self.gone and booking.node is not None:
+            self.gone[booking] = None
+            room = self._rooms[booking.node] = dict(self.room(booking.node))
+            add_to(room, booking.spec.resources)
+            for queue in booking.account.queue.chain:
+                add_to(self.freed.setdefault(queue, {}), booking.spec.resources)
+            if self._topology is not None and self._topology is not self.ledger.topology:
+                self._topology.remove(booking.spec.key)
+            else:
+                self._topology = None
+
+    def ignore_holds_on(self, pool: Pool) -> None:
+        self._rooms[pool] = pool.spare()
+
+    def room(self, pool: Pool) -> Resources:
+        if (room := self._rooms.get(pool)) is not None:
+            return room
+        if self.window is None or (self.window.start is None and not pool.holds):
+            return pool.spare()
+        holds = self.binding(pool.holds)
+        self.minded_holds |= bool(holds)
+        room = self._rooms[pool] = room_during(pool, self.window, holds)
+        return room
+
+    def binding(self, holds: Sequence[Hold]) -> list[Hold]:
+        window, binds = self.window, self.binds
+        return [] if window is None or binds is None else [h for h in holds if window.reaches(h) and binds(h)]
+
+    def nodes(self) -> Iterator[NodeAccount]:
+        yield from self.first
+        if not self.only_first:
+            yield from self._others(self.ledger.nodes.open_nodes())
+
+    def nodes_with_room(self, need: Resources) -> Iterator[NodeAccount]:
+        yield from (node for node in self.first if fits(need, self.room(node)))
+        if not self.only_first:
+            yield from (node for node in self._others(self.ledger.nodes.with_room(need)) if fits(need, self.room(node)))
+
+    def _others(self, nodes: Iterator[NodeAccount]) -> Iterator[NodeAccount]:
+        first = set(self.first)
+        return (node for node in nodes if node not in first) if first else nodes
+
+    @property
+    def topology(self) -> Topology:
+        """To be read only: fork it to add to it."""
+        if self._topology is None:
+            ledger = self.ledger
+            gone = [each.spec.key for each in (*self.gone, *self._ended()) if each.spec.constraints is not None]
+            self._topology = ledger.topology.fork(gone) if gone else ledger.topology
+        return self._topology
+
+    def _ended(self) -> Iterator[Booking]:
+        ledger, start = self.ledger, None if self.window is None else self.window.start
+        if start is not None:
+            for node_id in dict.fromkeys(node_id for _, node_id in takewhile(lambda end: end[0] <= start, ledger.ends)):
+                yield from (b for b in ledger.nodes.by_id[node_id].bookings if b.end is not None and b.end <= start)
+
+
+def room_during(pool: Pool, window: Window, holds: Sequence[Hold]) -> Resources:
+    """The least that is spare at any moment of the window. Room only falls when a hold begins."""
+    spare, start = pool.spare(), window.start
+    least = spare if start is None else room_at(pool, spare, start, holds)
+    for moment in dict.fromkeys(hold.start for hold in holds if start is None or hold.start > start):
+        room = room_at(pool, spare, moment, holds)
+        least = {kind: min(amount, room[kind]) for kind, amount in least.items()}
+    return least
+
+
+def room_at(pool: Pool, spare: Resources, moment: int, holds: Sequence[Hold]) -> Resources:
+    room = dict(spare)
+    if pool.endings is not None:
+        add_to(room, pool.endings.freed_by(moment))
+    for hold in holds:
+        if hold.start <= moment < hold.end:
+            take_from(room, hold.amounts[pool])
+    return room
+
+
+def has_slack(pool: Pool, need: Resources) -> bool:
+    """A quick test that is enough: there is room for that and for all that is held, with nothing ending."""
+    return fits(total_of((need, *(hold.amounts[pool] for hold in pool.holds))), pool.spare())

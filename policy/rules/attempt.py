@@ -1,0 +1,166 @@
+"""The one attempt: given a unit and a picture of the cluster, where its members go, or what blocks it.
+
+The pass, promises, preemption and `why` all ask here. None has a notion of fitting of its own.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from ...events.commands import AddNode
+from ...events.resources import fits
+from ..constraints import static_mismatch
+from ..index.accounts import Booking, Hold, NodeAccount
+from ..index.endings import UNKNOWN
+from ..index.ledger import Ledger
+from ..index.sketch import Sketch, Window
+from . import gates, racks, reservations
+from .decisions import Place
+from .gates import Blocker
+from .packing import Miss, Placements, fits_as_planned, neighbours_allow, pack
+from .units import Unit
+
+Homes = Mapping[Booking, NodeAccount]  # Where members were meant to go.
+
+
+def attempt(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object = None) -> Placements | Blocker:
+    """Attempts with the same `memo` must be for units of one kind."""
+    return next(gates.blockers(unit, sketch), None) or place(unit, sketch, homes, memo)
+
+
+def every_blocker(unit: Unit, sketch: Sketch, homes: Homes | None = None) -> Iterator[Blocker]:
+    yield from gates.blockers(unit, sketch)
+    if isinstance(found := place(unit, sketch, homes), Blocker):
+        yield found
+
+
+def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements | Blocker:
+    found = attempt(unit, sketch_now(ledger, unit), claimed_homes(ledger, unit), memo)
+    hold = hold_of(unit) if ledger.holds else None
+    if hold is not None and hold.start <= ledger.now and isinstance(found, Blocker):
+        # Its time has come, so on its own nodes and quota it gives way only to promises that were due before.
+        nodes = [node for node in dict.fromkeys(hold.homes.values()) if node.block is not None]
+        sketch = Sketch(
+            ledger, unit.window(ledger), lambda h: h.turn < hold.turn and h.level >= hold.level, nodes, only_first=True
+        )
+        if not isinstance(on_its_own := attempt(unit, sketch, hold.homes), Blocker):
+            return on_its_own
+    return found
+
+
+def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
+    """The order to place it. A prediction is logged with it where a promise may have to count on one."""
+    order = Place(unit.lead.spec.app, [(member.spec.key, node.id) for member, node in placements])
+    if unit.account.queue.rules.backfill == "predicted" and (duration := unit.duration(ledger)) is not None:
+        limit, now = unit.time_limit(), ledger.now
+        if limit is None or any(now + duration <= hold.start < now + limit for hold in ledger.holds):
+            order.predicted_ms = duration
+    return order
+
+
+def sketch_now(ledger: Ledger, unit: Unit) -> Sketch:
+    """The cluster as this unit finds it: the open nodes, and those that it has reserved or requires."""
+    lead = unit.lead
+    if lead.spec.required_node and unit.is_pinned:
+        return Sketch(ledger, first=reservations.required_node_if_usable(ledger, lead), only_first=True)
+    own = reservations.usable_own_nodes(ledger, unit) if lead.ask.reserved else ()
+    if not ledger.holds or lead.ask.victims:
+        return Sketch(ledger, first=own)
+    sketch = Sketch(ledger, unit.window(ledger), binds(unit), own)
+    for node in own:
+        sketch.ignore_holds_on(node)
+    return sketch
+
+
+def claimed_homes(ledger: Ledger, unit: Unit) -> Homes | None:
+    if not unit.lead.ask.claim_lead:
+        return None
+    return {member: ledger.nodes.by_id[member.ask.reserved] for run in unit.runs for member in run}
+
+
+def hold_of(unit: Unit) -> Hold | None:
+    hold = unit.account.hold
+    return hold if hold is not None and unit.lead.spec.key in hold.promise.nodes else None
+
+
+def binds(unit: Unit, own: Hold | None = None) -> Callable[[Hold], bool]:
+    """Which promises it must keep to: all but those of a lower level, and younger ones that name no time."""
+    level, own = unit.level, own or hold_of(unit)
+    if own is None:
+        return lambda hold: hold.level >= level
+    precedence = own.precedence
+    return lambda hold: (
+        hold is not own and hold.level >= level and (hold.start < UNKNOWN or hold.precedence < precedence)
+    )
+
+
+def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object = None) -> Placements | Blocker:
+    """The part of an attempt that concerns nodes."""
+    ledger, spec = sketch.ledger, unit.lead.spec
+    if sketch.window is None and not (sketch.first or sketch.only_first or sketch.gone):
+        if len(unit.members) == 1 and unit.account.gang is None:
+            return _on_first_open_node(ledger, unit.lead, memo)
+    if not (sketch.first or sketch.gone or sketch.is_future or fits(unit.total, ledger.nodes.open_room())):
+        return Blocker(gates.NO_NODE)
+    found = _on_some_nodes(unit, sketch, homes)
+    has_rules = spec.constraints is not None or any(member.spec.constraints for member in unit.members)
+    if has_rules and ledger.holds and not isinstance(found, Miss) and (hold := _upset_hold(found, sketch)):
+        others = [node for node in sketch.nodes() if node not in hold.amounts]
+        found = _on_some_nodes(unit, Sketch(ledger, sketch.window, sketch.binds, others, only_first=True), None)
+        if isinstance(found, Miss) or _upset_hold(found, sketch):
+            return Blocker(gates.PROMISED_NEIGHBOURS, hold=hold)
+    if found is Miss.CUT_SHORT:
+        return Blocker(gates.SEARCH_CUT_SHORT)
+    if found is Miss.NO_PLACE:
+        return Blocker(gates.NO_UNPROMISED_NODE if sketch.minded_holds else gates.NO_NODE)
+    return found
+
+
+def is_as_planned(unit: Unit, sketch: Sketch, homes: Homes) -> bool:
+    """Whether the members can go exactly where they were meant to."""
+    nodes = dict.fromkeys(homes.values())
+    if len(homes) != len(unit.members) or not nodes.keys() <= set(sketch.first):
+        return False
+    if (gang := unit.labelled_gang) is not None and gang.same_label_required:
+        if [len(some) for some in racks.by_rack(unit, nodes).values()] != [len(nodes)]:
+            return False
+    return fits_as_planned(homes, unit, sketch)
+
+
+def _on_first_open_node(ledger: Ledger, booking: Booking, memo: object) -> Placements | Blocker:
+    """The commonest case, which the node index answers by itself."""
+    need, rules = booking.spec.resources, booking.spec.constraints
+    if rules is None:
+        node = ledger.nodes.first_fit(need, _untainted if ledger.nodes.tainted else None, memo)
+    else:
+        memo = None if ledger.topology.depends_on_neighbours(rules) else memo
+        node = ledger.nodes.first_fit(need, ledger.topology.node_filter(rules), memo)
+    return Blocker(gates.NO_NODE) if node is None else [(booking, node)]
+
+
+def _untainted(node: AddNode) -> object:
+    return static_mismatch(None, node)
+
+
+def _on_some_nodes(unit: Unit, sketch: Sketch, homes: Homes | None) -> Placements | Miss:
+    if homes and is_as_planned(unit, sketch, homes):
+        return list(homes.items())
+    miss = Miss.NO_PLACE
+    for nodes in racks.node_sets(unit, sketch):
+        if not isinstance(found := pack(unit, sketch, nodes), Miss):
+            return found
+        miss = found if found is Miss.CUT_SHORT else miss
+    return miss
+
+
+def _upset_hold(placements: Placements, sketch: Sketch) -> Hold | None:
+    """A promise whose members' ports or rules about neighbours could not be kept beside these placements."""
+    ledger = sketch.ledger
+    repels = any(member.spec.constraints and member.spec.constraints.anti_affinity for member, _ in placements)
+    start = sketch.window.start or 0 if sketch.window else 0
+    for hold in sorted(sketch.binding(list(ledger.holds)), key=lambda hold: hold.turn):
+        rules = [member.spec.constraints for member in hold.homes if member.spec.constraints]
+        if start < hold.end and rules and (repels or any(map(ledger.topology.depends_on_neighbours, rules))):
+            then = Sketch(ledger, Window(hold.start, hold.end, True))
+            homes = hold.homes.items()
+            if not neighbours_allow(homes, then, placements) and neighbours_allow(homes, then):
+                return hold
+    return None

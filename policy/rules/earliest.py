@@ -1,0 +1,127 @@
+"""The earliest time at which a unit could start, if running work ends when it is expected to."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from ...events.resources import fits
+from ..index.accounts import Hold, NodeAccount
+from ..index.endings import UNKNOWN
+from ..index.ledger import Ledger
+from ..index.sketch import Sketch
+from . import gates
+from .attempt import Homes, place
+from .node_choice import may_use
+from .packing import Placements, how_many_fit, minds_neighbours
+from .units import Unit
+
+# After this many attempts have failed where counting promised success, only every second, fourth, ... one is made.
+PATIENT_ATTEMPTS = 32
+_RUNS_COUNTED = 4
+
+_Change = tuple[int, str]  # When, and on which node. With no node, only quota is freed.
+
+
+class Start(NamedTuple):
+    time: int  # From UNKNOWN on, it waits for work with no time limit.
+    placements: Placements
+
+
+def earliest_start(
+    ledger: Ledger, unit: Unit, binds: Callable[[Hold], bool] | None, homes: Homes | None = None
+) -> Start | None:
+    """With `homes`, only on their nodes. None if it could not start even once everything had ended."""
+    if not fits(unit.total, ledger.nodes.capacity) or gates.too_large_for(unit.account, unit.total) is not None:
+        return None
+    places = _Places(unit)
+    # Which nodes it gets matters to a gang that minds its neighbours or its rack, so it sees all that ends at a time.
+    takes_the_first = unit.labelled_gang is None and not minds_neighbours(unit, Sketch(ledger))
+    failures, last = 0, None
+    for time, together in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
+        last = then = Sketch(ledger, unit.window(ledger, time), binds)
+        has_quota = next(gates.promised_quota(unit, then), None) is None
+        for _, node_id in together:
+            node = ledger.nodes.by_id.get(node_id)
+            if node is not None and not node.spec.drained and (time >= UNKNOWN or not node.holders):
+                places.count(node, then)
+                if takes_the_first and has_quota and len(unit.runs) == 1 and places.are_enough(then):
+                    break
+        if has_quota and places.are_enough(then):
+            if failures < PATIENT_ATTEMPTS or failures.bit_count() == 1:
+                if found := _try(unit, then, places, homes):
+                    return Start(time, found)
+                last = None
+            failures += 1
+    if last is not None and failures and last.window is not None and (found := _try(unit, last, places, homes)):
+        return Start(last.window.start or 0, found)
+    return None
+
+
+def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Placements | None:
+    # The nodes that are freed last come first, which leaves those that are free sooner to backfill.
+    then.first, then.only_first = list(reversed(places.by_node)), True
+    found = next(gates.promised_quota(unit, then), None) or place(unit, then, homes)
+    return None if isinstance(found, gates.Blocker) else found
+
+
+def _changes(ledger: Ledger, unit: Unit, homes: Homes | None) -> Iterator[_Change]:
+    """Every moment at which a node or a limit may have more room for it, in order."""
+    now = ledger.now
+    nodes: Iterable[NodeAccount]
+    streams: list[Iterable[_Change]] = [[(now, "")]]
+    if homes is None:
+        nodes = (node for run in unit.runs for node in ledger.nodes.with_room(run[0].spec.resources))
+        reserved = sorted({holder.ask.reserved for holder in ledger.holders})
+        holds = list(ledger.holds)
+        streams += [((now, node.id) for node in nodes), ledger.ends, [(UNKNOWN, node_id) for node_id in reserved]]
+        ending = [(hold.end, node.id) for hold in holds for node in hold.homes.values()]
+    else:
+        nodes = dict.fromkeys(homes.values())
+        pools = [*((node, node.id) for node in nodes), *((meter, "") for meter in unit.account.meters)]
+        streams += [[(now, node.id) for node in nodes], [(UNKNOWN, node.id) for node in nodes if node.holders]]
+        streams += [_at(pool.endings.times, name) for pool, name in pools if pool.endings is not None]
+        ending = [(hold.end, name) for pool, name in pools for hold in pool.holds]
+    return heapq.merge(*streams, sorted(ending), key=lambda change: max(change[0], now))
+
+
+def _at(times: list[int], node_id: str) -> Iterator[_Change]:
+    return ((time, node_id) for time in times)
+
+
+class _Places:
+    """How many members of each run the nodes could take. No attempt is worth making until there are enough."""
+
+    def __init__(self, unit: Unit) -> None:
+        gang = unit.labelled_gang
+        self._label = gang.same_label if gang is not None and gang.same_label_required else None
+        self._specs = [run[0].spec for run in unit.runs]
+        self._needed = [len(run) for run in unit.runs[:_RUNS_COUNTED]]
+        self._by_rack: dict[str | None, list[int]] = {}
+        self._ample: set[str | None] = set()
+        self._held: dict[NodeAccount, None] = {}
+        self.by_node: dict[NodeAccount, list[int]] = {}  # Only those that could take some member.
+
+    def count(self, node: NodeAccount, then: Sketch) -> None:
+        room = then.room(node)
+        counts = [how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in self._specs]
+        before = self.by_node.get(node)
+        if counts == before or not (before or any(counts)):
+            return
+        self.by_node.pop(node, None)
+        self._held.pop(node, None)
+        if any(counts):
+            self.by_node[node] = counts
+            if node.holds:
+                self._held[node] = None
+        rack = None if self._label is None else node.spec.labels.get(self._label)
+        totals = self._by_rack.setdefault(rack, [0] * len(self._needed))
+        for run in range(len(totals)):
+            totals[run] += counts[run] - (before[run] if before else 0)
+        enough = all(map(int.__ge__, totals, self._needed)) and (rack is not None or self._label is None)
+        (self._ample.add if enough else self._ample.discard)(rack)
+
+    def are_enough(self, then: Sketch) -> bool:
+        for node in list(self._held) if self._ample else ():  # The window may have reached a hold since.
+            self.count(node, then)
+        return bool(self._ample)

@@ -1,0 +1,286 @@
+"""Finding a node for every member of a unit.
+
+Members are first tried one after another, each on the best node. Where that can miss a way, because they differ or
+have rules about their neighbours, a search follows. Up to 12 members on 4 nodes it is complete; beyond that it gives
+up after `SEARCH_STEPS`, and says so.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from itertools import islice
+
+from ...events.commands import AddAsk
+from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, take_from, times, total_of
+from ..constraints.mismatch import Code
+from ..index.accounts import Booking, NodeAccount
+from ..index.sketch import Sketch
+from .node_choice import may_use
+from .units import Unit
+
+COMPLETE_UP_TO = (12, 4)  # Members, and nodes that could take one.
+SEARCH_STEPS = 20_000
+
+Placements = list[tuple[Booking, NodeAccount]]  # In an order in which each is allowed beside those before it.
+Nodes = Sequence[NodeAccount] | None  # None is all of the sketch's.
+_Counts = tuple[int, ...]  # Of members, by run.
+
+
+class Miss(Enum):
+    NO_PLACE = auto()
+    CUT_SHORT = auto()  # There may be a way that was not tried.
+
+
+def minds_neighbours(unit: Unit, sketch: Sketch) -> bool:
+    depends = sketch.ledger.topology.depends_on_neighbours
+    return any(member.spec.constraints is not None and depends(member.spec.constraints) for member in unit.members)
+
+
+def how_many_fit(each: Resources, room: Resources) -> int:
+    count = MAX_AMOUNT
+    for kind, amount in each.items():
+        if (most := room.get(kind, 0) // amount) < count:
+            count = most
+    return max(count, 0)
+
+
+def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
+    crowded = minds_neighbours(unit, sketch)
+    if placements := (_beside_neighbours if crowded else _by_node_order)(unit, sketch, nodes):
+        return placements
+    if len(unit.members) == 1 or (len(unit.runs) == 1 and not crowded):
+        return Miss.NO_PLACE
+    usable = dict.fromkeys(node for run in unit.runs for node in _candidates(run[0].spec, sketch, nodes))
+    small = len(unit.members) <= COMPLETE_UP_TO[0] and len(usable) <= COMPLETE_UP_TO[1]
+    steps = MAX_AMOUNT if small else SEARCH_STEPS + len(usable)
+    by_room = _search_by_node(unit, sketch, list(usable), steps)
+    if not crowded or by_room is Miss.NO_PLACE:
+        return by_room
+    return _search_by_member(unit, sketch, list(usable), steps)
+
+
+def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sketch) -> bool:
+    """Whether each member can go on the node that was meant for it."""
+    taken: dict[NodeAccount, Resources] = {}
+    for member, node in homes.items():
+        add_to(taken.setdefault(node, {}), member.spec.resources)
+    if not all(fits(amounts, sketch.room(node)) for node, amounts in taken.items()):
+        return False
+    if not all(may_use(node, member.spec) for member, node in homes.items()):
+        return False
+    return not minds_neighbours(unit, sketch) or neighbours_allow(homes.items(), sketch)
+
+
+def neighbours_allow(
+    placements: Iterable[tuple[Booking, NodeAccount]], sketch: Sketch, beside: Placements = []
+) -> bool:  # noqa: B006
+    topology = sketch.topology.fork()
+    for member, node in beside:
+        topology.add(member.spec.key, node.id, member.spec.constraints)
+    for member, node in placements:
+        if topology.node_filter(member.spec.constraints)(node.spec) is not None:
+            return False
+        topology.add(member.spec.key, node.id, member.spec.constraints)
+    return True
+
+
+def _candidates(spec: AddAsk, sketch: Sketch, nodes: Nodes) -> Iterator[NodeAccount]:
+    need = spec.resources
+    roomy = sketch.nodes_with_room(need) if nodes is None else (n for n in nodes if fits(need, sketch.room(n)))
+    return (node for node in roomy if may_use(node, spec))
+
+
+def _by_node_order(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements | None:
+    """By the node sort policy. Where room is only imagined, one node is filled after another."""
+    index, fills = sketch.ledger.nodes, bool(sketch.first or sketch.gone)
+    placements: Placements = []
+    taken: dict[NodeAccount, Resources] = {}
+
+    def entry(node: NodeAccount) -> tuple[float, str, NodeAccount]:
+        return (-1.0 if fills else index.score(node, _less(node.free, taken[node])), node.id, node)
+
+    for run in unit.runs:
+        spec = run[0].spec
+        untouched = (node for node in _candidates(spec, sketch, nodes) if node not in taken)
+        touched = sorted(entry(node) for node in taken if may_use(node, spec))
+        upcoming = next(untouched, None)
+        for member in run:
+            while touched and not fits(spec.resources, _less(sketch.room(touched[0][2]), taken[touched[0][2]])):
+                heapq.heappop(touched)
+            if touched and (upcoming is None or touched[0] < upcoming.entry):
+                node = heapq.heappop(touched)[2]
+            elif upcoming is not None:
+                node, upcoming = upcoming, None if len(unit.members) == 1 else next(untouched, None)
+            else:
+                return None
+            placements.append((member, node))
+            add_to(taken.setdefault(node, {}), spec.resources)
+            heapq.heappush(touched, entry(node))
+    return placements
+
+
+def _beside_neighbours(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements | None:
+    """A spread or an affinity refuses all nodes of a domain alike, so domains are tried in turn, not nodes."""
+    if len(unit.members) == 1:
+        mismatch = sketch.topology.node_filter(unit.lead.spec.constraints)
+        suits = (node for node in _candidates(unit.lead.spec, sketch, nodes) if mismatch(node.spec) is None)
+        return [(unit.lead, node) for node in islice(suits, 1)]
+    topology = sketch.topology.fork()
+    placements: Placements = []
+    rooms: dict[NodeAccount, Resources] = {}
+    for run in unit.runs:
+        spec, rules = run[0].spec, run[0].spec.constraints
+        keys = (
+            [rule.topology_key for rules_of_a_kind in (rules.spread, rules.affinity) for rule in rules_of_a_kind]
+            if rules
+            else []
+        )
+        by_domain: dict[object, deque[NodeAccount]] = {}
+        for node in _candidates(spec, sketch, nodes):
+            by_domain.setdefault(tuple(map(node.spec.labels.get, keys)), deque()).append(node)
+        domains = deque(by_domain.values())
+        for member in run:
+            mismatch, refusals = topology.node_filter(member.spec.constraints), 0
+            while refusals < len(domains):
+                node = domains[0][0]
+                room = rooms.get(node) or sketch.room(node)
+                if (has_room := fits(spec.resources, room)) and (wrong := mismatch(node.spec)) is None:
+                    break
+                if has_room and wrong is not None and wrong.code in (Code.TOPOLOGY_SPREAD, Code.POD_AFFINITY):
+                    domains.rotate(-1)
+                    refusals += 1
+                elif domains[0].popleft() and not domains[0]:
+                    domains.popleft()
+            else:
+                return None
+            placements.append((member, node))
+            rooms[node] = _less(room, spec.resources)
+            topology.add(member.spec.key, node.id, member.spec.constraints)
+    return placements
+
+
+def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps: int) -> Placements | Miss:
+    """Gives each node in turn every load to which nothing could be added. Neighbours are not considered."""
+    specs = [run[0].spec for run in unit.runs]
+    wanted = tuple(map(len, unit.runs))
+    # What the nodes from each one on could take at the very most: of each run alone, and in all.
+    places: list[_Counts] = [(0,) * len(specs)]
+    rooms: list[Resources] = [{}]
+    for node in reversed(nodes):
+        room = sketch.room(node)
+        alone = (how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in specs)
+        places.append(tuple(map(sum, zip(places[-1], alone, strict=True))))
+        rooms.append(total_of((rooms[-1], {kind: amount for kind, amount in room.items() if amount > 0})))
+    places.reverse()
+    rooms.reverse()
+
+    def loads(position: int, left: _Counts) -> Iterator[_Counts]:
+        """What may be left after this node, if the nodes after it might take that."""
+        node = nodes[position]
+        most = [count if may_use(node, spec) else 0 for spec, count in zip(specs, left, strict=True)]
+        least = [count - later for count, later in zip(left, places[position + 1], strict=True)]
+        return (
+            tuple(a - b for a, b in zip(left, load, strict=True))
+            for load in _loads(specs, least, most, sketch.room(node))
+        )
+
+    def is_in_reach(position: int, left: _Counts) -> bool:
+        need = total_of(times(spec.resources, count) for spec, count in zip(specs, left, strict=True))
+        return all(map(int.__le__, left, places[position])) and fits(need, rooms[position])
+
+    if not is_in_reach(0, wanted):
+        return Miss.NO_PLACE
+    path, options, dead_ends = [wanted], [loads(0, wanted)], set()
+    while options and any(path[-1]):
+        if (steps := steps - 1) < 0:
+            return Miss.CUT_SHORT
+        position, left = len(path), next(options[-1], None)
+        if left is None:
+            options.pop()
+            dead_ends.add((position - 1, path.pop()))
+        elif (position, left) not in dead_ends and is_in_reach(position, left):
+            path.append(left)
+            options.append(loads(position, left) if any(left) else iter(()))
+    if not options:
+        return Miss.NO_PLACE
+    return [
+        (member, node)
+        for node, before, after in zip(nodes, path, path[1:], strict=False)
+        for run, end, start in zip(unit.runs, before, after, strict=True)
+        for member in run[start:end]
+    ]
+
+
+def _loads(specs: list[AddAsk], least: list[int], most: list[int], room: Resources) -> Iterator[_Counts]:
+    """How many of each run one node could take, fullest first. The last run always takes all that it can."""
+    stack: list[tuple[_Counts, Resources]] = [((), room)]
+    while stack:
+        load, left = stack.pop()
+        if (run := len(load)) == len(specs):
+            if not any(
+                count < limit and fits(s.resources, left) for s, count, limit in zip(specs, load, most, strict=True)
+            ):
+                yield load
+            continue
+        top = min(most[run], how_many_fit(specs[run].resources, left))
+        lowest = max(least[run], top if run == len(specs) - 1 else 0)
+        stack += [((*load, n), _less(left, times(specs[run].resources, n))) for n in range(lowest, top + 1)]
+
+
+def _search_by_member(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps: int) -> Placements | Miss:
+    """Any member next, on any node: one may be the neighbour that another needs, or even out its spread."""
+    topology, rooms = sketch.topology.fork(), {node: dict(sketch.room(node)) for node in nodes}
+    alike: dict[object, list[Booking]] = {}
+    for run in unit.runs:
+        for member in run:
+            alike.setdefault((id(run), member.spec.constraints), []).append(member)
+    kinds = list(alike.values())
+    rules = [kind[0].spec.constraints for kind in kinds]
+    order_matters = any(each is not None and (each.affinity or each.spread) for each in rules)
+    chosen: list[tuple[int, int]] = []  # Kinds and nodes, by position.
+    placements: Placements = []
+    seen: set[tuple[tuple[int, int], ...]] = set()
+
+    def moves() -> Iterator[tuple[int, int]]:
+        found: list[tuple[int, int]] = []
+        for number, kind in enumerate(kinds):
+            if kind:
+                spec = kind[-1].spec
+                mismatch = topology.node_filter(spec.constraints)
+                open_to = (
+                    n for n, node in enumerate(nodes) if fits(spec.resources, rooms[node]) and may_use(node, spec)
+                )
+                own = [(number, n) for n in open_to if mismatch(nodes[n].spec) is None]
+                if not own and not (spec.constraints and (spec.constraints.affinity or spec.constraints.spread)):
+                    return iter(())  # Placing others first can only make that worse.
+                found += own if order_matters or not found else []
+        return iter(found)
+
+    options = [moves()]
+    while len(placements) < len(unit.members):
+        if (move := next(options[-1], None)) is None:
+            options.pop()
+            if not options:
+                return Miss.NO_PLACE
+            member, node = placements.pop()
+            kinds[chosen.pop()[0]].append(member)
+            add_to(rooms[node], member.spec.resources)
+            topology.remove(member.spec.key)
+        elif (state := tuple(sorted([*chosen, move]))) not in seen:
+            if (steps := steps - len(nodes) * len(kinds)) < 0:
+                return Miss.CUT_SHORT
+            seen.add(state)
+            member, node = kinds[move[0]].pop(), nodes[move[1]]
+            chosen.append(move)
+            placements.append((member, node))
+            take_from(rooms[node], member.spec.resources)
+            topology.add(member.spec.key, node.id, member.spec.constraints)
+            options.append(moves())
+    return placements
+
+
+def _less(room: Resources, taken: Resources) -> Resources:
+    left = dict(room)
+    take_from(left, taken)
+    return left

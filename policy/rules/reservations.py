@@ -1,0 +1,92 @@
+"""YuniKorn's reservations: a whole node is held for an ask that has waited, so that smaller ones cannot starve it."""
+
+from ...events.resources import Resources, fits, shortfall
+from ..index.accounts import AppAccount, Booking, NodeAccount
+from ..index.ledger import Ledger
+from . import gates, node_choice
+from .units import Unit
+
+DELAY_MS = 2_000
+STALE_MS = 120 * 60_000
+REMEMBERED_ORDERS = 64
+
+
+def is_for(account: AppAccount) -> bool:
+    """Whether its asks may reserve nodes. Whole gangs and backfill have promises instead."""
+    rules = account.queue.rules
+    return not (rules.atomic or rules.backfill or account.gang)
+
+
+def cluster_shortfall(ledger: Ledger, need: Resources) -> Resources:
+    taken = gates.committed(ledger.root)
+    return shortfall(need, {kind: ledger.nodes.capacity.get(kind, 0) - taken.get(kind, 0) for kind in need})
+
+
+def may_reserve(ledger: Ledger, need: Resources) -> bool:
+    """Only an ask that the cluster's free room would cover, were it on one node, holds a node."""
+    return not cluster_shortfall(ledger, need) and ledger.nodes.any_open_could_hold(need)
+
+
+def node_to_reserve(ledger: Ledger, unit: Unit, memo: object) -> NodeAccount | None:
+    """The open node that would have the least to spare, among those that could hold it and are promised to nobody."""
+    need = unit.total
+    if not may_reserve(ledger, need):
+        return None
+    orders = ledger.nodes.reservation_orders
+    if memo not in orders:
+        if len(orders) == REMEMBERED_ORDERS:
+            orders.clear()
+        large_enough = (node for node in ledger.nodes.open_nodes() if fits(need, node.spec.capacity))
+        orders[memo] = sorted(large_enough, key=lambda node: _spare(node.free, need))
+    mismatch = ledger.topology.node_filter(unit.lead.spec.constraints)
+    for node in orders[memo]:
+        if node.block is not None and mismatch(node.spec) is None:
+            if not node.holds or all(hold.level < unit.level for hold in node.holds):
+                return node
+    return None
+
+
+def usable_own_nodes(ledger: Ledger, unit: Unit) -> list[NodeAccount]:
+    members = set(unit.members)
+    own = dict.fromkeys(ledger.nodes.by_id.get(member.ask.reserved) for member in unit.members)
+    return [node for node in own if node and not node.spec.drained and members.issuperset(node.holders)]
+
+
+def required_node_if_usable(ledger: Ledger, booking: Booking) -> list[NodeAccount]:
+    """A drained node will do, and reservations of asks that could run elsewhere give way."""
+    node = ledger.nodes.by_id.get(booking.spec.required_node)
+    if node is None:
+        return []
+    return [node] if any(not holder.spec.required_node for holder in node.holders) or _goes_first(booking, node) else []
+
+
+def fits_its_node(ledger: Ledger, booking: Booking) -> bool:
+    node = ledger.nodes.by_id[booking.ask.reserved]
+    return node_choice.has_room(ledger, node, booking.spec) and _goes_first(booking, node)
+
+
+def has_expired(ledger: Ledger, booking: Booking) -> bool:
+    """Its reservation or claim is of no more use: the ask is placed now, or gives that up."""
+    ask, spec = booking.ask, booking.spec
+    node = ledger.nodes.by_id.get(ask.reserved)
+    if node is None or (node.spec.drained and not spec.required_node) or not node_choice.could_hold(node, spec):
+        return True
+    if ask.victims:
+        return not ledger.state.live_victims(ask)
+    # If its neighbours have changed, room alone would no longer help.
+    return not spec.required_node and ledger.topology.node_filter(spec.constraints)(node.spec) is not None
+
+
+def _goes_first(booking: Booking, node: NodeAccount) -> bool:
+    """Asks that require one node share its reservation, but room that one has preempted for is its own."""
+    if booking.ask.victims or len(node.holders) < 2:
+        return True
+    room = dict(node.free)
+    for holder in node.holders:
+        if holder.ask.victims:
+            room = {kind: amount - holder.spec.resources.get(kind, 0) for kind, amount in room.items()}
+    return fits(booking.spec.resources, room)
+
+
+def _spare(free: Resources, need: Resources) -> float:
+    return sum(max(0, free[kind] - need.get(kind, 0)) / free[kind] for kind in sorted(free) if free[kind] > 0)

@@ -1,0 +1,75 @@
+"""Which placeholder each real ask of a gang replaces."""
+
+from ...events.events import AppState
+from ...events.resources import fits
+from ..constraints import Topology
+from ..index.accounts import AppAccount, Booking, NodeAccount
+from ..index.ledger import Ledger
+from ..index.order import ask_rank
+from ..index.sketch import Sketch
+from . import racks
+from .decisions import Decision, DropPlaceholder, Swap, Unreserve
+from .node_choice import may_use
+from .units import Unit
+
+
+def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
+    """As many as can be decided at once. No quota is checked: it is held already."""
+    app = account.app
+    if app.set_aside or app.state is AppState.FAILING or app.state is AppState.RESUMING:
+        return []
+    awaiting = sorted(account.awaiting, key=ask_rank)
+    # One that reserved a node before its placeholder came would keep that node from the placeholder.
+    decision: Decision = [Unreserve(app.spec.id, real.spec.key) for real in awaiting if real.ask.reserved]
+    if decision:
+        return decision
+    topology = ledger.topology  # Forked at the first swap that later ones must see.
+    unused = {task_group: list(placeholders) for task_group, placeholders in account.unused.items()}
+    for real in awaiting:
+        spec = real.spec
+        placeholders = unused.get(spec.task_group, [])
+        for position in range(len(placeholders) - 1, -1, -1):
+            placeholder = placeholders[position]
+            if not fits(spec.resources, placeholder.spec.resources):
+                decision.append(DropPlaceholder(spec.app, placeholders.pop(position).spec.key, spec.key))
+            elif _may_take_its_node(topology, real, placeholder):
+                decision.append(Swap(spec.app, spec.key, placeholders.pop(position).spec.key, placeholder.ask.node))
+                if spec.constraints is not None or placeholder.spec.constraints is not None:
+                    topology = topology.fork() if topology is ledger.topology else topology
+                    topology.remove(placeholder.spec.key)
+                    topology.add(spec.key, placeholder.ask.node, spec.constraints)
+                break
+        else:
+            if placeholders and (node := _other_node(ledger, topology, real, placeholders[-1])) is not None:
+                return [*decision, Swap(spec.app, spec.key, placeholders[-1].spec.key, node.id)]
+    return decision
+
+
+def could_replace(ledger: Ledger, real: Booking, unused: list[Booking]) -> bool:
+    """Whether it would get one of these placeholders' room, or room elsewhere, if it were served first."""
+    oldest = min(unused, key=lambda placeholder: placeholder.ask.use)
+    here = any(_may_take_its_node(ledger.topology, real, placeholder) for placeholder in unused)
+    return here or _other_node(ledger, ledger.topology, real, oldest) is not None
+
+
+def _may_take_its_node(topology: Topology, real: Booking, placeholder: Booking) -> bool:
+    spec, node = real.spec, placeholder.node
+    if node is None or (spec.required_node and spec.required_node != node.id):
+        return False
+    if spec.constraints is None and not node.spec.taints:
+        return True
+    return topology.node_filter(spec.constraints, (placeholder.spec.key,))(node.spec) is None
+
+
+def _other_node(ledger: Ledger, topology: Topology, real: Booking, placeholder: Booking) -> NodeAccount | None:
+    """Its gang has been admitted already, so promises do not hold it back."""
+    spec, sketch = real.spec, Sketch(ledger)
+    if spec.required_node:
+        pinned = ledger.nodes.by_id.get(spec.required_node)
+        sketch = Sketch(ledger, first=[pinned] if pinned and not pinned.holders else [], only_first=True)
+    mismatch = topology.node_filter(spec.constraints, (placeholder.spec.key,))
+    for nodes in racks.node_sets(Unit((real,)), sketch):
+        for node in sketch.nodes_with_room(spec.resources) if nodes is None else nodes:
+            if fits(spec.resources, node.free) and may_use(node, spec) and mismatch(node.spec) is None:
+                return node
+    return None

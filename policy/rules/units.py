@@ -1,0 +1,129 @@
+"""A unit is what starts together: one ask, or the members that a gang needs to be whole."""
+
+from collections.abc import Sequence
+
+from ...events.commands import AddAsk, Gang
+from ...events.resources import Resources, fits, times, total_of
+from ...state.gangs import Headcount
+from ..index.accounts import AppAccount, Booking, GangAccount
+from ..index.durations import expected_duration, time_limit
+from ..index.endings import UNKNOWN
+from ..index.ledger import Ledger
+from ..index.order import ask_rank, level_of
+from ..index.sketch import Window
+
+
+class Unit:
+    __slots__ = ("account", "lead", "members", "runs", "total")
+
+    def __init__(self, members: Sequence[Booking]) -> None:
+        """`members` are in the order of asks."""
+        self.lead = lead = members[0]  # Its place in the order is this ask's.
+        self.account: AppAccount = lead.account
+        self.members = members
+        self.total: Resources = lead.spec.resources
+        self.runs: Sequence[Sequence[Booking]] = (members,)  # Of like members, the hardest to place first.
+        if len(members) > 1:
+            alike: dict[object, list[Booking]] = {}
+            for member in members:
+                alike.setdefault(_likeness(member.spec), []).append(member)
+            total = self.total = total_of(times(run[0].spec.resources, len(run)) for run in alike.values())
+            # Scarce types show as a large part of the total in a small member, so those go first too.
+            self.runs = sorted(
+                alike.values(), key=lambda run: -sum(n / total[kind] for kind, n in run[0].spec.resources.items())
+            )
+
+    @property
+    def labelled_gang(self) -> Gang | None:
+        """Its gang, if the members should share the value of a node label."""
+        gang = self.account.app.spec.gang
+        return gang if gang is not None and gang.same_label else None
+
+    @property
+    def is_pinned(self) -> bool:
+        """It is one ask that requires one node."""
+        return bool(self.lead.spec.required_node) and not is_gang_member(self.lead)
+
+    @property
+    def priority(self) -> int:
+        return self.lead.spec.priority
+
+    @property
+    def level(self) -> float:
+        return level_of(self.account, self.members)
+
+    def kind(self) -> tuple[object, ...]:
+        """Units of one kind fit the same nodes."""
+        spec, gang = self.lead.spec, self.labelled_gang
+        if len(self.members) == 1 and gang is None:
+            return (spec.constraints, spec.required_node, *spec.resources.items())
+        # Where it has members already, they choose its rack.
+        app = self.account.app
+        is_free = len(self.members) > 1 and app.started_at is None
+        racks = gang and (gang.same_label, gang.same_label_required, is_free or self.account)
+        shapes = [(m.spec.constraints, m.spec.required_node, *m.spec.resources.items()) for r in self.runs for m in r]
+        return (racks, tuple(shapes))
+
+    def duration(self, ledger: Ledger) -> int | None:
+        """How long the last of its members is taken to run. None is unknown."""
+        by_limit = {member.spec.time_limit_ms: member for member in self.members}
+        durations = [expected_duration(ledger, member) for member in by_limit.values()]
+        return None if None in durations else max(filter(None, durations))
+
+    def time_limit(self) -> int | None:
+        limits = {time_limit(member) for member in self.members}
+        return None if None in limits else max(filter(None, limits))
+
+    def window(self, ledger: Ledger, start: int | None = None) -> Window:
+        begins, duration = ledger.now if start is None else start, self.duration(ledger)
+        end = max(begins, UNKNOWN) + 1 if duration is None else begins + duration
+        return Window(start, end, self.time_limit() is not None)
+
+
+def unit_of(booking: Booking) -> Unit:
+    """For a pending ask. A surplus member has that of its gang until the gang is whole."""
+    account = booking.account
+    if lead := booking.ask.claim_lead:
+        others = (
+            other for other in account.bookings.values() if other.ask.claim_lead == lead and other.spec.key != lead
+        )
+        return Unit([account.bookings[lead], *sorted(others, key=ask_rank)])
+    if account.gang is not None and is_gang_member(booking):
+        return needed_members(account.gang)
+    return Unit((booking,))
+
+
+def is_gang_member(booking: Booking) -> bool:
+    """Whether it is pending, and cannot start before its gang is whole."""
+    gang = booking.account.gang
+    return gang is not None and booking in gang.pending and gang.lacks_members
+
+
+def is_incomplete(gang: GangAccount) -> bool:
+    """It has not started, or must start again, and too few of its members have been asked for."""
+    if gang.is_under_way:
+        return False
+    everyone = Headcount(gang.held, gang.asked)
+    by_placeholders = gang.placeholders_asked > 0 and fits(gang.spec.total, everyone.total)
+    return not (by_placeholders or everyone.covers(gang.spec, gang.app.gang_size))
+
+
+def needed_members(gang: GangAccount) -> Unit:
+    """All its pending placeholders, and as many real members as it then lacks."""
+    pending = sorted(gang.pending, key=ask_rank)
+    if gang.placeholders_asked == len(pending):
+        return Unit(pending)
+    headcount, needed = Headcount(gang.held), set()
+    for member in sorted(pending, key=lambda member: not member.spec.placeholder):
+        if member.spec.placeholder or headcount.lacks(gang.spec, member.spec, gang.app.gang_size):
+            headcount.add(member.spec)
+            needed.add(member)
+    return Unit([member for member in pending if member in needed])
+
+
+def _likeness(spec: AddAsk) -> object:
+    """Labels are left out, since controllers give each member its index as one."""
+    rules = spec.constraints
+    placement = rules and (rules.node_selector, rules.tolerations, rules.node_affinity, rules.volume_affinity)
+    neighbours = rules and (rules.affinity, rules.anti_affinity, rules.spread, rules.unsupported)
+    return (placement, neighbours, spec.required_node, *spec.resources.items())

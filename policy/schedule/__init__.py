@@ -1,0 +1,1 @@
+"""What to decide next: the pass, its agenda, promises and evictions."""

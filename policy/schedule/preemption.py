@@ -1,0 +1,153 @@
+"""Preemption: who evicts together with whom, and the claim that keeps the room for them until the victims have gone."""
+
+from collections.abc import Iterable, Iterator
+
+from ...events.resources import add_to, fits, shortfall, take_from, total_of
+from ..index.accounts import Booking, Hold, NodeAccount
+from ..index.ledger import Ledger
+from ..index.order import ask_rank
+from ..index.sketch import Sketch
+from ..rules import gates
+from ..rules.attempt import attempt, attempt_now, binds, place, placing
+from ..rules.decisions import Decision, Evict, Reserve, Unreserve
+from ..rules.reservations import STALE_MS
+from ..rules.scope import is_within_guarantee, may_be_victim, scopes
+from ..rules.units import Unit, is_gang_member, needed_members
+from .victim_search import VictimSearch
+from .victims import Selection, Victim
+
+
+def plan_preemption(ledger: Ledger, waiting: Unit) -> Decision:
+    """The evictions and reservations that would place it, or nothing. It changes nothing."""
+    app, now = waiting.account.app, Sketch(ledger)
+    # Room won piece by piece would be given back at each timeout and won again, for ever.
+    was_requeued = (
+        app.was_requeued and not app.gang_complete and bool(waiting.account.placeholders or app.gathers_members)
+    )
+    all_or_none = waiting.account.queue.rules.gang_victims or was_requeued
+    unit = waiting if not all_or_none or waiting.account.gang is not None else _with_its_gang(waiting, was_requeued)
+    if unit is None or not gates.only_room_is_lacking(unit, now, despite=gates.BACK_OFF):
+        return []
+    lacks_quota = any(blocker.code == gates.QUEUE_MAX for blocker in gates.blockers(unit, now))
+    if not lacks_quota and not isinstance(place(unit, now), gates.Blocker):
+        return _pass_promises(ledger, unit)  # There is room, and a promise or a back-off keeps it waiting.
+    as_one = all_or_none or is_gang_member(unit.lead) or unit.labelled_gang is not None
+    for scope in scopes(ledger, unit):
+        if plan := VictimSearch(ledger, unit, scope).best_plan(_nodes_it_may_take(ledger, unit, as_one)):
+            lead, members = unit.lead, set(unit.members)
+            keys = tuple(victim.spec.key for victim in plan.victims)
+            nodes = dict.fromkeys(node for _, node in plan.placements)
+            displaced = sorted((h for node in nodes for h in node.holders if h not in members), key=ask_rank)
+            claims = [
+                Reserve(lead.spec.app, member.spec.key, node.id, keys if member is lead else (), lead.spec.key * as_one)
+                for member, node in plan.placements
+            ]
+            return [*(Unreserve(h.spec.app, h.spec.key) for h in displaced), *_evictions(plan.victims, lead), *claims]
+    return []
+
+
+def use_claim(ledger: Ledger, unit: Unit) -> Decision:
+    """For a job that preempted as one. Once its victims have gone, every member is placed or it gives its claim up."""
+    account, lead = unit.account, unit.lead
+    if account.app.set_aside or ledger.state.live_victims(lead.ask):
+        return []
+    gang = account.gang if is_gang_member(lead) else None
+    if gang is None or gang.is_under_way or len(needed_members(gang).members) <= len(unit.members):
+        if not isinstance(found := attempt_now(ledger, unit), gates.Blocker):
+            return [placing(ledger, unit, found)]
+    return [Unreserve(lead.spec.app, lead.spec.key)]
+
+
+def preempt_on_required_node(ledger: Ledger, booking: Booking, node: NodeAccount) -> Decision:
+    """An ask that can run on one node only clears room there, whatever the guarantees."""
+    spec, room = booking.spec, dict(node.free)
+    for tenant in node.bookings:
+        if tenant.ask.release is not None and tenant.account.app.asks.get(tenant.ask.release.for_key) is None:
+            add_to(room, tenant.spec.resources)
+    for holder in node.holders:
+        if holder.ask.victims:
+            take_from(room, holder.spec.resources)
+    candidates = (other for other in node.bookings if may_be_victim(other) and other.spec.priority <= spec.priority)
+    chosen = Selection(None)
+    if (
+        not chosen.cover(shortfall(spec.resources, room), sorted(map(_on_a_required_node, candidates)))
+        or not chosen.gone
+    ):
+        return []
+    keys = tuple(victim.spec.key for victim in chosen.gone)
+    if ledger.topology.node_filter(spec.constraints, keys)(node.spec) is not None:
+        return []
+    return [*_evictions(chosen.gone, booking), Reserve(spec.app, spec.key, node.id, keys)]
+
+
+def _on_a_required_node(booking: Booking) -> Victim:
+    spec, ask = booking.spec, booking.ask
+    standing = 2 if spec.originator else 0 if spec.preempt_self else 1
+    return Victim((standing, spec.priority, -ask.created, -ask.use), (booking,), booking)
+
+
+def _with_its_gang(waiting: Unit, only_as_a_gang: bool) -> Unit | None:
+    """A gang that gathers one by one preempts as one all the same. None until all of it has been asked for."""
+    app, gang = waiting.account.app, waiting.account.app.spec.gang
+
+    def gathers(booking: Booking) -> bool:
+        spec = booking.spec
+        return spec.placeholder or (gang is not None and app.gathers_members and gang.has_member(spec.task_group))
+
+    if only_as_a_gang and not (gathers(waiting.lead) and gang is not None and gang.total):
+        return None
+    if not gathers(waiting.lead):
+        return waiting
+    everyone = list(filter(gathers, waiting.account.bookings.values()))
+    members = sorted((booking for booking in everyone if booking.pending), key=ask_rank)
+    if any(member.spec.required_node or member.ask.victims for member in members):
+        return None
+    if (
+        gang is not None
+        and not app.gang_complete
+        and not fits(gang.total, total_of(b.spec.resources for b in everyone))
+    ):
+        return None
+    return Unit(members)
+
+
+def _pass_promises(ledger: Ledger, unit: Unit) -> Decision:
+    """A guarantee is reclaimed from room that is only promised too, which costs nobody any work."""
+    if not ledger.holds or not _is_guaranteed(unit):
+        return []
+    binding = binds(unit)
+
+    def still_binds(hold: Hold) -> bool:
+        owner = Unit(sorted(map(hold.account.bookings.__getitem__, hold.promise.nodes), key=ask_rank))
+        is_a_peer = hold.account.queue is unit.account.queue or hold.level > unit.level
+        return binding(hold) and (is_a_peer or _is_guaranteed(owner))
+
+    found = attempt(unit, Sketch(ledger, unit.window(ledger), still_binds))
+    return [] if isinstance(found, gates.Blocker) else [placing(ledger, unit, found)]
+
+
+def _is_guaranteed(unit: Unit) -> bool:
+    leaf = unit.account.queue
+    guarantees = [leaf.guaranteed] if leaf.guaranteed else [queue.guaranteed for queue in leaf.chain]
+    is_named = any(not guarantee.keys().isdisjoint(unit.total) for guarantee in guarantees)
+    return is_named and is_within_guarantee(leaf, unit.total, {})
+
+
+def _nodes_it_may_take(ledger: Ledger, unit: Unit, as_one: bool) -> Iterator[NodeAccount]:
+    """A reservation yields to a higher priority once it has grown stale, unless it has a stronger title."""
+    members = set(unit.members)
+
+    def yields(holder: Booking) -> bool:
+        if holder.spec.required_node or holder.ask.victims or holder.ask.claim_lead:
+            return False
+        is_stale = holder.spec.priority < unit.priority and ledger.now - holder.ask.created >= STALE_MS
+        return is_stale or holder in members or (as_one and holder.account is unit.account)
+
+    for node in ledger.nodes.in_id_order():
+        if node.block is not None or (not node.spec.drained and all(map(yields, node.holders))):
+            yield node
+
+
+def _evictions(victims: Iterable[Booking], preemptor: Booking) -> Decision:
+    detail = f"for application {preemptor.spec.app} in {preemptor.account.queue.path}"
+    return [Evict(victim.spec.app, victim.spec.key, preemptor.spec.key, detail) for victim in victims]

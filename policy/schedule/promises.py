@@ -1,0 +1,266 @@
+"""Backfill: who is promised a start, and keeping those promises true.
+
+A promise is a hold on particular nodes and quota. Every attempt sees it, so nothing here decides who may pass. It is
+made for the earliest time that running work and older promises allow, is brought forward when work ends early, and
+moves later only when it can no longer be kept.
+
+All that is remembered here only saves work: what is decided follows from the state alone.
+"""
+
+from collections.abc import Iterator
+
+from ...events.resources import fits
+from ...state.deadlines import earliest
+from ..index.accounts import Hold, Pool, QueueAccount
+from ..index.endings import UNKNOWN
+from ..index.ledger import Changes, Ledger
+from ..index.sketch import Sketch, Window, has_slack, room_at
+from ..rules import gates
+from ..rules.attempt import attempt_now, binds, hold_of, is_as_planned, placing
+from ..rules.decisions import Decision, PromiseStart, WithdrawPromise
+from ..rules.earliest import Start, earliest_start
+from ..rules.packing import minds_neighbours
+from ..rules.units import Unit, unit_of
+from .agenda import Applicant, Stage
+from .waiting import Waiting
+
+# A queue that is ahead of its share waits for its turn, but only as long as its first job would run, and this at most.
+LONGEST_PATIENCE_MS = 24 * 3_600_000
+_KEPT_DESPITE = frozenset({gates.QUEUE_MAX, gates.USER_LIMIT, gates.GROUP_LIMIT})  # The hold covers these.
+_REMEMBERED_KINDS = 4096
+
+
+class Promises:
+    def __init__(self, ledger: Ledger, waiting: Waiting) -> None:
+        self._ledger = ledger
+        self._waiting = waiting
+        self._doubtful = dict(ledger.holds)
+        self._soonest_anywhere: set[Hold] = set()
+        self._soonest_at_home: set[Hold] = set()
+        self._stalled: set[QueueAccount] = set()  # None of their jobs is owed a start.
+        self._possible: dict[object, bool] = {}  # By kind of unit,
+        self._possible_for_now: dict[object, bool] = {}  # and for those whose neighbours matter.
+        self._patience_ends: int | None = None
+        self._looked_at = ledger.now
+
+    def catch_up(self, changed: Changes) -> None:
+        ledger = self._ledger
+        gained = changed.neighbours or bool(changed.arrivals)
+        suspects = list(changed.holds)
+        if gained:
+            suspects += filter(self._minds_neighbours, ledger.holds)
+        if changed.fixtures or len(self._possible) > _REMEMBERED_KINDS:
+            self._possible.clear()
+        touched = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
+        for pools in changed.nodes, changed.meters:
+            for pool, more in pools.items():
+                gained |= more
+                touched += pool.holds
+                if pool.holds and _is_overbooked(pool):
+                    suspects += pool.holds
+        if changed.nodes or gained:
+            self._possible_for_now.clear()
+        self._doubtful.update(dict.fromkeys(suspects))
+        self._soonest_at_home.difference_update(touched)
+        if gained:
+            self._soonest_anywhere.clear()
+            self._stalled.clear()
+        else:
+            self._soonest_anywhere.difference_update(touched)
+            self._stalled.difference_update(changed.queues, (app.queue for app in (*changed.apps, *changed.gangs)))
+
+    def begin(self) -> None:
+        """Those whose time has come may now pass later promises."""
+        ledger, since = self._ledger, self._looked_at
+        self._looked_at, self._patience_ends = ledger.now, None
+        ledger.changed.holds.update({hold: None for hold in ledger.holds if since < hold.start <= ledger.now})
+
+    def next_time(self) -> int | None:
+        ledger = self._ledger
+        if not ledger.holds:
+            return self._patience_ends
+        due = min((hold.start for hold in ledger.holds if self._looked_at < hold.start < UNKNOWN), default=None)
+        return earliest(due, self._patience_ends, ledger.predictions[0][0] + 1 if ledger.predictions else None)
+
+    def repair(self) -> Decision:
+        """Move or withdraw a promise that cannot be kept as it is. The one with the best title goes first."""
+        for hold in sorted(self._doubtful, key=lambda hold: hold.precedence):
+            if hold in self._ledger.holds and (decision := self._repair(hold)):
+                return decision
+            del self._doubtful[hold]
+        return []
+
+    def for_first_claims(self) -> Decision:
+        """Once none of them can start."""
+        for applicant in sorted(self._waiting.first_claims, key=lambda each: each.account.app.serial):
+            unit, account = applicant.gang, applicant.account
+            if unit is None or not account.queue.rules.backfill:
+                continue
+            if (hold := hold_of(unit)) is not None:
+                if decision := self._bring_forward(hold, anywhere=True):
+                    return decision
+            elif account.hold is None and self._is_owed_a_start(unit) and (decision := self._promise(unit)):
+                return decision
+        return []
+
+    def ahead_of(self, upcoming: Unit | None) -> Decision:
+        """What is owed to the queues that the pass has gone through to reach this unit, and to its own."""
+        in_turn, self._patience_ends = True, None
+        oldest = min(self._ledger.holds, key=lambda hold: hold.promise.serial, default=None)
+        for queue, line in self._waiting.lines():
+            is_last = upcoming is not None and queue is upcoming.account.queue
+            holds = [hold for hold in queue.promised if hold.level != float("inf")]
+            hold = min(holds, key=lambda each: each.promise.serial, default=None)
+            if (first := self._first_job(queue, line, hold)) is not None:
+                is_next = upcoming is not None and first.lead is upcoming.lead
+                if queue.rules.backfill and not is_next and (in_turn or is_last or hold or self._has_waited(first)):
+                    if decision := self._serve(first, hold):
+                        return decision
+            elif hold is not None and not (upcoming is not None and hold_of(upcoming) is hold):
+                if decision := self._bring_forward(hold, anywhere=in_turn or hold is oldest):
+                    return decision
+            in_turn = in_turn and first is None and hold is None
+            if is_last:
+                break
+        return []
+
+    def _first_job(self, queue: QueueAccount, line: Iterator[Applicant], hold: Hold | None) -> Unit | None:
+        """The first that waits only for room. A job keeps its queue's promise against all but a higher priority."""
+        if queue in self._stalled or (hold is not None and not queue.rules.priority_first):
+            return None
+        to_beat = None if hold is None else max(hold.account.bookings[key].spec.priority for key in hold.promise.nodes)
+        is_full = any(each.max_apps and each.running >= each.max_apps for each in queue.chain)
+        refused: set[object] = set()
+        for applicant in line:
+            account, app = applicant.account, applicant.account.app
+            if to_beat is not None and (account.priority or 0) <= to_beat:
+                break
+            if (is_full and not app.queue_slot) or account.hold not in (None, hold):
+                continue
+            for group in sorted(applicant.groups.values(), key=lambda group: group.asks[0][:-1]):
+                demand = group.demand
+                likeness = (demand, account.allowances, app.user_slot)
+                if demand.stage in _OUT_OF_LINE or applicant in self._waiting.first_claims or likeness in refused:
+                    continue
+                unit = applicant.unit(group.first)
+                if to_beat is not None and (unit.priority <= to_beat or hold_of(unit)):
+                    continue
+                if self._is_owed_a_start(unit):
+                    return unit
+                if not (app.set_aside or app.backoff_until or app.requeuing or queue.accepted or app.gang_timed_out):
+                    refused.add(likeness)
+        self._stalled.add(queue)
+        return None
+
+    def _is_owed_a_start(self, unit: Unit) -> bool:
+        """In a queue with no backfill: whether it competes for nodes."""
+        ledger, now = self._ledger, Sketch(self._ledger)
+        if unit.account.queue.rules.backfill:
+            if not gates.only_room_is_lacking(unit, now) or gates.too_large_for(unit.account, unit.total):
+                return False
+        elif any(gates.blockers(unit, now)):
+            return False
+        kind = unit.kind()
+        is_tied = unit.labelled_gang is not None and unit.account.app.started_at is not None
+        known = self._possible_for_now if is_tied or minds_neighbours(unit, now) else self._possible
+        kind = kind if known is self._possible else (kind, unit.account.meters)
+        if kind not in known:
+            known[kind] = earliest_start(ledger, unit, None) is not None
+        return known[kind]
+
+    def _has_waited(self, first: Unit) -> bool:
+        """Whether it is promised a start out of its queue's turn. That would undo fair shares if it came too easily."""
+        ledger, queue = self._ledger, first.account.queue
+        if not fits(first.total, queue.used):
+            return True  # Smaller jobs would pass it for ever, however little its queue used.
+        since = max(first.lead.ask.created, max(queue.starts, default=0))
+        ends = since + min(first.duration(ledger) or LONGEST_PATIENCE_MS, LONGEST_PATIENCE_MS)
+        if ends > ledger.now:
+            self._patience_ends = earliest(self._patience_ends, ends)
+        return ends <= ledger.now
+
+    def _serve(self, first: Unit, outranked: Hold | None) -> Decision:
+        if not isinstance(found := attempt_now(self._ledger, first), gates.Blocker):
+            return [placing(self._ledger, first, found)]
+        return self._promise(first) if outranked is None else [WithdrawPromise(outranked.account.app.spec.id)]
+
+    def _promise(self, unit: Unit) -> Decision:
+        return self._promising(unit, earliest_start(self._ledger, unit, binds(unit)))
+
+    def _promising(self, unit: Unit, start: Start | None) -> Decision:
+        """Nothing if that is what it has been promised already."""
+        app = unit.account.app
+        if start is None:
+            return [] if app.promise is None else [WithdrawPromise(app.spec.id)]
+        time, lasts_ms = start.time if start.time < UNKNOWN else None, unit.duration(self._ledger)
+        nodes = {member.spec.key: node.id for member, node in start.placements}
+        if (old := app.promise) is not None and (old.start, old.lasts_ms, old.nodes) == (time, lasts_ms, nodes):
+            return []
+        return [PromiseStart(app.spec.id, time, lasts_ms, nodes)]
+
+    def _repair(self, hold: Hold) -> Decision:
+        ledger, account, unit = self._ledger, hold.account, _unit_held_for(hold)
+        blockers = gates.blockers(unit, Sketch(ledger))
+        is_taken_up = unit.lead in account.awaiting or unit.lead.ask.reserved
+        if not account.queue.rules.backfill or is_taken_up or any(b.code not in _KEPT_DESPITE for b in blockers):
+            return [WithdrawPromise(account.app.spec.id)]
+        is_the_same = hold.promise.nodes.keys() == {member.spec.key for member in unit.members}
+        if is_the_same and self._can_be_kept(hold, unit):
+            return []
+        start = earliest_start(ledger, unit, binds(unit, hold))
+        if is_the_same and hold.start < UNKNOWN and (start is None or start.time > hold.start):
+            # It has lost its room through no fault of its own, so younger promises make way.
+            sooner = earliest_start(ledger, unit, lambda other: other.precedence < hold.precedence)
+            start = sooner if start is None or (sooner is not None and sooner.time < start.time) else start
+        return self._promising(unit, start)
+
+    def _can_be_kept(self, hold: Hold, unit: Unit) -> bool:
+        if len(hold.homes) < len(unit.members):
+            return False
+        if hold.start == UNKNOWN:
+            return earliest_start(self._ledger, unit, None, hold.homes) is not None
+        nodes = [node for node in dict.fromkeys(hold.homes.values()) if node.block is not None]
+        window = Window(hold.start, min(hold.end, UNKNOWN), True)
+        then = Sketch(self._ledger, window, lambda other: other.precedence < hold.precedence, nodes, only_first=True)
+        return not any(gates.promised_quota(unit, then)) and is_as_planned(unit, then, hold.homes)
+
+    def _bring_forward(self, hold: Hold, anywhere: bool) -> Decision:
+        """Searching the whole cluster for every promise after every release would cost too much.
+
+        So that is done for the queue whose turn it is and for the oldest promise, and for the others only when
+        their own nodes are ready sooner.
+        """
+        ledger, known = self._ledger, self._soonest_anywhere if anywhere else self._soonest_at_home
+        if hold.start <= ledger.now or hold in known:
+            return []
+        if anywhere or any(pool.holds[0] is hold for pool in hold.amounts):
+            unit = _unit_held_for(hold)
+            binding = binds(unit, hold)
+            best = earliest_start(ledger, unit, binding, hold.homes) if hold.start == UNKNOWN or not anywhere else None
+            to_beat = best.time if best is not None and hold.start == UNKNOWN else hold.start
+            if anywhere or (best is not None and best.time < hold.start):
+                elsewhere = earliest_start(ledger, unit, binding)
+                best = elsewhere if best is None or (elsewhere is not None and elsewhere.time < best.time) else best
+            if best is not None and best.time < max(to_beat, hold.start) and (decision := self._promising(unit, best)):
+                return decision
+        known.add(hold)
+        return []
+
+    def _minds_neighbours(self, hold: Hold) -> bool:
+        depends = self._ledger.topology.depends_on_neighbours
+        return any(depends(rules) for rules in {member.spec.constraints for member in hold.homes})
+
+
+_OUT_OF_LINE = frozenset(Stage) - {Stage.MAY_PLACE, Stage.MAY_RESERVE}
+
+
+def _unit_held_for(hold: Hold) -> Unit:
+    return unit_of(hold.account.bookings[next(iter(hold.promise.nodes))])
+
+
+def _is_overbooked(pool: Pool) -> bool:
+    """Whether, at some time that has been promised, more is held than will be there."""
+    holds, spare = [hold for hold in pool.holds if hold.start < UNKNOWN], pool.spare()
+    if has_slack(pool, {}):
+        return False
+    return any(min(room_at(pool, spare, start, holds).values()) < 0 for start in {hold.start for hold in holds})

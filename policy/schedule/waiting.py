@@ -1,0 +1,323 @@
+"""A partition's pending units: where each is on the agenda, and what wakes a blocked one."""
+
+import heapq
+import math
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from ...events.constraints import Constraints
+from ...events.resources import Resources, fits
+from ..constraints import may_open_a_node
+from ..index.accounts import AppAccount, Booking, Meter, NodeAccount, QueueAccount, Rank
+from ..index.ledger import Changes, Ledger
+from ..rules import gates, reservations
+from ..rules.attempt import hold_of
+from ..rules.units import Unit, is_gang_member, is_incomplete, needed_members
+from .agenda import Applicant, Branch, Demand, Group, QueueTree, Stage, Tier, Tree, WaitList
+from .reviews import Reviews
+
+# With more nodes freed at once than this, it is cheaper to search again than to test each.
+FEW_NODES = 16
+
+
+class OldestFirst:
+    """A set of applications, taken in order of arrival."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[int, AppAccount]] = []
+        self._members: set[AppAccount] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._heap)
+
+    def add(self, account: AppAccount) -> None:
+        if account not in self._members:
+            self._members.add(account)
+            heapq.heappush(self._heap, (account.app.serial, account))
+
+    def first(self) -> AppAccount:
+        return self._heap[0][1]
+
+    def drop_first(self) -> None:
+        self._members.remove(heapq.heappop(self._heap)[1])
+
+
+class Waiting:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.tiers = [Tree(tier, ledger.root) for tier in Tier]
+        self.reviews = Reviews(ledger)
+        self.applicants: dict[AppAccount, Applicant] = {}
+        self.groups: dict[Booking, Group] = {}  # Of each ask that stands for a unit.
+        self.first_claims: dict[Applicant, None] = {}
+        self.swappers = OldestFirst()  # They may have a placeholder to replace.
+        self.stuck_swappers: dict[AppAccount, None] = {}  # They need room on another node for it.
+        self.may_back_off: dict[AppAccount, None] = {}
+        self._lines = QueueTree(ledger.root)  # Under backfill: all applicants in their places, asleep or not.
+        self._demands: dict[object, Demand] = {}
+        self._siblings: dict[object, dict[Demand, None]] = {}
+        self._for_meters: dict[Meter, dict[tuple[str, Demand], WaitList]] = {}
+        self._touched: dict[Applicant, bool] = {}  # Whether to wake it.
+        self._whole_gangs: set[AppAccount] = set()  # Those that lack nobody, and whose surplus members are filed.
+        everything = Changes()
+        everything.asks = {booking: None for booking in ledger.bookings.values() if booking.pending}
+        everything.apps = {account: False for account in ledger.accounts.values() if account.app.pending}
+        everything.gangs = {account: None for account in everything.apps if account.gang is not None}
+        everything.swappers = {account: None for account in everything.apps if account.awaiting}
+        self.catch_up(everything)
+
+    def catch_up(self, changed: Changes) -> None:
+        """With the books, whose ranks are up to date."""
+        for hold in changed.holds:
+            if hold.account.gang is not None:
+                changed.gangs[hold.account] = None
+            changed.asks.update(dict.fromkeys(filter(None, map(hold.account.bookings.get, hold.promise.nodes))))
+        for node in changed.nodes:
+            if node.holders:
+                changed.asks.update(node.holders)
+        if changed.neighbours or changed.arrivals:
+            changed.asks.update({holder: None for holder in self._ledger.holders if holder.spec.constraints})
+        for booking in changed.asks:
+            self.refile(booking)
+        for account in changed.gangs:
+            self._refile_gang(account)
+        for account, unblocked in changed.apps.items():
+            if (applicant := self.applicants.get(account)) is not None:
+                self._touched[applicant] = unblocked
+                if account.queue.rules.backoff_asks:
+                    self.may_back_off[account] = None
+        for account in changed.swappers:
+            self.swappers.add(account)
+        self.reorder(changed.queues)
+        if changed.nodes and (freed := [node for node, gained in changed.nodes.items() if gained]):
+            self._room_freed(freed)
+        if changed.neighbours or changed.arrivals:
+            self._neighbours_changed(None if changed.neighbours else changed.arrivals)
+        for meter, fell in changed.meters.items():
+            if fell and meter in self._for_meters:
+                self._meter_fell(meter)
+
+    def reorder(self, queues: Collection[QueueAccount] = ()) -> None:
+        for applicant, unblocked in self._touched.items():
+            self._rerank(applicant, unblocked)
+        self._touched.clear()
+        trees: list[QueueTree] = [tree for tree in (*self.tiers, self._lines) if len(tree.branches) > 1]
+        for queue in queues:
+            exists = self._ledger.queues.get(queue.path) is queue
+            for tree in trees:
+                if exists:
+                    tree.rerank(queue)
+                else:
+                    tree.branches.pop(queue, None)
+
+    def lines(self) -> Iterator[tuple[QueueAccount, Iterator[Applicant]]]:
+        """Each queue that has applicants, in the order of queues, with them in their places."""
+        return _lines_below(self._lines.root)
+
+    def sleep(self, group: Group, blocker: gates.Blocker, minds_neighbours: bool = False) -> None:
+        """Until that blocker may have gone."""
+        demand = group.demand
+        if blocker.code in gates.NODE_CODES:
+            demand.tree.park(group, demand.for_node)
+            for other in demand.siblings or (demand,):
+                is_no_shorter = other.length[0] >= demand.length[0] and other.length[1] >= demand.length[1]
+                if other.level <= demand.level and (is_no_shorter or blocker.code == gates.NO_NODE):
+                    other.minds_neighbours = minds_neighbours or (other.missed and other.minds_neighbours)
+                    demand.tree.miss(other)
+        elif blocker.meter is None:
+            demand.tree.park(group, None)
+        else:
+            lists = self._for_meters.setdefault(blocker.meter, {})
+            if (blocker.code, demand) not in lists:
+                lists[blocker.code, demand] = WaitList()
+                demand.for_meters.append((blocker.meter, blocker.code))
+            demand.tree.park(group, lists[blocker.code, demand])
+
+    def refile(self, booking: Booking) -> None:
+        """Put an ask where it now belongs. Call `reorder` afterwards."""
+        self._unfile(booking)
+        account, ask = booking.account, booking.ask
+        if not booking.pending:
+            self.reviews.forget(booking)
+        elif ask.claim_lead:
+            if ask.claim_lead == booking.spec.key:
+                self._file(Unit((booking,)), Tier.RESERVED, Stage.CLAIMED)
+        elif booking in account.awaiting:
+            pass
+        elif account.gang is None or not is_gang_member(booking):
+            self._file(Unit((booking,)), Tier.RESERVED if ask.reserved else Tier.OPEN, self._stage(booking))
+        elif ask.reserved:  # Alone, before its gang had to start whole.
+            self._file(Unit((booking,)), Tier.RESERVED, Stage.RESERVATION_EXPIRED)
+
+    def _refile_gang(self, account: AppAccount) -> None:
+        gang, applicant = account.gang, self.applicants.get(account)
+        assert gang is not None
+        if applicant is not None and applicant.gang is not None:
+            lead, applicant.gang = applicant.gang.lead, None
+            self.first_claims.pop(applicant, None)
+            self.refile(lead)
+        is_whole = bool(gang.pending) and not gang.lacks_members
+        if is_whole != (account in self._whole_gangs):
+            (self._whole_gangs.add if is_whole else self._whole_gangs.discard)(account)
+            for member in gang.pending:
+                self.refile(member)
+        if gang.lacks_members and not is_incomplete(gang) and not any(member.ask.reserved for member in gang.pending):
+            unit = needed_members(gang)
+            applicant = self._file(unit, Tier.FIRST_CLAIM if gang.has_first_claim else Tier.OPEN, Stage.MAY_PLACE)
+            applicant.gang = unit
+            if gang.has_first_claim:
+                self.first_claims[applicant] = None
+        if gang.spec.same_label and applicant is not None:  # Its members may have left the rack that tied the rest.
+            for demand in [demand for demand in applicant.groups if demand.missed and gang.app.started_at is not None]:
+                demand.tree.revive(demand)
+
+    def _stage(self, booking: Booking) -> Stage:
+        ledger, ask, account = self._ledger, booking.ask, booking.account
+        if ask.reserved:
+            if reservations.has_expired(ledger, booking):
+                return Stage.RESERVATION_EXPIRED
+            return Stage.RESERVATION_FITS if reservations.fits_its_node(ledger, booking) else Stage.RESERVED
+        if booking.spec.required_node:
+            return Stage.PINNED
+        is_old_enough = ledger.now - ask.created >= reservations.DELAY_MS
+        return Stage.MAY_RESERVE if is_old_enough and reservations.is_for(account) else Stage.MAY_PLACE
+
+    def _file(self, unit: Unit, tier: Tier, stage: Stage) -> Applicant:
+        lead, account, ledger = unit.lead, unit.account, self._ledger
+        applicant = self.applicants.get(account)
+        if applicant is None:
+            applicant = self.applicants[account] = Applicant(account)
+        if ledger.backfills:
+            self._touched.setdefault(applicant, False)
+        is_its_own = stage is Stage.PINNED or tier is not Tier.OPEN or (account.hold is not None and hold_of(unit))
+        if stage is Stage.RESERVED and not (lead.spec.required_node or lead.ask.victims):
+            is_its_own = False
+        kind = key = (stage, lead) if is_its_own else (stage, *unit.kind())
+        if ledger.backfills:
+            duration = unit.duration(ledger)
+            length, level = (math.inf if duration is None else duration, unit.time_limit() is None), unit.level
+            key = (kind, length, level)
+        if (demand := self._demands.get(key)) is None:
+            demand = self._demands[key] = Demand(key, self.tiers[tier], stage, unit)
+            if ledger.backfills:
+                demand.length, demand.level, demand.siblings = length, level, self._siblings.setdefault(kind, {})
+                demand.siblings[demand] = None
+        self.groups[lead] = demand.tree.add(applicant, lead, demand)
+        self.reviews.untimed[lead] = stage is Stage.MAY_PLACE and reservations.is_for(account)
+        return applicant
+
+    def _unfile(self, booking: Booking) -> None:
+        if (group := self.groups.pop(booking, None)) is None:
+            return
+        demand, applicant = group.demand, group.applicant
+        demand.tree.remove(booking, group)
+        self.reviews.untimed.pop(booking, None)
+        if not applicant.groups or self._ledger.backfills:
+            self._touched.setdefault(applicant, False)
+        if not demand.groups:
+            self._forget(demand)
+
+    def _forget(self, demand: Demand) -> None:
+        del self._demands[demand.key]
+        if demand.siblings is not None and isinstance(demand.key, tuple):
+            del demand.siblings[demand]
+            if not demand.siblings:
+                del self._siblings[demand.key[0]]
+        for meter, code in demand.for_meters:
+            del self._for_meters[meter][code, demand]
+            if not self._for_meters[meter]:
+                del self._for_meters[meter]
+
+    def _rerank(self, applicant: Applicant, unblocked: bool) -> None:
+        account = applicant.account
+        if self._ledger.backfills:
+            self._keep_its_place(applicant)
+        if not applicant.groups:
+            del self.applicants[account]
+            applicant.branches.clear()  # They refer back to it, which would leave it to the collector.
+            return
+        before, rank = applicant.rank, _order_of_trying(applicant)
+        if rank != before:
+            applicant.rank = rank
+            for branch in applicant.branches:
+                if branch is not None:
+                    branch.rerank()
+        elif not unblocked:
+            return
+        # A sleeper that has moved up may now be ahead of its lane's probe. A probe that has moved speaks for nobody.
+        for group in list(applicant.parked):
+            if unblocked or rank < before or group.probe_of is not None:
+                group.demand.tree.reopen(group)
+                applicant.parked.pop(group, None)
+
+    def _keep_its_place(self, applicant: Applicant) -> None:
+        account = applicant.account
+        entry = (*account.rank, applicant) if applicant.groups else None
+        if entry != applicant.line_entry:
+            line = self._lines.branch_of(account.queue)
+            if applicant.line_entry is not None:
+                line.delete(applicant.line_entry)
+            if entry is not None:
+                line.insert(entry)
+            applicant.line_entry = entry
+
+    def _meter_fell(self, meter: Meter) -> None:
+        for (code, demand), waiting in self._for_meters[meter].items():
+            if waiting and gates.may_pass(meter, code, demand.total):
+                demand.tree.wake(waiting)
+
+    def _room_freed(self, nodes: list[NodeAccount]) -> None:
+        """Wake the demands that one of these nodes, or the cluster's larger total, may now serve."""
+        self._retry_stuck_swaps()
+        rooms = [node.free for node in nodes if node.block is not None]
+        open_room: Resources | None = None
+        for tree in self.tiers:
+            for demand in list(tree.missed):
+                if demand.total is not demand.specs[0].resources:
+                    if not fits(demand.total, open_room := open_room or self._ledger.nodes.open_room()):
+                        continue
+                if len(rooms) > FEW_NODES or self._may_be_served(demand, rooms):
+                    tree.revive(demand)
+
+    def _may_be_served(self, demand: Demand, rooms: list[Resources]) -> bool:
+        for spec in demand.specs:
+            for room in rooms:
+                if fits(spec.resources, room):
+                    return True
+        if demand.stage is Stage.MAY_RESERVE:
+            return reservations.may_reserve(self._ledger, demand.total)
+        return demand.stage is Stage.PINNED
+
+    def _neighbours_changed(self, arrivals: Collection[Constraints] | None) -> None:
+        """`arrivals` is the work that started, if nothing else changed."""
+        self._retry_stuck_swaps()
+        for tree in self.tiers:
+            for demand in [demand for demand in tree.missed if demand.minds_neighbours]:
+                rules = [spec.constraints for spec in demand.specs]
+                if arrivals is None or any(may_open_a_node(each, arrival) for each in rules for arrival in arrivals):
+                    tree.revive(demand)
+
+    def _retry_stuck_swaps(self) -> None:
+        while self.stuck_swappers:
+            self.swappers.add(self.stuck_swappers.popitem()[0])
+
+
+def _order_of_trying(applicant: Applicant) -> Rank:
+    """Its place in its queue. But most kinds of backfill try the promised job, and then the shortest first."""
+    account = applicant.account
+    rules = account.queue.rules
+    if not rules.backfill or rules.backfill == "easy":
+        return account.rank
+    length = -1 if account.hold is not None else min(demand.length[0] for demand in applicant.groups)
+    return (account.rank[0], -(account.priority or 0) if rules.priority_first else 0, length, *account.rank)
+
+
+def _lines_below(branch: Branch) -> Iterator[tuple[QueueAccount, Iterator[Applicant]]]:
+    """A queue's own applications come before its children."""
+    own = len(branch.open)
+    while own and type(branch.open[own - 1][-1]) is Branch:
+        own -= 1
+    if own and isinstance(branch.owner, QueueAccount):
+        yield branch.owner, (entry[-1] for entry in islice(branch.open, own))
+    for entry in branch.open[own:]:
+        yield from _lines_below(entry[-1])
