@@ -59,7 +59,6 @@ def estimate_starts(
 
 def _positions(books: Books, partition: str) -> dict[str, int]:
     ledger = books.ledgers[partition]
-    ledger.settle()
     waiting = [account for account in ledger.accounts.values() if account.app.pending]
     waiting.sort(key=lambda account: (_precedence(account.app), account.rank))
     ahead: Counter[str] = Counter()
