@@ -1,25 +1,25 @@
 """Puts to the policy the questions that the scheduling pass would, and keeps every refusal instead of the first."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from copy import copy
 
 from ...events.commands import AddAsk
 from ...events.events import AppState
-from ...policy.rules import gates, node_choice, swaps
-from ...policy.index import Books, Ledger
-from ...policy.index.accounts import AppAccount, Booking
-from ...policy.schedule.agenda import Stage
-from ...policy.index.nodes import NodeAccount
 from ...policy.constraints.mismatch import Code as MismatchCode
-from ...policy.jobs import Job, job_of, place_now, whole_job
+from ...policy.index import Books, Ledger
+from ...policy.index.accounts import AppAccount, Booking, NodeAccount
 from ...policy.index.order import ask_rank
-from ...policy.planner import Plan
+from ...policy.index.sketch import Sketch
+from ...policy.rules import gates, swaps
+from ...policy.rules.attempt import attempt_now, claimed_homes, hold_of, place, sketch_now
+from ...policy.rules.units import Unit, is_gang_member, unit_of
 from ...state.model import Cluster
 from ..names import name_of
 from ..wording import listed
-from . import gangs, nodes
+from . import gangs, nodes, promises
 from .limits import Limits, awaited_releases
 from .reasons import Code, Reason
+from .sketches import bound_by
 
 # Counting nodes by cause takes a look at each. Past this many looks, further demands get the code and the need only.
 TALLY_BUDGET = 150_000
@@ -28,6 +28,7 @@ _NEEDS_NODES = frozenset(
     {Code.NO_NODES, Code.NO_NODE_FITS, Code.NODES_DRAINED, Code.NO_ROOM, Code.NODES_RESERVED, Code.NEIGHBOURS}
     | {Code.GANG_NO_ROOM, Code.SAME_LABEL, Code.BACKFILL}
 )
+_DECISIVE = frozenset({Code.NODES_DRAINED, Code.REQUIRED_NODE})  # Of one member, these explain its whole gang.
 _UNBLOCKED = frozenset({Code.WOULD_PLACE, Code.BEING_PLACED})
 
 
@@ -47,22 +48,31 @@ class Explainer:
         self._by_demand: dict[object, Reason | None] = {}
         self._too_large: dict[AppAccount, Reason | None] = {}
         self._kinds: dict[Ledger, list[NodeAccount]] = {}
-        self._promises: dict[Ledger, dict[Booking, Job]] = {}
-        for ledger in books.ledgers.values():
-            ledger.settle()
+        self._units: dict[tuple[AppAccount, str], Unit] = {}
+        self._ledgers = {name: copy(ledger) for name, ledger in books.ledgers.items()}
+        for ledger in self._ledgers.values():
+            ledger.now = self.now  # The books know the time only as of their last turn. These copies share the rest.
+
+    def ledger_of(self, app_id: str) -> Ledger:
+        return self._ledgers[self.state.apps[app_id].spec.partition]
+
+    def unit(self, booking: Booking) -> Unit:
+        """What must start together for this pending ask to start."""
+        if not (booking.ask.claim_lead or is_gang_member(booking)):
+            return unit_of(booking)
+        if (key := (booking.account, booking.ask.claim_lead)) not in self._units:
+            self._units[key] = unit_of(booking)
+        return self._units[key]
 
     def reasons(self, key: str) -> list[Reason]:
         """Every blocker of a pending ask, the lasting ones first. Empty for any other key."""
         ask = self.state.asks.get(key)
         if ask is None or ask.node:
             return []
-        ledger = self.books.of_app(ask.spec.app)
+        ledger = self.ledger_of(ask.spec.app)
         booking = ledger.bookings[key]
-        alike = booking.group is not None and not ask.reserved
-        kind = (booking.group, ask.spec.placeholder) if alike else booking
-        if (found := self._by_kind.get(kind)) is None:
-            with self.ledger_now(ledger):
-                found = sorted(self._blockers(ledger, booking), key=lambda reason: not reason.never)
+        if (found := self._by_kind.get(kind := self._kind_of(booking))) is None:
+            found = sorted(self._blockers(ledger, booking), key=lambda reason: not reason.never)
             if self.state.reconciling:
                 found.append(Reason(Code.RECONCILING, "Nothing is decided until the resource manager has reported"))
             self._by_kind[kind] = found = found or [self._unblocked()]
@@ -107,14 +117,16 @@ class Explainer:
         bookings = self.books.of_app(app_id).accounts[app_id].bookings.values()
         return sorted((booking for booking in bookings if not booking.ask.node), key=_in_turn)
 
-    @contextmanager
-    def ledger_now(self, ledger: Ledger) -> Iterator[None]:
-        """Forecasts and preemption depend on the time, which the books know only as of their last turn."""
-        before, ledger.now = ledger.now, self.now
-        try:
-            yield
-        finally:
-            ledger.now = before
+    def _kind_of(self, booking: Booking) -> object:
+        """Asks of one kind have the same reasons."""
+        ask, spec, account = booking.ask, booking.spec, booking.account
+        if ask.reserved or ask.swap_placeholder or booking in account.awaiting:
+            return booking
+        if is_gang_member(booking):
+            return (account, spec.placeholder)
+        is_promised = account.hold is not None and spec.key in account.hold.promise.nodes
+        terms = (spec.placeholder, spec.priority, spec.time_limit_ms, is_promised)
+        return (account, terms, spec.constraints, spec.required_node, *spec.resources.items())
 
     def _unblocked(self) -> Reason:
         if self.state.shadow:
@@ -122,7 +134,7 @@ class Explainer:
         return Reason(Code.BEING_PLACED, "Nothing blocks it: the scheduling pass has not reached it yet")
 
     def _blockers(self, ledger: Ledger, booking: Booking) -> Iterator[Reason]:
-        ask, account, group = booking.ask, booking.account, booking.group
+        ask, account = booking.ask, booking.account
         if ask.swap_placeholder:
             placeholder = [account.app.asks[ask.swap_placeholder]]
             yield awaited_releases(
@@ -134,48 +146,69 @@ class Explainer:
             if first.placeholder:  # Outside shadow mode, such a pod is held back and has no ask.
                 yield self._behind("It waits for its whole gang", first)
                 return
-        if group is None:
+        if booking in account.awaiting:
             yield from self._before_swap(ledger, booking)
             return
-        stage = group.demand.stage
-        if stage is Stage.CLAIMED:
-            job, claimant = whole_job(account, group.bookings()), account.bookings[ask.claim_lead]
-        else:
-            job, claimant = job_of(group), booking
-        refusals = list(gates.blockers(account, job.total, claimant))
-        for refusal in refusals:
-            yield self._limits.reason(refusal, account, job.total)
-        if victims := self.state.live_victims(claimant.ask):
+        unit = self.unit(booking)
+        sketch = sketch_now(ledger, unit)
+        room = bound_by(sketch, None)
+        found = [
+            gangs.incomplete(account)
+            if refusal.code == gates.GANG_INCOMPLETE
+            else self._limits.reason(refusal, account, unit.total)
+            for refusal in gates.blockers(unit, room)
+        ]
+        if victims := self.state.live_victims(unit.lead.ask):
             lead = f"It has preempted work on {listed(sorted({victim.node for victim in victims}))}, and waits"
-            if stage is Stage.CLAIMED or self._no_node(ledger, booking) is not None:
-                yield awaited_releases(Code.AWAITING_RELEASE, lead, victims, self.now)
-        elif stage is Stage.WHOLE or stage is Stage.PLANNED:
-            yield from self._planned(ledger, job, may_pass=not refusals)
-        elif stage is not Stage.CLAIMED and (no_node := self._no_node(ledger, booking)) is not None:
-            yield no_node
-        if ask.spec.placeholder and stage is not Stage.WHOLE:
+            if ask.claim_lead or self._no_place(unit, room) is not None:
+                found.append(awaited_releases(Code.AWAITING_RELEASE, lead, victims, self.now))
+        elif (no_place := self._no_place(unit, room)) is not None:
+            found.append(no_place)
+        if not found and ledger.holds and (held_back := self._held_back(unit, sketch)) is not None:
+            found.append(held_back)
+        yield from found
+        if account.gang is None and (ask.spec.placeholder or account.app.gathers_members):
             if account not in self._too_large:
                 self._too_large[account] = gangs.too_large(ledger, account)
             yield from filter(None, [self._too_large[account]])
 
-    def _no_node(self, ledger: Ledger, booking: Booking) -> Reason | None:
-        spec, own = booking.spec, ledger.nodes.by_id.get(booking.ask.reserved)
-        if spec.required_node:
-            return nodes.required_node(ledger, booking)
-        if own is None:
-            return self._no_open_node(ledger, spec)
-        if booking.group is not None and booking.group.demand.stage is Stage.RIPE:
-            return None
-        if (reason := self._no_open_node(ledger, spec)) is None:
-            return None
-        text = f"{reason.text}. It has reserved {own.id}"
-        return Reason(reason.code, text, reason.never, {**reason.details, "reserved": own.id})
+    def _no_place(self, unit: Unit, sketch: Sketch) -> Reason | None:
+        """What the nodes lack, promises aside."""
+        ledger, lead = sketch.ledger, unit.lead
+        is_plain = len(unit.members) == 1 and unit.labelled_gang is None and not lead.spec.required_node
+        if is_plain and not lead.ask.reserved:
+            return self._no_open_node(ledger, lead)
+        demand = (ledger, lead if lead.ask.reserved else (unit.is_pinned, unit.kind()))
+        if demand not in self._by_demand:
+            found = place(unit, sketch, claimed_homes(ledger, unit))
+            is_blocked = isinstance(found, gates.Blocker)
+            cut_short = found == gates.Blocker(gates.SEARCH_CUT_SHORT)
+            self._by_demand[demand] = self._lack(ledger, unit, is_plain, cut_short) if is_blocked else None
+        return self._by_demand[demand]
 
-    def _no_open_node(self, ledger: Ledger, spec: AddAsk) -> Reason | None:
+    def _lack(self, ledger: Ledger, unit: Unit, is_plain: bool, cut_short: bool) -> Reason:
+        if unit.is_pinned and len(unit.members) == 1:
+            return nodes.required_node(ledger, unit.lead) or nodes.outside_its_rack(unit)
+        alone = (self._no_node_for(ledger, run[0]) for run in unit.runs)
+        decisive = (r for r in alone if r and (is_plain or r.never or r.code in _DECISIVE))
+        reason = next(decisive, None) or gangs.no_room(ledger, unit, cut_short, self._may_tally(ledger))
+        if is_plain and (own := unit.lead.ask.reserved):
+            text = f"{reason.text}. It has reserved {own}"
+            return Reason(reason.code, text, reason.never, {**reason.details, "reserved": own})
+        return reason
+
+    def _no_node_for(self, ledger: Ledger, booking: Booking) -> Reason | None:
+        """Were it alone."""
+        if booking.spec.required_node:
+            return nodes.required_node(ledger, booking)
+        return self._no_open_node(ledger, booking)
+
+    def _no_open_node(self, ledger: Ledger, booking: Booking) -> Reason | None:
+        spec = booking.spec
         demand = (ledger, spec.constraints, *spec.resources.items())
         if demand not in self._by_demand:
             self._by_demand[demand] = None
-            if node_choice.first_open_node(ledger, spec.resources, spec.constraints) is None:
+            if not nodes.has_open_node(ledger, spec):
                 if ledger not in self._kinds:
                     self._kinds[ledger] = nodes.one_of_each_kind(ledger)
                 # Only the count shows a volume that another pod holds, which no new node would help.
@@ -184,39 +217,18 @@ class Explainer:
                 self._by_demand[demand] = nodes.no_node(ledger, spec, self._kinds[ledger], tally)
         return self._by_demand[demand]
 
+    def _held_back(self, unit: Unit, sketch: Sketch) -> Reason | None:
+        own = unit.lead if unit.lead.ask.reserved else hold_of(unit)
+        demand = (unit.account.meters, unit.kind(), unit.level, sketch.window, own)
+        if demand not in self._by_demand:
+            is_blocked = isinstance(attempt_now(sketch.ledger, unit), gates.Blocker)
+            self._by_demand[demand] = promises.held_back(unit, sketch) if is_blocked else None
+        return self._by_demand[demand]
+
     def _may_tally(self, ledger: Ledger) -> bool:
         allowed = self._looks_left > 0
         self._looks_left -= len(ledger.nodes.by_id)
         return allowed
-
-    def _planned(self, ledger: Ledger, job: Job, may_pass: bool) -> Iterator[Reason]:
-        if job.missing:
-            yield gangs.incomplete(job.account)
-        if (no_room := self._no_room_for_job(ledger, job)) is not None:
-            yield no_room
-        elif may_pass and not job.missing and job.account.queue.rules.backfill:
-            if ledger not in self._promises:
-                verdicts = Plan(ledger).verdicts()
-                self._promises[ledger] = {v.job.first: v.would_delay for v in verdicts if v.would_delay is not None}
-            if (head := self._promises[ledger].get(job.first)) is not None:
-                if (reason := self._by_demand.get(head.first)) is None:
-                    reason = self._by_demand[head.first] = gangs.held_back(ledger, head)
-                yield reason
-
-    def _no_room_for_job(self, ledger: Ledger, job: Job) -> Reason | None:
-        gang = job.account.app.spec.gang
-        labelled = gang is not None and bool(gang.same_label)
-        shapes = tuple((count, spec.constraints, *spec.resources.items()) for spec, count in job.shapes)
-        demand = (ledger, job.first if labelled else shapes)
-        if demand not in self._by_demand:
-            reason = None
-            if place_now(ledger, job) is None:
-                alone = [reason for spec, _ in job.shapes if (reason := self._no_open_node(ledger, spec))]
-                simple = len(job.members) == 1 and not labelled
-                reason = next((r for r in alone if simple or r.never or r.code is Code.NODES_DRAINED), None)
-                reason = reason or gangs.no_room(ledger, job, self._may_tally(ledger))
-            self._by_demand[demand] = reason
-        return self._by_demand[demand]
 
     def _before_swap(self, ledger: Ledger, booking: Booking) -> list[Reason]:
         """A real ask of a task group that has placeholders takes the room of one, and so no quota."""
@@ -228,17 +240,15 @@ class Explainer:
 
     def _swap_blockers(self, ledger: Ledger, booking: Booking) -> Iterator[Reason]:
         account, spec = booking.account, booking.spec
-        for refusal in gates.blockers(account, {}):
+        for refusal in gates.blockers_of(account, {}):
             if refusal.code in (gates.SET_ASIDE, gates.RELEASING):
                 yield self._limits.reason(refusal, account, {})
         own = [b for b in account.bookings.values() if b.spec.placeholder and b.spec.task_group == spec.task_group]
         pending = [placeholder for placeholder in own if not placeholder.ask.node]
-        if unused := [placeholder for placeholder in own if swaps.is_unused(placeholder)]:
+        if unused := [placeholder for placeholder in own if placeholder.unused]:
             if swaps.could_replace(ledger, booking, unused):
                 return
-            if reason := (
-                nodes.required_node(ledger, booking) if spec.required_node else self._no_open_node(ledger, spec)
-            ):
+            if reason := self._no_node_for(ledger, booking):
                 text = f"It may not run where its placeholders are. {reason.text}"
                 yield Reason(reason.code, text, reason.never, reason.details)
             elif (gang := account.app.spec.gang) is not None and gang.same_label_required:

@@ -6,8 +6,8 @@ from ...actors.saga import OVERDUE_MS
 from ...events.durations import format_time
 from ...events.events import AppState
 from ...events.resources import Resources, excess, nonzero, total_of, within
-from ...policy.rules import gates
 from ...policy.index.accounts import Allowance, AppAccount, Meter, QueueAccount
+from ...policy.rules import gates
 from ...state.lifecycle import state_deadline
 from ...state.model import Ask
 from ..names import name_of

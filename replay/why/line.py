@@ -7,17 +7,21 @@ from ...events.durations import format_time
 from ...events.resources import Resources, add_to, total_of
 from ...policy.index import Ledger
 from ...policy.index.accounts import AppAccount, Booking
-from ...policy.schedule.agenda import Stage
-from ...policy.rules.decisions import Evict
-from ...policy.jobs import job_of
 from ...policy.index.order import ask_rank, overall_rank, queue_share
-from ...policy.preemption import queues
-from ...policy.preemption.plans import plan_preemption
-from ...policy.rules.scope import Scope, is_too_young
+from ...policy.index.sketch import Sketch
+from ...policy.rules import gates, scope
+from ...policy.rules.decisions import Evict
+from ...policy.rules.units import Unit
+from ...policy.schedule.preemption import plan_preemption
 from ..names import name_of
 from ..wording import amounts, counted, listed
 
 _MOST_LISTED = 10
+
+
+def is_in_line(booking: Booking) -> bool:
+    """It waits for room of its own, and not for a placeholder's."""
+    return booking.pending and booking not in booking.account.awaiting
 
 
 def ahead_of(ledger: Ledger, booking: Booking) -> list[Booking]:
@@ -26,7 +30,7 @@ def ahead_of(ledger: Ledger, booking: Booking) -> list[Booking]:
     by_account = []
     for account in ledger.accounts.values():
         if account.app.pending:
-            pending = [other for other in account.bookings.values() if other.group is not None]
+            pending = [other for other in account.bookings.values() if is_in_line(other)]
             if account is booking.account:
                 pending = [other for other in pending if other is not booking and ask_rank(other) < own[-1]]
             if pending and (rank := overall_rank(pending[0])[:-1]) <= own[:-1]:
@@ -47,7 +51,7 @@ def served_before(ledger: Ledger, booking: Booking) -> list[Booking]:
             outranked = parent.rules.priority_first and (rival.priority or 0) < (own.priority or 0)
             if rival.rank > own.rank and rival.priority is not None and not outranked:
                 used = dict(rival.used)
-                for other in sorted((b for b in rival.bookings() if b.group is not None), key=overall_rank):
+                for other in sorted((b for b in rival.bookings() if is_in_line(b)), key=overall_rank):
                     if queue_share(rival, capacity, used) > share:
                         break
                     served[other] = None
@@ -68,44 +72,43 @@ def describe_line(ledger: Ledger, booking: Booking) -> dict[str, Any]:
     return {"applications": len(by_app), "in_queue": in_queue, "first": first}
 
 
-def describe_preemption(ledger: Ledger, booking: Booking) -> dict[str, Any] | None:
-    """None where the question does not arise. `ledger.now` must be the moment asked about."""
-    if booking.group is None or booking.ask.victims or booking.ask.claim_lead:
+def describe_preemption(ledger: Ledger, unit: Unit) -> dict[str, Any] | None:
+    """None where the question does not arise."""
+    if not is_in_line(unit.lead) or unit.lead.ask.victims or unit.lead.ask.claim_lead:
         return None
-    code, text = _outlook(ledger, booking)
+    code, text = _outlook(ledger, unit)
     return {"helps": code == "due", "code": code, "text": text}
 
 
-def _outlook(ledger: Ledger, booking: Booking) -> tuple[str, str]:
-    spec, leaf, group = booking.spec, booking.account.queue, booking.group
-    need = job_of(group).total if group is not None and group.demand.stage is Stage.WHOLE else spec.resources
-    if not queues.only_room_is_lacking(booking, need):
+def _outlook(ledger: Ledger, unit: Unit) -> tuple[str, str]:
+    booking, spec, leaf = unit.lead, unit.lead.spec, unit.account.queue
+    if not gates.only_room_is_lacking(unit, Sketch(ledger), despite=gates.BACK_OFF):
         return "not-room", "it frees only nodes and queue quota, and something else blocks this"
     if spec.required_node:
         return "required-node", "it may evict only work of no higher priority on its node, and that is not enough"
-    if not queues.may_ever_preempt(ledger, booking):
+    if not scope.may_ever_preempt(ledger, booking):
         if not ledger.partition.settings.preemption:
             return "off", f"it is switched off in partition {ledger.name}"
         if not spec.preempt_other:
             return "opted-out", "this ask may not preempt others"
         return "no-guarantee", f"neither {leaf.path} nor a queue above it has a guarantee"
-    if evictions := [order for order in plan_preemption(ledger, booking) if isinstance(order, Evict)]:
+    if evictions := [order for order in plan_preemption(ledger, unit) if isinstance(order, Evict)]:
         victims = [name_of(ledger.bookings[order.key].spec) for order in evictions]
         due = booking.ask.created + leaf.rules.preemption_delay_ms
         when = f"from {format_time(due)}" if due > ledger.now else "at its next attempt"
         return "due", f"as things stand it will evict {listed(victims)} {when}"
-    scopes = list(queues.scopes(ledger, booking, need))
-    if not scopes and not Scope(ledger, booking, need, False).justified({}):
+    scopes = scope.scopes(ledger, unit)
+    if not scopes and not scope.PreemptionScope(ledger, unit, False).justified({}):
         queue = next(queue for queue in leaf.chain if queue.guaranteed)
         taken = total_of((queue.used, queue.claimed))
         numbers = f"{amounts(taken, queue.guaranteed)} of {amounts(queue.guaranteed)} is taken"
         return "over-guarantee", f"this would take {queue.path} above its guarantee ({numbers})"
     if not scopes:
         return "no-queue", "no queue within its fences is above its own guarantee and open to preemption"
-    if candidates := sum(len(scope.candidates()) for scope in scopes):
+    if candidates := sum(len(each.candidates()) for each in scopes):
         evictable = counted(candidates, "allocation")
         return "no-plan", f"it may evict {evictable}, but no choice that keeps the guarantees makes room for it"
-    placed = (b for scope in scopes for queue in scope.exposed for b in queue.bookings() if b.node is not None)
-    if any(is_too_young(other, ledger.now) for other in placed):
+    placed = (b for each in scopes for queue in each.exposed for b in queue.bookings() if b.node is not None)
+    if any(scope.is_too_young(other, ledger.now) for other in placed):
         return "too-young", "the work that it might evict has not had its minimum run time"
     return "no-victim", "the work that it might evict has a higher priority, needs its node, or is going already"

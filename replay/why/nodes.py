@@ -6,11 +6,11 @@ from typing import Any
 
 from ...events.commands import AddAsk
 from ...events.resources import Resources, fits, nonzero, shortfall
-from ...policy.rules import node_choice, reservations
-from ...policy.index import Ledger
-from ...policy.index.accounts import Booking
-from ...policy.index.nodes import NodeAccount
 from ...policy.constraints import static_mismatch
+from ...policy.index import Ledger
+from ...policy.index.accounts import Booking, NodeAccount
+from ...policy.rules import node_choice, reservations
+from ...policy.rules.units import Unit
 from ..names import name_of
 from ..wording import amounts, counted, listed
 from .reasons import Code, Reason
@@ -20,6 +20,11 @@ _CAUSES_IN_TEXT = 4
 _HOLDERS_LISTED = 10
 
 _Cause = tuple[str, str]  # Its code, and words that are the same for every node.
+
+
+def has_open_node(ledger: Ledger, spec: AddAsk) -> bool:
+    """For this ask alone, whatever its gang needs."""
+    return ledger.nodes.first_fit(spec.resources, ledger.topology.node_filter(spec.constraints)) is not None
 
 
 def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool) -> Reason:
@@ -58,15 +63,15 @@ def one_of_each_kind(ledger: Ledger) -> list[NodeAccount]:
 def _code(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount]) -> Code:
     need, constraints = spec.resources, spec.constraints
     reserved = (ledger.nodes.by_id[holder.ask.reserved] for holder in ledger.holders)
-    if any(not node.spec.drained and node_choice.has_room(ledger, node, need, constraints) for node in reserved):
+    if any(not node.spec.drained and node_choice.has_room(ledger, node, spec) for node in reserved):
         return Code.NODES_RESERVED
-    if node_choice.depends_on_neighbours(ledger, constraints):
+    if ledger.topology.depends_on_neighbours(constraints):
         if ledger.nodes.first_fit(need, lambda node: static_mismatch(constraints, node)) is not None:
             return Code.NEIGHBOURS
     code = Code.NO_NODE_FITS
     choosy = constraints is not None and any(fits(need, node.spec.capacity) for node in kinds)
     for node in ledger.nodes.in_id_order() if choosy else kinds:
-        if node_choice.could_hold(node, need, constraints):
+        if node_choice.could_hold(node, spec):
             if not node.spec.drained:
                 return Code.NO_ROOM
             code = Code.NODES_DRAINED
@@ -113,7 +118,7 @@ def _is_claim(holder: Booking) -> bool:
 
 def _causes(ledger: Ledger, spec: AddAsk) -> Iterator[tuple[NodeAccount, _Cause]]:
     need, constraints = spec.resources, spec.constraints
-    crowded = node_choice.depends_on_neighbours(ledger, constraints)
+    crowded = ledger.topology.depends_on_neighbours(constraints)
     neighbours = ledger.topology.node_filter(constraints)
     for node in ledger.nodes.in_id_order():
         if mismatch := static_mismatch(constraints, node.spec):
@@ -149,9 +154,9 @@ def required_node(ledger: Ledger, booking: Booking) -> Reason | None:
     lead, details = f"It must run on node {spec.required_node}", {"node": spec.required_node, "need": spec.resources}
     if node is None:
         return Reason(Code.REQUIRED_NODE, f"{lead}, which partition {ledger.name} does not have", True, details)
-    if reservations.may_use_required_node(ledger, booking, node):
+    if reservations.required_node_if_usable(ledger, booking) and node_choice.has_room(ledger, node, spec):
         return None
-    never = not node_choice.could_hold(node, spec.resources, spec.constraints)
+    never = not node_choice.could_hold(node, spec)
     if mismatch := ledger.topology.node_filter(spec.constraints)(node.spec):
         return Reason(Code.REQUIRED_NODE, f"{lead}, but {mismatch.detail}", never, {**details, "cause": mismatch.code})
     if short := shortfall(spec.resources, node.spec.capacity if never else node.free):
@@ -162,3 +167,10 @@ def required_node(ledger: Ledger, booking: Booking) -> Reason | None:
     return Reason(
         Code.REQUIRED_NODE, f"{lead}, whose room is held for {listed(others)}", False, details | {"cause": RESERVED}
     )
+
+
+def outside_its_rack(unit: Unit) -> Reason:
+    spec, gang = unit.lead.spec, unit.labelled_gang
+    label = gang.same_label if gang else ""
+    text = f"It must run on node {spec.required_node}, which does not share its gang's {label}"
+    return Reason(Code.SAME_LABEL, text, details={"label": label, "need": spec.resources})

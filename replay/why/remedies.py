@@ -8,18 +8,15 @@ from msgspec.structs import replace
 from ...events.commands import AddAsk
 from ...events.constraints import Operator
 from ...events.resources import Resources, excess, fits, shortfall, total_of
-from ...policy.rules import gates
-from ...policy.index.accounts import Booking, Meter
-from ...policy.schedule.agenda import Stage
-from ...policy.index.nodes import NodeAccount
 from ...policy.constraints.mismatch import Code as Rule
-from ...policy.jobs import label_choices
+from ...policy.index.accounts import Booking, Meter, NodeAccount
+from ...policy.rules import gates, racks
 from ...policy.rules.node_choice import could_hold
 from . import changes as ch
 from .explainer import Explainer
 from .limits import accounts_under, has_slot
 from .line import served_before
-from .nodes import RESERVED, nearest_node
+from .nodes import RESERVED, has_open_node, nearest_node
 from .reasons import Code, Reason
 
 
@@ -33,7 +30,7 @@ class Remedies:
         self._explainer = explainer
         self._wanted = wanted
         self._booking = wanted[0]
-        self._ledger = explainer.books.of_app(wanted[0].spec.app)
+        self._ledger = explainer.ledger_of(wanted[0].spec.app)
         self._edit_config = edit_config
         self._generous = generous
         self._ahead = served_before(self._ledger, self._booking) if generous else []
@@ -136,17 +133,16 @@ class Remedies:
 
     def _more_room(self, reason: Reason) -> ch.Step:
         ledger, spec = self._ledger, self._booking.spec
-        members, group = self._wanted, self._booking.group
-        if group is not None and group.demand.stage is Stage.WHOLE:
-            members = group.bookings()
+        members, unit = self._wanted, self._explainer.unit(self._booking)
+        if len(unit.members) > 1:
+            members = list(unit.members)
             if "members" not in reason.details:  # Of a gang's several shapes, it may be another that no node takes.
                 shapes = (member.spec for member in members if member.spec.resources == reason.details["need"])
-                spec = next((shape for shape in shapes if not self._has_open_node(shape)), spec)
-        choices = list(label_choices(ledger, self._booking.account))
-        nodes = [
-            n for n in ledger.nodes.in_id_order() if any(allowed is None or allowed(n.spec) for allowed in choices)
-        ]
-        drained = [node for node in nodes if node.spec.drained and could_hold(node, spec.resources, spec.constraints)]
+                spec = next((shape for shape in shapes if not has_open_node(ledger, shape)), spec)
+        nodes = ledger.nodes.in_id_order()
+        if (gang := unit.labelled_gang) is not None and gang.same_label_required:
+            nodes = [node for rack in racks.by_rack(unit, nodes).values() for node in rack]
+        drained = [node for node in nodes if node.spec.drained and could_hold(node, spec)]
         if reason.code is Code.NODES_DRAINED and drained:
             return ch.UndrainNode(max(drained, key=lambda node: fits(spec.resources, node.free)).id)
         if (nearest := nearest_node(ledger, spec, nodes)) is None:
@@ -171,10 +167,6 @@ class Remedies:
                 return replace(step, count=step.count + self._nodes_for_those_ahead(step.capacity))
         assert refusal is not None
         return ch.DropRule(tuple(dict.fromkeys((spec.key, *(member.spec.key for member in members)))), refusal.code)
-
-    def _has_open_node(self, spec: AddAsk) -> bool:
-        mismatch = self._ledger.topology.node_filter(spec.constraints)
-        return self._ledger.nodes.first_fit(spec.resources, mismatch) is not None
 
     def _like(self, model: NodeAccount, members: list[Booking]) -> ch.AddNodes:
         """Enough for the members that the free room would not take."""
@@ -213,7 +205,7 @@ class Remedies:
         unblocked = (
             b
             for b in rivals
-            if b.account is self._booking.account or not gates.first_blocker(b.account, b.spec.resources)
+            if b.account is self._booking.account or not any(gates.blockers_of(b.account, b.spec.resources))
         )
         shapes = Counter(tuple(booking.spec.resources.items()) for booking in unblocked)
         return sum(-(-count // _how_many(dict(shape), capacity)) for shape, count in shapes.items())

@@ -16,7 +16,7 @@ from ..wording import counted, span
 from .changes import plain_step
 from .explainer import Explainer
 from .limits import release_rows
-from .line import describe_line, describe_preemption
+from .line import describe_line, describe_preemption, is_in_line
 from .reasons import Reason
 from .search import smallest_change
 
@@ -47,11 +47,11 @@ def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = 
         "gang_deadline": None if app.gang_deadline is None else format_time(app.gang_deadline),
     } | dict.fromkeys(_OF_THE_WAITING)
     if pending:
-        ledger, first = explainer.books.of_app(subject.app), pending[0]
-        with explainer.ledger_now(ledger):
-            report["ahead"] = describe_line(ledger, first) if first.group is not None else None
+        ledger, first = explainer.ledger_of(subject.app), pending[0]
+        if is_in_line(first):
+            report["ahead"] = describe_line(ledger, first)
             if explainer.is_blocked(first.spec.key):
-                report["preemption"] = describe_preemption(ledger, first)
+                report["preemption"] = describe_preemption(ledger, explainer.unit(first))
         if first is explainer.pending_of(subject.app)[0]:
             name = subject.app
             estimate = estimate or estimate_starts(state, app.spec.partition, now, [name], explainer.books)[name]

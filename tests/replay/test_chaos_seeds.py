@@ -14,8 +14,7 @@ from muster.events.events import Allocated, ReleaseRequested
 from muster.events.turn import Request
 from muster.harness.chaos.rig import Rig
 from muster.harness.chaos.runner import run_seed
-from muster.policy.index import order
-from muster.policy.index import Books, nodes
+from muster.policy.index import Books, nodes, order
 from muster.replay.cursor import Cursor
 from muster.replay.names import Subject
 from muster.replay.overview import overview

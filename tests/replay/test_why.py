@@ -10,8 +10,8 @@ from muster import MusterError
 from muster.events import commands as c
 from muster.events.constraints import Constraints, HostPort, PodSelector, PodTerm, Spread, Taint, Volume
 from muster.events.durations import format_time
-from muster.policy.rules import gates, node_choice
-from muster.replay.why import Code, changes, search
+from muster.policy.rules import gates
+from muster.replay.why import Code, changes, nodes, search
 from muster.replay.why import explainer as explainer_module
 from replay_rig import codes, debugger, explainer, job, make_the_change
 
@@ -63,7 +63,8 @@ def test_every_blocker_is_named_with_its_numbers(rig_for):
 def test_every_code_of_the_gates_is_a_documented_reason():
     documented = set(re.findall(r"`([a-z-]+)`", (Path(__file__).parents[2] / "docs" / "debugging.md").read_text()))
     of_gates = {value for name, value in vars(gates).items() if name.isupper() and isinstance(value, str)}
-    assert of_gates <= set(Code) <= documented
+    told_by_cause = {gates.PROMISED_QUOTA, *gates.NODE_CODES}
+    assert of_gates - told_by_cause <= set(Code) <= documented
 
 
 @pytest.mark.parametrize(
@@ -389,8 +390,8 @@ def test_equal_demands_share_one_search_and_the_rest_stay_within_a_budget(rig_fo
     rig.nodes(10, 1)
     asks = [c.AddAsk(f"k{n}", f"app{n % 50}", cores(2 + n % 5)) for n in range(500)]
     rig.send(*(c.AddApp(f"app{n}", "root.a", "ann") for n in range(50)), *asks)
-    searches, search_nodes = [], node_choice.first_open_node
-    monkeypatch.setattr(node_choice, "first_open_node", lambda *args: searches.append(1) or search_nodes(*args))
+    searches, search_nodes = [], nodes.has_open_node
+    monkeypatch.setattr(nodes, "has_open_node", lambda *args: searches.append(1) or search_nodes(*args))
     monkeypatch.setattr(explainer_module, "TALLY_BUDGET", 20)
     one = explainer(rig)
     reasons = [one.first_reason(ask.key) for ask in asks]
