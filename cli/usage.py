@@ -26,7 +26,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def usage(by: str, since: str | None, until: str | None, as_csv: bool, source: Source, as_json: bool) -> None:
     """Add up resource-hours over a period, which is the whole log unless given.
 
-    Room held by placeholders, and the run time of work that was then preempted, are counted apart from the rest.
+    Room held by placeholders or by a gang that is still gathering, and the run time of work that was then preempted,
+    are counted apart from the rest.
 
     \b
     Examples:

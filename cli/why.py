@@ -75,7 +75,7 @@ def _notes(answer: dict[str, Any]) -> Iterator[str]:
     if preemption := answer["preemption"]:
         yield f"Preemption {'will help' if preemption['helps'] else 'does not help'}: {preemption['text']}."
     if answer["gang_deadline"]:
-        yield f"Its placeholders time out at {answer['gang_deadline']}."
+        yield f"The gang times out at {answer['gang_deadline']}."
     if answer["estimated_start"]:
         yield f"Estimated start: {answer['estimated_start']}."
 

@@ -62,6 +62,7 @@ class Story:
         self._since: dict[str, int] = {}  # When each ask became pending, or was placed.
         self._pending: set[str] = set()
         self._requested: dict[str, int] = {}
+        self._direct = False  # Its gang has no placeholders.
         self._now = 0
 
     def add(self, turn: Turn) -> None:
@@ -92,6 +93,8 @@ class Story:
         if isinstance(event, e.AskAdded | e.AskChanged):
             self._specs[key] = event.spec
         match event:
+            case e.AppAdded():
+                self._direct = event.spec.gang is not None and event.spec.gang.direct
             case e.SwapCancelled():
                 self._pending.add(key)
             case e.AskAdded() | e.AskRequeued():
@@ -170,6 +173,13 @@ class Story:
                 return f"{names} went back to waiting{after}."
             case e.Rejected():
                 return f"Rejected{'' if event.kind == 'app' else ' ' + names}: {event.reason}."
+            case e.GangTimerSet(deadline=int(deadline)):
+                return (
+                    f"{'The gang times' if self._direct else 'Its placeholders time'} out at {format_time(deadline)}."
+                )
+            case e.GangTimedOut():
+                what, who = ("The gang", "") if self._direct else ("Its placeholders", "the gang ")
+                return f"{what} timed out" + (f", and {who}goes back in line." if event.requeue else ".")
         return _of_the_whole(event)
 
 
@@ -212,14 +222,10 @@ def _of_the_whole(event: e.Event) -> str:
             return f"Outcome: {outcome.status}{f' ({details})' if details else ''}."
         case e.AppSetAside():
             return f"Set aside after a fault in the scheduler: {event.error}." if event.error else "Let back in."
-        case e.GangTimerSet(deadline=int(deadline)):
-            return f"Its placeholders time out at {format_time(deadline)}."
         case e.BackOffSet(until=int(until)):
             return f"Too many of its asks found no node, so it is passed over until {format_time(until)}."
         case e.GangCompleted():
             return "The whole gang has room."
-        case e.GangTimedOut():
-            return "Its placeholders timed out" + (", and the gang goes back in line." if event.requeue else ".")
     return ""
 
 

@@ -21,6 +21,7 @@ class _Held:
     holder: str
     since: int
     preempted: bool = False
+    gathered: bool = False  # It waits for the rest of its gang, so it counts as a placeholder would.
     earlier: list[tuple[AddAsk, int]] = field(default_factory=list)  # Its sizes before a resize, and for how long.
 
 
@@ -32,17 +33,34 @@ class _Meter:
         self.holders: dict[str, str] = {}
         self.specs: dict[str, AddAsk] = {}
         self.held: dict[str, _Held] = {}
+        self.gathering: dict[str, list[str]] = {}  # Incomplete direct gangs, and the keys that were placed.
         self._by = by
 
-    def add_app(self, spec: AddApp, queue: str) -> None:
+    def add_app(self, spec: AddApp, queue: str, gang_complete: bool = False) -> None:
         path = queue if spec.partition == DEFAULT_PARTITION else f"{spec.partition}/{queue}"
         self.holders[spec.id] = path if self._by == "queue" else spec.user
+        self.gathering.pop(spec.id, None)
+        if spec.gang is not None and spec.gang.direct and not gang_complete:
+            self.gathering[spec.id] = []
+
+    def hold(self, app: str, key: str, now: int, preempted: bool = False) -> None:
+        if gathered := app in self.gathering:
+            self.gathering[app].append(key)
+        self.held[key] = _Held(self.holders[app], now, preempted, gathered)
+
+    def start_gang(self, app: str, now: int) -> None:
+        for key in self.gathering.pop(app, []):
+            if (held := self.held.get(key)) is not None and held.gathered:
+                self.book(key, now)
+                self.hold(app, key, now, held.preempted)
 
     def apply(self, event: e.Event, now: int) -> None:
         if type(event) is e.AskAdded:
             self.specs[event.spec.key] = event.spec
         elif type(event) is e.Allocated:
-            self.held[event.key] = _Held(self.holders[event.app], now)
+            self.hold(event.app, event.key, now)
+        elif type(event) is e.GangCompleted:
+            self.start_gang(event.app, now)
         elif type(event) is e.AskEnded:
             self.book(event.key, now)
             del self.specs[event.key]
@@ -50,6 +68,7 @@ class _Meter:
             self.add_app(event.spec, event.queue)
         elif type(event) is e.AppRemoved:
             del self.holders[event.app]
+            self.gathering.pop(event.app, None)
         elif type(event) is e.AskRequeued:
             self.book(event.key, now)
         elif type(event) is e.ReleaseRequested:
@@ -63,7 +82,7 @@ class _Meter:
     def book(self, key: str, now: int) -> None:
         if (held := self.held.pop(key, None)) is not None:
             for spec, ms in (*held.earlier, (self.specs[key], now - held.since)):
-                kind = "placeholder" if spec.placeholder else "preempted" if held.preempted else "used"
+                kind = "placeholder" if spec.placeholder or held.gathered else "preempted" if held.preempted else "used"
                 for resource, amount in spec.resources.items():
                     self.totals[held.holder, resource][kind] += amount * ms
 
@@ -75,12 +94,12 @@ def usage(log: Log, by: str, start: Moment, stop: Moment) -> list[dict[str, Any]
     meter = _Meter(by)
     state = load_state(log, start.seq if log.first == 1 else max(start.seq, log.first))
     for app in state.apps.values():
-        meter.add_app(app.spec, app.queue)
+        meter.add_app(app.spec, app.queue, app.gang_complete)
     for key, ask in state.asks.items():
         meter.specs[key] = ask.spec
         if ask.node:
             preempted = ask.release is not None and ask.release.reason is Reason.PREEMPTED
-            meter.held[key] = _Held(meter.holders[ask.spec.app], start.time, preempted)
+            meter.hold(ask.spec.app, key, start.time, preempted)
     for turn in read_turns(log, state.seq + 1, stop.seq):
         for event in turn.events:
             meter.apply(event, turn.time)

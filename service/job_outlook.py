@@ -24,8 +24,7 @@ def outlook_of_new_job(view: View, ticket_json: bytes, now: int) -> bytes:
     ticket = msgspec.json.decode(ticket_json, type=Ticket)
     trial, name = Trial(view.state, now, lambda _: False), ticket.spec.name
     trial.send(steps.enter(trial.state, ticket, 1))
-    app = steps.own_app(trial.state, ticket)
-    starts = app is not None and all(ask.node for ask in app.asks.values())
+    starts = steps.holds_all(trial.state, ticket, 1)
     outlook = _outlooks(trial.state, trial.engine.books, [name], now)[name]
     return msgspec.json.encode({"starts_at_once": starts, **outlook})
 

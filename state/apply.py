@@ -219,6 +219,8 @@ def _(state: Cluster, event: e.GangTimerSet) -> None:
 def _(state: Cluster, event: e.GangCompleted) -> None:
     app = state.apps[event.app]
     app.gang_complete, app.gang_size = True, event.size
+    if app.running:  # The members of a direct gang start now.
+        app.running_since = state.time
 
 
 @_applies(e.GangTimedOut)

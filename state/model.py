@@ -66,7 +66,7 @@ class App(_Record):
     cause: str = ""  # Of the latest change of state.
     asks: dict[str, Ask] = {}
     started_at: int | None = None  # Its first allocation, placeholders included.
-    running_since: int = 0  # When it last went from no real allocation to one.
+    running_since: int = 0  # When it last went from nothing running to something.
     pending: int = 0  # How many of its asks have no node,
     running: int = 0  # are real and have one,
     placeholders: int = 0  # and are placeholders that have one.
@@ -94,6 +94,10 @@ class App(_Record):
     def gathered(self) -> int:
         """How many of its allocations only hold room."""
         return self.placeholders + (self.running if self.running and self.gathers_members else 0)
+
+    def only_holds_room(self, ask: Ask) -> bool:
+        """Whether the ask is allocated, and nothing runs in it yet."""
+        return bool(ask.node) and (ask.spec.placeholder or self.gathers_members)
 
     def standing_with(
         self,

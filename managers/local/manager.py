@@ -206,7 +206,7 @@ class LocalManager:
                 reports += steps.after_ending(state, job.ticket, job.result)
         for job in runners:
             running = job.result is None and job.current_run is not None
-            if running and not steps.placed_members(state, job.ticket, job.attempt):
+            if running and not steps.started_members(state, job.ticket, job.attempt):
                 reports += steps.report_running(state, job.ticket, job.attempt)
         await self._port.submit(reports)
         state = self._port.state

@@ -38,7 +38,7 @@ def application(state: ReadOnlyState, ticket: Ticket, attempt: int) -> c.AddApp:
     spec, gang = ticket.spec, None
     if len(spec.members) > 1:
         groups = tuple(c.TaskGroup(group.name, group.count, group.need) for group in spec.groups)
-        gang = c.Gang(spec.total, hard=True, timeout_ms=_ms(spec.gather_timeout_seconds), groups=groups)
+        gang = c.Gang(spec.total, hard=True, timeout_ms=_ms(spec.gather_timeout_seconds), groups=groups, direct=True)
     return c.AddApp(
         spec.name,
         spec.queue,
@@ -51,13 +51,9 @@ def application(state: ReadOnlyState, ticket: Ticket, attempt: int) -> c.AddApp:
     )
 
 
-def first_asks(ticket: Ticket) -> list[c.AddAsk]:
-    return _asks(ticket, placeholders=len(ticket.spec.members) > 1)
-
-
 def enter(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[c.Command]:
     """Join the queue, with the age that the job has."""
-    return [*_vacate(state, ticket.spec.name), application(state, ticket, attempt), *first_asks(ticket)]
+    return [*_vacate(state, ticket.spec.name), application(state, ticket, attempt), *_asks(ticket)]
 
 
 def report_running(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[c.Command]:
@@ -68,33 +64,34 @@ def report_running(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[c
 
 
 def while_waiting(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[c.Command]:
+    """For a job that does not run, and does not hold all its room."""
     app = own_app(state, ticket, attempt)
     if app is None or app.state in _OVER:
         return enter(state, ticket, attempt)  # A gang that timed out half gathered comes back this way too.
-    asks = list(app.asks.values())
-    releases = [(ask, ask.release.reason) for ask in asks if ask.release is not None]
-    if any(reason is c.Reason.PREEMPTED for _, reason in releases):
-        return enter(state, ticket, attempt)
-    if releases:
-        return [c.Confirm(ask.spec.key, ask.use, reason) for ask, reason in releases]
+    if app.gang_complete:
+        return enter(state, ticket, attempt)  # It had room, and lost some before it could be launched.
+    if app.spec.gang is not None and not app.spec.gang.direct:
+        return enter(state, ticket, attempt)  # An earlier release queued it, with placeholders.
+    if releasing := [(ask, ask.release.reason) for ask in app.asks.values() if ask.release is not None]:
+        return [c.Confirm(ask.spec.key, ask.use, reason) for ask, reason in releasing]
     if app.state is AppState.FAILING or app.requeuing:
         return []
-    if len(asks) < len(ticket.spec.members):
-        return enter(state, ticket, attempt)  # An operator forced a release, or the node went.
-    if all(ask.spec.placeholder and ask.node for ask in asks):
-        return list(_asks(ticket))
-    return []
+    # A gang that loses a member while it gathers keeps the others, and its timeout.
+    return [ask for ask in _asks(ticket) if ask.key not in app.asks]
 
 
 def holds_all(state: ReadOnlyState, ticket: Ticket, attempt: int) -> bool:
     """Whether every member has an allocation that it may keep."""
-    placed = placed_members(state, ticket, attempt)
-    return len(placed) == len(ticket.spec.members) and all(ask.release is None for ask in placed)
+    started = started_members(state, ticket, attempt)
+    return len(started) == len(ticket.spec.members) and all(ask.release is None for ask in started)
 
 
-def placed_members(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[ReadOnlyAsk]:
+def started_members(state: ReadOnlyState, ticket: Ticket, attempt: int) -> list[ReadOnlyAsk]:
+    """The allocations in which the scheduler takes the job to run. A gang has none while it gathers."""
     app = own_app(state, ticket, attempt)
-    return [ask for ask in app.asks.values() if ask.node and not ask.spec.placeholder] if app else []
+    if app is None or not app.gang_complete:
+        return []
+    return [ask for ask in app.asks.values() if ask.node and not ask.spec.placeholder]
 
 
 def after_ending(state: ReadOnlyState, ticket: Ticket, result: RunResult) -> list[c.Command]:
@@ -112,16 +109,15 @@ def _vacate(state: ReadOnlyState, name: str) -> list[c.Command]:
     return [c.ReleaseAll(name), c.RemoveApp(name)] if app.asks else [c.RemoveApp(name)]
 
 
-def _asks(ticket: Ticket, placeholders: bool = False) -> list[c.AddAsk]:
+def _asks(ticket: Ticket) -> list[c.AddAsk]:
     spec, members = ticket.spec, ticket.spec.members
 
     def ask(rank: int, group: MemberGroup) -> c.AddAsk:
         return c.AddAsk(
-            f"{spec.name}:{rank}:placeholder" if placeholders else f"{spec.name}:{rank}",
+            f"{spec.name}:{rank}",
             spec.name,
             group.need,
             task_group=group.name if len(members) > 1 else "",
-            placeholder=placeholders,
             priority=spec.priority,
             created=ticket.submitted,
         )

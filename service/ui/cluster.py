@@ -15,7 +15,7 @@ _AMOUNTS = ("used", "placeholder", "pending")
 
 
 def queue_rows(scene: Scene) -> list[dict[str, Any]]:
-    """Each parent before its children. `used` includes `placeholder`."""
+    """Each parent before its children. `used` includes `placeholder`, the room that gangs hold before they start."""
     if not scene.partition:
         return []
     queues = scene.state.partitions[scene.partition].queues
@@ -36,7 +36,7 @@ def queue_rows(scene: Scene) -> list[dict[str, Any]]:
             row["waiting"] += bool(app.pending)
             for ask in app.asks.values():
                 add_to(row["used" if ask.node else "pending"], ask.spec.resources)
-                if ask.node and ask.spec.placeholder:
+                if app.only_holds_room(ask):
                     add_to(row["placeholder"], ask.spec.resources)
     for path, row in reversed(rows.items()):
         if parent := rows.get(path.rpartition(".")[0]):
@@ -58,7 +58,8 @@ def node_map(scene: Scene, query: Query, kind: str) -> dict[str, Any]:
     reserved = set()
     for ask in state.asks.values():
         if ask.node:
-            (placeholder if ask.spec.placeholder else used)[ask.node] += ask.spec.resources.get(kind, 0)
+            idle = state.apps[ask.spec.app].only_holds_room(ask)
+            (placeholder if idle else used)[ask.node] += ask.spec.resources.get(kind, 0)
         elif ask.reserved:
             reserved.add(ask.reserved)
     for work in state.foreign.values():
@@ -102,12 +103,12 @@ def node_details(scene: Scene, query: Query) -> dict[str, Any] | None:
         return None
     asks = [ask for ask in state.asks.values() if node.id in (ask.node, ask.reserved)]
     asks.sort(key=lambda ask: bool(ask.node))
-    placed = [ask.spec for ask in asks if ask.node]
+    placed = [(ask.spec.resources, state.apps[ask.spec.app].only_holds_room(ask)) for ask in asks if ask.node]
     shown, paging = page_of(asks, query.page, ALLOCATIONS_PER_PAGE)
     amounts: dict[str, Resources] = {
         "capacity": node.capacity,
-        "used": total_of(spec.resources for spec in placed if not spec.placeholder),
-        "placeholder": total_of(spec.resources for spec in placed if spec.placeholder),
+        "used": total_of(resources for resources, idle in placed if not idle),
+        "placeholder": total_of(resources for resources, idle in placed if idle),
         "foreign": total_of(work.resources for work in state.foreign.values() if work.node == node.id),
     }
     return amounts | {
@@ -116,5 +117,5 @@ def node_details(scene: Scene, query: Query) -> dict[str, Any] | None:
         "reserved": len(placed) < len(asks),
         "labels": node.labels,
         "taints": [f"{taint.key}={taint.value}:{taint.effect}" for taint in node.taints],
-        "members": paging | {"rows": [member_row(ask) for ask in shown]},
+        "members": paging | {"rows": [member_row(state.apps[ask.spec.app], ask) for ask in shown]},
     }

@@ -19,7 +19,9 @@ MOST_RELEASES = 50
 
 SHOWN: dict[str, Callable[[App], bool]] = {
     "waiting": lambda app: app.pending > 0,
-    "running": lambda app: app.running > 0 or (app.placeholders > 0 and app.state is AppState.RUNNING),
+    "running": lambda app: (
+        (app.running > 0 and not app.gathers_members) or (app.placeholders > 0 and app.state is AppState.RUNNING)
+    ),
     "ended": lambda app: app.state in FINISHED or (app.outcome is not None and not app.asks),
     "all": lambda app: True,
 }
@@ -61,6 +63,7 @@ def _job_row(scene: Scene, app: App, estimate: Estimate | None) -> dict[str, Any
     pending = [ask for ask in app.asks.values() if not ask.node]
     # A real ask takes its placeholder's room, so the two are not added up.
     needed = [ask for ask in pending if ask.spec.placeholder] or pending
+    gathered = app.running if app.gathers_members else 0
     return {
         "name": app.spec.id,
         "user": app.spec.user,
@@ -71,7 +74,8 @@ def _job_row(scene: Scene, app: App, estimate: Estimate | None) -> dict[str, Any
         "waiting_since": format_time(min(ask.created for ask in pending)) if pending else None,
         "gang": app.spec.gang is not None,
         "pending": app.pending,
-        "running": app.running,
+        "running": app.running - gathered,
+        "gathered": gathered,
         "placeholders": app.placeholders,
         "needs": total_of(ask.spec.resources for ask in needed),
         "holds": total_of(ask.spec.resources for ask in app.asks.values() if ask.node),
@@ -96,13 +100,15 @@ def job_details(scene: Scene, subject: Subject, page: int) -> dict[str, Any]:
         "task_groups": plain(gang.groups) if gang else [],
         "why": why,
         "saga": {"total": len(releases), "rows": releases[:MOST_RELEASES]},
-        "members": paging | {"rows": [member_row(ask) for ask in shown]},
+        "members": paging | {"rows": [member_row(app, ask) for ask in shown]},
     }
 
 
-def member_row(ask: Ask) -> dict[str, Any]:
+def member_row(app: App, ask: Ask) -> dict[str, Any]:
     if ask.release:
         state, since = "releasing", ask.release.since
+    elif ask.node and app.gathers_members:
+        state, since = "gathered", ask.placed_at
     elif ask.node:
         state, since = "placeholder" if ask.spec.placeholder else "running", ask.placed_at
     else:

@@ -64,8 +64,8 @@ class EmptyCluster:
         self._sizes = list({tuple(node.capacity.items()): node.capacity for node in self._nodes}.values())
 
     def could_start(self, job: TraceJob) -> bool:
-        if job.placeholders:
-            return all(self._room_for(group) >= group.count for group in job.placeholders)
+        if minimum := job.gang_minimum:
+            return all(self._room_for(group) >= group.count for group in minimum)
         return all(self._room_for(group) >= 1 for group in job.members)
 
     def holds_together(self, groups: Sequence[AlikeMembers]) -> bool:

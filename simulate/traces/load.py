@@ -155,7 +155,7 @@ def _spread(part: RowPart, nodes: int) -> list[RowPart]:
 
 
 def _fits(row: Row, cluster: EmptyCluster) -> bool:
-    return max(_total(row).values()) <= MAX_AMOUNT and cluster.holds_together(_groups(row, placeholder=False))
+    return max(_total(row).values()) <= MAX_AMOUNT and cluster.holds_together(_members(row))
 
 
 def _total(row: Row) -> Resources:
@@ -174,34 +174,29 @@ def _overran(row: Row) -> bool:
     return 0 < row.limit_ms < _longest_run(row)
 
 
-def _groups(row: Row, placeholder: bool) -> tuple[AlikeMembers, ...]:
-    """One for each part, with a task group of its own."""
-    groups = []
+def _members(row: Row) -> tuple[AlikeMembers, ...]:
+    """Each part is a task group of its own."""
+    members = []
     for number, part in enumerate(row.parts):
         task_group = f"{_TASK_GROUP}{number or ''}" if row.gang else ""
-        ask = AddAsk("", "", part.resources, task_group, placeholder, row.priority, constraints=row.constraints)
-        run_ms = min(part.run_ms, row.limit_ms or part.run_ms)
-        groups.append(
-            AlikeMembers(ask, part.members)
-            if placeholder
-            else AlikeMembers(ask, part.members, run_ms, after_start=row.gang)
-        )
-    return tuple(groups)
+        ask = AddAsk("", "", part.resources, task_group, priority=row.priority, constraints=row.constraints)
+        members.append(AlikeMembers(ask, part.members, min(part.run_ms, row.limit_ms or part.run_ms)))
+    return tuple(members)
 
 
 def _job(row: Row, name: str, queue: str) -> TraceJob:
-    placeholders = _groups(row, placeholder=True) if row.gang else ()
-    task_groups = tuple(TaskGroup(group.ask.task_group, group.count, group.ask.resources) for group in placeholders)
+    members = _members(row)
+    task_groups = tuple(TaskGroup(group.ask.task_group, group.count, group.ask.resources) for group in members)
     app = AddApp(
         name,
         queue=queue,
         user=_valid_name(row.user, USER_NAME) if row.user else "nobody",
         groups=(_valid_name(row.group, GROUP_NAME),) if row.group else (),
-        gang=Gang(_total(row), timeout_ms=NEVER, groups=task_groups) if row.gang else None,
+        gang=Gang(_total(row), timeout_ms=NEVER, groups=task_groups, direct=True) if row.gang else None,
         time_limit_ms=row.limit_ms,
     )
     outcome = TIMED_OUT if _overran(row) else row.outcome
-    return TraceJob(app, row.submit, _groups(row, placeholder=False), placeholders, outcome)
+    return TraceJob(app, row.submit, members, outcome=outcome)
 
 
 def _queue_path(text: str, nested: bool) -> str:

@@ -23,7 +23,16 @@ from ...events.commands import (
     SetOutcome,
 )
 from ...events.errors import MusterError
-from ...events.events import Allocated, AppState, AppStateChanged, AskEnded, AskRequeued, Rejected, ReleaseRequested
+from ...events.events import (
+    Allocated,
+    AppState,
+    AppStateChanged,
+    AskEnded,
+    AskRequeued,
+    GangCompleted,
+    Rejected,
+    ReleaseRequested,
+)
 from ...events.turn import Turn
 from ...state.model import FINISHED
 from ...store.log import Log
@@ -55,6 +64,7 @@ class _Attempt:
     job: TraceJob
     created: int  # Its age goes on its asks: on the application it would shorten the gang's timeout.
     asks: dict[str, tuple[AddAsk, AlikeMembers]] = field(default_factory=dict)
+    gathered: list[Allocated] = field(default_factory=list)  # Members that wait for the rest of their gang.
     unfinished: int = 0
     admitted: bool = False  # It has been given room, or has stopped waiting for its gang.
     started: bool = False
@@ -102,7 +112,7 @@ class TracePlayer:
                 self._committed_seq = scheduler.state.seq
         for name in self._attempts:
             app = scheduler.state.apps.get(name)
-            holds_part = app is not None and any(ask.node and ask.spec.placeholder for ask in app.asks.values())
+            holds_part = app is not None and any(app.only_holds_room(ask) for ask in app.asks.values())
             (self._unplayed.deadlocked if holds_part else self._unplayed.stuck).append(name)
         scheduler.advance(self._now + WIND_DOWN_MS)
         scheduler.commit()
@@ -161,6 +171,9 @@ class TracePlayer:
                 if type(event) is Allocated:
                     if attempt := self._attempts.get(event.app):
                         placed.setdefault(attempt, []).append(event)
+                elif type(event) is GangCompleted:  # After a Soft timeout it comes with no allocation.
+                    if attempt := self._attempts.get(event.app):
+                        placed.setdefault(attempt, [])
                 elif type(event) is ReleaseRequested:
                     self._running.pop(event.key, None)
                     self._send(Confirm(event.key, event.use, event.reason))
@@ -215,19 +228,26 @@ class TracePlayer:
                 self._outbox.append(ask)
 
     def _run(self, attempt: _Attempt, allocations: list[Allocated]) -> None:
-        state = self._scheduler.state
+        """Start what has been placed. The members of a direct gang start when it is complete."""
+        app = self._scheduler.state.apps.get(attempt.job.app.id)
+        if app is None:
+            return
+        if app.gang_complete:
+            allocations, attempt.gathered = attempt.gathered + allocations, []
         ending: dict[int, list[Allocated]] = {}
         for allocation in allocations:
-            ask, group = attempt.asks[allocation.key]
-            live = state.asks.get(allocation.key)
-            if not ask.placeholder and live is not None and live.use == allocation.use and live.release is None:
+            live = app.asks.get(allocation.key)
+            if live is None or live.use != allocation.use or live.release is not None or live.spec.placeholder:
+                continue
+            if app.gathers_members:
+                attempt.gathered.append(allocation)
+            else:
                 self._running[allocation.key] = allocation.use
-                ending.setdefault(group.run_ms, []).append(allocation)
+                ending.setdefault(attempt.asks[allocation.key][1].run_ms, []).append(allocation)
         for run_ms, together in ending.items():
             attempt.started = True
             self._at(self._now + run_ms, _Phase.END, attempt, partial(self._end, attempt, together))
-        app = state.apps.get(attempt.job.app.id)
-        if not attempt.admitted and (ending or (app is not None and app.gang_complete)):
+        if app.gang_complete and not attempt.admitted:
             self._admit(attempt)
 
     def _end(self, attempt: _Attempt, allocations: list[Allocated]) -> None:
@@ -259,7 +279,7 @@ class TracePlayer:
             attempt.unfinished -= 1
             if not attempt.unfinished:
                 self._finish(attempt)
-        elif not ask.placeholder and self._breaks_its_gang(attempt, ask):
+        elif attempt.admitted and self._breaks_its_gang(attempt, ask):
             self._stop(attempt)
             self._send(RemoveApp(event.app))
             self._at(self._now, _Phase.CHANGE, None, partial(self._arrive, attempt.job, again=True))
@@ -269,11 +289,11 @@ class TracePlayer:
             self._send(again)
 
     def _breaks_its_gang(self, attempt: _Attempt, lost: AddAsk) -> bool:
-        """Not if it was surplus: its group still has as many running as it had placeholders."""
-        group, job = lost.task_group, attempt.job
-        if not (group and job.placeholders):
+        """Not if it was surplus: its group still has as many running as the gang needs."""
+        group, minimum = lost.task_group, attempt.job.gang_minimum
+        if not (group and minimum):
             return False
-        needed = sum(some.count for some in job.placeholders if some.ask.task_group == group)
+        needed = sum(some.count for some in minimum if some.ask.task_group == group)
         running = sum(key in self._running and ask.task_group == group for key, (ask, _) in attempt.asks.items())
         return lost.originator or running < needed
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...events.commands import AddAsk, Reason
+from ...events.commands import AddAsk, Gang, Reason
 from ...events.events import (
     Allocated,
     AppAdded,
@@ -16,6 +16,7 @@ from ...events.events import (
     AskEnded,
     AskRequeued,
     Event,
+    GangCompleted,
     NodeAdded,
     NodeChanged,
     NodeRemoved,
@@ -31,15 +32,16 @@ class JobRecord:
     name: str  # Unique, though applications' ids are reused.
     queue: str
     arrival: int
-    waiting_since: int | None  # Until its first real allocation, and again whenever an interruption leaves it none.
+    waiting_since: int | None  # Until something of it runs, and again whenever an interruption leaves nothing.
     waited_ms: int = 0  # Apart from the present wait.
     started: int | None = None  # Its latest start.
-    ended: int | None = None  # When it last came to hold no real allocation.
+    ended: int | None = None  # When it last came to have nothing running.
     running: int = 0
     interrupted_at: int | None = None
     preemptions: int = 0  # Of allocations.
-    gang_total: Resources | None = None  # Until the gang is complete.
-    held: Resources = field(default_factory=dict)  # By the placeholders of an incomplete gang.
+    gathering: Gang | None = None  # Its gang, until that is complete.
+    held: Resources = field(default_factory=dict)  # By that gang's placeholders or members.
+    gathered: set[str] = field(default_factory=set)  # The keys of those members.
 
     @property
     def finished(self) -> bool:
@@ -79,6 +81,10 @@ class _Ask:
     preempted: bool = False
 
 
+def _runs(placed: _Ask) -> bool:
+    return not placed.spec.placeholder and placed.spec.key not in placed.job.gathered
+
+
 class JobTally:
     def __init__(self) -> None:
         self.jobs: dict[str, JobRecord] = {}
@@ -95,6 +101,7 @@ class JobTally:
             AppAdded: self._app_added,
             AppStateChanged: self._state_changed,
             AppRemoved: self._left,
+            GangCompleted: self._gang_completed,
             AskAdded: self._ask_added,
             AskChanged: self._ask_changed,
             Allocated: self._allocated,
@@ -129,7 +136,7 @@ class JobTally:
         elif job.interrupted_at is not None and job.waiting_since is None:
             job.waiting_since = self.now
         job.queue = event.queue
-        job.gang_total = event.spec.gang.total if event.spec.gang else None
+        job.gathering = event.spec.gang
         if event.queue not in self.queues:
             self.queues[event.queue] = QueueRecord()
         self.last_change = self.now
@@ -164,16 +171,33 @@ class JobTally:
         if ask.placed:
             return
         ask.placed = True
-        job = ask.job
+        job, gang = ask.job, ask.job.gathering
+        if gang is not None and gang.direct and not ask.spec.placeholder:
+            job.gathered.add(event.key)
         self._charge(ask, 1)
-        if job.gang_total is not None and (not ask.spec.placeholder or fits(job.gang_total, job.held)):
-            self.queues[job.queue].partial.move(self.now, job.held, -1)
-            job.gang_total, job.held = None, {}
-        if not ask.spec.placeholder:
-            job.running += 1
-            if job.waiting_since is not None:
-                job.waited_ms += self.now - job.waiting_since
-                job.waiting_since, job.started, job.interrupted_at = None, self.now, None
+        if _runs(ask):
+            self._start(job, 1)
+        # With placeholders, gathering ends at their total or at the first real allocation.
+        if gang is not None and not gang.direct and (_runs(ask) or fits(gang.total, job.held)):
+            self._stop_gathering(job)
+
+    def _gang_completed(self, event: GangCompleted) -> None:
+        self._stop_gathering(self.by_app[event.app])
+
+    def _stop_gathering(self, job: JobRecord) -> None:
+        """What it held is no longer idle. The members that it has gathered start."""
+        queue = self.queues[job.queue]
+        queue.partial.move(self.now, job.held, -1)
+        if job.gathered:
+            queue.used.move(self.now, job.held, 1)
+            self._start(job, len(job.gathered))
+        job.gathering, job.held, job.gathered = None, {}, set()
+
+    def _start(self, job: JobRecord, allocations: int) -> None:
+        job.running += allocations
+        if job.waiting_since is not None:
+            job.waited_ms += self.now - job.waiting_since
+            job.waiting_since, job.started, job.interrupted_at = None, self.now, None
 
     def _release_requested(self, event: ReleaseRequested) -> None:
         if event.reason is Reason.PREEMPTED and not (ask := self._asks[event.key]).preempted:
@@ -196,7 +220,9 @@ class JobTally:
             return
         self._charge(ask, -1)
         job = ask.job
-        if not ask.spec.placeholder:
+        if not _runs(ask):
+            job.gathered.discard(ask.spec.key)
+        else:
             job.running -= 1
             if interrupted:
                 job.interrupted_at = self.now
@@ -207,9 +233,9 @@ class JobTally:
 
     def _charge(self, ask: _Ask, sign: int) -> None:
         job, resources = ask.job, ask.spec.resources
-        if not ask.spec.placeholder:
+        if _runs(ask):
             self.queues[job.queue].used.move(self.now, resources, sign)
-        elif job.gang_total is not None:
+        elif job.gathering is not None:
             self.queues[job.queue].partial.move(self.now, resources, sign)
             (add_to if sign > 0 else take_from)(job.held, resources)
 

@@ -22,9 +22,18 @@ class TraceJob:
     app: AddApp  # Its id is unique in the workload.
     arrival: int
     members: tuple[AlikeMembers, ...]
-    placeholders: tuple[AlikeMembers, ...] = ()  # With these, no member is asked for before the gang is complete.
+    placeholders: tuple[AlikeMembers, ...] = ()  # Only in a recorded log. The members are asked for after them.
     outcome: Outcome | None = None
     give_up_after_ms: int | None = None  # It is withdrawn if it has not started by then.
+
+    @property
+    def gang_minimum(self) -> tuple[AlikeMembers, ...]:
+        """What must have room before it starts. Nothing, unless it is a gang."""
+        gang = self.app.gang
+        if gang is None or not gang.direct:
+            return self.placeholders
+        shapes = {some.ask.task_group: some.ask for some in reversed(self.members)}
+        return tuple(AlikeMembers(shapes[group.name], group.count) for group in gang.groups if group.name in shapes)
 
 
 @dataclass(slots=True)

@@ -25,10 +25,14 @@ class Life:
     shape: AddAsk
     delay_ms: int
     after_start: bool
-    placed_at: int | None = None
+    started_at: int | None = None  # While it runs.
     run_ms: int | None = None  # Of its latest run.
     interrupted: bool = False
     live: bool = True
+    gathered: bool = False  # It has room, and waits for the rest of its gang.
+
+    def start(self, now: int) -> None:
+        self.started_at, self.gathered, self.interrupted = now, False, False
 
 
 @dataclass(slots=True)
@@ -57,7 +61,7 @@ class Draft:
 
     def job(self, usual_run_ms: int, doubts: Counter[str]) -> TraceJob | None:
         """None if it never asked for anything. `doubts` counts the jobs for which each guess was needed."""
-        placeholders = [] if self.already_ran else self._whole_gang()
+        placeholders = [] if self.already_ran else self._all_placeholders()
         lives = self.lives or [Life(replace(shape, placeholder=False), 0, True) for shape in placeholders]
         guesses: set[str] = set()
         members = []
@@ -81,8 +85,10 @@ class Draft:
         record = self.record
         left_at = record.ended if record.started is None and not self.failed else None
         tags = self.spec.tags | {FORCE_TAG: "true"} if self.already_ran else self.spec.tags
+        direct = self.spec.gang is not None and self.spec.gang.direct and not self.already_ran
+        gang = self.spec.gang if placeholders or direct else None
         return TraceJob(
-            replace(self.spec, id=record.name, created=0, tags=tags, gang=self.spec.gang if placeholders else None),
+            replace(self.spec, id=record.name, created=0, tags=tags, gang=gang),
             record.arrival,
             _merged(members),
             _merged(AlikeMembers(shape, 1) for shape in placeholders),
@@ -90,9 +96,9 @@ class Draft:
             give_up_after_ms=None if left_at is None else left_at - record.arrival,
         )
 
-    def _whole_gang(self) -> list[AddAsk]:
+    def _all_placeholders(self) -> list[AddAsk]:
         gang = self.spec.gang
-        if gang is None or nonzero(gang.total) == nonzero(self.placeholder_total):
+        if gang is None or gang.direct or nonzero(gang.total) == nonzero(self.placeholder_total):
             return self.placeholders
         # A watched scheduler makes no placeholders, but the task groups say what they would be.
         real = {life.shape.task_group: life.shape for life in self.lives}

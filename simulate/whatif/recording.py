@@ -11,7 +11,7 @@ from ...actors.recovery import load_state, read_turns
 from ...events import events
 from ...events.commands import AddAsk, AddNode, Command, LoadConfig, Reason, Release, RemoveNode, UpdateNode
 from ...events.turn import encode
-from ...state.model import FINISHED, Cluster
+from ...state.model import FINISHED, App, Ask, Cluster
 from ...store.log import Log
 from ..traces.tally import JobTally
 from ..traces.workload import TraceJob
@@ -52,6 +52,7 @@ class Recording:
             events.AppStateChanged: self._state_changed,
             events.OutcomeRecorded: self._outcome_recorded,
             events.GangTimedOut: self._gang_timed_out,
+            events.GangCompleted: self._gang_completed,
             events.AskAdded: self._ask_added,
             events.Allocated: self._allocated,
             events.ReleaseRequested: self._release_requested,
@@ -102,7 +103,7 @@ class Recording:
         for draft in self.drafts.values():
             self.still_running += draft.record.running > 0
         for key, life in list(self._lives.items()):
-            if life.placed_at is not None:
+            if life.started_at is not None:
                 self._see(events.AskEnded("", key, 0, Reason.STOPPED))
 
     def _see(self, event: events.Event) -> None:
@@ -177,9 +178,21 @@ class Recording:
 
     def _allocated(self, event: events.Allocated) -> None:
         draft, life = self._by_app[event.app], self._lives.get(event.key)
-        if life is not None and life.placed_at is None:
-            life.placed_at, life.interrupted = self.tally.now, False
-        if draft.admitted_at is None and draft.record.gang_total is None:
+        if life is not None and event.key in draft.record.gathered:
+            life.gathered = True
+        elif life is not None and life.started_at is None:
+            life.start(self.tally.now)
+        self._note_admission(draft)
+
+    def _gang_completed(self, event: events.GangCompleted) -> None:
+        draft = self._by_app[event.app]
+        for life in draft.lives:
+            if life.gathered:
+                life.start(self.tally.now)
+        self._note_admission(draft)
+
+    def _note_admission(self, draft: Draft) -> None:
+        if draft.admitted_at is None and draft.record.gathering is None:
             draft.admitted_at = self.tally.now
 
     def _release_requested(self, event: events.ReleaseRequested) -> None:
@@ -188,15 +201,15 @@ class Recording:
 
     def _ask_requeued(self, event: events.AskRequeued) -> None:
         if life := self._lives.get(event.key):
-            life.placed_at = None
+            life.started_at, life.gathered = None, False
 
     def _ask_ended(self, event: events.AskEnded) -> None:
         life = self._lives.pop(event.key, None)
         if life is None:
             return
-        if life.placed_at is not None:
-            life.run_ms = self.tally.now - life.placed_at
-        life.placed_at, life.live = None, False
+        if life.started_at is not None:
+            life.run_ms = self.tally.now - life.started_at
+        life.started_at, life.gathered, life.live = None, False, False
         life.interrupted |= event.reason is Reason.NODE_REMOVED
         if life.interrupted and (draft := self._by_app.get(event.app)):
             draft.interrupted[event.key] = life
@@ -219,10 +232,18 @@ def _as_events(state: Cluster, now: int) -> Iterator[events.Event]:
         if app.state in FINISHED:
             continue
         yield events.AppAdded(name, app.spec, app.queue, app.rule)
-        for ask in app.asks.values():
-            limit = ask.spec.time_limit_ms or app.spec.time_limit_ms
-            left = max(limit - (now - ask.placed_at), 1) if limit and ask.node and not ask.spec.placeholder else limit
-            yield events.AskAdded(name, replace(ask.spec, node=ask.node, time_limit_ms=left), ask.use)
+        if app.gang_complete and app.spec.gang is not None and app.spec.gang.direct:
+            yield events.GangCompleted(name)
+        yield from (events.AskAdded(name, _as_reported(app, ask, now), ask.use) for ask in app.asks.values())
         yield from (events.Allocated(name, key, ask.use, ask.node) for key, ask in app.asks.items() if ask.node)
     if not state.reconciling:
         yield events.ReconcileEnded()
+
+
+def _as_reported(app: App, ask: Ask, now: int) -> AddAsk:
+    """Work that runs is on its node, with the time that it has left. A gang that had not started gathers again."""
+    limit = ask.spec.time_limit_ms or app.spec.time_limit_ms
+    if not ask.node or app.only_holds_room(ask):
+        return replace(ask.spec, node="", time_limit_ms=limit)
+    started = max(ask.placed_at, app.running_since)
+    return replace(ask.spec, node=ask.node, time_limit_ms=max(limit - (now - started), 1) if limit else 0)

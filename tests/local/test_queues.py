@@ -84,6 +84,30 @@ def test_a_half_gathered_gang_gives_its_half_back_and_goes_on_waiting(box):
     assert (box.wait("patient")["status"], box.job("patient")["attempt"]) == ("succeeded", 1)
 
 
+def test_a_gang_starts_nothing_while_it_gathers_even_across_a_crash(box):
+    options = ("--name", "gatherer", "--gang", 2, "--gpu", 1, "--queue", "root.piecemeal")
+    box.submit("holder", until("holder.go"), gpus=3)
+    assert not json.loads(box.cli("submit", *options, "--dry-run", "--json", "--", "true").stdout)["starts_at_once"]
+    box.submit("gatherer", "echo $RANK >> gathered", count=2, gpus=1, queue="root.piecemeal")
+    wait_until(lambda: box.used()["nvidia.com/gpu"] == 4, "the first member to be placed")
+    box.restart()
+    job = box.job("gatherer")
+    assert (job["status"], job["started_at"], job["gpus"], job["position"]) == ("queued", None, None, 1)
+    assert job["reason"] and not (box.work / "gathered").exists()
+    box.touch("holder.go")
+    assert (box.wait("gatherer")["status"], sorted(box.lines("gathered", 2))) == ("succeeded", ["0", "1"])
+
+
+def test_a_gang_that_is_preempted_while_it_gathers_still_runs_once(box):
+    box.submit("owner", until("owner.go"), gpus=2, queue="root.urgent")
+    box.submit("yielder", "echo $MUSTER_ATTEMPT >> yielded", count=4, gpus=1, queue="root.piecemeal")
+    box.submit("preemptor", "true", gpus=1, queue="root.urgent")
+    assert (box.wait("preemptor")["status"], box.job("yielder")["status"]) == ("succeeded", "queued")
+    box.touch("owner.go")
+    assert (box.wait("yielder")["status"], box.lines("yielded", 4)) == ("succeeded", ["1"] * 4)
+    assert "to preemption" in box.cli("history", "yielder").stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [

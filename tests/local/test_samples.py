@@ -4,14 +4,17 @@ import json
 import os
 import select
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
 import pytest
 from local_rig import Box
+from muster.actors.recovery import load_state
 from muster.managers.local.identity import look_up
+from muster.store.log import Log
 from muster.store.spool_files import framed, is_bare, read_record
-from service_rig import PATIENCE_SECONDS, muster
+from service_rig import PATIENCE_SECONDS, muster, wait_until
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -35,7 +38,7 @@ def assert_sound(data):
     assert verified.returncode == 0, verified.stderr
 
 
-@pytest.mark.parametrize("sample", sorted(path.name for path in SAMPLES.iterdir()))
+@pytest.mark.parametrize("sample", sorted(path.name for path in SAMPLES.iterdir() if "gangs" not in path.name))
 def test_every_job_of_a_sample_is_accounted_for(sample, tmp_path):
     copy_of(sample, tmp_path)
     assert_sound(tmp_path / "data")
@@ -52,6 +55,34 @@ def test_every_job_of_a_sample_is_accounted_for(sample, tmp_path):
         assert (box.used(), box.service.logged("the spool is damaged")) == ({}, [])
         assert_sound(box.data)
         assert box.cli("backup", tmp_path / "backup").returncode == 0
+
+
+def test_gangs_that_were_queued_with_placeholders_go_on_without_them_and_keep_their_turn(tmp_path):
+    fifo = copy_of("format-1-gangs", tmp_path)["running"] / "run-1.fifo"
+    with Log.read(tmp_path / "data") as log:
+        apps = load_state(log).apps
+    assert [(app.running, app.placeholders, app.pending) for app in apps.values()] == [
+        (2, 0, 0),
+        (0, 2, 2),
+        (0, 0, 2),
+        (0, 0, 1),
+    ]
+
+    def placeholders_have_gone():
+        with Log.read(box.data) as log:
+            return not any(ask.spec.placeholder for ask in load_state(log).asks.values())
+
+    os.mkfifo(fifo)
+    with open(fifo, "r+b", buffering=0) as line, Box(tmp_path, capacity="vcore=4") as box:
+        wait_until(placeholders_have_gone, "the gangs to be queued again")
+        assert [job["status"] for job in box.client.get("/jobs")] == ["running", "queued", "queued", "queued"]
+        assert box.used() == {"vcore": 4000}
+        line.close()
+        jobs = [box.wait(name) for name in ("half-gathered", "waiting", "youngest")]
+        assert [(job["status"], job["attempt"]) for job in jobs] == [("succeeded", 1)] * 3
+        assert all(first["ended_at"] <= second["started_at"] for first, second in pairwise(jobs))
+        assert box.output("half-gathered") == {rank: f"{rank}\n" for rank in range(4)}
+        assert_sound(box.data)
 
 
 def test_a_supervisor_of_format_1_is_heard_after_the_upgrade(tmp_path):

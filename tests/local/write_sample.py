@@ -2,6 +2,8 @@
 
     sudo python tests/local/write_sample.py PATH/TO/muster NAME
 
+A name that ends in `-gangs` gets gangs at each stage instead.
+
 Add a new sample when the spool's form changes. Never replace an old one: it stands for the folders that users hold.
 """
 
@@ -19,17 +21,27 @@ ON_A_NAMELESS_HOST = ["unshare", "--uts", "sh", "-c", 'hostname sample && exec "
 LEFT_OUT = shutil.ignore_patterns("*.fifo", "*.sock", "*.lock", "lock.mdb", "*token")
 
 
+ONE_BY_ONE = "partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [{name: default}]}]}]"
+FIFTY_YEARS = 50 * 365 * 86_400  # So that the sample does not age.
+
+
+def serve(program, data, cores, *options):
+    capacity = f"vcore={cores},memory=1Gi,gpu=0"
+    command = [*ON_A_NAMELESS_HOST, program, "serve", "--data", data, "--capacity", capacity, *options]
+    return Service(data, command, env={"PATH": "/usr/bin:/bin"})
+
+
+def stop(folder):
+    (folder / "run-1.fifo").write_bytes(b"c")
+    wait_until((folder / "run-1.ended").exists)
+
+
 def write(program, data, sample):
     def submit(name, script):
         job = {"name": name, "directory": "/", "groups": [{"command": ["sh", "-c", script]}]}
         return data / "jobs" / service.client.post("/jobs", {"job": job, "request_id": name})["id"]
 
-    def stop(folder):
-        (folder / "run-1.fifo").write_bytes(b"c")
-        wait_until((folder / "run-1.ended").exists)
-
-    command = [*ON_A_NAMELESS_HOST, program, "serve", "--data", data, "--capacity", "vcore=2,memory=1Gi,gpu=0"]
-    with Service(data, command, env={"PATH": "/usr/bin:/bin"}) as service:
+    with serve(program, data, 2) as service:
         submit("finished", "echo done; exit 3")
         service.client.get("/jobs/finished", wait=60)
         running = submit("running", "echo started; exec sleep 60")
@@ -45,6 +57,26 @@ def write(program, data, sample):
     stop(running)
 
 
+def write_gangs(program, data, sample):
+    def submit(name, script, count, cores):
+        group = {"command": ["sh", "-c", script], "count": count, "resources": {"vcore": 1000 * cores}}
+        job = {"name": name, "directory": "/", "groups": [group], "gather_timeout_seconds": FIFTY_YEARS}
+        return data / "jobs" / service.client.post("/jobs", {"job": job, "request_id": name})["id"]
+
+    with tempfile.NamedTemporaryFile("w") as config:
+        print(ONE_BY_ONE, file=config, flush=True)
+        with serve(program, data, 4, "--config", config.name) as service:
+            running = submit("running", "exec sleep 60", 2, 1)
+            wait_until((running / "run-1.started").exists)
+            submit("half-gathered", "echo $RANK", 4, 1)
+            submit("waiting", "echo $RANK", 2, 2)
+            submit("youngest", "echo $RANK", 1, 4)
+            assert service.stop() == 0
+    shutil.copytree(data, sample / "data", ignore=LEFT_OUT)
+    stop(running)
+
+
 if __name__ == "__main__":
+    program, name = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
-        write(sys.argv[1], Path(scratch), HERE / "samples" / sys.argv[2])
+        (write_gangs if name.endswith("-gangs") else write)(program, Path(scratch), HERE / "samples" / name)

@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 from muster.actors.audit import check_invariants
 from muster.actors.engine import Engine
-from muster.actors.recovery import load_state
-from muster.events.events import AppState
+from muster.actors.recovery import load_state, read_turns
+from muster.events.events import AppState, AskAdded
 from muster.events.resources import VCORE
 from muster.simulate.traces.player import play
 from muster.simulate.traces.rows import CANCELLED
@@ -91,7 +91,7 @@ def test_a_play_leaves_every_application_completed_with_its_outcome_and_the_same
     check_invariants(Engine(state))
 
 
-def test_placeholders_placed_one_by_one_hold_room_and_atomic_ones_hold_none(tmp_path):
+def test_members_placed_one_by_one_hold_room_and_atomic_ones_hold_none(tmp_path):
     rows = [row("first", 0, 3600, members=2), row("second", 0, 60, members=4)]
     one_by_one, _ = played(tmp_path / "a", rows, nodes(4), queues())
     atomic, _ = played(tmp_path / "b", rows, nodes(4), queues(muster_gang_admission="atomic"))
@@ -99,6 +99,25 @@ def test_placeholders_placed_one_by_one_hold_room_and_atomic_ones_hold_none(tmp_
     assert starts(one_by_one) == starts(atomic) == {"first": 0, "second": 3600}
     assert total_of(one_by_one).partial_gang_hours == {VCORE: 2000}
     assert total_of(atomic).partial_gang_hours == {VCORE: 0}
+    assert total_of(one_by_one) == dataclasses.replace(total_of(atomic), partial_gang_hours={VCORE: 2000})
+    with Log.read(tmp_path / "a") as log:
+        asked = [event.spec for turn in read_turns(log) for event in turn.events if isinstance(event, AskAdded)]
+    assert [ask.placeholder for ask in asked] == [False] * 6
+
+
+def test_a_gang_that_is_preempted_while_it_gathers_has_lost_no_work_and_runs_once(tmp_path):
+    config = queues({"name": "spare"}, {"name": "owner", "resources": {"guaranteed": {"vcore": 4}}})
+    rows = [
+        row("first", 0, 3600, cores=2, queue="owner", gang=False),
+        row("gang", 0, 100, members=4, queue="spare"),
+        row("second", 570, 1800, queue="owner", gang=False),
+    ]
+    tally, _ = played(tmp_path, rows, nodes(4), config)
+
+    gang = tally.jobs["gang"]
+    assert starts(tally) == {"first": 0, "second": 600, "gang": 3600}
+    assert (gang.preemptions, gang.waited_ms, gang.ended - gang.started) == (1, 3_600_000, 100_000)
+    assert total_of(tally).partial_gang_hours == {VCORE: 1500}
 
 
 def test_gangs_that_deadlock_on_halves_end_the_play_and_are_named(tmp_path):

@@ -90,6 +90,23 @@ def test_long_lists_come_in_pages_and_the_folder_is_left_alone(tmp_path):
     assert contents() == before
 
 
+def test_a_direct_gang_is_not_shown_as_running_while_it_gathers(tmp_path):
+    rig = Rig(tmp_path, config([{"name": "a"}]))
+    rig.nodes(1, 1)
+    gang = c.Gang(cores(2), groups=(c.TaskGroup("w", 2, cores(1)),), direct=True)
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=gang), *(c.AddAsk(key, "gang", cores(1), "w") for key in "xy"))
+    gathering = rig.state.seq
+    rig.send(c.AddNode("n1", cores(1)))
+    rig.log.close()
+    with Viewer(tmp_path) as viewer:
+        for at, states, running in ((gathering, ["gathered", "pending"], 0), ("", ["running", "running"], 1)):
+            job, nodes = read(viewer, f"job?name=gang&at={at}")["job"], read(viewer, f"nodes?at={at}")["nodes"]
+            assert [member["state"] for member in job["members"]["rows"]] == states
+            assert (job["running"], job["gathered"]) == (states.count("running"), states.count("gathered"))
+            assert read(viewer, f"jobs?at={at}")["jobs"]["counts"]["running"] == running
+            assert (nodes["used"][0], nodes["placeholder"][0]) == (1000 * running, 1000 * (1 - running))
+
+
 def test_a_reused_name_tells_the_story_of_the_job_at_that_moment(tmp_path):
     rig = Rig(tmp_path, config([{"name": "a"}]))
     early = rig.send(c.AddApp("nightly", "root.a", "ann")).seq

@@ -139,6 +139,64 @@ def test_the_milliseconds_that_a_real_manager_takes_are_not_called_a_change(rig)
     assert "to within a second" in page.render(comparison)
 
 
+def direct_gang(rig, name, count, **options):
+    gang = c.Gang(cores(count), groups=(c.TaskGroup("w", count, cores(1)),), direct=True, **options)
+    members = (c.AddAsk(f"{name}-{n}", name, cores(1), "w") for n in range(count))
+    rig.send(c.AddApp(name, "root.default", "ann", gang=gang), *members)
+
+
+@pytest.mark.parametrize("placeholders", [False, True])
+def test_a_gang_that_gathered_one_by_one_ran_from_when_it_was_complete(rig, placeholders):
+    began = rig.now
+    submit(rig, "blocker")
+    rig.wait(10)
+    rig.gang("gang", "root.default", 2, 1) if placeholders else direct_gang(rig, "gang", 2)
+    rig.wait(360)
+    rig.send(c.Release("blocker"))
+    if placeholders:
+        rig.send(*(c.AddAsk(f"gang-{n}", "gang", cores(1), "w") for n in range(2)))
+        rig.confirm()
+    submit(rig, "next")
+    rig.wait(50)
+    rig.send(c.ReleaseAll("gang"))
+    rig.wait(5)
+    rig.send(c.Release("next"))
+
+    same = what_if(rig.log)
+    assert_unchanged(same)
+    assert waits(same.recorded) == {"blocker": 0, "gang": 360, "next": 50}
+    assert same.recorded.report.total.partial_gang_hours == {VCORE: 100}
+    gang = what_if(rig.log, nodes=2).whatif.tally.jobs["gang"]
+    assert (gang.waited_ms, gang.ended - gang.started) == (0, 50_000)
+    assert what_if(rig.log, queues(muster_gang_admission="atomic")).whatif.report.total.partial_gang_hours == {VCORE: 0}
+    assert what_if(rig.log, capacity=cores(1)).unplayed.rejected == {"gang": TOO_BIG}
+
+    from_half_gathered = what_if(rig.log, period=(format_time(began + 100_000), None))
+    assert_unchanged(from_half_gathered)
+    assert waits(from_half_gathered.whatif) == {"blocker": 0, "gang": 270, "next": 50}
+
+
+@pytest.mark.parametrize("fate", ["soft", "hard", "requeue"])
+def test_the_timeout_of_a_direct_gang_is_reproduced(rig, fate):
+    rig.send(c.LoadConfig(queues(muster_gang_timeout="requeue") if fate == "requeue" else queues()))
+    submit(rig, "blocker")
+    direct_gang(rig, "gang", 2, hard=fate != "soft", timeout_ms=72_000)
+    submit(rig, "next")
+    rig.wait(72)
+    if rig.releasing():
+        rig.confirm()
+    rig.wait(28)
+    rig.send(c.Release("blocker"))
+    for name in ("next", "gang") if fate == "hard" else ("gang", "next"):
+        rig.wait(20)
+        rig.send(c.ReleaseAll(name))
+
+    comparison = what_if(rig.log)
+    assert_unchanged(comparison)
+    assert waits(comparison.recorded).get("gang") == {"soft": 72, "hard": None, "requeue": 100}[fate]
+    assert comparison.unplayed.failed == ["gang"] * (fate == "hard")
+
+
 def test_changes_of_nodes_and_configuration_and_reused_names_are_played_as_recorded(rig):
     submit(rig, "train", 2)
     submit(rig, "second", 2)

@@ -62,7 +62,7 @@ function whyCard({ why }, { time }) {
     ahead && note("Ahead of it", aheadOf(ahead)),
     preemption &&
       note("Preemption", h("p", `${preemption.helps ? "Will help" : "Does not help"}: ${readable(preemption.text)}.`)),
-    why.gang_deadline && note("Timeout", h("p", `Its placeholders time out at ${clock(why.gang_deadline, time)}.`)),
+    why.gang_deadline && note("Timeout", h("p", `The gang times out at ${clock(why.gang_deadline, time)}.`)),
     change &&
       note(
         ["To start it now", h("small", change.tested ? "tried on a copy of the state" : "an estimate, not tried")],

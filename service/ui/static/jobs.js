@@ -82,9 +82,10 @@ export function waitingTable({ jobs, moment }) {
 }
 
 export function memberCounts(job) {
-  const { running, placeholders, pending } = job;
+  const { running, gathered, placeholders, pending } = job;
   const counts = [
     running && `${number(running)} running`,
+    gathered && `${number(gathered)} gathered`,
     placeholders && counted(placeholders, "placeholder"),
     pending && `${number(pending)} pending`,
   ];
