@@ -49,6 +49,27 @@ def test_a_pod_that_only_a_promise_holds_back_is_marked(rig):
     assert started_by_adding(cluster, [node("new")]) == ["large", "long"]
 
 
+def test_a_gang_made_again_is_marked_whole_or_not_at_all(rig):
+    cluster = rig(queues({"name": "ml", "properties": ATOMIC, "resources": {"max": {"vcore": "4"}}}))
+    cluster.put(node("old", cpu="3"))
+    cluster.put(*(pod(f"old{n}", app="train", queue="root.ml", annotations=gang(3), nodeName="old") for n in range(3)))
+    cluster.start()
+    for name in "old0", "old1", "old2":
+        cluster.drop(name)
+    cluster.change("old", "spec", unschedulable=True)
+    cluster.put(*(pod(f"new{n}", app="train", queue="root.ml", annotations=gang(3)) for n in range(2)))
+    cluster.settle()
+    assert cluster.helped_by_a_node() == []
+
+    cluster.put(pod("new2", app="train", queue="root.ml", annotations=gang(3)))
+    cluster.settle()
+    assert cluster.helped_by_a_node() == ["new0", "new1", "new2"]
+
+    cluster.put(pod("urgent", cpu="2", app="urgent", queue="root.ml", priority=9))
+    cluster.settle()
+    assert cluster.helped_by_a_node() == ["urgent"]
+
+
 def random_queues(dice):
     def limited(name, most):
         queue = {"name": name}

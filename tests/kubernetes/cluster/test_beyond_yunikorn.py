@@ -1,6 +1,8 @@
 """Muster's own queue properties, from a ConfigMap and annotations to bindings and deletions."""
 
-from testbed.objects import gang, node, pod, queues
+from testbed.objects import gang, job, node, pod, queues
+
+EASY = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
 
 
 def members(name, count, queue, annotations=None, **spec):
@@ -62,3 +64,60 @@ def test_a_victim_that_was_never_bound_loses_its_room_but_is_not_deleted(api, ac
     proxy.faults.clear()
     api.create(node("b"))
     assert muster.wait_for(lambda: api.node_of("victim"), "the victim to be bound elsewhere") == "b"
+
+
+def wait_until_told(api, muster, names):
+    """A pod is told why it waits only after the scheduler has had its chance to place it."""
+    for name in names:
+        muster.wait_for(lambda name=name: api.node_of(name) or api.notes(name), f"{name} to be bound or told why not")
+
+
+def test_a_gang_made_again_after_preemption_starts_whole_or_not_at_all(api, account, muster):
+    preempts = {"muster.preemption.within": "priority", "muster.preemption.victims": "gang", "preemption.delay": "1s"}
+    account.set_queues(queues({"name": "ml", "properties": EASY | preempts}))
+    api.ensure({"kind": "PriorityClass", "metadata": {"name": "ahead-of-gangs"}, "value": 100})
+    api.create_all(node(name, cpu="1") for name in "abc")
+    api.create_all(members("train", 3, "root.ml", terminationGracePeriodSeconds=0))
+    muster.start()
+    muster.wait_for(lambda: nodes_of(api, "train") == ["a", "b", "c"] and not api.placeholders(), "the gang to run")
+    api.create(pod("urgent", app="urgent", queue="root.ml", priorityClassName="ahead-of-gangs"))
+    muster.wait_for(lambda: api.node_of("urgent") and not nodes_of(api, "train"), "the gang to be preempted")
+
+    api.create_all(members("train", 3, "root.ml"))
+    wait_until_told(api, muster, [f"train-{n}" for n in range(3)])
+    assert not any(nodes_of(api, "train"))
+    api.delete("Pod", "urgent")
+    muster.wait_for(lambda: nodes_of(api, "train") == ["a", "b", "c"] and not api.placeholders(), "it to run again")
+
+
+def test_a_first_pod_that_can_never_start_keeps_no_node_idle(api, account, muster):
+    account.set_queues(queues({"name": "ml", "properties": EASY}, "web"))
+    api.create_all([node("large", cpu="8"), node("small", cpu="1")])
+    api.create(pod("running", app="running", queue="root.web", nodeName="small"))
+    absent = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"role": "absent"}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [absent]}}
+    api.create(pod("stuck", cpu="8", app="stuck", queue="root.ml", affinity=affinity))
+    muster.start()
+    wait_until_told(api, muster, ["stuck"])
+
+    api.create(pod("behind", app="behind", queue="root.ml"))
+    assert muster.wait_for(lambda: api.node_of("behind"), "the pod behind it to be bound") == "large"
+    assert not api.node_of("stuck")
+
+
+def test_the_last_wave_of_an_indexed_job_does_not_wait_for_a_whole_gang(api, account, muster):
+    account.set_queues(queues({"name": "ml", "properties": EASY}))
+    api.create(node("a", cpu="2"))
+    waves = job("waves", pod("", app="waves", queue="root.ml", annotations=gang(2)), pods=2)
+    waves["spec"] |= {"completions": 3, "completionMode": "Indexed"}
+    api.create(waves)
+    muster.start()
+    muster.wait_for(lambda: nodes_of(api, "waves") == ["a", "a"] and not api.placeholders(), "the first wave")
+
+    api.patch("Node", "a", {"spec": {"unschedulable": True}})
+    muster.wait_for(lambda: muster.state().nodes["a"].drained, "the node to be closed")
+    for each in api.list("Pod", labelSelector="job-name=waves"):
+        api.patch("Pod", f"{each['metadata']['name']}/status", {"status": {"phase": "Succeeded"}})
+    muster.wait_for(lambda: [ask.node for ask in muster.asks().values()] == [""], "only the last pod to be left")
+    api.patch("Node", "a", {"spec": {"unschedulable": False}})
+    muster.wait_for(lambda: nodes_of(api, "waves") == ["a", "a", "a"], "the last wave")
