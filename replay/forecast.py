@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..events.commands import NEVER, Gang, Release
-from ..events.events import Allocated, Event
+from ..events.events import Allocated, AskEnded, Event
 from ..events.turn import Cause, Continuation, Request, Timer
 from ..policy.index import Books
 from ..policy.index.durations import likely_end
@@ -20,10 +20,11 @@ from ..state.model import FINISHED, App, Ask, Cluster
 from .trial import Trial
 
 # A forecast is cut by count, never by the clock, so that one state gives one answer. It takes about a second at most.
-EFFORT = 100_000
-_EFFORT_TO_COPY = 2  # For each application, ask and node, with its books.
+EFFORT = 80_000
+_EFFORT_TO_COPY = 3  # For each application, ask and node, with its books.
 _EFFORT_OF_A_TURN = 10
 _EFFORT_OF_AN_EVENT = 2
+_LOOKS_PER_EFFORT = 2  # Under backfill, freed room is tried for every waiting job, and promises on every node.
 
 
 class Estimate(NamedTuple):
@@ -105,18 +106,23 @@ class _Forecast:
             if not ask.node:
                 continue
             app = trial.state.apps[ask.spec.app]
-            if app.gathers_members or (ask.spec.placeholder and self._is_gathering(app)):
+            if app.only_holds_room(ask) and self._is_gathering(app):
                 self._gathered.setdefault(app.spec.id, []).append(ask)
             else:
-                self._plan_end(ask, ask.placed_at)
+                self._plan_end(ask, max(ask.placed_at, app.running_since))
 
     def play(self, wanted: set[str], effort: int) -> dict[str, int]:
+        ledger = self._ledger
+        looks = sum(bool(app.pending) for app in self._trial.state.apps.values()) + len(ledger.nodes.by_id)
+        effort_of_a_release = looks // _LOOKS_PER_EFFORT if ledger.backfills else 0
         starts: dict[str, int] = {}
         for events in self._turns():
             for name in self._started(events):
                 if name in wanted:
                     starts.setdefault(name, self._trial.now)
             effort -= _EFFORT_OF_A_TURN + _EFFORT_OF_AN_EVENT * len(events)
+            if any(isinstance(event, AskEnded) for event in events):
+                effort -= effort_of_a_release
             if effort <= 0 or len(starts) == len(wanted):
                 break
         return starts

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...actors.engine import Engine
 from ...events.commands import Command, Confirm, Release
-from ...events.events import Allocated, GangCompleted
+from ...events.events import Allocated
 from ...events.turn import Cause, Continuation, Request, Timer
 from ...replay.forecast import estimate_starts
 from ...state.model import Ask, Cluster
@@ -35,20 +35,17 @@ def _play(state: Cluster, now: int, until: int) -> dict[str, int]:
     """When each application is next given something. Each end is a request of its own, oldest allocation first."""
     engine = Engine(state)
     starts: dict[str, int] = {}
-    whole_at: dict[str, int] = {}
 
     def end_of(ask: Ask) -> tuple[float, int, int]:
         app = state.apps[ask.spec.app]
         limit = None if app.gathers_members else time_limit(app, ask.spec)
-        began = max(ask.placed_at, whole_at.get(app.spec.id, 0))
+        began = max(ask.placed_at, app.running_since)
         return float("inf") if limit is None else max(began + limit, now), ask.placed_at, ask.use
 
     cause: Cause = Continuation()
     while now <= until:
         for event in engine.turn(now, cause).events:
-            if isinstance(event, GangCompleted):
-                whole_at[event.app] = now
-            elif isinstance(event, Allocated) and not state.apps[event.app].gathers_members:
+            if isinstance(event, Allocated) and not state.apps[event.app].gathers_members:
                 starts.setdefault(event.app, now)
         placed = sorted((ask for ask in state.asks.values() if ask.node), key=end_of)
         acks: list[Command] = [Confirm(ask.spec.key) for ask in sorted(placed, key=lambda a: a.use) if ask.release]

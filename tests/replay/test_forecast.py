@@ -105,6 +105,10 @@ def test_a_gang_of_real_members_starts_when_it_is_whole_unless_it_times_out(rig,
 
     assert starts(rig) == expected
     assert list(wrong_estimates(rig.state, rig.now)) == []
+    if expected["gang"]:
+        rig.wait(500)
+        rig.send(c.Release("running"))
+        assert starts(rig) == {"behind": 1000}
 
 
 def test_overdue_work_ends_now(rig):
