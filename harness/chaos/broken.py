@@ -11,8 +11,7 @@ from pathlib import Path
 from ...events.errors import MusterError
 from ...simulate.scenario.player import StepFailed
 from ...state.invariants import InvariantBroken
-from .coverage import Coverage
-from .oracle import KNOWN, Check, OracleFinding
+from .oracle import Check, Objection
 
 
 class CheckedPromise(StrEnum):
@@ -49,20 +48,17 @@ class Broken(StepFailed):
 
 
 _PROMISE_OF = {
-    **dict.fromkeys((Check.WHOLE_AT_FIRST, Check.WHOLE_EVERY_TIME, Check.FIRST_CLAIM), CheckedPromise.WHOLE_OR_NOTHING),
-    **dict.fromkeys((Check.ALIKE_FIT, Check.UNLIKE_FIT, Check.FEWEST_RACKS), CheckedPromise.WHAT_FITS_STARTS),
-    **dict.fromkeys((Check.PROMISE_BINDS_ITS_QUEUE, Check.PROMISE_BINDS_OTHERS), CheckedPromise.NOBODY_STARVES),
+    **dict.fromkeys((Check.WHOLE, Check.FIRST_CLAIM), CheckedPromise.WHOLE_OR_NOTHING),
+    **dict.fromkeys((Check.FIT, Check.FEWEST_RACKS), CheckedPromise.WHAT_FITS_STARTS),
+    **dict.fromkeys((Check.PROMISED, Check.PROMISE_BINDS, Check.NO_ROOM_KEPT_IN_VAIN), CheckedPromise.NOBODY_STARVES),
     **dict.fromkeys((Check.EVICTIONS_STOP, Check.LEAST_VICTIMS, Check.RECLAIM), CheckedPromise.LEAST_EVICTIONS),
-    Check.NO_ROOM_KEPT_IN_VAIN: CheckedPromise.NOBODY_STARVES,
     Check.FORECAST: CheckedPromise.FORECASTS,
 }
 
 
-def heed(findings: Iterable[OracleFinding], coverage: Coverage) -> None:
+def heed(findings: Iterable[Objection]) -> None:
     for check, detail in findings:
-        if check not in KNOWN:
-            raise Broken(_PROMISE_OF[check], detail)
-        coverage.known_faults[check] += 1
+        raise Broken(_PROMISE_OF[check], detail)
 
 
 @contextmanager

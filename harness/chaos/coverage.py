@@ -32,7 +32,6 @@ class Coverage:
     transitions: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
     situations: Counter[str] = field(default_factory=Counter)
-    known_faults: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "Coverage") -> None:
         self.turns += other.turns
@@ -40,7 +39,6 @@ class Coverage:
         self.transitions.update(other.transitions)
         self.events.update(other.events)
         self.situations.update(other.situations)
-        self.known_faults.update(other.known_faults)
 
     def count(self, state: Cluster, event: Event) -> None:
         """`state` is as it was before the event."""
@@ -64,5 +62,4 @@ class Coverage:
             "transitions": {name: self.transitions[name] for name in transitions},
             "events": {name: self.events[name] for name in events},
             "situations": {name: self.situations[name] for name in SITUATIONS},
-            "known faults": {str(name): times for name, times in sorted(self.known_faults.items())},
         }

@@ -12,7 +12,7 @@ from . import restarts, situations
 from .broken import Broken, CheckedPromise, heed
 from .forecasts import wrong_estimates
 from .items import as_item
-from .oracle import Check, OracleFinding, findings_when_settled
+from .oracle import Check, Objection, findings_when_settled
 
 if TYPE_CHECKING:
     from .player import ChaosPlayer
@@ -25,8 +25,7 @@ _QUIET_ROUNDS = 2
 def settle(player: ChaosPlayer) -> None:
     """Every saga ends, and evictions stop although each victim asks again, or has its whole job restarted."""
     _await_repeated_requests(player)
-    coverage = player.rig.coverage
-    heed(wrong_estimates(player.state, player.now), coverage)
+    heed(wrong_estimates(player.state, player.now))
     quiet, last_restart = 0, -MOST_ROUNDS
     for number in range(MOST_ROUNDS):
         preempted = _answer_releases(player, ask_again=True)
@@ -34,13 +33,13 @@ def settle(player: ChaosPlayer) -> None:
             last_restart = number
         quiet = 0 if preempted or restarted else quiet + 1
         if quiet > _QUIET_ROUNDS:
-            heed(findings_when_settled(player.state, player.now), coverage)
+            heed(findings_when_settled(player.state, player.now))
             return
         player.play(Step(wait=_ROUND_SECONDS))
     endless = f"with fixed demand, work was still being preempted after {MOST_ROUNDS} rounds"
     if last_restart < MOST_ROUNDS // 2:
         raise Broken(CheckedPromise.EVICTIONS, endless)
-    heed([OracleFinding(Check.EVICTIONS_STOP, f"{endless} of restarting whole jobs")], coverage)
+    heed([Objection(Check.EVICTIONS_STOP, f"{endless} of restarting whole jobs")])
 
 
 def finish(player: ChaosPlayer) -> None:

@@ -17,6 +17,7 @@ class Extra(Enum):
     SPREAD = auto()
     UNLIKE_GANGS = auto()
     RESTARTS = auto()
+    NO_PLACEHOLDERS = auto()
 
 
 RULES = (Extra.TAINTS, Extra.NODE_AFFINITY, Extra.POD_AFFINITY, Extra.ANTI_AFFINITY, Extra.SPREAD)
@@ -24,7 +25,7 @@ RULES = (Extra.TAINTS, Extra.NODE_AFFINITY, Extra.POD_AFFINITY, Extra.ANTI_AFFIN
 
 def draw_extras(dice: Dice, theme: Theme) -> set[Extra]:
     for_gangs = 0.4 if theme.gangs else 0.1
-    shares = {Extra.PARTITIONS: 0.2, Extra.SHADOW: 0.2, Extra.RACKS: 0.15}
+    shares = {Extra.PARTITIONS: 0.2, Extra.SHADOW: 0.2, Extra.RACKS: 0.15, Extra.NO_PLACEHOLDERS: 0.35}
     shares |= {Extra.UNLIKE_GANGS: for_gangs, Extra.RESTARTS: 0.35 if theme.preemption else for_gangs}
     if dice.chance(0.4):
         shares |= dict.fromkeys((Extra.RACKS, *RULES), 0.45)

@@ -9,11 +9,11 @@ from ...events.turn import Cause, Continuation, Request, Timer
 from ...replay.forecast import estimate_starts
 from ...state.model import Ask, Cluster
 from ...state.snapshot import decode_state, encode_state
-from .oracle import Check, OracleFinding
+from .oracle import Check, Objection
 from .oracle.jobs import backfill_of, time_limit
 
 
-def wrong_estimates(state: Cluster, now: int) -> Iterator[OracleFinding]:
+def wrong_estimates(state: Cluster, now: int) -> Iterator[Objection]:
     """Not with placeholders, whose members are new arrivals, nor with predictions, which only the scheduler has."""
     apps = [app for app in state.apps.values() if app.asks]
     if state.shadow or state.reconciling or any(backfill_of(state, app) == "predicted" for app in apps):
@@ -26,9 +26,7 @@ def wrong_estimates(state: Cluster, now: int) -> Iterator[OracleFinding]:
         for id, start in given.items():
             if starts.get(id) != start:
                 really = f"in {(starts[id] - now) / 1000:g} s" if id in starts else "later, if at all"
-                yield OracleFinding(
-                    Check.FORECAST, f"{id} was to start in {(start - now) / 1000:g} s, and starts {really}"
-                )
+                yield Objection(Check.FORECAST, f"{id} was to start in {(start - now) / 1000:g} s, and starts {really}")
 
 
 def _play(state: Cluster, now: int, until: int) -> dict[str, int]:

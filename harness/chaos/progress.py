@@ -43,8 +43,12 @@ def check_progress(state: Cluster) -> None:
 
 def _check_gang_goes_on(app: App) -> None:
     if app.state is AppState.ACCEPTED and app.spec.gang is not None and app.spec.gang.total:
-        held = total_of(ask.spec.resources for ask in app.asks.values() if ask.node and not ask.release)
-        if fits(app.spec.gang.total, held):
+        held = total_of(
+            ask.spec.resources
+            for ask in app.asks.values()
+            if ask.node and not ask.release and (ask.spec.placeholder or ask.spec.task_group)
+        )
+        if fits(app.spec.gang.total, held) and not (app.spec.gang.direct and app.spec.gang.groups):
             raise Broken(
                 CheckedPromise.PROGRESS, f"the gang {app.spec.id} holds all that it asked for, but has not started"
             )
@@ -64,8 +68,7 @@ def _may_hold_room(state: Cluster, ask: Ask) -> bool:
     if ask.node:
         return False
     app = state.apps[ask.spec.app]
-    planned = leaf_property(state, app, "muster.backfill")
-    return bool(ask.victims or ask.claim_lead or planned or app.lost_members or swaps_across_nodes(state, ask))
+    return bool(ask.victims or ask.claim_lead or app.promise or swaps_across_nodes(state, ask))
 
 
 def _is_eligible(state: Cluster, app: App, ask: Ask) -> bool:

@@ -132,7 +132,7 @@ class Rig:
     def check_at_rest(self, now: int) -> None:
         if not (self.state.reconciling or self.scheduler.engine.unfinished):
             check_progress(self.state)
-            heed(findings_at_rest(self.state), self.coverage)
+            heed(findings_at_rest(self.state, max(now, self.latest_time)))
             # After the clock is set back, the scheduler's time stands still at a moment that may not be logged.
             if now >= self.latest_time:
                 self._twin = self._twin or Twin(encode_state(self.state), now)

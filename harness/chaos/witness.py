@@ -32,7 +32,7 @@ class Witness:
             for position, event in enumerate(turn.events):
                 self._coverage.count(state, event)
                 self._judge(event, turn.events, position)
-                heed(findings_on_event(state, turn.events, position), self._coverage)
+                heed(findings_on_event(state, turn.events, position))
                 apply_event(state, event, turn)
             apply_cause(state, turn)
             if any(isinstance(event, e.ConfigLoaded) for event in turn.events):

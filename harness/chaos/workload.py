@@ -190,6 +190,8 @@ class ChaosWorkload:
         dice = self._dice
         groups = [GroupItem(name, members, written(size)) for name, (members, size) in shapes.items()]
         same_rack = dice.chance(0.25)
+        # Members may be asked for as they are, whether or not the gang says so.
+        no_placeholders = Extra.NO_PLACEHOLDERS in self._extras and dice.chance(0.7)
         app.gang = GangItem(
             total=written(total_of(times(size, members) for members, size in shapes.values())),
             style=dice.one_of("Hard", "Soft"),
@@ -197,13 +199,18 @@ class ChaosWorkload:
             groups=groups if dice.chance(0.7) else [],
             same_label=RACK if same_rack else "",
             same_label_required=same_rack and dice.chance(0.6),
+            direct=no_placeholders and dice.chance(0.7),
             on_member_loss=dice.choice(list(Restart)) if Extra.RESTARTS in self._extras else None,
         )
         yield Step(apps=[app])
         placeholders = [AskItem(self._name("ph"), app.id, g.resources, g.count, rank, g.name, True) for g in groups]
+        if no_placeholders:
+            placeholders = [replace(item, key=self._name("k"), placeholder=False) for item in placeholders]
         placeholders = [replace(item, pod=self._shapes.pod(app.id)) for item in placeholders]
         yield from [Step(asks=placeholders)] if dice.chance(0.8) else [Step(asks=[item]) for item in placeholders]
-        if app.gang.on_member_loss and dice.chance(0.7):  # A controller makes all its pods at once.
+        if (
+            app.gang.on_member_loss and not no_placeholders and dice.chance(0.7)
+        ):  # A controller makes all its pods at once.
             yield Step(asks=[replace(item, key=self._name("k"), placeholder=False) for item in placeholders])
 
     def _members(self) -> Step | None:

@@ -15,14 +15,14 @@ from muster.events.events import Allocated, AppState
 from muster.harness.chaos import run_seed, runner
 from muster.harness.chaos.broken import CheckedPromise
 from muster.policy import backfill, planner
-from muster.policy.rules import gates, placement, swaps
+from muster.policy.constraints import neighbours, nodes
 from muster.policy.index import asks as ask_books
 from muster.policy.index.accounts import Allowance
 from muster.policy.index.nodes import NodeIndex
-from muster.policy.schedule.waiting import Waiting
-from muster.policy.constraints import neighbours, nodes
 from muster.policy.preemption import queues
+from muster.policy.rules import gates, placement, swaps
 from muster.policy.rules import scope as victims
+from muster.policy.schedule.waiting import Waiting
 from muster.state import apply
 from muster.state.lifecycle import Trigger
 

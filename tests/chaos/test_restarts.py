@@ -1,10 +1,7 @@
 """The manager that restarts a whole job when it loses one member."""
 
-from unittest.mock import patch
-
 import pytest
 from muster.events.commands import ATTEMPT_TAG
-from muster.harness.chaos import Broken
 from muster.harness.chaos.player import ChaosPlayer
 from muster.harness.chaos.runner import scratch_rig
 from muster.simulate.scenario.reader import parse_scenario
@@ -40,11 +37,6 @@ def settled(steps, properties=""):
         return rig.state
 
 
-def settled_despite_restarts(*args):
-    with patch("muster.harness.chaos.broken.KNOWN", ()):
-        settled(*args)
-
-
 @pytest.mark.parametrize(("how", "attempt"), [("in-place", None), ("new-attempt", "2")])
 def test_every_member_starts_again_when_one_is_lost_with_its_node(how, attempt):
     before, after = settled(gang("a", how)), settled(gang("a", how) + "  - remove_node: n-1\n")
@@ -55,12 +47,12 @@ def test_every_member_starts_again_when_one_is_lost_with_its_node(how, attempt):
     assert after.apps["a"].spec.tags.get(ATTEMPT_TAG) == attempt
 
 
-@pytest.mark.xfail(strict=True, raises=Broken, reason="the planner takes a member to cost only its own room")
 def test_two_gangs_that_do_not_fit_together_stop_evicting_each_other():
-    settled_despite_restarts(gang("a", "in-place") + gang("b", "in-place"))
+    state = settled(gang("a", "in-place") + gang("b", "in-place"))
+    assert state.apps["a"].running == 3
 
 
-@pytest.mark.xfail(strict=True, raises=Broken, reason="only placeholders are placed whole")
 def test_an_atomic_gang_that_no_longer_fits_does_not_start_in_part():
     steps = gang("a", "in-place") + "  - remove_node: n-1\n  - remove_node: n-2\n"
-    settled_despite_restarts(steps, "muster.gang.admission: atomic")
+    app = settled(steps, "muster.gang.admission: atomic").apps["a"]
+    assert (app.running, app.pending) == (0, 3)

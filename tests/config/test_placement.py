@@ -7,7 +7,17 @@ from muster.config import parse_config
 from muster.config.acl import parse_acl
 from muster.events.commands import FORCE_TAG, AddApp
 from muster.events.config import RECOVERY_QUEUE, QueueSettings
-from muster.policy.rules.placement import GUARANTEE_TAG, MAX_APPS_TAG, QUOTA_TAG, Placed, Refused, identify, is_forced, place, with_quota_tags
+from muster.policy.rules.placement import (
+    GUARANTEE_TAG,
+    MAX_APPS_TAG,
+    QUOTA_TAG,
+    Placed,
+    Refused,
+    identify,
+    is_forced,
+    place,
+    with_quota_tags,
+)
 from muster.state.model import Queue
 
 FORCED = {FORCE_TAG: "true"}

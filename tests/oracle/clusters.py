@@ -7,7 +7,7 @@ from muster.events.constraints import Constraints, Operator, PodSelector, PodTer
 from muster.events.resources import times, total_of
 from muster.events.turn import Continuation, Request, Timer
 from muster.harness.chaos.forecasts import wrong_estimates
-from muster.harness.chaos.oracle import Check, OracleFinding, findings_at_rest, findings_on_event, findings_when_settled
+from muster.harness.chaos.oracle import Check, Objection, findings_at_rest, findings_on_event, findings_when_settled
 from muster.state.apply import apply_cause, apply_event
 from muster.state.model import Cluster
 
@@ -105,7 +105,7 @@ class Watched:
             if self.engine.unfinished:
                 cause = Continuation()
                 continue
-            self.findings += findings_at_rest(self.state)
+            self.findings += findings_at_rest(self.state, self.now)
             if not (acks := [c.Confirm(key) for key, ask in self.state.asks.items() if ask.release]):
                 return
             cause = Request(tuple(acks))
@@ -218,8 +218,8 @@ def stream(dice, names="a", estimates=False):
     cluster.nodes([{GPU: 4}] * dice.randint(2, 4))
     for number in range(20):
         name, queue, limit = f"j{number}", dice.choice(names), dice.choice([40, 90, 200, 500]) + number
-        if not estimates and dice.random() < 0.25:
-            cluster.gang(name, queue, [(2, {GPU: dice.randint(2, 3)})], limit)
+        if dice.random() < 0.25:
+            cluster.gang(name, queue, [(2, {GPU: dice.randint(2, 3)})], limit, not estimates and dice.random() < 0.5)
         else:
             cluster.job(name, queue, {GPU: dice.choice([1, 1, 2, 3, 4])}, limit)
         if estimates and number % 5 == 4:
@@ -228,6 +228,7 @@ def stream(dice, names="a", estimates=False):
         if dice.random() < 0.15 and (running := [ask for ask in cluster.state.asks.values() if ask.node]):
             cluster.send(c.ReleaseAll(dice.choice(running).spec.app))
     cluster.wait(10_000)
+    assert not cluster.state.asks
     return cluster
 
 
@@ -293,7 +294,11 @@ def gangs_that_restart(dice):
         cluster.wait(60)
         evicted = {event.app for event in cluster.events[seen:] if getattr(event, "reason", "") is c.Reason.PREEMPTED}
     if evicted:
-        cluster.findings.append(
-            OracleFinding(Check.EVICTIONS_STOP, f"{sorted(evicted)} lost members in the 20th round")
-        )
+        cluster.findings.append(Objection(Check.EVICTIONS_STOP, f"{sorted(evicted)} lost members in the 20th round"))
     return cluster
+
+
+KINDS = [
+    *(like_gangs, tight_gang, choosy_gang, impossible_first_job, racked_gangs, gang_made_again, gang_loses_a_member),
+    *(stream, streams, estimated_streams, urgent_job, borrowed_guarantee, gangs_that_restart),
+]

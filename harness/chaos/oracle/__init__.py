@@ -6,6 +6,6 @@ every set of victims. Where a rule might excuse the scheduler, it takes it that 
 
 from .at_rest import findings_at_rest, findings_when_settled
 from .decisions import findings_on_event
-from .findings import KNOWN, Check, OracleFinding
+from .findings import Check, Objection
 
-__all__ = ["KNOWN", "Check", "OracleFinding", "findings_at_rest", "findings_on_event", "findings_when_settled"]
+__all__ = ["Check", "Objection", "findings_at_rest", "findings_on_event", "findings_when_settled"]

@@ -1,64 +1,89 @@
 """The scheduler says that it has nothing to do. Is that true?"""
 
+import math
 from collections.abc import Iterator
 
-from ....state.model import Cluster
+from ....events.resources import fits, total_of
+from ....state.model import Ask, Cluster
 from ..tally import swaps_across_nodes
-from .findings import Check, OracleFinding
-from .jobs import OracleJob, backfill_of, is_choosy, only_room_is_lacking, waiting_jobs
-from .promises import could_ever_start, fits_without
+from .findings import Check, Objection
+from .jobs import Job, is_choosy, only_room_is_lacking, time_limit, waiting_jobs
+from .promises import Promised, fits_beside, fits_without, is_owed_a_start, promised
 from .victims import missed_eviction
 
 _LONGEST_DELAY_MS = 45_000  # The default `preemption.delay`, and the pause between two tries.
+_LONGEST_PATIENCE_MS = 24 * 3_600_000
 
 
-def findings_at_rest(state: Cluster) -> Iterator[OracleFinding]:
+def findings_at_rest(state: Cluster, now: int) -> Iterator[Objection]:
     if state.reconciling or state.shadow:
         return
-    jobs = list(waiting_jobs(state))
-    tried = set()
-    for job in jobs:
-        kind = (job.app.spec.id, *((spec.constraints, *spec.resources.items()) for spec in job.specs))
-        if kind not in tried and not job.asks[0].spec.required_node and not _quota_may_be_held(state, job):
-            tried.add(kind)
-            if only_room_is_lacking(state, job) and fits_without(state, job, []):
-                yield from _idle(state, job, jobs)
+    everyone = list(waiting_jobs(state))
+    for partition in state.partitions:
+        asks = [ask for ask in state.asks.values() if state.apps[ask.spec.app].spec.partition == partition]
+        if any(ask.victims or ask.claim_lead or swaps_across_nodes(state, ask) for ask in asks):
+            continue  # Quota or room may be held.
+        jobs = [job for job in everyone if job.app.spec.partition == partition]
+        promises = list(promised(state, partition))
+        kinds = {(job.app.spec.id, job.app.promise and id(job), *_shapes(job)): job for job in jobs}
+        for job in kinds.values():
+            yield from _idle(state, job, promises, now)
+        yield from _unpromised(state, jobs, asks, promises, now)
+        for promise in promises:
+            yield from _promised_in_vain(state, promise, asks)
 
 
-def findings_when_settled(state: Cluster, now: int) -> Iterator[OracleFinding]:
+def findings_when_settled(state: Cluster, now: int) -> Iterator[Objection]:
     if state.reconciling or state.shadow or now - state.time < _LONGEST_DELAY_MS:
         return
     for job in waiting_jobs(state):
         if victims := missed_eviction(state, job):
-            yield OracleFinding(
-                Check.RECLAIM, f"{job.name} is within its guarantee and waits, but could evict {victims}"
-            )
+            yield Objection(Check.RECLAIM, f"{job.name} is within its guarantee and waits, but could evict {victims}")
 
 
-def _idle(state: Cluster, job: OracleJob, jobs: list[OracleJob]) -> Iterator[OracleFinding]:
-    partition = job.app.spec.partition
-    waiting = (app for app in state.apps.values() if app.pending and app.spec.partition == partition)
-    apps = (app for app in waiting if backfill_of(state, app))
-    pending = {key for app in apps for key, ask in app.asks.items() if not ask.node}
-    others = [other for other in jobs if other.asks[0].spec.key in pending]
-    if pending - {spec.key for other in others for spec in other.specs} or any(a.reserved for a in state.asks.values()):
-        if pending - {spec.key for spec in job.specs}:
-            return  # Room may be kept for asks that the oracle cannot judge.
-    blocked = [other for other in others if not fits_without(state, other, [])]
-    if any(could_ever_start(state, other) for other in blocked):
+def _shapes(job: Job) -> Iterator[object]:
+    return ((spec.constraints, spec.required_node, *spec.resources.items()) for spec in job.specs)
+
+
+def _idle(state: Cluster, job: Job, promises: list[Promised], now: int) -> Iterator[Objection]:
+    if job.specs[0].required_node or not only_room_is_lacking(state, job) or not fits_without(state, job, []):
         return
-    detail = f"{job.name} waits, but fits the open nodes and every limit"
-    unlike = len({(spec.constraints, *spec.resources.items()) for spec in job.specs}) > 1
-    if len(job.asks) > 1 and (unlike or any(map(is_choosy, job.specs))):
-        yield OracleFinding(Check.UNLIKE_FIT, detail)
-    elif len(job.asks) > 1 and not job.specs[0].placeholder:
-        yield OracleFinding(Check.WHOLE_EVERY_TIME, detail)
-    elif blocked or len(others) > 1:
-        yield OracleFinding(Check.NO_ROOM_KEPT_IN_VAIN, detail)
-    else:
-        yield OracleFinding(Check.ALIKE_FIT, detail)
+    end = now + max(time_limit(job.app, spec) or math.inf for spec in job.specs)
+    others = [each for each in promises if job.specs[0].key not in each.nodes]
+    in_its_way = [each for each in others if each.start < end or end == math.inf]
+    if in_its_way and any(map(is_choosy, (*job.specs, *(spec for each in in_its_way for spec in each.job.specs)))):
+        return
+    if not in_its_way or fits_beside(state, job, in_its_way, now):
+        yield Objection(Check.FIT, f"{job.name} waits, but fits every limit and room that is held for nobody")
 
 
-def _quota_may_be_held(state: Cluster, job: OracleJob) -> bool:
-    asks = (ask for ask in state.asks.values() if state.apps[ask.spec.app].spec.partition == job.app.spec.partition)
-    return any(ask.victims or ask.claim_lead or swaps_across_nodes(state, ask) for ask in asks)
+def _unpromised(
+    state: Cluster, jobs: list[Job], asks: list[Ask], promises: list[Promised], now: int
+) -> Iterator[Objection]:
+    """A queue may be kept waiting for its turn, unless it is alone, holds little, or has waited long."""
+    for queue in {job.app.queue for job in jobs} - {each.job.app.queue for each in promises}:
+        own = [ask for ask in asks if state.apps[ask.spec.app].queue == queue]
+        waiting = [job for job in jobs if job.app.queue == queue]
+        if not any(is_owed_a_start(state, job) and not any(map(is_choosy, job.specs)) for job in waiting):
+            continue
+        used = total_of(ask.spec.resources for ask in own if ask.node)
+        is_alone = all(ask.node for ask in asks if ask not in own)
+        holds_little = not any(fits(ask.spec.resources, used) for ask in own if not ask.node)
+        longest = max(time_limit(state.apps[ask.spec.app], ask.spec) or math.inf for ask in own if not ask.node)
+        since = max(ask.placed_at if ask.node else ask.created for ask in own)
+        if is_alone or holds_little or now >= since + min(longest, _LONGEST_PATIENCE_MS):
+            yield Objection(Check.PROMISED, f"jobs wait for room in {queue}, and none is promised a start")
+
+
+def _promised_in_vain(state: Cluster, promise: Promised, asks: list[Ask]) -> Iterator[Objection]:
+    """With every other rule set aside, its members could not even have their nodes if those were empty."""
+    for node in set(promise.nodes.values()):
+        if node not in state.nodes or not fits(promise.on(node), state.nodes[node].capacity):
+            yield Objection(Check.NO_ROOM_KEPT_IN_VAIN, f"{promise.job.name} is promised {node}, which cannot hold it")
+    job = promise.job
+    needs_company = all(spec.constraints is not None and spec.constraints.affinity for spec in job.specs)
+    if needs_company and not any(ask.node for ask in asks) and not any(ask.reserved for ask in asks):
+        if not fits_without(state, job, []):
+            yield Objection(
+                Check.NO_ROOM_KEPT_IN_VAIN, f"{job.name} is promised a start, but cannot have an empty cluster"
+            )

@@ -1,5 +1,6 @@
 """Judges a placement or an eviction against the moment before it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations, takewhile
 
@@ -8,12 +9,12 @@ from msgspec.structs import replace
 from ....events import events as e
 from ....events.commands import Reason
 from ....events.resources import fits, total_of
-from ....state.model import App, Cluster
-from ..tally import leaf_property
-from .findings import Check, OracleFinding
+from ....state.model import App, Cluster, Promise
+from ..constraints import allows
+from ..tally import leaf_property, path_of
+from .findings import Check, Objection
 from .jobs import (
-    OracleJob,
-    backfill_of,
+    Job,
     has_priority_rules,
     is_choosy,
     is_member,
@@ -23,18 +24,20 @@ from .jobs import (
     waiting_jobs,
 )
 from .placements import can_be_packed, open_rooms, racks
-from .promises import earliest_start, first_jobs, fits_without
+from .promises import Promised, earliest_start, fits_without, is_owed_a_start, promised, will_be_kept
 from .victims import cheaper_victims
 
 
-def findings_on_event(state: Cluster, events: Sequence[e.Event], position: int) -> Iterator[OracleFinding]:
+def findings_on_event(state: Cluster, events: Sequence[e.Event], position: int) -> Iterator[Objection]:
     """`state` is as it was before the event at that position in its turn."""
     event = events[position]
     if isinstance(event, e.Allocated) and not event.reported and not state.asks[event.key].swap_placeholder:
         placed = _placed_with(state, event, events[position:])
         earlier = (each for each in reversed(events[:position]) if not isinstance(each, _ASIDES))
         if not _is_placement_for(next(earlier, None), event.app) or not starts_whole(state, state.apps[event.app]):
-            yield from _judge_start(state, state.apps[event.app], placed)
+            yield from _judge_start(state, state.apps[event.app], placed, event.predicted_ms)
+    elif isinstance(event, e.StartPromised):
+        yield from _judge_promise(state, state.apps[event.app], event)
     elif isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED and event.for_key:
         yield from _judge_eviction(state, event, events[position:])
 
@@ -55,15 +58,15 @@ def _placed_with(state: Cluster, first: e.Allocated, events: Sequence[e.Event]) 
     return {event.key: event.node for event in run if isinstance(event, e.Allocated)}
 
 
-def _judge_start(state: Cluster, app: App, placed: dict[str, str]) -> Iterator[OracleFinding]:
+def _judge_start(state: Cluster, app: App, placed: dict[str, str], predicted_ms: int) -> Iterator[Objection]:
     asks = [app.asks[key] for key in placed]
-    job = OracleJob(app, asks)
+    job = Job(app, asks)
     if starts_whole(state, app):
         yield from _judge_gang(state, job, placed)
     if any(ask.reserved or ask.spec.required_node for ask in asks):
         return  # The room was its own already.
-    if starts_whole(state, app) and staying(app):
-        return  # It may have first claim itself.
+    if _may_have_first_claim(state, app):
+        return
     waiting = waiting_jobs(state)
     others = [
         other
@@ -77,11 +80,27 @@ def _judge_start(state: Cluster, app: App, placed: dict[str, str]) -> Iterator[O
             and only_room_is_lacking(state, other)
             and fits_without(state, other, [])
         ):
-            yield OracleFinding(Check.FIRST_CLAIM, f"{job.name} started, while a replacement for {other.name} had room")
-    yield from _judge_backfill(state, job, placed, others)
+            yield Objection(Check.FIRST_CLAIM, f"{job.name} started, while a replacement for {other.name} had room")
+    yield from _judge_passing(state, job, others)
+    until = state.time + predicted_ms if predicted_ms else None
+    asks = [
+        replace(app.asks[key], node=node, placed_at=state.time, predicted_end=until) for key, node in placed.items()
+    ]
+    promise = None if app.promise is None or not placed.keys().isdisjoint(app.promise.nodes) else app.promise
+    is_due = app.promise is not None and promise is None and (app.promise.start or math.inf) <= state.time
+    may_reclaim = (
+        any(settings.guaranteed for settings in path_of(state, app).values()) and job.asks[0].created < state.time
+    )
+    if not is_due and not may_reclaim:
+        after = replace(app, asks=app.asks | {ask.spec.key: ask for ask in asks}, promise=promise)
+        yield from _judge_effect(state, job, after)
 
 
-def _judge_gang(state: Cluster, job: OracleJob, placed: dict[str, str]) -> Iterator[OracleFinding]:
+def _may_have_first_claim(state: Cluster, app: App) -> bool:
+    return starts_whole(state, app) and app.gang_complete and (bool(staying(app)) or not app.running_since)
+
+
+def _judge_gang(state: Cluster, job: Job, placed: dict[str, str]) -> Iterator[Objection]:
     app, gang = job.app, job.app.spec.gang
     assert gang is not None
     members = [spec for spec in job.specs if spec.placeholder or is_member(gang, spec)]
@@ -89,11 +108,8 @@ def _judge_gang(state: Cluster, job: OracleJob, placed: dict[str, str]) -> Itera
         return
     by_count = all(sum(spec.task_group == group.name for spec in members) >= group.count for group in gang.groups)
     by_amount = fits(gang.total, total_of(spec.resources for spec in members))
-    left_out = any(not ask.node and key not in placed and is_member(gang, ask.spec) for key, ask in app.asks.items())
-    if not (by_amount or (gang.groups and by_count)) and (gang.groups or left_out or not app.gang_complete):
-        first_time = members[0].placeholder and app.started_at is None and len(members) == len(placed)
-        check = Check.WHOLE_AT_FIRST if first_time else Check.WHOLE_EVERY_TIME
-        yield OracleFinding(check, f"only {[spec.key for spec in members]} of the gang {app.spec.id} started")
+    if not (by_amount or (by_count if gang.groups else 0 < app.gang_size <= len(members))):
+        yield Objection(Check.WHOLE, f"only {[spec.key for spec in members]} of the gang {app.spec.id} started")
     elif gang.same_label and not app.placeholders + app.running and not job.asks[0].reserved:
         if len(members) == len(placed) <= (sum(group.count for group in gang.groups) or len(placed)):
             yield from _judge_racks(
@@ -101,9 +117,8 @@ def _judge_gang(state: Cluster, job: OracleJob, placed: dict[str, str]) -> Itera
             )
 
 
-def _judge_racks(state: Cluster, job: OracleJob, taken: set[str | None]) -> Iterator[OracleFinding]:
-    apps = (app for app in state.apps.values() if app.pending and app is not job.app)
-    if any(backfill_of(state, app) for app in apps) or any(map(is_choosy, job.specs)):
+def _judge_racks(state: Cluster, job: Job, taken: set[str | None]) -> Iterator[Objection]:
+    if any(promised(state, job.app.spec.partition)) or any(map(is_choosy, job.specs)):
         return  # Some of the room may be promised.
     by_rack = racks(state, job, open_rooms(state, job))
     for size in range(1, len(by_rack) + 1 if None in taken else len(taken) + 1):
@@ -117,61 +132,84 @@ def _judge_racks(state: Cluster, job: OracleJob, taken: set[str | None]) -> Iter
                 if any(amount < 0 for some in by_rack.values() for room in some.values() for amount in room.values()):
                     continue
             if can_be_packed(state, job.specs, rooms):
-                yield OracleFinding(
+                yield Objection(
                     Check.FEWEST_RACKS, f"{job.name} took {sorted(map(str, taken))}, where {chosen} would do"
                 )
                 return
 
 
-def _judge_backfill(
-    state: Cluster, job: OracleJob, placed: dict[str, str], others: list[OracleJob]
-) -> Iterator[OracleFinding]:
-    """The first job of its own queue, or else the only job that is owed a start."""
+def _judge_passing(state: Cluster, job: Job, others: list[Job]) -> Iterator[Objection]:
+    """Nothing passes an older job of its backfill queue until somebody there has been promised a start."""
     app = job.app
-    apps = [each for each in state.apps.values() if each.asks and each.spec.partition == app.spec.partition]
-    if any(backfill_of(state, each) == "predicted" or has_priority_rules(state, each) for each in apps):
+    if leaf_property(state, app, "application.sort.policy") not in ("", "fifo") or has_priority_rules(state, app):
         return
-    if any(ask.reserved or ask.swap_placeholder for each in apps for ask in each.asks.values()):
+    if any(each.job.app.queue == app.queue for each in promised(state, app.spec.partition)):
         return
-    firsts = first_jobs(state, [job, *others])
-    owed = [first for first in firsts if first is not job]
-    if len(owed := [first for first in owed if first.app.queue == app.queue] or owed) != 1:
-        return
-    (first,) = owed
-    if job.priority > first.priority or first.asks[0].use > job.asks[0].use or first.specs[0].required_node:
-        return
-    if leaf_property(state, first.app, "application.sort.policy") not in ("", "fifo") or any(
-        map(is_choosy, first.specs)
-    ):
-        return
-    if len(first.asks) > 1 and not first.specs[0].placeholder:
-        return
-    before = earliest_start(state, first, state.time)
-    if before is None or fits_without(state, first, []):
-        return
-    after = earliest_start(_with_placed(state, app, placed), first, state.time)
-    if after is None or after > before:
-        check = Check.PROMISE_BINDS_ITS_QUEUE if first.app.queue == app.queue else Check.PROMISE_BINDS_OTHERS
-        yield OracleFinding(
-            check, f"{job.name} started, and put off the start of {first.name}, first in {first.app.queue}"
-        )
+    urgency = max(ask.spec.priority for ask in app.asks.values() if not ask.node)
+    for other in others:
+        is_older = (other.app.submitted, other.app.serial) < (app.submitted, app.serial)
+        if (
+            other.app.queue == app.queue
+            and is_older
+            and other.priority >= urgency
+            and not any(map(is_choosy, other.specs))
+        ):
+            if is_owed_a_start(state, other) and not _may_have_first_claim(state, other.app):
+                yield Objection(Check.PROMISED, f"{job.name} passed {other.name}, which was promised nothing")
 
 
-def _with_placed(state: Cluster, app: App, placed: dict[str, str]) -> Cluster:
-    asks = {key: replace(app.asks[key], node=node, placed_at=state.time) for key, node in placed.items()}
-    apps = state.apps | {app.spec.id: replace(app, asks=app.asks | asks)}
-    return Cluster(
-        partitions=state.partitions, nodes=state.nodes, foreign=state.foreign, apps=apps, asks=state.asks | asks
-    )
+def _judge_promise(state: Cluster, app: App, event: e.StartPromised) -> Iterator[Objection]:
+    promises = list(promised(state, app.spec.partition))
+    old = next((each for each in promises if each.job.app is app), None)
+    nodes = event.nodes or (old.nodes if old else {})
+    job, start = Job(app, [app.asks[key] for key in nodes]), math.inf if event.start is None else event.start
+    if old is not None and old.nodes.keys() == nodes.keys():
+        if start > max(old.start, state.time) and _is_sound(state, old):
+            yield Objection(Check.PROMISE_BINDS, f"the start of {job.name} was put off, though it could have been kept")
+        if old.start < math.inf and not _is_sound(state, old):
+            return  # Younger promises may have to make way.
+    entangled = any(ask.reserved or ask.release or ask.swap_placeholder for ask in state.asks.values())
+    if promises in ([], [old]) and not entangled and not any(map(is_choosy, job.specs)):
+        if start > earliest_start(state, job, state.time):
+            yield Objection(Check.PROMISED, f"{job.name} was promised a later start than it could have")
+    if not _may_have_first_claim(state, app):
+        yield from _judge_effect(state, job, replace(app, promise=Promise(0, event.start, event.lasts_ms, nodes)))
 
 
-def _judge_eviction(state: Cluster, first: e.ReleaseRequested, events: Sequence[e.Event]) -> Iterator[OracleFinding]:
+def _judge_effect(state: Cluster, job: Job, app: App) -> Iterator[Objection]:
+    """`app` is the job's application as it will be."""
+    if has_priority_rules(state, app):
+        return
+    apps, asks = state.apps | {app.spec.id: app}, state.asks | app.asks
+    after = Cluster(partitions=state.partitions, nodes=state.nodes, foreign=state.foreign, apps=apps, asks=asks)
+    for each in promised(after, app.spec.partition):
+        if each.start == math.inf or job.specs[0].key in each.nodes or has_priority_rules(state, each.job.app):
+            continue
+        if job.priority <= each.job.priority and not will_be_kept(after, each, state.time) and _is_sound(state, each):
+            yield Objection(Check.PROMISE_BINDS, f"{job.name} took room that was promised to {each.job.name}")
+
+
+def _is_sound(state: Cluster, promise: Promised) -> bool:
+    """Nothing has happened that could keep it from being kept."""
+    job = promise.job
+    if promise.start == math.inf or not will_be_kept(state, promise, state.time):
+        return False
+    others = (ask.spec for ask in state.asks.values())
+    if any(spec.constraints for spec in job.specs) and any(map(is_choosy, others)):
+        return False
+    gang, nodes = job.app.spec.gang, [state.nodes[node] for node in promise.nodes.values()]
+    if gang is not None and gang.same_label_required:
+        return False  # Its nodes may have been labelled anew.
+    return all(allows(spec, node, state.nodes, ()) for spec, node in zip(job.specs, nodes, strict=True))
+
+
+def _judge_eviction(state: Cluster, first: e.ReleaseRequested, events: Sequence[e.Event]) -> Iterator[Objection]:
     claims = [event for event in events if isinstance(event, e.Reserved)]
     claim = next((event for event in claims if event.key == first.for_key and first.key in event.victims), None)
     if claim is None or any(state.asks[key].release for key in claim.victims):
         return
     app = state.apps[claim.app]
     members = [event.key for event in claims if event.lead == claim.lead] if claim.lead else [claim.key]
-    job = OracleJob(app, [app.asks[key] for key in dict.fromkeys(members)])
+    job = Job(app, [app.asks[key] for key in dict.fromkeys(members)])
     if cheaper := cheaper_victims(state, job, [state.asks[key] for key in claim.victims]):
-        yield OracleFinding(Check.LEAST_VICTIMS, f"{job.name} evicted {list(claim.victims)}, where {cheaper} would do")
+        yield Objection(Check.LEAST_VICTIMS, f"{job.name} evicted {list(claim.victims)}, where {cheaper} would do")

@@ -5,25 +5,19 @@ from typing import NamedTuple
 
 
 class Check(StrEnum):
-    ALIKE_FIT = "a job of like members starts if it fits"
-    UNLIKE_FIT = "a gang of unlike members, or with rules about neighbours, starts if it fits"
-    NO_ROOM_KEPT_IN_VAIN = "no room is kept for a job that can never start"
+    FIT = "a job starts if it fits"
     FEWEST_RACKS = "a gang takes the fewest racks, and the fullest"
-    WHOLE_AT_FIRST = "an atomic gang's placeholders start together"
-    WHOLE_EVERY_TIME = "an atomic gang's members start together, every time"
+    WHOLE = "an atomic gang starts whole, every time"
     FIRST_CLAIM = "a gang that lost a member has first claim"
-    PROMISE_BINDS_ITS_QUEUE = "a promise binds its own queue"
-    PROMISE_BINDS_OTHERS = "a promise binds every other queue"
+    PROMISED = "the first job of a queue is promised its earliest start"
+    PROMISE_BINDS = "a promise binds every queue, and moves later only for a reason"
+    NO_ROOM_KEPT_IN_VAIN = "no room is kept for a job that can never start"
     EVICTIONS_STOP = "evictions stop, even if whole jobs are restarted"
     LEAST_VICTIMS = "evictions take the least"
     RECLAIM = "a guarantee can be reclaimed"
     FORECAST = "a job starts when it was estimated to"
 
 
-class OracleFinding(NamedTuple):
+class Objection(NamedTuple):
     check: Check
     detail: str
-
-
-# The planner is known to fail these. `muster chaos` counts them and goes on; the tests expect each to fail.
-KNOWN = frozenset(Check) - {Check.ALIKE_FIT, Check.WHOLE_AT_FIRST, Check.PROMISE_BINDS_ITS_QUEUE, Check.FORECAST}

@@ -13,7 +13,7 @@ from ..tally import caps_of, leaf_property, path_of
 _ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)
 
 
-class OracleJob(NamedTuple):
+class Job(NamedTuple):
     app: App
     asks: list[Ask]
     replaces_lost_members: bool = False
@@ -57,24 +57,24 @@ def staying(app: App) -> list[Ask]:
     return [ask for ask in app.asks.values() if ask.node and (not ask.release or ask.release.reason is Reason.REPLACED)]
 
 
-def waiting_jobs(state: Cluster) -> Iterator[OracleJob]:
+def waiting_jobs(state: Cluster) -> Iterator[Job]:
     """Those about whose members there is no doubt."""
     for app in state.apps.values():
         if app.pending and app.state in _ACTIVE and not app.set_aside:
             yield from _jobs_of(state, app)
 
 
-def _jobs_of(state: Cluster, app: App) -> Iterator[OracleJob]:
+def _jobs_of(state: Cluster, app: App) -> Iterator[Job]:
     grouped = {ask.spec.task_group for ask in app.asks.values() if ask.spec.placeholder}
     pending = [ask for ask in app.asks.values() if not ask.node and not ask.swap_placeholder]
     pending = [ask for ask in pending if ask.spec.placeholder or ask.spec.task_group not in grouped]
     pending.sort(key=lambda ask: (-ask.spec.priority, ask.created, ask.use))
     gang = app.spec.gang
     if gang is None or not starts_whole(state, app):
-        yield from (OracleJob(app, [ask]) for ask in pending)
+        yield from (Job(app, [ask]) for ask in pending)
         return
     members = [ask for ask in pending if ask.spec.placeholder or is_member(gang, ask.spec)]
-    yield from (OracleJob(app, [ask]) for ask in pending if ask not in members)
+    yield from (Job(app, [ask]) for ask in pending if ask not in members)
     if not members or len({ask.spec.placeholder for ask in members}) > 1:
         return
     if any(ask.spec.required_node or ask.reserved for ask in members):
@@ -85,12 +85,12 @@ def _jobs_of(state: Cluster, app: App) -> Iterator[OracleJob]:
     none_spare = bool(gang.groups) and all(counts[group.name] <= group.count for group in gang.groups)
     if held and app.gang_complete:
         if none_spare:
-            yield OracleJob(app, members, replaces_lost_members=True)
+            yield Job(app, members, replaces_lost_members=True)
     elif is_whole(gang, specs) and (none_spare or members[0].spec.placeholder):
-        yield OracleJob(app, members)
+        yield Job(app, members)
 
 
-def only_room_is_lacking(state: Cluster, job: OracleJob) -> bool:
+def only_room_is_lacking(state: Cluster, job: Job) -> bool:
     """Nothing holds it back but, perhaps, nodes and the max of its queues."""
     app = job.app
     if app.backoff_until is not None:
@@ -106,7 +106,7 @@ def only_room_is_lacking(state: Cluster, job: OracleJob) -> bool:
     return True
 
 
-def within_caps(state: Cluster, job: OracleJob, without: Collection[str] = ()) -> bool:
+def within_caps(state: Cluster, job: Job, without: Collection[str] = ()) -> bool:
     return not any(cap.excess(job.total, without) for cap in caps_of(state, job.app))
 
 

@@ -1,54 +1,102 @@
-"""When the first job of a backfill queue could start, by running work's time limits."""
+"""Backfill's promises, judged by running work's time limits."""
 
-from ....events.resources import fits
-from ....state.model import Cluster
-from .jobs import OracleJob, backfill_of, only_room_is_lacking, time_limit, within_caps
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ....events.resources import Resources, add_to, fits, take_from, total_of
+from ....state.model import App, Ask, Cluster
+from ..tally import caps_of, free_room
+from .jobs import Job, backfill_of, only_room_is_lacking, time_limit, within_caps
 from .placements import can_start, open_rooms
 
 
-def fits_without(state: Cluster, job: OracleJob, gone: list[str]) -> bool:
+class Promised(NamedTuple):
+    job: Job
+    start: float  # Infinite if it names no time.
+    end: float
+    nodes: dict[str, str]
+
+    def on(self, node: str) -> Resources:
+        return total_of(spec.resources for spec in self.job.specs if self.nodes[spec.key] == node)
+
+
+def promised(state: Cluster, partition: str) -> Iterator[Promised]:
+    for app in state.apps.values():
+        if app.promise is not None and app.spec.partition == partition:
+            start = math.inf if app.promise.start is None else app.promise.start
+            asks = [app.asks[key] for key in app.promise.nodes]
+            yield Promised(Job(app, asks), start, start + (app.promise.lasts_ms or math.inf), app.promise.nodes)
+
+
+def end_of(state: Cluster, ask: Ask, now: int) -> float:
+    """Infinite with no time limit."""
+    if ask.predicted_end is not None and ask.predicted_end >= now:
+        return ask.predicted_end
+    return ask.placed_at + (time_limit(state.apps[ask.spec.app], ask.spec) or math.inf)
+
+
+def ended_by(state: Cluster, app: App, time: float, now: int) -> list[str]:
+    placed = (ask for ask in state.asks.values() if ask.node and state.nodes[ask.node].partition == app.spec.partition)
+    return [ask.spec.key for ask in placed if (end := end_of(state, ask, now)) <= time and end < math.inf]
+
+
+def fits_without(state: Cluster, job: Job, gone: list[str]) -> bool:
     return within_caps(state, job, gone) and can_start(state, job, open_rooms(state, job, gone), gone)
 
 
-def ends_of_running_work(state: Cluster, job: OracleJob) -> dict[str, int | None]:
-    """By key. None is no time limit."""
-    ends = {}
-    for key, ask in state.asks.items():
-        app = state.apps[ask.spec.app]
-        if ask.node and app.spec.partition == job.app.spec.partition:
-            limit = time_limit(app, ask.spec)
-            ends[key] = None if limit is None else ask.placed_at + limit
-    return ends
+def fits_beside(state: Cluster, job: Job, promises: list[Promised], now: int) -> bool:
+    """Whether it could start now, even if all of these were due as soon as the first and none ever ended."""
+    gone = ended_by(state, job.app, min((each.start for each in promises), default=0), now)
+    rooms, later = open_rooms(state, job), open_rooms(state, job, gone)
+    for node, room in rooms.items():
+        take_from(later[node], total_of(each.on(node) for each in promises))
+        rooms[node] = {kind: min(amount, later[node][kind]) for kind, amount in room.items()}
+    for cap in caps_of(state, job.app):
+        held = total_of(each.job.total for each in promises if each.job.app in cap.apps)
+        if cap.excess(job.total) or not cap.excess(total_of((job.total, held)), gone).keys().isdisjoint(job.total):
+            return False
+    return can_start(state, job, rooms)
 
 
-def earliest_start(state: Cluster, job: OracleJob, now: int) -> int | None:
-    """None if it waits for work with no time limit, or for ever."""
-    ends = {key: max(end, now) for key, end in ends_of_running_work(state, job).items() if end is not None}
-    for time in sorted({now, *ends.values()}):
-        if fits_without(state, job, [key for key, end in ends.items() if end <= time]):
+def will_be_kept(state: Cluster, promise: Promised, now: int) -> bool:
+    """Whether its nodes and quota have room all through its run, beside the other promises that name a time."""
+    app = promise.job.app
+    everyone = [each for each in promised(state, app.spec.partition) if each.start < math.inf]
+    reserved = {ask.reserved for ask in state.asks.values()}
+    for moment in {each.start for each in everyone if promise.start <= each.start < promise.end}:
+        gone, due = ended_by(state, app, moment, now), [each for each in everyone if each.start <= moment < each.end]
+        for node in set(promise.nodes.values()):
+            if node not in state.nodes or state.nodes[node].drained or node in reserved:
+                return False
+            room = free_room(state, node)
+            add_to(room, total_of(state.asks[key].spec.resources for key in gone if state.asks[key].node == node))
+            wanted = total_of(each.on(node) for each in due)
+            if not fits({kind: wanted[kind] for kind in promise.on(node)}, room):
+                return False
+        for cap in caps_of(state, app):
+            wanted = total_of(each.job.total for each in due if each.job.app in cap.apps)
+            if not cap.excess(wanted, gone).keys().isdisjoint(promise.job.total):
+                return False
+    return True
+
+
+def earliest_start(state: Cluster, job: Job, now: int) -> float:
+    """Were nothing promised to anyone else."""
+    ends = (end_of(state, ask, now) for ask in state.asks.values() if ask.node)
+    for time in sorted({now, *(max(end, now) for end in ends)} - {math.inf}):
+        if fits_without(state, job, ended_by(state, job.app, time, now)):
             return time
-    return None
+    return math.inf
 
 
-def could_ever_start(state: Cluster, job: OracleJob) -> bool:
-    """At any point while the running work ends, since it may need some of it as a neighbour."""
-    ends = ends_of_running_work(state, job)
-    keys = sorted(ends, key=lambda key: (ends[key] is None, ends[key] or state.asks[key].placed_at))
-    nodes = (node for node in state.nodes.values() if node.partition == job.app.spec.partition)
-    if not any(fits(job.specs[0].resources, node.capacity) for node in nodes):
+def could_ever_start(state: Cluster, job: Job) -> bool:
+    """For a job with no rules about neighbours, on the open nodes."""
+    placed = (ask for ask in state.asks.values() if ask.node and ask.spec.app != job.app.spec.id)
+    return fits_without(state, job, [ask.spec.key for ask in placed])
+
+
+def is_owed_a_start(state: Cluster, job: Job) -> bool:
+    if not backfill_of(state, job.app) or any(ask.reserved or ask.spec.required_node for ask in job.asks):
         return False
-    return any(fits_without(state, job, keys[:count]) for count in range(len(keys), -1, -1))
-
-
-def first_jobs(state: Cluster, jobs: list[OracleJob]) -> list[OracleJob]:
-    """Of each first-come, first-served backfill queue among these jobs."""
-    firsts: dict[str, OracleJob] = {}
-    for job in sorted(jobs, key=_place_in_line):
-        if backfill_of(state, job.app) and job.app.queue not in firsts and only_room_is_lacking(state, job):
-            firsts[job.app.queue] = job
-    return list(firsts.values())
-
-
-def _place_in_line(job: OracleJob) -> tuple[int, ...]:
-    urgency = max(ask.spec.priority for ask in job.app.asks.values() if not ask.node)
-    return -urgency, job.app.submitted, job.app.serial, -job.priority, job.asks[0].created, job.asks[0].use
+    return only_room_is_lacking(state, job) and could_ever_start(state, job)

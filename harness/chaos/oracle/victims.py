@@ -6,14 +6,14 @@ from itertools import combinations
 from ....events.resources import Resources, fits, total_of, within
 from ....state.model import App, Ask, Cluster
 from ..tally import caps_of, is_under, leaf_property, path_of
-from .jobs import OracleJob, has_priority_rules, is_choosy, only_room_is_lacking, starts_whole, staying
+from .jobs import Job, has_priority_rules, is_choosy, only_room_is_lacking, starts_whole, staying
 from .promises import fits_without
 
 MOST_ALLOCATIONS = 12  # With more than this, the scheduler does not claim to find the best set.
 _PROPERTIES = ("muster.preemption.victims", "muster.preemption.within", "muster.preemption.minruntime")
 
 
-def cheaper_victims(state: Cluster, job: OracleJob, taken: list[Ask]) -> list[str]:
+def cheaper_victims(state: Cluster, job: Job, taken: list[Ask]) -> list[str]:
     """A set that plainly costs less than the one taken, from the same queues, or none."""
     if not any(leaf_property(state, job.app, name) for name in _PROPERTIES) or not _is_simple(state, job):
         return []
@@ -29,7 +29,7 @@ def cheaper_victims(state: Cluster, job: OracleJob, taken: list[Ask]) -> list[st
     return []
 
 
-def missed_eviction(state: Cluster, job: OracleJob) -> list[str]:
+def missed_eviction(state: Cluster, job: Job) -> list[str]:
     app, partition = job.app, state.partitions[job.app.spec.partition]
     guarantee = path_of(state, app)[app.queue].guaranteed
     if not (partition.settings.preemption and guarantee and leaf_property(state, app, _PROPERTIES[0]) == "gang"):
@@ -61,7 +61,7 @@ def missed_eviction(state: Cluster, job: OracleJob) -> list[str]:
     return []
 
 
-def _is_simple(state: Cluster, job: OracleJob) -> bool:
+def _is_simple(state: Cluster, job: Job) -> bool:
     asks = [ask for ask in state.asks.values() if _app(state, ask).spec.partition == job.app.spec.partition]
     placed = [ask for ask in asks if ask.node]
     entangled = any(ask.reserved or ask.release or ask.swap_placeholder for ask in asks)
@@ -69,7 +69,7 @@ def _is_simple(state: Cluster, job: OracleJob) -> bool:
     return len(placed) <= MOST_ALLOCATIONS and not entangled and not choosy
 
 
-def _victim_sets(state: Cluster, job: OracleJob, highest: dict[str, int]) -> Iterator[list[Ask]]:
+def _victim_sets(state: Cluster, job: Job, highest: dict[str, int]) -> Iterator[list[Ask]]:
     """`highest` has the queues to take from, and the highest priority that may be taken from each."""
     whole_gangs = leaf_property(state, job.app, _PROPERTIES[0]) == "gang"
     choices: list[list[Ask]] = []
@@ -88,11 +88,11 @@ def _victim_sets(state: Cluster, job: OracleJob, highest: dict[str, int]) -> Ite
             yield [ask for choice in chosen for ask in choice]
 
 
-def _makes_room(state: Cluster, job: OracleJob, victims: list[Ask]) -> bool:
+def _makes_room(state: Cluster, job: Job, victims: list[Ask]) -> bool:
     return _keeps_guarantees(state, job, victims) and fits_without(state, job, [ask.spec.key for ask in victims])
 
 
-def _keeps_guarantees(state: Cluster, job: OracleJob, victims: list[Ask]) -> bool:
+def _keeps_guarantees(state: Cluster, job: Job, victims: list[Ask]) -> bool:
     """A queue keeps its guarantee, unless all that it loses is one gang that took it over."""
     for victim in victims:
         for path, settings in path_of(state, _app(state, victim)).items():
