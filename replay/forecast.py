@@ -15,6 +15,7 @@ from ..events.commands import NEVER, Gang, Release
 from ..events.events import Allocated, AskEnded, Event
 from ..events.turn import Cause, Continuation, Request, Timer
 from ..policy.index import Books
+from ..policy.index.accounts import AppAccount
 from ..policy.index.durations import likely_end
 from ..state.model import FINISHED, App, Ask, Cluster
 from .trial import Trial
@@ -61,7 +62,7 @@ def estimate_starts(
 def _positions(books: Books, partition: str) -> dict[str, int]:
     ledger = books.ledgers[partition]
     waiting = [account for account in ledger.accounts.values() if account.app.pending]
-    waiting.sort(key=lambda account: (_precedence(account.app), account.rank))
+    waiting.sort(key=lambda account: (account.app.queue, _precedence(account), account.rank))
     ahead: Counter[str] = Counter()
     positions = {}
     for app in (account.app for account in waiting):
@@ -70,11 +71,12 @@ def _positions(books: Books, partition: str) -> dict[str, int]:
     return positions
 
 
-def _precedence(app: App) -> tuple[int, int]:
+def _precedence(account: AppAccount) -> tuple[int, int]:
     """Preemptors have their room kept for them, and gangs that lost a member come next, oldest first."""
+    app, gang = account.app, account.gang
     if any(ask.victims for ask in app.asks.values()):
         return (0, 0)
-    return (1, app.serial) if app.lost_members else (2, 0)
+    return (1, app.serial) if gang is not None and gang.lacks_members and gang.has_first_claim else (2, 0)
 
 
 class _End(NamedTuple):

@@ -10,15 +10,16 @@ from ...replay.forecast import estimate_starts
 from ...state.model import Ask, Cluster
 from ...state.snapshot import decode_state, encode_state
 from .oracle import Check, Objection
-from .oracle.jobs import backfill_of, time_limit
+from .oracle.jobs import backfill_of, starts_whole, time_limit
 
 
 def wrong_estimates(state: Cluster, now: int) -> Iterator[Objection]:
-    """Not with placeholders, whose members are new arrivals, nor with predictions, which only the scheduler has."""
+    """Not with gangs that gather, whose start is their manager's doing, nor with predictions."""
     apps = [app for app in state.apps.values() if app.asks]
     if state.shadow or state.reconciling or any(backfill_of(state, app) == "predicted" for app in apps):
         return
-    if any(ask.spec.placeholder for ask in state.asks.values()):
+    gathers = any(app.gathers_members and not starts_whole(state, app) for app in apps)
+    if gathers or any(ask.spec.placeholder for ask in state.asks.values()):
         return
     estimates = {id: each.start for name in state.partitions for id, each in estimate_starts(state, name, now).items()}
     if given := {id: start for id, start in estimates.items() if start is not None}:

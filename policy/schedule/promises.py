@@ -143,10 +143,8 @@ class Promises:
                 if demand.stage in _OUT_OF_LINE or applicant in self._waiting.first_claims or likeness in refused:
                     continue
                 unit = applicant.unit(group.first)
-                if to_beat is not None and (unit.priority <= to_beat or hold_of(unit)):
-                    continue
-                if self._is_owed_a_start(unit):
-                    return unit
+                if hold_of(unit) or self._is_owed_a_start(unit):
+                    return unit if to_beat is None or unit.priority > to_beat else None
                 if not (app.set_aside or app.backoff_until or app.requeuing or queue.accepted or app.gang_timed_out):
                     refused.add(likeness)
         self._stalled.add(queue)

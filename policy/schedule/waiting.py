@@ -187,6 +187,7 @@ class Waiting:
         applicant = self.applicants.get(account)
         if applicant is None:
             applicant = self.applicants[account] = Applicant(account)
+            applicant.rank = _order_of_trying(applicant)
         if ledger.backfills:
             self._touched.setdefault(applicant, False)
         is_its_own = stage is Stage.PINNED or tier is not Tier.OPEN or (account.hold is not None and hold_of(unit))
@@ -308,7 +309,7 @@ def _order_of_trying(applicant: Applicant) -> Rank:
     rules = account.queue.rules
     if not rules.backfill or rules.backfill == "easy":
         return account.rank
-    length = -1 if account.hold is not None else min(demand.length[0] for demand in applicant.groups)
+    length = -1 if account.hold is not None else min((demand.length[0] for demand in applicant.groups), default=0)
     return (account.rank[0], -(account.priority or 0) if rules.priority_first else 0, length, *account.rank)
 
 

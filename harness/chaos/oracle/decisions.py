@@ -185,7 +185,11 @@ def _judge_effect(state: Cluster, job: Job, app: App) -> Iterator[Objection]:
     for each in promised(after, app.spec.partition):
         if each.start == math.inf or job.specs[0].key in each.nodes or has_priority_rules(state, each.job.app):
             continue
-        if job.priority <= each.job.priority and not will_be_kept(after, each, state.time) and _is_sound(state, each):
+        if (
+            job.priority <= each.job.priority
+            and not will_be_kept(after, each, state.time, each.job.priority)
+            and _is_sound(state, each)
+        ):
             yield Objection(Check.PROMISE_BINDS, f"{job.name} took room that was promised to {each.job.name}")
 
 

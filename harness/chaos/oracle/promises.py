@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ....events.commands import Reason
 from ....events.resources import Resources, add_to, fits, take_from, total_of
 from ....state.model import App, Ask, Cluster
 from ..tally import caps_of, free_room
@@ -31,9 +32,10 @@ def promised(state: Cluster, partition: str) -> Iterator[Promised]:
 
 def end_of(state: Cluster, ask: Ask, now: int) -> float:
     """Infinite with no time limit."""
-    if ask.predicted_end is not None and ask.predicted_end >= now:
-        return ask.predicted_end
-    return ask.placed_at + (time_limit(state.apps[ask.spec.app], ask.spec) or math.inf)
+    end = ask.placed_at + (time_limit(state.apps[ask.spec.app], ask.spec) or math.inf)
+    if ask.release is not None and ask.release.reason is not Reason.REPLACED:
+        return min(end, ask.release.since)
+    return ask.predicted_end if ask.predicted_end is not None and ask.predicted_end >= now else end
 
 
 def ended_by(state: Cluster, app: App, time: float, now: int) -> list[str]:
@@ -59,10 +61,11 @@ def fits_beside(state: Cluster, job: Job, promises: list[Promised], now: int) ->
     return can_start(state, job, rooms)
 
 
-def will_be_kept(state: Cluster, promise: Promised, now: int) -> bool:
-    """Whether its nodes and quota have room all through its run, beside the other promises that name a time."""
+def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -math.inf) -> bool:
+    """Whether its nodes and quota have room all through its run, beside the promises of that priority or more."""
     app = promise.job.app
     everyone = [each for each in promised(state, app.spec.partition) if each.start < math.inf]
+    everyone = [each for each in everyone if each.job.priority >= lowest]
     reserved = {ask.reserved for ask in state.asks.values()}
     for moment in {each.start for each in everyone if promise.start <= each.start < promise.end}:
         gone, due = ended_by(state, app, moment, now), [each for each in everyone if each.start <= moment < each.end]
