@@ -11,8 +11,8 @@ from ...events.events import Rejected
 from ...events.quantities import format_resources
 from ...events.resources import Resources, excess, shortfall
 from ...events.turn import Request
-from ...policy.rules import placement
 from ...policy.index.accounts import Allowance
+from ...policy.rules import placement
 from ...policy.rules.gates import too_large_for
 from ...state.model import Cluster, Partition
 from ..read_only import ReadOnlyState
