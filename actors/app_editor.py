@@ -92,6 +92,8 @@ class AppEditor:
 
     def complete_gang(self, size: int) -> None:
         self.emit(e.GangCompleted(self.id, size))
+        if self.app.running:
+            self.touched += self.app.asks  # Their time runs from now.
         self.stop_gang_timer_if_idle()
 
     def start_gang_timer(self) -> None:

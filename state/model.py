@@ -99,6 +99,11 @@ class App(_Record):
         """Whether the ask is allocated, and nothing runs in it yet."""
         return bool(ask.node) and (ask.spec.placeholder or self.gathers_members)
 
+    def start_of(self, ask: Ask) -> int:
+        """When an allocation began to run. The members of a direct gang wait until all are placed."""
+        gang = self.spec.gang
+        return max(ask.placed_at, self.running_since) if gang is not None and gang.direct else ask.placed_at
+
     def standing_with(
         self,
         queue_slot: bool | None = None,

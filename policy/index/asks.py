@@ -58,9 +58,9 @@ def _book_placed(ledger: Ledger, booking: Booking) -> None:
             depart(ledger, spec.key)  # Affinity counts the replacement from now on, and not the placeholder.
         if node.holders:
             ledger.changed.nodes.setdefault(node, False)  # They count on room that is on its way.
-        if booking.end is not None and booking.end != promised_end(booking, ledger.now):
-            unbook_end(ledger, booking)
-            book_end(ledger, booking)
+    if booking.end is not None and booking.end != promised_end(booking, ledger.now):
+        unbook_end(ledger, booking)
+        book_end(ledger, booking)
 
 
 def _unbook_waiting(ledger: Ledger, booking: Booking) -> None:

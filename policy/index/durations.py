@@ -38,15 +38,16 @@ def likely_end(ledger: Ledger, booking: Booking, now: int) -> int | None:
     """Of an allocation, for a forecast. Once it has outrun its prediction, only its limit is left to go by."""
     ask = booking.ask
     duration = expected_duration(ledger, booking) if ask.predicted_end is None else ask.predicted_end - ask.placed_at
-    if duration is None or ask.placed_at + duration < now:
+    started = booking.account.app.start_of(ask)
+    if duration is None or started + duration < now:
         duration = time_limit(booking)
-    return None if duration is None else ask.placed_at + duration
+    return None if duration is None else started + duration
 
 
 def promised_end(booking: Booking, now: int) -> int:
     """Of an allocation, for a promise. It is its time limit, unless it was let in on the strength of a prediction."""
     ask, limit = booking.ask, time_limit(booking)
-    end = UNKNOWN + ask.placed_at if limit is None else ask.placed_at + limit
+    end = UNKNOWN + ask.placed_at if limit is None else booking.account.app.start_of(ask) + limit
     if ask.release is not None and ask.release.reason is not Reason.REPLACED:
         return min(end, ask.release.since)
     return ask.predicted_end if ask.predicted_end is not None and ask.predicted_end >= now else end

@@ -41,12 +41,15 @@ def earliest_start(
     for time, together in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
         last = then = Sketch(ledger, unit.window(ledger, time), binds)
         has_quota = next(gates.promised_quota(unit, then), None) is None
+        freed = 0  # Places that are not free now.
         for _, node_id in together:
             node = ledger.nodes.by_id.get(node_id)
             if node is not None and not node.spec.drained and (time >= UNKNOWN or not node.holders):
                 places.count(node, then)
-                if takes_the_first and has_quota and len(unit.runs) == 1 and places.are_enough(then):
-                    break
+                if takes_the_first and has_quota and len(unit.runs) == 1 and node in places.by_node:
+                    freed += places.by_node[node][0] - (places.free_now(node) if time > ledger.now else 0)
+                    if freed >= len(unit.members) and places.are_enough(then):
+                        break
         if has_quota and places.are_enough(then):
             if failures < PATIENT_ATTEMPTS or failures.bit_count() == 1:
                 if found := _try(unit, then, places, homes):
@@ -59,8 +62,9 @@ def earliest_start(
 
 
 def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Placements | None:
-    # The nodes that are freed last come first, which leaves those that are free sooner to backfill.
-    then.first, then.only_first = list(reversed(places.by_node)), True
+    # The nodes that are busiest now, and freed last, come first. That leaves the most to backfill.
+    then.first = sorted(reversed(places.by_node), key=lambda node: places.free_now(node) / sum(places.by_node[node]))
+    then.only_first = True
     found = next(gates.promised_quota(unit, then), None) or place(unit, then, homes)
     return None if isinstance(found, gates.Blocker) else found
 
@@ -120,6 +124,9 @@ class _Places:
             totals[run] += counts[run] - (before[run] if before else 0)
         enough = all(map(int.__ge__, totals, self._needed)) and (rack is not None or self._label is None)
         (self._ample.add if enough else self._ample.discard)(rack)
+
+    def free_now(self, node: NodeAccount) -> int:
+        return sum(how_many_fit(spec.resources, node.free) for spec in self._specs)
 
     def are_enough(self, then: Sketch) -> bool:
         for node in list(self._held) if self._ample else ():  # The window may have reached a hold since.

@@ -26,7 +26,7 @@ def may_be_victim(booking: Booking) -> bool:
 
 
 def is_too_young(booking: Booking, now: int) -> bool:
-    return now - booking.ask.placed_at < booking.account.queue.rules.min_runtime_ms
+    return now - booking.account.app.start_of(booking.ask) < booking.account.queue.rules.min_runtime_ms
 
 
 def may_ever_preempt(ledger: Ledger, booking: Booking) -> bool:

@@ -7,11 +7,12 @@ moves later only when it can no longer be kept.
 All that is remembered here only saves work: what is decided follows from the state alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
 
-from ...events.resources import fits
+from ...events.resources import Resources, add_to, fits, shortfall, total_of
 from ...state.deadlines import earliest
-from ..index.accounts import Hold, Pool, QueueAccount
+from ..index.accounts import Booking, Hold, NodeAccount, Pool, QueueAccount
 from ..index.endings import UNKNOWN
 from ..index.ledger import Changes, Ledger
 from ..index.sketch import Sketch, Window, has_slack, room_at
@@ -42,6 +43,8 @@ class Promises:
         self._possible_for_now: dict[object, bool] = {}  # and for those whose neighbours matter.
         self._patience_ends: int | None = None
         self._looked_at = ledger.now
+        self._just_began = False
+        self._best_homes_at = -1  # The ledger's version when no promise had better nodes to move to.
 
     def catch_up(self, changed: Changes) -> None:
         ledger = self._ledger
@@ -72,7 +75,7 @@ class Promises:
     def begin(self) -> None:
         """Those whose time has come may now pass later promises."""
         ledger, since = self._ledger, self._looked_at
-        self._looked_at, self._patience_ends = ledger.now, None
+        self._looked_at, self._patience_ends, self._just_began = ledger.now, None, True
         ledger.changed.holds.update({hold: None for hold in ledger.holds if since < hold.start <= ledger.now})
 
     def next_time(self) -> int | None:
@@ -106,6 +109,7 @@ class Promises:
     def ahead_of(self, upcoming: Unit | None) -> Decision:
         """What is owed to the queues that the pass has gone through to reach this unit, and to its own."""
         in_turn, self._patience_ends = True, None
+        may_move, self._just_began = self._just_began or upcoming is None, False
         oldest = min(self._ledger.holds, key=lambda hold: hold.promise.serial, default=None)
         for queue, line in self._waiting.lines():
             is_last = upcoming is not None and queue is upcoming.account.queue
@@ -118,6 +122,8 @@ class Promises:
                         return decision
             elif hold is not None and not (upcoming is not None and hold_of(upcoming) is hold):
                 if decision := self._bring_forward(hold, anywhere=in_turn or hold is oldest):
+                    return decision
+                if in_turn and may_move and (decision := self._make_way(hold)):
                     return decision
             in_turn = in_turn and first is None and hold is None
             if is_last:
@@ -244,6 +250,23 @@ class Promises:
         known.add(hold)
         return []
 
+    def _make_way(self, hold: Hold) -> Decision:
+        """Move a promise, at the same time, to nodes that keep less free room from backfill. Twice a pass is enough."""
+        ledger = self._ledger
+        if (
+            not ledger.now < hold.start < UNKNOWN
+            or len(self._waiting.groups) < 2
+            or self._best_homes_at == ledger.version
+        ):
+            return []
+        if kept := _free_room_kept(hold.homes.items(), hold.start):
+            unit = _unit_held_for(hold)
+            other = earliest_start(ledger, unit, binds(unit, hold))
+            if other is not None and other.time == hold.start and _free_room_kept(other.placements, hold.start) < kept:
+                return self._promising(unit, other)
+        self._best_homes_at = ledger.version
+        return []
+
     def _minds_neighbours(self, hold: Hold) -> bool:
         depends = self._ledger.topology.depends_on_neighbours
         return any(depends(rules) for rules in {member.spec.constraints for member in hold.homes})
@@ -254,6 +277,18 @@ _OUT_OF_LINE = frozenset(Stage) - {Stage.MAY_PLACE, Stage.MAY_RESERVE}
 
 def _unit_held_for(hold: Hold) -> Unit:
     return unit_of(hold.account.bookings[next(iter(hold.promise.nodes))])
+
+
+def _free_room_kept(homes: Iterable[tuple[Booking, NodeAccount]], start: int) -> Fraction:
+    """The part of its room that will not come from work ending, added up over the types."""
+    by_node: dict[NodeAccount, Resources] = {}
+    for member, node in homes:
+        add_to(by_node.setdefault(node, {}), member.spec.resources)
+    total = total_of(by_node.values())
+    kept = total_of(
+        shortfall(need, node.endings.freed_by(start) if node.endings else {}) for node, need in by_node.items()
+    )
+    return sum((Fraction(amount, total[kind]) for kind, amount in kept.items()), Fraction())
 
 
 def _is_overbooked(pool: Pool) -> bool:

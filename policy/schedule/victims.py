@@ -78,11 +78,12 @@ class LeastLoss:
 
     def _work_done(self, booking: Booking) -> float:
         """Its largest share of the cluster, times how long it has run."""
-        if booking.spec.placeholder:
+        app = booking.account.app
+        if app.only_holds_room(booking.ask):
             return 0.0
         capacity = self._ledger.nodes.capacity
         share = max(amount / (capacity.get(kind) or amount) for kind, amount in booking.spec.resources.items())
-        return share * (self._ledger.now - booking.ask.placed_at)
+        return share * (self._ledger.now - app.start_of(booking.ask))
 
 
 def staying(account: AppAccount) -> tuple[Booking, ...]:

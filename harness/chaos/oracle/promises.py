@@ -32,7 +32,8 @@ def promised(state: Cluster, partition: str) -> Iterator[Promised]:
 
 def end_of(state: Cluster, ask: Ask, now: int) -> float:
     """Infinite with no time limit."""
-    end = ask.placed_at + (time_limit(state.apps[ask.spec.app], ask.spec) or math.inf)
+    app = state.apps[ask.spec.app]
+    end = app.start_of(ask) + (time_limit(app, ask.spec) or math.inf)
     if ask.release is not None and ask.release.reason is not Reason.REPLACED:
         return min(end, ask.release.since)
     return ask.predicted_end if ask.predicted_end is not None and ask.predicted_end >= now else end

@@ -156,10 +156,10 @@ def _work_lost(state: Cluster, asks: Sequence[Ask]) -> float:
     """Each one's largest share of the cluster, times how long it has run."""
     lost = 0.0
     for ask in asks:
-        partition = _app(state, ask).spec.partition
+        partition = (app := _app(state, ask)).spec.partition
         capacity = total_of(node.capacity for node in state.nodes.values() if node.partition == partition)
         share = max(amount / (capacity.get(kind) or amount) for kind, amount in ask.spec.resources.items())
-        lost += 0 if ask.spec.placeholder else share * (state.time - ask.placed_at)
+        lost += 0 if app.only_holds_room(ask) else share * (state.time - app.start_of(ask))
     return lost
 
 
