@@ -38,6 +38,11 @@ def nonzero(amounts: Resources) -> Resources:
     return {kind: amount for kind, amount in amounts.items() if amount}
 
 
+def nonnegative(room: Resources) -> Resources:
+    """What is really there: an overfull node has less than none of some type."""
+    return {kind: amount for kind, amount in room.items() if amount > 0}
+
+
 def fits(need: Resources, room: Resources) -> bool:
     """Whether `room` has enough of everything. A type that it does not name counts as none."""
     for kind, amount in need.items():  # noqa: SIM110 (a generator is three times slower here)

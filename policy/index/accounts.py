@@ -102,7 +102,7 @@ class QueueAccount(Meter):
         self.preempting: Resources = {}  # The part of `used` that is being preempted.
         self.claimed: Resources = {}  # The asks that have preempted and wait for their victims.
         self.held: Resources = {}  # The part of `claimed` that their victims here do not cover.
-        self.promised: list[Hold] = []  # To its own applications.
+        self.promised: list[Hold] = []  # To its own applications, oldest first.
         self.starts: dict[int, int] = {}  # Under backfill: its own allocations, counted by when they were placed.
         self.pending_weight = 0  # All pending amounts added up, which is enough to tell "more pending".
         self.priorities: dict[int, int] = {}  # How many applications and children show each priority.
@@ -246,12 +246,13 @@ class Extras:
 class Hold:
     """Room on nodes and under limits that is kept for an application's pending asks, from one time to another."""
 
-    __slots__ = ("account", "amounts", "end", "homes", "level", "promise", "start")
+    __slots__ = ("account", "amounts", "end", "homes", "level", "priority", "promise", "start")
 
     def __init__(self, account: AppAccount, promise: Promise, level: float) -> None:
         self.account = account
         self.promise = promise
         self.level = level  # It does not bind work of a higher one.
+        self.priority = max(account.bookings[key].spec.priority for key in promise.nodes)
         self.start = UNKNOWN if promise.start is None else promise.start
         self.end = AFTER_ALL_RUNNING_WORK + promise.serial
         if promise.start is not None and promise.lasts_ms is not None:

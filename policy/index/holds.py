@@ -1,5 +1,7 @@
 """Booking what is held for later: reservations, claims, swaps, victims and promises."""
 
+from bisect import insort
+
 from ...events.resources import add_to, shortfall, take_from, total_of
 from . import order
 from .accounts import AppAccount, Booking, Extras, Hold, Meter, NodeAccount, Pool
@@ -88,7 +90,7 @@ def refresh_hold(ledger: Ledger, account: AppAccount, afresh: bool = False) -> N
     for pool in hold.amounts:
         pool.holds = tuple(sorted((*pool.holds, hold), key=lambda each: each.turn))
         _note_change(ledger, pool, False)
-    account.queue.promised.append(hold)
+    insort(account.queue.promised, hold, key=lambda each: each.promise.serial)
     ledger.holds[hold] = ledger.changed.holds[hold] = None
 
 

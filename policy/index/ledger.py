@@ -6,11 +6,17 @@ from ...events.constraints import Constraints
 from ...state.model import Cluster
 from ..constraints import Topology
 from .accounts import AppAccount, Booking, Hold, Meter, NodeAccount, QueueAccount
+from .endings import Endings
 from .nodes import NodeIndex
 
 
 class Changes:
     """What has changed since orders and wait lists last caught up, which they do once for any number of changes."""
+
+    __slots__ = (
+        *("apps", "arrivals", "asks", "capacity", "fixtures", "gangs"),
+        *("holds", "meters", "neighbours", "nodes", "queues", "swappers"),
+    )
 
     def __init__(self) -> None:
         self.asks: dict[Booking, None] = {}  # They are, or were, pending.
@@ -49,6 +55,7 @@ class Ledger:
         self.protects_young_work = False
         # The rest is kept only where there can be promises.
         self.backfills = self._may_have_promises()
+        self.endings = Endings()
         self.ends: list[tuple[int, str]] = []  # When running work ends, and on which node, in order.
         self.predictions: list[tuple[int, int, Booking]] = []  # Ends that are only predicted, in order.
         self.predicted_apps: dict[str, tuple[object, dict[AppAccount, None]]] = {}  # By user, with their history.

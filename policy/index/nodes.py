@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from ...events.commands import AddNode
 from ...events.config import PartitionSettings
-from ...events.resources import Resources, add_to, fits, take_from
+from ...events.resources import Resources, add_to, fits, nonnegative, take_from
 from .accounts import NodeAccount
 from .order import node_score
 
@@ -30,7 +30,7 @@ class _Block:
         self.misses: set[object] = set()
 
     def raise_skyline(self, skyline: list[Resources], free: Resources) -> None:
-        room = _room_in(free)
+        room = nonnegative(free)
         if not any(fits(room, peak) for peak in skyline):
             self.skyline = [*(peak for peak in skyline if not fits(peak, room)), room]
 
@@ -175,7 +175,7 @@ class NodeIndex:
     def _recount(self, node: NodeAccount) -> None:
         if node.counted:
             take_from(self._open_room, node.counted)
-        node.counted = None if node.block is None else _room_in(node.free)
+        node.counted = None if node.block is None else nonnegative(node.free)
         if node.counted:
             add_to(self._open_room, node.counted)
 
@@ -201,7 +201,3 @@ class NodeIndex:
         for _, _, node in upper.entries:
             node.block = upper
         self._blocks.insert(position + 1, upper)
-
-
-def _room_in(free: Resources) -> Resources:
-    return {kind: amount for kind, amount in free.items() if amount > 0}

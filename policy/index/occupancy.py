@@ -8,7 +8,7 @@ from ...events.constraints import Constraints
 from ...events.resources import Resources, add_to, take_from
 from .accounts import Booking, Meter, NodeAccount
 from .durations import promised_end
-from .endings import Endings
+from .endings import UNKNOWN, Endings
 from .ledger import Ledger
 
 _Key = TypeVar("_Key")
@@ -44,6 +44,9 @@ def book_end(ledger: Ledger, booking: Booking) -> None:
     ask, node, resources = booking.ask, booking.node, booking.spec.resources
     assert node is not None
     end = booking.end = promised_end(booking, ledger.now)
+    ledger.endings.add(end, resources)
+    if end >= UNKNOWN:  # A promise that names no time may now have better nodes to wait for.
+        ledger.changed.holds.update(dict.fromkeys(node.holds))
     for pool in (node, *_limited_meters(booking)):
         endings = pool.endings = pool.endings or Endings()
         if endings.add(end, resources) and pool is node:
@@ -59,6 +62,7 @@ def unbook_end(ledger: Ledger, booking: Booking) -> None:
     node, end, resources = booking.node, booking.end, booking.spec.resources
     assert node is not None and end is not None
     booking.end = None
+    ledger.endings.remove(end, resources)
     for pool in (node, *_limited_meters(booking)):
         if pool.endings is not None and pool.endings.remove(end, resources) and pool is node:
             del ledger.ends[bisect_left(ledger.ends, (end, node.id))]

@@ -18,6 +18,9 @@ class Window(NamedTuple):
     end: int
     has_limit: bool
 
+    def moved_to(self, start: int, now: int) -> "Window":
+        return Window(start, max(start, UNKNOWN) + 1 if self.end > UNKNOWN else self.end - now + start, self.has_limit)
+
     def reaches(self, hold: Hold) -> bool:
         if self.start is not None and hold.end <= self.start:
             return False

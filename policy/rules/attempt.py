@@ -33,6 +33,11 @@ def every_blocker(unit: Unit, sketch: Sketch, homes: Homes | None = None) -> Ite
 
 
 def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements | Blocker:
+    lead = unit.lead
+    if not (ledger.holds or unit.account.gang or lead.ask.reserved or lead.spec.required_node or len(unit.members) > 1):
+        # Most asks are like this. It is the same attempt, less the cost of a sketch that would change nothing.
+        blocker = next(gates.blockers_of(unit.account, unit.total, lead), None)
+        return blocker or _on_first_open_node(ledger, lead, memo)
     found = attempt(unit, sketch_now(ledger, unit), claimed_homes(ledger, unit), memo)
     hold = hold_of(unit) if ledger.holds else None
     if hold is not None and hold.start <= ledger.now and isinstance(found, Blocker):

@@ -29,7 +29,11 @@ class Start(NamedTuple):
 
 
 def earliest_start(
-    ledger: Ledger, unit: Unit, binds: Callable[[Hold], bool] | None, homes: Homes | None = None
+    ledger: Ledger,
+    unit: Unit,
+    binds: Callable[[Hold], bool] | None,
+    homes: Homes | None = None,
+    latest: int | None = None,
 ) -> Start | None:
     """With `homes`, only on their nodes. None if it could not start even once everything had ended."""
     if not fits(unit.total, ledger.nodes.capacity) or gates.too_large_for(unit.account, unit.total) is not None:
@@ -37,9 +41,11 @@ def earliest_start(
     places = _Places(unit)
     # Which nodes it gets matters to a gang that minds its neighbours or its rack, so it sees all that ends at a time.
     takes_the_first = unit.labelled_gang is None and not minds_neighbours(unit, Sketch(ledger))
-    failures, last = 0, None
+    failures, last, window = 0, None, unit.window(ledger)
     for time, together in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
-        last = then = Sketch(ledger, unit.window(ledger, time), binds)
+        if latest is not None and time > latest:
+            return None
+        last = then = Sketch(ledger, window.moved_to(time, ledger.now), binds)
         has_quota = next(gates.promised_quota(unit, then), None) is None
         freed = 0  # Places that are not free now.
         for _, node_id in together:

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from itertools import islice
 
 from ...events.commands import AddAsk
-from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, take_from, times, total_of
+from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, nonnegative, take_from, times, total_of
 from ..constraints.mismatch import Code
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
@@ -171,7 +171,7 @@ def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps:
         room = sketch.room(node)
         alone = (how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in specs)
         places.append(tuple(map(sum, zip(places[-1], alone, strict=True))))
-        rooms.append(total_of((rooms[-1], {kind: amount for kind, amount in room.items() if amount > 0})))
+        rooms.append(total_of((rooms[-1], nonnegative(room))))
     places.reverse()
     rooms.reverse()
 

@@ -6,7 +6,7 @@ A gang takes the fewest racks that hold it, and among those the fullest, so that
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from ...events.resources import Resources, fits, total_of
+from ...events.resources import fits, nonnegative, total_of
 from ..index.accounts import NodeAccount
 from ..index.sketch import Sketch
 from .node_choice import may_use
@@ -40,7 +40,7 @@ def node_sets(unit: Unit, sketch: Sketch) -> Iterator[Nodes]:
         yield None
         return
     racks = by_rack(unit, sketch.nodes())
-    rooms = {rack: total_of(_positive(sketch.room(node)) for node in nodes) for rack, nodes in racks.items()}
+    rooms = {rack: total_of(nonnegative(sketch.room(node)) for node in nodes) for rack, nodes in racks.items()}
     emptiness = {rack: sum(room.get(kind, 0) / n for kind, n in unit.total.items()) for rack, room in rooms.items()}
     fullest_first = sorted(racks, key=lambda rack: (emptiness[rack], rack))
     own = own_racks(unit)
@@ -101,7 +101,3 @@ def _few_sets(
     while size < len(largest_first):
         yield largest_first[:size]
         size, step = size + step, step * 2
-
-
-def _positive(room: Resources) -> Resources:
-    return {kind: amount for kind, amount in room.items() if amount > 0}

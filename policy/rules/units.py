@@ -74,10 +74,10 @@ class Unit:
         limits = {time_limit(member) for member in self.members}
         return None if None in limits else max(filter(None, limits))
 
-    def window(self, ledger: Ledger, start: int | None = None) -> Window:
-        begins, duration = ledger.now if start is None else start, self.duration(ledger)
-        end = max(begins, UNKNOWN) + 1 if duration is None else begins + duration
-        return Window(start, end, self.time_limit() is not None)
+    def window(self, ledger: Ledger) -> Window:
+        """Were it to start at once."""
+        duration = self.duration(ledger)
+        return Window(None, UNKNOWN + 1 if duration is None else ledger.now + duration, self.time_limit() is not None)
 
 
 def unit_of(booking: Booking) -> Unit:

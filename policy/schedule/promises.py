@@ -7,10 +7,11 @@ moves later only when it can no longer be kept.
 All that is remembered here only saves work: what is decided follows from the state alone.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
-from ...events.resources import Resources, add_to, fits, shortfall, total_of
+from ...events.resources import Resources, add_to, fits, nonnegative, shortfall, total_of
 from ...state.deadlines import earliest
 from ..index.accounts import Booking, Hold, NodeAccount, Pool, QueueAccount
 from ..index.endings import UNKNOWN
@@ -39,6 +40,7 @@ class Promises:
         self._soonest_anywhere: set[Hold] = set()
         self._soonest_at_home: set[Hold] = set()
         self._stalled: set[QueueAccount] = set()  # None of their jobs is owed a start.
+        self._stalled_on_neighbours: set[QueueAccount] = set()
         self._possible: dict[object, bool] = {}  # By kind of unit,
         self._possible_for_now: dict[object, bool] = {}  # and for those whose neighbours matter.
         self._patience_ends: int | None = None
@@ -47,29 +49,29 @@ class Promises:
         self._best_homes_at = -1  # The ledger's version when no promise had better nodes to move to.
 
     def catch_up(self, changed: Changes) -> None:
-        ledger = self._ledger
-        gained = changed.neighbours or bool(changed.arrivals)
-        suspects = list(changed.holds)
-        if gained:
-            suspects += filter(self._minds_neighbours, ledger.holds)
+        suspects, gained = list(changed.holds), False
+        if changed.neighbours or changed.arrivals:
+            suspects += filter(self._minds_neighbours, self._ledger.holds)
+            self._stalled.difference_update(self._stalled_on_neighbours)
+            self._stalled_on_neighbours.clear()
         if changed.fixtures or len(self._possible) > _REMEMBERED_KINDS:
             self._possible.clear()
-        touched = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
+        if changed.nodes or changed.neighbours:
+            self._possible_for_now.clear()
+        may_be_sooner = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
         for pools in changed.nodes, changed.meters:
             for pool, more in pools.items():
                 gained |= more
-                touched += pool.holds
-                if pool.holds and _is_overbooked(pool):
-                    suspects += pool.holds
-        if changed.nodes or gained:
-            self._possible_for_now.clear()
+                if pool.holds:
+                    may_be_sooner += pool.holds if more else ()
+                    suspects += pool.holds if _is_overbooked(pool) else ()
         self._doubtful.update(dict.fromkeys(suspects))
-        self._soonest_at_home.difference_update(touched)
+        self._soonest_at_home.difference_update(may_be_sooner)
         if gained:
             self._soonest_anywhere.clear()
             self._stalled.clear()
         else:
-            self._soonest_anywhere.difference_update(touched)
+            self._soonest_anywhere.difference_update(may_be_sooner)
             self._stalled.difference_update(changed.queues, (app.queue for app in (*changed.apps, *changed.gangs)))
 
     def begin(self) -> None:
@@ -113,8 +115,7 @@ class Promises:
         oldest = min(self._ledger.holds, key=lambda hold: hold.promise.serial, default=None)
         for queue, line in self._waiting.lines():
             is_last = upcoming is not None and queue is upcoming.account.queue
-            holds = [hold for hold in queue.promised if hold.level != float("inf")]
-            hold = min(holds, key=lambda each: each.promise.serial, default=None)
+            hold = next((each for each in queue.promised if each.level != math.inf), None)
             if (first := self._first_job(queue, line, hold)) is not None:
                 is_next = upcoming is not None and first.lead is upcoming.lead
                 if queue.rules.backfill and not is_next and (in_turn or is_last or hold or self._has_waited(first)):
@@ -134,7 +135,9 @@ class Promises:
         """The first that waits only for room. A job keeps its queue's promise against all but a higher priority."""
         if queue in self._stalled or (hold is not None and not queue.rules.priority_first):
             return None
-        to_beat = None if hold is None else max(hold.account.bookings[key].spec.priority for key in hold.promise.nodes)
+        to_beat = None if hold is None else hold.priority
+        if to_beat is not None and not queue.children and max(queue.priorities) <= to_beat:
+            return None
         is_full = any(each.max_apps and each.running >= each.max_apps for each in queue.chain)
         refused: set[object] = set()
         for applicant in line:
@@ -167,7 +170,9 @@ class Promises:
         kind = unit.kind()
         is_tied = unit.labelled_gang is not None and unit.account.app.started_at is not None
         known = self._possible_for_now if is_tied or minds_neighbours(unit, now) else self._possible
-        kind = kind if known is self._possible else (kind, unit.account.meters)
+        if known is self._possible_for_now:
+            kind = (kind, unit.account.meters)
+            self._stalled_on_neighbours.add(unit.account.queue)
         if kind not in known:
             known[kind] = earliest_start(ledger, unit, None) is not None
         return known[kind]
@@ -237,18 +242,33 @@ class Promises:
         ledger, known = self._ledger, self._soonest_anywhere if anywhere else self._soonest_at_home
         if hold.start <= ledger.now or hold in known:
             return []
-        if anywhere or any(pool.holds[0] is hold for pool in hold.amounts):
+        if (anywhere or any(pool.holds[0] is hold for pool in hold.amounts)) and self._has_room_before(hold, anywhere):
             unit = _unit_held_for(hold)
-            binding = binds(unit, hold)
-            best = earliest_start(ledger, unit, binding, hold.homes) if hold.start == UNKNOWN or not anywhere else None
+            binding, latest = binds(unit, hold), hold.start - 1 if hold.start < UNKNOWN else None
+            best = (
+                earliest_start(ledger, unit, binding, hold.homes, latest)
+                if hold.start == UNKNOWN or not anywhere
+                else None
+            )
             to_beat = best.time if best is not None and hold.start == UNKNOWN else hold.start
             if anywhere or (best is not None and best.time < hold.start):
-                elsewhere = earliest_start(ledger, unit, binding)
+                elsewhere = earliest_start(ledger, unit, binding, None, latest)
                 best = elsewhere if best is None or (elsewhere is not None and elsewhere.time < best.time) else best
             if best is not None and best.time < max(to_beat, hold.start) and (decision := self._promising(unit, best)):
                 return decision
         known.add(hold)
         return []
+
+    def _has_room_before(self, hold: Hold, anywhere: bool) -> bool:
+        """A quick test that is necessary: all that is free before its start adds up to enough."""
+        if hold.start == UNKNOWN:
+            return True
+        nodes = dict.fromkeys(hold.homes.values())
+        if anywhere:
+            rooms = [self._ledger.nodes.open_room(), self._ledger.endings.freed_by(hold.start - 1)]
+        else:
+            rooms = [nonnegative(room_at(node, node.free, hold.start - 1, ())) for node in nodes]
+        return fits(total_of(hold.amounts[node] for node in nodes), total_of(rooms))
 
     def _make_way(self, hold: Hold) -> Decision:
         """Move a promise, at the same time, to nodes that keep less free room from backfill. Twice a pass is enough."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...events.commands import AddAsk
-from ...events.resources import Resources, add_to, excess, fits, shortfall, take_from, total_of
+from ...events.resources import Resources, add_to, excess, fits, nonnegative, shortfall, take_from, total_of
 from ..constraints import is_drawn_to
 from ..index.accounts import Booking, NodeAccount
 from ..index.ledger import Ledger
@@ -227,7 +227,7 @@ class VictimSearch:
             return best
         # Only a gang may take its queue below its guarantee, so gangs come last.
         choices = sorted(self._everywhere, key=lambda victim: victim.stops is victim.bookings[0].account)
-        room = total_of({kind: max(amount, 0) for kind, amount in node.free.items()} for node in nodes)
+        room = total_of(nonnegative(node.free) for node in nodes)
         short = shortfall(self._unit.total, room)
         seen: set[frozenset[Booking]] = set()
 

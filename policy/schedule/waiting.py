@@ -54,6 +54,7 @@ class Waiting:
         self.stuck_swappers: dict[AppAccount, None] = {}  # They need room on another node for it.
         self.may_back_off: dict[AppAccount, None] = {}
         self._lines = QueueTree(ledger.root)  # Under backfill: all applicants in their places, asleep or not.
+        self._trees = (*self.tiers, self._lines)
         self._demands: dict[object, Demand] = {}
         self._siblings: dict[object, dict[Demand, None]] = {}
         self._for_meters: dict[Meter, dict[tuple[str, Demand], WaitList]] = {}
@@ -89,8 +90,8 @@ class Waiting:
         for account in changed.swappers:
             self.swappers.add(account)
         self.reorder(changed.queues)
-        if changed.nodes and (freed := [node for node, gained in changed.nodes.items() if gained]):
-            self._room_freed(freed)
+        if any(changed.nodes.values()):
+            self._room_freed([node for node, gained in changed.nodes.items() if gained])
         if changed.neighbours or changed.arrivals:
             self._neighbours_changed(None if changed.neighbours else changed.arrivals)
         for meter, fell in changed.meters.items():
@@ -101,14 +102,13 @@ class Waiting:
         for applicant, unblocked in self._touched.items():
             self._rerank(applicant, unblocked)
         self._touched.clear()
-        trees: list[QueueTree] = [tree for tree in (*self.tiers, self._lines) if len(tree.branches) > 1]
         for queue in queues:
             exists = self._ledger.queues.get(queue.path) is queue
-            for tree in trees:
-                if exists:
-                    tree.rerank(queue)
-                else:
+            for tree in self._trees:
+                if not exists:
                     tree.branches.pop(queue, None)
+                elif tree.root.open:
+                    tree.rerank(queue)
 
     def lines(self) -> Iterator[tuple[QueueAccount, Iterator[Applicant]]]:
         """Each queue that has applicants, in the order of queues, with them in their places."""
@@ -135,7 +135,8 @@ class Waiting:
 
     def refile(self, booking: Booking) -> None:
         """Put an ask where it now belongs. Call `reorder` afterwards."""
-        self._unfile(booking)
+        if (group := self.groups.pop(booking, None)) is not None:
+            self._unfile(booking, group)
         account, ask = booking.account, booking.ask
         if not booking.pending:
             self.reviews.forget(booking)
@@ -207,9 +208,7 @@ class Waiting:
         self.reviews.untimed[lead] = stage is Stage.MAY_PLACE and reservations.is_for(account)
         return applicant
 
-    def _unfile(self, booking: Booking) -> None:
-        if (group := self.groups.pop(booking, None)) is None:
-            return
+    def _unfile(self, booking: Booking, group: Group) -> None:
         demand, applicant = group.demand, group.applicant
         demand.tree.remove(booking, group)
         self.reviews.untimed.pop(booking, None)

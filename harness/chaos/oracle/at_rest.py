@@ -28,7 +28,7 @@ def findings_at_rest(state: Cluster, now: int) -> Iterator[Objection]:
         kinds = {(job.app.spec.id, job.app.promise and id(job), *_shapes(job)): job for job in jobs}
         for job in kinds.values():
             yield from _idle(state, job, promises, now)
-        yield from _unpromised(state, jobs, asks, promises, now)
+        yield from _unpromised(state, jobs, asks, promises)
         for promise in promises:
             yield from _promised_in_vain(state, promise, asks)
 
@@ -58,8 +58,7 @@ def _idle(state: Cluster, job: Job, promises: list[Promised], now: int) -> Itera
 
 
 def _unpromised(
-    state: Cluster, jobs: list[Job], asks: list[Ask], promises: list[Promised], now: int
-) -> Iterator[Objection]:
+    state: Cluster, jobs: list[Job], asks: list[Ask], promises: list[Promised]) -> Iterator[Objection]:
     """A queue may be kept waiting for its turn, unless it is alone, holds little, or has waited long."""
     for queue in {job.app.queue for job in jobs} - {each.job.app.queue for each in promises}:
         own = [ask for ask in asks if state.apps[ask.spec.app].queue == queue]
@@ -71,7 +70,7 @@ def _unpromised(
         holds_little = not any(fits(ask.spec.resources, used) for ask in own if not ask.node)
         longest = max(time_limit(state.apps[ask.spec.app], ask.spec) or math.inf for ask in own if not ask.node)
         since = max(ask.placed_at if ask.node else ask.created for ask in own)
-        if is_alone or holds_little or now >= since + min(longest, _LONGEST_PATIENCE_MS):
+        if is_alone or holds_little or state.time >= since + min(longest, _LONGEST_PATIENCE_MS):
             yield Objection(Check.PROMISED, f"jobs wait for room in {queue}, and none is promised a start")
 
 
