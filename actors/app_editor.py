@@ -49,7 +49,9 @@ class AppEditor:
         replaces_a_lost_one = app.lost_members > 0 and not (ask.reserved or ask.swap_placeholder)
         self.emit(e.Allocated(self.id, spec.key, ask.use, node, reported, predicted_ms))
         self.touched.append(spec.key)
-        only_holds_room = spec.placeholder or (not app.gang_complete and app.gathers_members)
+        only_holds_room = spec.placeholder or (
+            not app.gang_complete and app.spec.gang is not None and app.gathers_members
+        )
         gang_complete = app.gang_complete or not only_holds_room
         if replaces_a_lost_one or not (app.queue_slot and app.user_slot) or gang_complete != app.gang_complete:
             self.set_standing(

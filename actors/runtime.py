@@ -28,9 +28,9 @@ class PostOffice:
     def drain(self) -> None:
         sent, waiting = self.sent, self.waiting
         while sent or waiting:
-            while sent:
+            while len(sent) > 1:
                 waiting.append(sent.pop())
-            actor, envelope = waiting.pop()
+            actor, envelope = (sent or waiting).pop()
             self.handling = actor
             actor.on_receive(envelope.message)
         self.handling = None

@@ -15,7 +15,7 @@ from . import order
 from .accounts import AppAccount, Meter, NodeAccount, QueueAccount, Status
 from .asks import refresh_ask
 from .holds import refresh_hold
-from .ledger import Changes, Ledger
+from .ledger import Ledger
 from .occupancy import arrive, book_end, unbook_end, vacate
 
 
@@ -45,7 +45,7 @@ def open_ledger(state: Cluster, name: str) -> Ledger:
         if app.spec.partition == name and app.state not in FINISHED:
             refresh_app(ledger, app, app.asks)
     rerank(ledger)
-    ledger.changed = Changes()
+    ledger.changed.clear()
     return ledger
 
 
@@ -153,7 +153,7 @@ def refresh_app(ledger: Ledger, app: App, keys: Iterable[str]) -> None:
         account.close()
         del ledger.accounts[app_id], account.queue.apps[app_id]
     elif status != account.status:
-        _book_status(ledger, account, Status._make(status))
+        _book_status(ledger, account, Status(*status))
     rules = account.queue.rules
     if rules.backoff_asks:
         ledger.changed.apps.setdefault(account, False)
@@ -165,15 +165,17 @@ def _book_status(ledger: Ledger, account: AppAccount, status: Status) -> None:
     before, account.status = account.status, status
     leaf = account.queue
     leaf.starting += (status.state is AppState.STARTING) - (before.state is AppState.STARTING)
-    _count_slot(ledger, leaf.chain, status.queue_slot - before.queue_slot)
-    _count_slot(ledger, account.allowances, status.user_slot - before.user_slot)
+    if status.queue_slot != before.queue_slot:
+        _count_slot(ledger, leaf.chain, status.queue_slot - before.queue_slot)
+    if status.user_slot != before.user_slot:
+        _count_slot(ledger, account.allowances, status.user_slot - before.user_slot)
     if account.awaiting:
         ledger.changed.swappers[account] = None
     ledger.changed.apps[account] = True
 
 
 def _count_slot(ledger: Ledger, meters: tuple[Meter, ...], change: int) -> None:
-    for meter in meters if change else ():
+    for meter in meters:
         meter.running += change
         if change < 0 and meter.max_apps:
             ledger.changed.meters[meter] = True
@@ -227,7 +229,6 @@ def rerank(ledger: Ledger) -> None:
     for account in changed.apps:
         account.rank = order.app_rank(account)
     if changed.capacity:
-        changed.capacity = False
         changed.queues.update(dict.fromkeys(ledger.queues.values()))
     capacity = ledger.nodes.capacity
     for queue in changed.queues:

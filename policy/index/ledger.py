@@ -32,6 +32,15 @@ class Changes:
         self.neighbours = False  # In any other way than by arriving.
         self.arrivals: dict[Constraints, None] = {}
 
+    def clear(self) -> None:
+        self.asks.clear()
+        self.apps.clear()
+        self.queues.clear()
+        self.nodes.clear()
+        if self.meters or self.gangs or self.swappers or self.holds or self.arrivals:
+            self.meters, self.gangs, self.swappers, self.holds, self.arrivals = {}, {}, {}, {}, {}
+        self.fixtures = self.capacity = self.neighbours = False
+
 
 class Ledger:
     root: QueueAccount

@@ -54,8 +54,8 @@ class Unit:
 
     def kind(self) -> tuple[object, ...]:
         """Units of one kind fit the same nodes."""
-        spec, gang = self.lead.spec, self.labelled_gang
-        if len(self.members) == 1 and gang is None:
+        spec, gang = self.lead.spec, None if self.account.gang is None else self.labelled_gang
+        if gang is None and len(self.members) == 1:
             return (spec.constraints, spec.required_node, *spec.resources.items())
         # Where it has members already, they choose its rack.
         app = self.account.app

@@ -5,7 +5,7 @@ until the books change, which lets an idle scheduler sleep.
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Mapping
 from enum import IntEnum
 from itertools import count
 
@@ -14,6 +14,7 @@ from ..index.ledger import Ledger
 from ..index.order import overall_rank
 from ..rules import reservations
 from ..rules.scope import RETRY_MS, may_ever_preempt
+from .agenda import Group, Stage
 
 
 class Review(IntEnum):
@@ -24,10 +25,12 @@ class Review(IntEnum):
 
 
 class Reviews:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, filed: Mapping[Booking, Group]) -> None:
         self._ledger = ledger
-        # Most are placed in the turn that brings them, and need no timer. With each: whether age will let it reserve.
-        self.untimed: dict[Booking, bool] = {}
+        self._filed = filed
+        self.untimed: list[
+            Booking
+        ] = []  # Newly filed. Most are placed in the turn that brings them, and need no timer.
         self._tokens: dict[Booking, int] = {}  # A timer with another token is out of date.
         self._next_token = count()
         self._heap: list[tuple[int, int, Review, int, Booking]] = []
@@ -38,8 +41,14 @@ class Reviews:
         self._resting: list[tuple[Review, int | None, Booking]] = []
         self._resting_since = 0  # The ledger's version.
 
+    def watch(self, booking: Booking) -> None:
+        self.untimed.append(booking)
+        if len(self.untimed) > 2 * len(self._filed) + 1024:  # In shadow mode no pass empties it.
+            self._still_untimed()
+
     def forget(self, booking: Booking) -> None:
-        self._tokens.pop(booking, None)
+        if self._tokens:
+            self._tokens.pop(booking, None)
 
     def next_time(self) -> int | None:
         heap = self._heap
@@ -53,7 +62,7 @@ class Reviews:
         if now != self._collected_at:
             # Time passes with no timer set between recovery and the first pass, and between the turns of a long one.
             self._collected_at = now
-            aged = [b for b, ages in self.untimed.items() if ages and now - b.ask.created >= reservations.DELAY_MS]
+            aged = [b for b in self._still_untimed() if now - b.ask.created >= reservations.DELAY_MS and self._ages(b)]
         heap = self._heap
         while heap and heap[0][0] <= now:
             _, _, review, token, booking = heapq.heappop(heap)
@@ -68,13 +77,13 @@ class Reviews:
                 self._due_sorted = False
         return aged
 
-    def start_afresh(self, untimed: dict[Booking, bool]) -> None:
+    def start_afresh(self) -> None:
         """Moments that were missed are not made up for."""
-        self._heap, self._due, self._resting, self.untimed, self._collected_at = [], [], [], untimed, -1
+        self._heap, self._due, self._resting, self.untimed, self._collected_at = [], [], [], list(self._filed), -1
 
-    def preempt_now(self, bookings: Iterable[Booking]) -> None:
+    def preempt_now(self) -> None:
         """Preemption was switched on: those that are old enough need not wait for their next moment."""
-        for booking in bookings:
+        for booking in self._filed:
             if (
                 may_ever_preempt(self._ledger, booking)
                 and self._first_time(Review.PREEMPT, booking) <= self._ledger.now
@@ -98,9 +107,9 @@ class Reviews:
     def arm(self) -> None:
         """At the end of a pass, set timers for what is still pending."""
         ledger, tokens = self._ledger, self._tokens
-        for booking, ages in self.untimed.items():
+        for booking in self._still_untimed():
             tokens[booking] = next(self._next_token)
-            if ages:
+            if self._ages(booking):
                 self._push(booking.ask.created + reservations.DELAY_MS, Review.MAY_RESERVE, booking)
             elif booking.ask.reserved:
                 self._repeat(Review.STALE, booking)
@@ -119,6 +128,14 @@ class Reviews:
             self._heap = [entry for entry in self._heap if tokens.get(entry[4]) == entry[3]]
             heapq.heapify(self._heap)
             self._heap_limit = max(1024, 2 * len(self._heap))
+
+    def _still_untimed(self) -> list[Booking]:
+        self.untimed = [booking for booking in dict.fromkeys(self.untimed) if booking in self._filed]
+        return self.untimed
+
+    def _ages(self, booking: Booking) -> bool:
+        """Whether age will let it reserve a node."""
+        return self._filed[booking].demand.stage is Stage.MAY_PLACE and reservations.is_for(booking.account)
 
     def _first_time(self, review: Review, booking: Booking) -> int:
         if review is Review.STALE:

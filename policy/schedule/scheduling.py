@@ -6,7 +6,7 @@ It reads the state and the books, and changes neither. It does tidy its agenda, 
 from ...state.deadlines import earliest
 from ..index import bookkeeping
 from ..index.accounts import Booking
-from ..index.ledger import Changes, Ledger
+from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
 from ..rules import gates, node_choice, reservations
@@ -32,25 +32,21 @@ class SchedulingPass:
 
     def catch_up(self) -> None:
         """Bring orders and wait lists up to date with the books."""
-        ledger = self.ledger
-        bookkeeping.rerank(ledger)
-        changed, ledger.changed = ledger.changed, Changes()
+        changed = self.ledger.changed
+        bookkeeping.rerank(self.ledger)
         if self._promises is not None:
             self._promises.catch_up(changed)
         self.waiting.catch_up(changed)
+        changed.clear()
 
     def resume(self) -> None:
         """After a time with no passes, go on as a scheduler that had just started would."""
         self.catch_up()
         self.ledger.version += 1
-        waiting = self.waiting
-        stages = ((lead, group.demand.stage) for lead, group in waiting.groups.items())
-        waiting.reviews.start_afresh(
-            {b: stage is Stage.MAY_PLACE and reservations.is_for(b.account) for b, stage in stages}
-        )
+        self.waiting.reviews.start_afresh()
 
     def preempt_at_once(self) -> None:
-        self.waiting.reviews.preempt_now(self.waiting.groups)
+        self.waiting.reviews.preempt_now()
 
     def begin(self, now: int) -> None:
         self.focus = ""
@@ -75,7 +71,7 @@ class SchedulingPass:
                 return decision
         if reserved.worth_trying and (found := self._search(reserved)):
             return found[1]
-        if waiting.swappers and (decision := self._swaps()):
+        if waiting.swappers.members and (decision := self._swaps()):
             return decision
         found = self._search(others)
         if promises is not None and (decision := promises.ahead_of(found[0] if found else None)):
@@ -158,7 +154,7 @@ class SchedulingPass:
 
     def _swaps(self) -> Decision:
         swappers = self.waiting.swappers
-        while swappers:
+        while swappers.members:
             account = swappers.first()
             self.focus = account.app.spec.id
             if account.awaiting:

@@ -25,30 +25,27 @@ class OldestFirst:
 
     def __init__(self) -> None:
         self._heap: list[tuple[int, AppAccount]] = []
-        self._members: set[AppAccount] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._heap)
+        self.members: set[AppAccount] = set()
 
     def add(self, account: AppAccount) -> None:
-        if account not in self._members:
-            self._members.add(account)
+        if account not in self.members:
+            self.members.add(account)
             heapq.heappush(self._heap, (account.app.serial, account))
 
     def first(self) -> AppAccount:
         return self._heap[0][1]
 
     def drop_first(self) -> None:
-        self._members.remove(heapq.heappop(self._heap)[1])
+        self.members.remove(heapq.heappop(self._heap)[1])
 
 
 class Waiting:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.tiers = [Tree(tier, ledger.root) for tier in Tier]
-        self.reviews = Reviews(ledger)
         self.applicants: dict[AppAccount, Applicant] = {}
         self.groups: dict[Booking, Group] = {}  # Of each ask that stands for a unit.
+        self.reviews = Reviews(ledger, self.groups)
         self.first_claims: dict[Applicant, None] = {}
         self.swappers = OldestFirst()  # They may have a placeholder to replace.
         self.stuck_swappers: dict[AppAccount, None] = {}  # They need room on another node for it.
@@ -73,13 +70,13 @@ class Waiting:
             if hold.account.gang is not None:
                 changed.gangs[hold.account] = None
             changed.asks.update(dict.fromkeys(filter(None, map(hold.account.bookings.get, hold.promise.nodes))))
-        for node in changed.nodes:
-            if node.holders:
+        if holders := self._ledger.holders:
+            for node in changed.nodes:
                 changed.asks.update(node.holders)
-        if changed.neighbours or changed.arrivals:
-            changed.asks.update({holder: None for holder in self._ledger.holders if holder.spec.constraints})
+            if changed.neighbours or changed.arrivals:
+                changed.asks.update({holder: None for holder in holders if holder.spec.constraints})
         for booking in changed.asks:
-            self.refile(booking)
+            self._refile(booking)
         for account in changed.gangs:
             self._refile_gang(account)
         for account, unblocked in changed.apps.items():
@@ -89,7 +86,7 @@ class Waiting:
                     self.may_back_off[account] = None
         for account in changed.swappers:
             self.swappers.add(account)
-        self.reorder(changed.queues)
+        self._reorder(changed.queues)
         if any(changed.nodes.values()):
             self._room_freed([node for node, gained in changed.nodes.items() if gained])
         if changed.neighbours or changed.arrivals:
@@ -98,10 +95,11 @@ class Waiting:
             if fell and meter in self._for_meters:
                 self._meter_fell(meter)
 
-    def reorder(self, queues: Collection[QueueAccount] = ()) -> None:
-        for applicant, unblocked in self._touched.items():
-            self._rerank(applicant, unblocked)
-        self._touched.clear()
+    def _reorder(self, queues: Collection[QueueAccount]) -> None:
+        if self._touched:
+            for applicant, unblocked in self._touched.items():
+                self._rerank(applicant, unblocked)
+            self._touched.clear()
         for queue in queues:
             exists = self._ledger.queues.get(queue.path) is queue
             for tree in self._trees:
@@ -133,8 +131,8 @@ class Waiting:
                 demand.for_meters.append((blocker.meter, blocker.code))
             demand.tree.park(group, lists[blocker.code, demand])
 
-    def refile(self, booking: Booking) -> None:
-        """Put an ask where it now belongs. Call `reorder` afterwards."""
+    def _refile(self, booking: Booking) -> None:
+        """Put an ask where it now belongs."""
         if (group := self.groups.pop(booking, None)) is not None:
             self._unfile(booking, group)
         account, ask = booking.account, booking.ask
@@ -156,12 +154,12 @@ class Waiting:
         if applicant is not None and applicant.gang is not None:
             lead, applicant.gang = applicant.gang.lead, None
             self.first_claims.pop(applicant, None)
-            self.refile(lead)
+            self._refile(lead)
         is_whole = bool(gang.pending) and not gang.lacks_members
         if is_whole != (account in self._whole_gangs):
             (self._whole_gangs.add if is_whole else self._whole_gangs.discard)(account)
             for member in gang.pending:
-                self.refile(member)
+                self._refile(member)
         if gang.lacks_members and not is_incomplete(gang) and not any(member.ask.reserved for member in gang.pending):
             unit = needed_members(gang)
             applicant = self._file(unit, Tier.FIRST_CLAIM if gang.has_first_claim else Tier.OPEN, Stage.MAY_PLACE)
@@ -194,7 +192,7 @@ class Waiting:
         is_its_own = stage is Stage.PINNED or tier is not Tier.OPEN or (account.hold is not None and hold_of(unit))
         if stage is Stage.RESERVED and not (lead.spec.required_node or lead.ask.victims):
             is_its_own = False
-        kind = key = (stage, lead) if is_its_own else (stage, *unit.kind())
+        kind = key = (stage, lead) if is_its_own else (stage, unit.kind())
         if ledger.backfills:
             duration = unit.duration(ledger)
             length, level = (math.inf if duration is None else duration, unit.time_limit() is None), unit.level
@@ -205,13 +203,12 @@ class Waiting:
                 demand.length, demand.level, demand.siblings = length, level, self._siblings.setdefault(kind, {})
                 demand.siblings[demand] = None
         self.groups[lead] = demand.tree.add(applicant, lead, demand)
-        self.reviews.untimed[lead] = stage is Stage.MAY_PLACE and reservations.is_for(account)
+        self.reviews.watch(lead)
         return applicant
 
     def _unfile(self, booking: Booking, group: Group) -> None:
         demand, applicant = group.demand, group.applicant
         demand.tree.remove(booking, group)
-        self.reviews.untimed.pop(booking, None)
         if not applicant.groups or self._ledger.backfills:
             self._touched.setdefault(applicant, False)
         if not demand.groups:
