@@ -44,7 +44,7 @@ class Sketch:
         first: Sequence[NodeAccount] = (),
         only_first: bool = False,
     ) -> None:
-        """The nodes in `first` are usable even if they are closed, and are filled in that order before the open ones."""
+        """The nodes in `first` are usable even if closed, and are filled in that order before the open ones."""
         self.ledger = ledger
         self.window = window
         self.binds = binds

@@ -69,7 +69,7 @@ def earliest_start(
 
 def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Placements | None:
     # The nodes that are busiest now, and freed last, come first. That leaves the most to backfill.
-    then.first = sorted(reversed(places.by_node), key=lambda node: places.free_now(node) / sum(places.by_node[node]))
+    then.first = sorted(list(places.by_node)[::-1], key=lambda node: places.free_now(node) / sum(places.by_node[node]))
     then.only_first = True
     found = next(gates.promised_quota(unit, then), None) or place(unit, then, homes)
     return None if isinstance(found, gates.Blocker) else found

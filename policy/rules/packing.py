@@ -73,8 +73,10 @@ def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sk
 
 
 def neighbours_allow(
-    placements: Iterable[tuple[Booking, NodeAccount]], sketch: Sketch, beside: Placements = []
-) -> bool:  # noqa: B006
+    placements: Iterable[tuple[Booking, NodeAccount]],
+    sketch: Sketch,
+    beside: Iterable[tuple[Booking, NodeAccount]] = (),
+) -> bool:
     topology = sketch.topology.fork()
     for member, node in beside:
         topology.add(member.spec.key, node.id, member.spec.constraints)

@@ -1,6 +1,6 @@
 """Gangs whose members should share the value of a node label, such as a rack.
 
-A gang takes the fewest racks that hold it, and among those the fullest, so that a small one does not strand a large one.
+A gang takes the fewest racks that hold it, and among those the fullest, so that a small gang strands no large one.
 """
 
 from collections.abc import Iterable, Iterator

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from click.testing import CliRunner
-from muster.actors.saga import SagaActor
+from muster.actors import saga
 from muster.cli.chaos import chaos
 from muster.cli.simulate import simulate
 from muster.harness.chaos import run_seeds
@@ -61,7 +61,7 @@ def test_a_seed_gives_the_same_log_whatever_the_hash_seed(seed, tmp_path):
 
 def test_a_failure_is_shrunk_to_a_scenario_that_simulate_reproduces(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(SagaActor, "go_on", lambda actor, gone: None)
+        patch.setattr(saga, "advance_after_removal", lambda actor, gone: None)
         result = CliRunner().invoke(chaos, ["--seed", "1", "--out", str(tmp_path)])
         file = tmp_path / "seed-1" / "scenario.yaml"
         assert result.exit_code == 1

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from muster.actors.saga import SagaActor
+from muster.actors import saga
 from muster.events.commands import AddApp, AddAsk, AddNode, BeginReconcile, Confirm, EndReconcile, Gang
 from muster.events.events import Allocated, AskEnded, ReleaseRequested
 from muster.harness.chaos import Broken, Disconnected
@@ -75,7 +75,7 @@ def test_a_configuration_is_checked(muster_chaos, queues):
 
 
 def test_a_broken_promise_fails_the_test_with_a_scenario(muster_chaos, queues, monkeypatch):
-    monkeypatch.setattr(SagaActor, "go_on", lambda actor, gone: None)
+    monkeypatch.setattr(saga, "advance_after_removal", lambda actor, gone: None)
     with pytest.raises(pytest.fail.Exception, match=r"muster simulate .*scenario\.yaml"):
         muster_chaos.check(queues)
 

@@ -5,24 +5,25 @@ import logging
 
 import pytest
 from msgspec.structs import replace
+from muster.actors import saga
+from muster.actors.app_editor import AppEditor
 from muster.actors.application import ApplicationActor
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
-from muster.actors.saga import SagaActor
 from muster.actors.scheduler import Scheduler
 from muster.events.commands import Confirm
 from muster.events.events import Allocated, AppState
 from muster.harness.chaos import run_seed, runner
 from muster.harness.chaos.broken import CheckedPromise
-from muster.policy import backfill, planner
 from muster.policy.constraints import neighbours, nodes
 from muster.policy.index import asks as ask_books
 from muster.policy.index.accounts import Allowance
 from muster.policy.index.nodes import NodeIndex
-from muster.policy.preemption import queues
-from muster.policy.rules import gates, placement, swaps
+from muster.policy.index.sketch import Sketch
+from muster.policy.rules import attempt, gates, placement, swaps
 from muster.policy.rules import scope as victims
-from muster.policy.schedule.waiting import Waiting
+from muster.policy.schedule import scheduling, victim_search
+from muster.policy.schedule.victims import Selection
 from muster.state import apply
 from muster.state.lifecycle import Trigger
 
@@ -42,18 +43,14 @@ def around(patch, owner, name):
 
 
 def ignore_blockers(patch, is_ignored):
-    blockers = gates.blockers
-
-    def remaining(account, *args):
-        return (blocker for blocker in blockers(account, *args) if not is_ignored(account, blocker))
-
-    patch.setattr(gates, "blockers", remaining)
-    patch.setattr(gates, "first_blocker", lambda *args: next(remaining(*args), None))
+    @around(patch, gates, "blockers_of")
+    def _(original, account, *args):
+        return (blocker for blocker in original(account, *args) if not is_ignored(account, blocker))
 
 
 @bug(CheckedPromise.INVARIANTS, CheckedPromise.NO_ERRORS)
 def founding_574_failed_before_its_placeholders_are_gone(patch):
-    @around(patch, SagaActor, "time_out_gang")
+    @around(patch, saga, "time_out_gang")
     def _(original, actor):
         original(actor)
         if actor.app.state is AppState.FAILING:
@@ -62,7 +59,7 @@ def founding_574_failed_before_its_placeholders_are_gone(patch):
 
 @bug(CheckedPromise.INVARIANTS)
 def founding_402_emptied_by_a_withdrawn_ask_unnoticed(patch):
-    @around(patch, SagaActor, "go_on")
+    @around(patch, saga, "advance_after_removal")
     def _(original, actor, gone):
         if gone.node or actor.app.state is not AppState.RUNNING:
             original(actor, gone)
@@ -75,9 +72,9 @@ def founding_288_two_applications_starting(patch):
 
 @bug(CheckedPromise.PROGRESS)
 def founding_1597_recovered_placeholders_do_not_count(patch):
-    @around(patch, SagaActor, "note_if_gathered")
+    @around(patch, AppEditor, "note_if_gathered")
     def _(original, actor, *args):
-        if not actor.state.reconciling:
+        if not actor.surroundings.reconciling:
             original(actor, *args)
 
 
@@ -136,14 +133,11 @@ def yunikorn_982_swap_assumes_equal_sizes(patch):
 
 @bug(CheckedPromise.PROGRESS, CheckedPromise.RESTART)
 def yunikorn_1242_member_waits_for_another_groups_placeholders(patch):
-    @around(patch, Waiting, "join")
-    def _(original, waiting, booking):
-        spec, account = booking.spec, booking.account
-        has_its_own = spec.task_group in account.placeholders
-        if spec.task_group and not spec.placeholder and account.placeholders and not has_its_own:
-            account.awaiting[booking] = None
-        else:
-            original(waiting, booking)
+    @around(patch, ask_books, "_book_pending")
+    def _(original, ledger, booking):
+        original(ledger, booking)
+        if booking.spec.task_group and not booking.spec.placeholder and booking.account.placeholders:
+            booking.account.awaiting[booking] = None
 
 
 @bug(CheckedPromise.NO_ERRORS)
@@ -158,7 +152,7 @@ def yunikorn_528_repeated_acknowledgement_crashes(patch):
 
 @bug(CheckedPromise.INVARIANTS)
 def yunikorn_1900_completing_in_the_middle_of_a_swap(patch):
-    @around(patch, SagaActor, "allocate")
+    @around(patch, AppEditor, "allocate")
     def _(original, actor, ask, *args, **named):
         if ask.swap_placeholder and actor.app.state is AppState.RUNNING and len(actor.app.asks) == 1:
             actor.move(Trigger.EMPTIED)
@@ -167,7 +161,7 @@ def yunikorn_1900_completing_in_the_middle_of_a_swap(patch):
 
 @bug(CheckedPromise.INVARIANTS, CheckedPromise.STATES)
 def yunikorn_1337_accepted_for_ever_once_its_placeholders_go(patch):
-    @around(patch, SagaActor, "move")
+    @around(patch, AppEditor, "move")
     def _(original, actor, trigger, *args):
         if not (trigger is Trigger.EMPTIED and actor.app.state is AppState.ACCEPTED and actor.touched):
             original(actor, trigger, *args)
@@ -205,7 +199,9 @@ def yunikorn_3003_victim_chosen_while_it_is_leaving(patch):
 
 @bug(CheckedPromise.EVICTIONS)
 def volcano_5011_failed_plan_evicts_anyway(patch):
-    @around(patch, queues._Search, "_take")
+    patch.setattr(victim_search, "place", lambda unit, sketch, homes=None: list((homes or {}).items()))
+
+    @around(patch, Selection, "cover")
     def _(original, *args):
         return original(*args) or True
 
@@ -233,9 +229,9 @@ def yunikorn_1920_user_limit_on_a_parent_ignored(patch):
 def yunikorn_854_swap_outlives_its_node(patch):
     @around(patch, ApplicationActor, "_lose_node")
     def _(original, actor, message):
-        actor.cancel_swap = lambda ask: None
-        original(actor, message)
-        del actor.cancel_swap
+        with pytest.MonkeyPatch.context() as meanwhile:
+            meanwhile.setattr(AppEditor, "cancel_swap", lambda edit, ask: None)
+            original(actor, message)
 
 
 @bug(CheckedPromise.INVARIANTS)
@@ -265,20 +261,22 @@ def yunikorn_2884_failed_bind_is_not_rolled_back(patch):
 
 @bug(CheckedPromise.WHAT_FITS_STARTS, CheckedPromise.PROGRESS, seeds=50)
 def dead_planner(patch):
-    patch.setattr(planner, "next_job", lambda ledger: None)
+    @around(patch, attempt, "place")
+    def _(original, unit, *args):
+        is_planned = unit.account.gang is not None or unit.account.queue.rules.backfill
+        return gates.Blocker(gates.NO_NODE) if is_planned else original(unit, *args)
 
 
 @bug(CheckedPromise.NOBODY_STARVES, seeds=50)
 def promise_that_binds_nobody(patch):
-    patch.setattr(backfill, "promise_to", lambda ledger, job: None)
+    patch.setattr(Sketch, "binding", lambda sketch, holds: [])
 
 
 @bug(CheckedPromise.WHOLE_GANGS, CheckedPromise.WHOLE_OR_NOTHING, seeds=50)
 def half_a_gang(patch):
-    @around(patch, planner, "next_job")
-    def _(original, ledger):
-        chosen = original(ledger)
-        return chosen and (chosen[0], chosen[1][: (len(chosen[1]) + 1) // 2])
+    @around(patch, scheduling, "placing")
+    def _(original, ledger, unit, placements):
+        return original(ledger, unit, placements[: (len(placements) + 1) // 2])
 
 
 @pytest.mark.chaos
@@ -296,7 +294,7 @@ def test_a_planted_bug_is_caught(name, monkeypatch):
 
 def test_a_loop_inside_a_turn_is_a_failure_not_a_hang(monkeypatch):
     monkeypatch.setattr(runner, "MOST_CPU_SECONDS", 0.5)
-    monkeypatch.setattr(SagaActor, "move", lambda *_: any(False for _ in itertools.count()))
+    monkeypatch.setattr(AppEditor, "move", lambda *_: any(False for _ in itertools.count()))
     assert [failure.promise for failure in run_seed(1).failures] == [CheckedPromise.NO_HANG]
 
 
@@ -304,7 +302,7 @@ def test_an_error_inside_a_turn_is_a_failure_even_with_logging_off(monkeypatch):
     monkeypatch.setattr(logging.getLogger("muster"), "disabled", True)
     planted = iter([ZeroDivisionError()])
 
-    @around(monkeypatch, SagaActor, "move")
+    @around(monkeypatch, AppEditor, "move")
     def _(original, *args):
         for error in planted:
             raise error

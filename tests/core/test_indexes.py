@@ -7,9 +7,9 @@ import pytest
 from muster.config.properties import queue_rules
 from muster.events import commands as c
 from muster.events.resources import nonzero, total_of
-from muster.policy.index import Ledger, nodes
-from muster.policy.schedule import agenda
+from muster.policy.index import bookkeeping, nodes
 from muster.policy.rules.decisions import Place, Reserve
+from muster.policy.schedule import agenda
 from muster.policy.schedule.scheduling import SchedulingPass
 from muster.state.invariants import Totals
 
@@ -191,6 +191,6 @@ def test_each_decision_is_the_one_that_a_plain_sort_and_scan_makes(rig_for, monk
     for step in range(90):
         rig.send(*random_request(chance, rig.state, step))
         rig.wait(chance.choice([0, 0, 0, 1, 3]))
-        assert not SchedulingPass(Ledger(rig.state, "default")).next_decision()
+        assert not SchedulingPass(bookkeeping.open_ledger(rig.state, "default")).next_decision()
     assert [pair for pair in decisions if pair[0] != pair[1]] == []
     assert sum(bool(decision) for decision, _ in decisions) > 20

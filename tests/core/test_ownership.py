@@ -2,18 +2,21 @@ from pathlib import Path
 from typing import get_args
 
 import pykka
+from core_rig import config
 from muster.actors.application import ApplicationActor
-from muster.actors.base import Actor
 from muster.actors.cluster import ClusterActor
 from muster.actors.messages import AppChanged
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
+from muster.actors.system import System
 from muster.events import events as e
+from muster.policy.index import Books, Ledger
 from muster.policy.schedule.scheduling import SchedulingPass
 from muster.simulate.scenario.player import ScenarioPlayer
 from muster.simulate.scenario.port import LocalPort
 from muster.simulate.scenario.reader import read_scenario
 from muster.state.apply import APPLY
+from muster.state.model import Cluster
 from muster.store.log import Log
 
 SCENARIOS = sorted((Path(__file__).parents[1] / "conformance").glob("*/*.yaml"))
@@ -23,7 +26,7 @@ def owns(actor, event):
     if isinstance(event, e.AppEvent):
         return isinstance(actor, ApplicationActor) and actor.id == event.app
     if isinstance(event, e.QueueEvent):
-        return isinstance(actor, QueueActor) and (actor.partition.name, actor.path) == (event.partition, event.path)
+        return isinstance(actor, QueueActor) and (actor.partition, actor.path) == (event.partition, event.path)
     return isinstance(actor, PartitionActor if isinstance(event, e.PartitionEvent) else ClusterActor)
 
 
@@ -33,21 +36,22 @@ def test_every_event_type_can_be_applied():
 
 def test_every_event_comes_from_its_owners_handler_and_nothing_is_decided_with_mail_undelivered(tmp_path, monkeypatch):
     emitted, logged, strays = [], [], []
-    emit, next_decision = Actor.emit, SchedulingPass.next_decision
+    emit, next_decision = System.record, SchedulingPass.next_decision
 
-    def watched_emit(actor, event):
+    def watched_emit(system, event):
+        actor = system.post.handling
         emitted.append(event)
-        if not (isinstance(actor, pykka.Actor) and actor.system.post.handling is actor and owns(actor, event)):
+        if not (isinstance(actor, pykka.Actor) and owns(actor, event)):
             strays.append(event)
-        strays.extend(sent for _, sent in actor.system.post.waiting if isinstance(sent.message, AppChanged))
-        emit(actor, event)
+        strays.extend(sent for _, sent in system.post.waiting if isinstance(sent.message, AppChanged))
+        emit(system, event)
 
     def watched_decision(self):
         post = port.scheduler.engine.system.post
         strays.extend([*post.sent, *post.waiting])
         return next_decision(self)
 
-    monkeypatch.setattr(Actor, "emit", watched_emit)
+    monkeypatch.setattr(System, "record", watched_emit)
     monkeypatch.setattr(SchedulingPass, "next_decision", watched_decision)
     for file in SCENARIOS:
         scenario = read_scenario(file)
@@ -59,3 +63,11 @@ def test_every_event_comes_from_its_owners_handler_and_nothing_is_decided_with_m
     assert strays == []
     assert logged == emitted
     assert len({type(event) for event in logged}) >= 25
+
+
+def test_an_application_or_a_queue_is_given_no_way_to_the_state_of_others(rig_for):
+    rig = rig_for(config([{"name": "a"}]))
+    rig.gang("job", "root.a", 1, 1)
+    system = rig.scheduler.engine.system
+    for actor in system.application("job"), system.partitions["default"].queue("root.a"):
+        assert not [name for name, value in vars(actor).items() if isinstance(value, Cluster | Books | Ledger)]

@@ -1,4 +1,4 @@
-"""The planner and the search for victims pass over what cannot matter. Without that, they must decide the same."""
+"""The agenda, backfill and the search for victims skip what cannot matter. Without that, they must decide the same."""
 
 import random
 from collections import Counter
@@ -9,17 +9,22 @@ from muster.actors.recovery import read_turns
 from muster.events import commands as c
 from muster.events import events as e
 from muster.events.resources import times
-from muster.policy import backfill, planner
-from muster.policy.preemption import queues
+from muster.policy.schedule import victim_search
+from muster.policy.schedule.promises import Promises
+from muster.policy.schedule.scheduling import SchedulingPass
+from muster.policy.schedule.waiting import Waiting
 
 SHAPES = [{"vcore": v * 1000, "memory": m} for v, m in [(1, 1), (1, 3), (2, 1), (3, 2)]]
 
 
-def next_job_by_judging_all(ledger):
-    ledger.version += 1  # Not even a look that found nothing is remembered.
-    ledger.replan_at = backfill.next_overrun(ledger)
-    verdicts = planner.Plan(ledger, thorough=True).verdicts()
-    return next(((verdict.job, verdict.placements) for verdict in verdicts if verdict.placements), None)
+def decide_with_nothing_remembered(self, next_decision=SchedulingPass.next_decision):
+    """Every unit is awake, and every promise is in doubt."""
+    self.catch_up()
+    just_began, self.waiting = self._promises and self._promises._just_began, Waiting(self.ledger)
+    if self._promises:
+        self._promises = Promises(self.ledger, self.waiting)
+        self._promises._just_began, self._promises._has_room_before = just_began, lambda *_: True
+    return next_decision(self)
 
 
 def planned_queue(chance, name):
@@ -67,16 +72,16 @@ def count(events, kind):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_planner_starts_what_it_would_if_it_judged_every_job(rig_for, monkeypatch, seed):
+def test_backfill_starts_and_promises_what_it_would_if_it_judged_every_job_every_time(rig_for, monkeypatch, seed):
     quick = history(rig_for, seed, planned_queue)
-    monkeypatch.setattr(planner, "next_job", next_job_by_judging_all)
+    monkeypatch.setattr(SchedulingPass, "next_decision", decide_with_nothing_remembered)
     assert history(rig_for, seed, planned_queue) == quick
     assert 20 < count(quick, e.Allocated) < count(quick, e.AskAdded)
 
 
 def test_preemption_takes_whom_it_would_if_it_tried_every_node(rig_for, monkeypatch):
     quick = [event for seed in range(6) for event in history(rig_for, seed, guaranteed_queue)]
-    monkeypatch.setattr(queues._Search, "_fewest_victims", lambda self, node: 0)
-    monkeypatch.setattr(queues, "_CHEAPEST", None)
+    monkeypatch.setattr(victim_search.VictimSearch, "_fewest_victims", lambda self, node: 0)
+    monkeypatch.setattr(victim_search, "_ONE_ORDINARY_VICTIM", None)
     assert [event for seed in range(6) for event in history(rig_for, seed, guaranteed_queue)] == quick
     assert count(quick, e.ReleaseRequested) > 10

@@ -12,8 +12,7 @@ from muster.events import commands as c
 from muster.events import events as e
 from muster.events.format import FORMAT
 from muster.events.turn import Continuation
-from muster.policy.rules import gates
-from muster.policy import planner
+from muster.policy.rules import attempt, gates
 
 
 @pytest.fixture
@@ -187,14 +186,14 @@ def test_removing_a_partition_fails_its_applications_and_drops_its_nodes(rig):
     assert (list(rig.state.partitions), rig.state.nodes, rig.state.foreign) == (["other"], {}, {})
 
 
-def test_a_fault_in_the_planner_is_blamed_on_its_job(rig_for, monkeypatch):
-    def poisoned(ledger, job, *rest):
+def test_a_fault_in_placing_a_gang_is_blamed_on_its_job(rig_for, monkeypatch):
+    def poisoned(*anything):
         raise KeyError("planted")
 
     rig = rig_for(config([{"name": "a", "properties": {"muster.gang.admission": "atomic"}}, {"name": "b"}]))
     rig.nodes(1, 8)
     rig.send(c.AddApp("job", "root.b", "ann"))
-    monkeypatch.setattr(planner, "place_now", poisoned)
+    monkeypatch.setattr(attempt, "pack", poisoned)
     rig.gang("bad", "root.a", 2, 1)
     rig.wait(1)
     rig.send(c.AddAsk("k", "job", cores(1)))

@@ -20,10 +20,10 @@ ROOT = Path(__file__).parents[2]
 NEW_FIELDS = [
     ("class AddAsk(", "constraints: Constraints | None = None", "devices: tuple[str, ...] = ()"),
     ("class Constraints(", "unsupported: str", "claims: dict[str, int] | None = None"),
-    ("class Allocated(", "reported: bool = False", "devices: tuple[str, ...] = ()"),
-    ("class App(", "was_requeued: bool", "held: bool = False"),
+    ("class Allocated(", "predicted_ms: int = 0", "devices: tuple[str, ...] = ()"),
+    ("class App(", "promise: Promise", "held: bool = False"),
 ]
-STORED_FIELD = ("class StoredApp(", "was_requeued: bool", "held: bool")
+STORED_FIELD = ("class StoredApp(", "promise: StoredPromise", "held: bool")
 LIFT = f"""
 def _lift_for_held(cluster):
     for app in cluster[9].values():

@@ -33,6 +33,7 @@ def test_records_have_only_gained_fields_with_defaults(version):
     [
         (state.PendingRelease, snapshot.StoredRelease),
         (state.Ask, snapshot.StoredAsk),
+        (state.Promise, snapshot.StoredPromise),
         (state.App, snapshot.StoredApp),
         (state.Queue, snapshot.StoredQueue),
         (state.Partition, snapshot.StoredPartition),

@@ -41,7 +41,7 @@ RETRIED = {
 }
 
 
-def configuration(most=8, with_extras=True):
+def configuration(most=8, with_extras=True, backfill="none"):
     limit = {"limit": "each", "users": ["*"], "maxresources": {"vcore": 8}, "maxapplications": 9}
     queues = [
         {"name": "a", "resources": {"guaranteed": {"vcore": 4}}, "limits": [limit]},
@@ -49,6 +49,7 @@ def configuration(most=8, with_extras=True):
         {"name": "c", "properties": {"application.unschedasks.backoff": "1"}},
     ]
     root = {"name": "root", "submitacl": "*", "childtemplate": {"maxapplications": 3}}
+    root["properties"] = {"muster.backfill": backfill}
     rule = {"name": "provided", "create": True, "filter": {"type": "deny", "users": ["eve"]}}
     default = {
         "name": "default",
@@ -107,6 +108,9 @@ def play_more(rig):
         rig.send(c.Release("run"))
     rig.run_gang("wide", "root.a", 2, 3)
     rig.send(c.RemoveNode("n1"))
+    rig.send(c.LoadConfig(configuration(4, with_extras=False, backfill="easy")))
+    for name in "withdrawn", "promised":
+        rig.send(c.RemoveApp("withdrawn"), c.AddApp(name, "root.b", "bob"), c.AddAsk(name, name, cores(4)))
     for request_id, commands in RETRIED.items():
         rig.send(*commands, request_id=request_id)
     for _ in range(3):
@@ -116,8 +120,8 @@ def play_more(rig):
 
 
 def cut(folder):
-    """The service drops what is older than a day, which is all but the last snapshots."""
-    service = subprocess.Popen([*MUSTER, "serve", "--data", folder, "--grpc-port", "0", "--retain", "1d"])
+    """The service drops what is older than a second, which is all but the last snapshots."""
+    service = subprocess.Popen([*MUSTER, "serve", "--data", folder, "--grpc-port", "0", "--retain", "1s"])
     try:
         for _ in range(600):
             time.sleep(0.1)

@@ -3,7 +3,10 @@ from core_rig import Rig, cores
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
 from muster.events.events import AppAdded
-from muster.policy.planner import Plan
+from muster.policy.index.sketch import Sketch
+from muster.policy.rules.attempt import attempt, attempt_now
+from muster.policy.rules.gates import Blocker
+from muster.policy.rules.units import unit_of
 from muster.replay.forecast import Estimate, estimate_starts
 from muster.replay.trial import Trial
 from muster.simulate.traces.player import TracePlayer
@@ -47,9 +50,10 @@ def textbook_easy(rows, processors, shortest):
 
 @pytest.mark.parametrize("mode", ["easy", "shortest"])
 @pytest.mark.parametrize("seed", range(4))
-def test_every_job_starts_when_the_textbook_says(tmp_path, mode, seed):
+@pytest.mark.parametrize("sizes", [[12], [1] * 12], ids=["one-pool", "twelve-nodes"])
+def test_every_job_starts_when_the_textbook_says(tmp_path, mode, seed, sizes):
     rows = random_rows(seed, 80, most_members=7)
-    tally, _ = played(tmp_path, rows, nodes(12), backfilling(mode))
+    tally, _ = played(tmp_path, rows, nodes(*sizes), backfilling(mode))
     assert {name: job.started for name, job in tally.jobs.items()} == textbook_easy(rows, 12, mode == "shortest")
 
 
@@ -64,7 +68,7 @@ def test_backfill_never_delays_the_first_waiting_job_while_limits_hold(tmp_path,
 
     def note_the_first_waiting_job(turn):
         asks = scheduler.state.asks.values()
-        waiting = [ask.spec.app for ask in asks if ask.spec.placeholder and not ask.node]
+        waiting = [ask.spec.app for ask in asks if not ask.node]
         if not waiting:
             return
         job = by_name[waiting[0]]
@@ -93,7 +97,7 @@ def test_backfill_never_delays_the_first_waiting_job_while_limits_hold(tmp_path,
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_planners_short_cuts_never_pass_over_a_job_that_could_start(tmp_path, seed):
+def test_the_agendas_short_cuts_never_pass_over_a_job_that_could_start(tmp_path, seed):
     rows = random_rows(seed, 70, most_members=2, most_cores=4, queue_names="ab")
     for job in rows:
         job.gang, job.limit_ms = job.members > 1, job.limit_ms if job.run_ms > 50_000 else 0
@@ -103,15 +107,17 @@ def test_the_planners_short_cuts_never_pass_over_a_job_that_could_start(tmp_path
 
     def look_at_every_job(turn):
         if ledger := scheduler.books.ledgers.get("default"):
-            verdicts.extend(Plan(ledger).verdicts())
+            for unit in (unit_of(booking) for booking in ledger.bookings.values() if booking.pending):
+                has_room = not isinstance(attempt(unit, Sketch(ledger)), Blocker)
+                verdicts.append((has_room, not isinstance(attempt_now(ledger, unit), Blocker)))
 
     with Log.open(tmp_path, sync=False) as log:
         scheduler = Scheduler(log)
         scheduler.on_turn.append(look_at_every_job)
         TracePlayer(scheduler, workload_of(rows, nodes(4, 5, 6), config)).play()
 
-    assert any(verdict.would_delay for verdict in verdicts)
-    assert not any(verdict.placements for verdict in verdicts)
+    assert any(has_room for has_room, _ in verdicts)
+    assert not any(may_start for _, may_start in verdicts)
 
 
 def test_a_job_is_backfilled_onto_a_node_that_the_first_job_cannot_use(tmp_path):

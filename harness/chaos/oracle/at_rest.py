@@ -57,8 +57,7 @@ def _idle(state: Cluster, job: Job, promises: list[Promised], now: int) -> Itera
         yield Objection(Check.FIT, f"{job.name} waits, but fits every limit and room that is held for nobody")
 
 
-def _unpromised(
-    state: Cluster, jobs: list[Job], asks: list[Ask], promises: list[Promised]) -> Iterator[Objection]:
+def _unpromised(state: Cluster, jobs: list[Job], asks: list[Ask], promises: list[Promised]) -> Iterator[Objection]:
     """A queue may be kept waiting for its turn, unless it is alone, holds little, or has waited long."""
     for queue in {job.app.queue for job in jobs} - {each.job.app.queue for each in promises}:
         own = [ask for ask in asks if state.apps[ask.spec.app].queue == queue]

@@ -1,0 +1,153 @@
+"""Backfill's promises: who gets one, whom it binds, and when it moves."""
+
+import pytest
+from core_rig import config, cores
+from muster.events import commands as c
+from muster.events.constraints import Constraints, Operator, PodSelector, PodTerm, Requirement
+from muster.events.events import Allocated
+
+EASY = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
+HOUR = 3600
+
+
+@pytest.fixture
+def cluster(rig_for):
+    def make(size=8, count=1, **queues):
+        rig = rig_for(config([{"name": name, **queues.get(name, {})} for name in "abc"], properties=EASY))
+        rig.nodes(count, size, host=[f"n{n}" for n in range(count)])
+        return rig
+
+    return make
+
+
+def submit(rig, name, queue, size, limit=0, **fields):
+    app = c.AddApp(name, f"root.{queue}", "ann", time_limit_ms=limit * 1000)
+    rig.send(app, c.AddAsk(name, name, cores(size), **fields))
+
+
+def promised_in(rig, name):
+    """Seconds from now."""
+    return (rig.state.apps[name].promise.start - rig.now) // 1000
+
+
+@pytest.mark.parametrize("backfill", ["easy", "none"])
+def test_a_promise_binds_a_queue_that_comes_earlier_and_outlives_a_restart(cluster, backfill):
+    rig = cluster(b={"properties": {"muster.backfill": backfill}})
+    submit(rig, "notebook", "a", 1, 12 * HOUR)
+    submit(rig, "running", "c", 4, HOUR)
+    submit(rig, "large", "a", 7, HOUR)
+    rig.restart()
+    submit(rig, "long", "b", 1, 2 * HOUR)
+    submit(rig, "short", "b", 1, HOUR)
+    assert (promised_in(rig, "large"), rig.placed("long"), rig.placed("short")) == (HOUR, [], ["n0"])
+    rig.wait(HOUR)
+    rig.send(c.Release("running"), c.Release("short"))
+    assert (rig.placed("large"), rig.placed("long")) == (["n0"], [])
+
+
+def test_it_is_brought_forward_when_work_ends_early(cluster):
+    rig = cluster()
+    for name, limit in ("first", HOUR), ("second", 5 * HOUR):
+        submit(rig, name, "b", 4, limit)
+    submit(rig, "large", "a", 8, HOUR)
+    assert promised_in(rig, "large") == 5 * HOUR
+    rig.send(c.Release("second"))
+    assert promised_in(rig, "large") == HOUR
+
+
+def test_a_higher_priority_passes_it_and_it_keeps_its_place(cluster):
+    rig = cluster()
+    submit(rig, "running", "c", 4, HOUR)
+    submit(rig, "large", "a", 8, HOUR)
+    submit(rig, "later", "b", 8, HOUR)
+    submit(rig, "urgent", "c", 4, 3 * HOUR, priority=5)
+    assert (rig.placed("urgent"), promised_in(rig, "large"), promised_in(rig, "later")) == (["n0"], 3 * HOUR, 4 * HOUR)
+
+
+def test_work_that_overruns_its_limit_delays_a_promise_and_lets_nothing_pass(cluster):
+    rig = cluster()
+    submit(rig, "overruns", "c", 4, 60)
+    submit(rig, "large", "a", 8, 60)
+    submit(rig, "later", "b", 4, HOUR)
+    rig.wait(600)
+    assert rig.placed("later") == []
+    rig.send(c.Release("overruns"))
+    assert (rig.placed("large"), promised_in(rig, "later")) == (["n0"], 60)
+
+
+def test_a_guarantee_is_reclaimed_from_promised_room_with_no_eviction(cluster):
+    rig = cluster(b={"resources": {"guaranteed": {"vcore": 4}}})
+    submit(rig, "running", "c", 4, HOUR)
+    submit(rig, "large", "a", 8, HOUR)
+    submit(rig, "owner", "b", 4, 5 * HOUR)
+    assert rig.placed("owner") == []
+    rig.wait(30)
+    assert (rig.placed("owner"), rig.releasing(), promised_in(rig, "large")) == (["n0"], [], 5 * HOUR)
+
+
+def test_backfill_cannot_take_the_last_application_slot_or_the_quota(cluster):
+    rig = cluster(16, a={"maxapplications": 2}, b={"resources": {"max": {"vcore": 4}}})
+    for queue, running, first in ("a", 8, 12), ("b", 2, 4):
+        submit(rig, f"{queue}-running", queue, running, HOUR)
+        submit(rig, f"{queue}-first", queue, first, HOUR)
+        submit(rig, f"{queue}-behind", queue, 1, 9 * HOUR)
+    assert (rig.placed("a-behind"), rig.placed("b-behind")) == ([], [])
+
+
+def test_a_job_that_needs_a_neighbour_that_does_not_exist_is_promised_nothing(cluster):
+    rig = cluster()
+    submit(rig, "running", "b", 4, HOUR)
+    absent = PodTerm(PodSelector(None, (Requirement("app", Operator.IN, ("cache",)),)), "host")
+    submit(rig, "lonely", "a", 8, constraints=Constraints(affinity=(absent,)))
+    submit(rig, "small", "a", 1)
+    assert (rig.state.apps["lonely"].promise, rig.placed("small")) == (None, ["n0"])
+
+
+def test_backfill_keeps_off_a_node_whose_promised_job_would_not_have_it_as_a_neighbour(cluster):
+    rig = cluster(count=2)
+    noisy = PodTerm(PodSelector(None, (Requirement("app", Operator.IN, ("noisy",)),)), "host")
+    submit(rig, "short", "b", 5, HOUR)
+    submit(rig, "long", "b", 7, 9 * HOUR)
+    submit(rig, "quiet", "a", 4, HOUR, constraints=Constraints(anti_affinity=(noisy,)))
+    submit(rig, "noisy", "a", 1, 9 * HOUR, constraints=Constraints(labels=(("app", "noisy"),)))
+    assert (rig.state.apps["quiet"].promise.nodes, rig.placed("noisy")) == ({"quiet": "n0"}, ["n1"])
+
+
+def play(rig, hours, limits):
+    """Each queue always has jobs of one core waiting. Returns the cores that each held, minute by minute."""
+    number, held = 0, {queue: [] for queue in limits}
+    for _ in range(hours * 6):
+        asks = list(rig.state.asks.values())
+        for ask in asks:
+            if ask.node and rig.now >= ask.placed_at + 1000 * limits[ask.spec.key[0]]:
+                rig.send(c.Release(ask.spec.key))
+        for queue, limit in limits.items():
+            while sum(not ask.node and key[0] == queue for key, ask in rig.state.asks.items()) < 2:
+                submit(rig, f"{queue}{(number := number + 1)}", queue, 1, limit)
+            held[queue].append(sum(bool(ask.node) and key[0] == queue for key, ask in rig.state.asks.items()))
+        rig.wait(600)
+    return held
+
+
+def test_promises_do_not_hand_the_machine_to_the_queue_with_the_longest_jobs(cluster):
+    held = play(cluster(), 12, {"a": 600, "b": 4 * HOUR})
+    assert max(held["b"]) <= 5
+
+
+def test_a_queue_that_is_ahead_of_its_share_waits_only_as_long_as_its_job_would_run(cluster):
+    rig = cluster()
+    submit(rig, "endless", "a", 6)
+    submit(rig, "hog", "c", 2, 600)
+    submit(rig, "rival", "b", 2, 600)
+    submit(rig, "patient", "a", 2, HOUR)
+    assert rig.state.apps["patient"].promise is None
+    running, waiting = "hog", "rival"
+    for number in range(12):
+        rig.wait(600)
+        submit(rig, f"rival{number}", "b", 2, 600)
+        rig.send(c.Release(running))
+        running, waiting = waiting, f"rival{number}"
+        if rig.placed("patient"):
+            break
+    starts = [notice.app for notice in rig.notices if isinstance(notice, Allocated)]
+    assert starts.index("patient") in (8, 9)
