@@ -26,7 +26,7 @@ class Part(msgspec.Struct, array_like=True):
     aliases: dict[str, str]  # The application that last brought each ask key and pod name.
 
 
-class _Stored(msgspec.Struct, array_like=True):
+class _StoredPart(msgspec.Struct, array_like=True):
     after: int
     part: msgspec.Raw
 
@@ -75,7 +75,7 @@ def write_part(log: Log, upto: int, latest: Sequence[Turn] = ()) -> None:
     after = max([first - 1, *(seq for seq in (*seqs, *log.snapshots.seqs()) if seq < upto)])
     at_hand = [turn for turn in latest if turn.seq > after]
     part = msgspec.msgpack.encode(part_of(chain(read_turns(log, after + 1, upto - len(at_hand)), at_hand)))
-    files.write(upto, msgspec.msgpack.encode(_Stored(after, msgspec.Raw(part))))
+    files.write(upto, msgspec.msgpack.encode(_StoredPart(after, msgspec.Raw(part))))
 
 
 def stretches(log: Log, upto: int) -> Iterator[tuple[int, int, bytes | None]]:
@@ -84,7 +84,7 @@ def stretches(log: Log, upto: int) -> Iterator[tuple[int, int, bytes | None]]:
     seqs = files.seqs()
     for seq in reversed([seq for seq in seqs if seq < upto] + [seq for seq in seqs if seq >= upto][:1]):
         try:
-            stored = msgspec.msgpack.decode(files.read(seq), type=_Stored)
+            stored = msgspec.msgpack.decode(files.read(seq), type=_StoredPart)
         except (Damaged, msgspec.DecodeError):
             continue
         if seq < upto:

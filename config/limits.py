@@ -23,13 +23,13 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class LimitAbove:
     queue: str
     resources: Resources
     max_apps: int
 
 
-Allowances = ChainMap[tuple[str, str], Allowance]  # The nearest above a queue, by kind and name.
+LimitsAbove = ChainMap[tuple[str, str], LimitAbove]  # The nearest above a queue, by kind and name.
 
 
 def read_limits(owner: Fields) -> list[Entry]:
@@ -84,9 +84,9 @@ def _check_name(kind: str, name: Scalar, seen: set[str], findings: Findings) -> 
     seen.add(name.text)
 
 
-def check_limits(entries: list[Entry], path: str, queue: QueueSettings, above: Allowances) -> Allowances:
+def check_limits(entries: list[Entry], path: str, queue: QueueSettings, above: LimitsAbove) -> LimitsAbove:
     """Hold each limit to its queue and to the limits above it. Gives those that bind the queue's children."""
-    own: dict[tuple[str, str], Allowance] = {}
+    own: dict[tuple[str, str], LimitAbove] = {}
     for entry in entries:
         limit, fields = entry.limit, entry.fields
         if over := overruns(limit.max_resources, queue.max):
@@ -102,11 +102,11 @@ def check_limits(entries: list[Entry], path: str, queue: QueueSettings, above: A
                 whose = f"{'their' if named else 'the wildcard'} limit on {outer.queue}"
                 _check_inside(entry, f"{kind} {quoted(name.text)}", outer, whose)
             resources = tightest(limit.max_resources, named.resources) if named else limit.max_resources
-            own[kind, name.text] = Allowance(path, resources, limit.max_apps)
+            own[kind, name.text] = LimitAbove(path, resources, limit.max_apps)
     return above.new_child(own) if own else above
 
 
-def _check_inside(entry: Entry, who: str, outer: Allowance, whose: str) -> None:
+def _check_inside(entry: Entry, who: str, outer: LimitAbove, whose: str) -> None:
     if over := overruns(entry.limit.max_resources, outer.resources):
         entry.fields.error("maxresources", f"maxresources for {who} is above {whose}: {over}")
     if outer.max_apps and not 0 < entry.limit.max_apps <= outer.max_apps:

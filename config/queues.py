@@ -12,7 +12,7 @@ from ..events.resources import Resources, total_of
 from .acl import parse_acl
 from .amounts import overruns, tightest
 from .fields import Fields, Findings, closest, text_at
-from .limits import Allowances, Entry, check_limits, read_limits
+from .limits import Entry, LimitsAbove, check_limits, read_limits
 from .names import QUEUE_NAME, QUEUE_NAME_RULE, WILDCARD
 from .properties import PROPERTIES, handed_down
 from .yaml_text import Mapping, Node, Sequence
@@ -53,7 +53,7 @@ class _Above:
     max_apps: int = 0
     properties: dict[str, str] = field(default_factory=dict)
     template: Template | None = None
-    allowances: Allowances = field(default_factory=ChainMap)
+    allowances: LimitsAbove = field(default_factory=ChainMap)
 
 
 def read_tree(partition: Fields) -> Tree:

@@ -13,7 +13,7 @@ from ..store.log import Log
 from ..store.rereading import despite_pruning
 from . import difference, history, lookup, names, overview, plan, rerun, stepping, usage, verify
 from .cursor import Cursor
-from .entries import EventReader, Filter
+from .entries import EventFilter, EventReader
 from .moments import Moment, find_moment, find_period, present
 from .why import Explainer
 from .why.report import explain, explain_absence
@@ -115,7 +115,9 @@ class Debugger:
     ) -> Iterator[Answer]:
         """With `pause`, it follows the log for ever, and calls that whenever there is nothing new."""
         start, stop = find_period(self._log, since, until, self._present())
-        reader = EventReader(self._log, Filter(app or "", ask or "", queue or "", node or "", tuple(types)), start.seq)
+        reader = EventReader(
+            self._log, EventFilter(app or "", ask or "", queue or "", node or "", tuple(types)), start.seq
+        )
         yield from reader.read(stop.seq)
         if not reader.found and pause is None:
             reader.check_names(self._state(stop.seq) if stop.seq >= self._log.first else Cluster())

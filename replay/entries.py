@@ -32,7 +32,7 @@ _FEW_TURNS = 2_000  # Reading so many costs less than opening the index.
 
 
 @dataclass(frozen=True, slots=True)
-class Filter:
+class EventFilter:
     """An event must pass every field that is set. A queue stands for those below it too."""
 
     app: str = ""
@@ -51,7 +51,7 @@ def event_type(name: str) -> type:
 class EventReader:
     """Reads on from the turn `after`, a stretch at a time, so that it can follow a growing log."""
 
-    def __init__(self, log: Log, wanted: Filter, after: int) -> None:
+    def __init__(self, log: Log, wanted: EventFilter, after: int) -> None:
         self.after = after
         self.found = 0
         self._log = log

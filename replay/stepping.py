@@ -11,7 +11,7 @@ from ..events.errors import MusterError, quoted
 from ..events.events import AppState
 from ..state.invariants import InvariantBroken, TurnChecker
 from ..store.log import Log
-from .entries import EventReader, Filter, describe_cause, entries_of
+from .entries import EventFilter, EventReader, describe_cause, entries_of
 from .names import unknown
 
 BROKEN = "broken"
@@ -22,7 +22,7 @@ _TURNS_BACK = 20_000  # A log reads forwards only, so a search backwards takes i
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    events: Filter | None = None  # None is a broken invariant.
+    events: EventFilter | None = None  # None is a broken invariant.
     state: AppState | None = None
 
 
@@ -50,7 +50,7 @@ def parse_condition(text: str) -> Condition:
     if state and state.lower() not in _STATES:
         raise unknown("application state", state, map(str, AppState))
     names = ("AppStateChanged",) if state else tuple(filter(None, types.split(",")))
-    return Condition(Filter(**given, types=names), _STATES.get(state.lower()))
+    return Condition(EventFilter(**given, types=names), _STATES.get(state.lower()))
 
 
 def show_turn(log: Log, seq: int) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def run_to(log: Log, condition: Condition, seq: int, head: int, backwards: bool)
 
 
 def _matches(log: Log, condition: Condition, after: int, stop: int) -> Iterator[int]:
-    for entry in EventReader(log, condition.events or Filter(), after).read(stop):
+    for entry in EventReader(log, condition.events or EventFilter(), after).read(stop):
         if condition.state is None or entry["event"]["state"] == condition.state:
             yield entry["seq"]
 

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from ..events.errors import quoted
 from ..replay.debugger import Debugger
-from ..replay.entries import EventReader, Filter
+from ..replay.entries import EventFilter, EventReader
 from ..replay.moments import find_period, present
 from ..replay.names import UnknownName
 from ..simulate.whatif.answer import WhatIfQuestion
@@ -64,7 +64,7 @@ async def get_turn(request: web.Request) -> web.Response:
 @routes.get(f"{PREFIX}/log")
 async def get_log(request: web.Request) -> web.Response:
     query = request.query
-    wanted = Filter(**{name: query.get(name, "") for name in _FILTERS}, types=tuple(query.getall("type", ())))
+    wanted = EventFilter(**{name: query.get(name, "") for name in _FILTERS}, types=tuple(query.getall("type", ())))
     period = (query.get("from"), query.get("to"))
     return await read(
         request, log_page, _now(request), wanted, period, _number(request, "after"), _flag(request, "follow")
@@ -117,7 +117,12 @@ def answer(view: View, now: int | None, method: str, arguments: tuple[tuple[str,
 
 
 def log_page(
-    view: View, now: int | None, wanted: Filter, period: tuple[str | None, str | None], after: int | None, follow: bool
+    view: View,
+    now: int | None,
+    wanted: EventFilter,
+    period: tuple[str | None, str | None],
+    after: int | None,
+    follow: bool,
 ) -> bytes:
     start, stop = find_period(view.log, *period, present(view.log, now, view.state.seq))
     position = start.seq if after is None else min(max(after, 0), stop.seq)

@@ -93,7 +93,7 @@ class Topology:
             or constraints.affinity
             or constraints.anti_affinity
             or constraints.spread
-            or self._terms_against(constraints)
+            or self.terms_against(constraints)
         )
 
     def node_filter(self, constraints: Constraints | None, without: Collection[str] = ()) -> Check:
@@ -132,7 +132,7 @@ class Topology:
             yield neighbours.affinity_check(constraints, self._census, gone)
         for term in constraints.anti_affinity:
             yield neighbours.anti_affinity_check(term, self._census, gone)
-        terms = self._terms_against(constraints)
+        terms = self.terms_against(constraints)
         # The index's order reflects history, and the reason given for a node must not.
         for term in sorted(terms, key=repr) if len(terms) > 1 else terms:
             yield neighbours.repelled_check(term, self._holders[term], gone)
@@ -142,7 +142,8 @@ class Topology:
             return (self._nodes[node], self._residents[node][key]) if node in self._nodes else None
         return None if self._base is None or key in self._removed else self._base._resident(key)
 
-    def _terms_against(self, constraints: Constraints) -> list[PodTerm]:
+    def terms_against(self, constraints: Constraints) -> list[PodTerm]:
+        """The anti-affinity of running work that selects it."""
         if not self._holders:
             return []
         identity = Identity.of(constraints)

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...events.resources import fits
+from ..constraints.peers import one_to_a_node
 from ..index.accounts import Hold, NodeAccount
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
@@ -13,17 +14,18 @@ from ..index.sketch import Sketch
 from . import gates
 from .attempt import Homes, place
 from .node_choice import may_use
-from .packing import Placements, how_many_fit, minds_neighbours
+from .packing import Placements, how_many_fit, minds_neighbours, rules_of
 from .units import Unit
 
-# After this many attempts have failed where counting promised success, only every second, fourth, ... one is made.
+# Once this many attempts have failed where counting promised success, or one search has been cut short, only every
+# second, fourth, ... one is made.
 PATIENT_ATTEMPTS = 32
 _RUNS_COUNTED = 4
 
 _Change = tuple[int, str]  # When, and on which node. With no node, only quota is freed.
 
 
-class Start(NamedTuple):
+class EarliestStart(NamedTuple):
     time: int  # From UNKNOWN on, it waits for work with no time limit.
     placements: Placements
 
@@ -34,14 +36,14 @@ def earliest_start(
     binds: Callable[[Hold], bool] | None,
     homes: Homes | None = None,
     latest: int | None = None,
-) -> Start | None:
+) -> EarliestStart | None:
     """With `homes`, only on their nodes. None if it could not start even once everything had ended."""
     if not fits(unit.total, ledger.nodes.capacity) or gates.too_large_for(unit.account, unit.total) is not None:
         return None
     places = _Places(unit)
     # Which nodes it gets matters to a gang that minds its neighbours or its rack, so it sees all that ends at a time.
     takes_the_first = unit.labelled_gang is None and not minds_neighbours(unit, Sketch(ledger))
-    failures, last, window = 0, None, unit.window(ledger)
+    failures, patience, last, window = 0, PATIENT_ATTEMPTS, None, unit.window(ledger)
     for time, together in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
         if latest is not None and time > latest:
             return None
@@ -57,22 +59,23 @@ def earliest_start(
                     if freed >= len(unit.members) and places.are_enough(then):
                         break
         if has_quota and places.are_enough(then):
-            if failures < PATIENT_ATTEMPTS or failures.bit_count() == 1:
-                if found := _try(unit, then, places, homes):
-                    return Start(time, found)
-                last = None
+            if failures < patience or failures.bit_count() == 1:
+                if not isinstance(found := _try(unit, then, places, homes), gates.Blocker):
+                    return EarliestStart(time, found)
+                last, patience = None, 0 if found.code == gates.SEARCH_CUT_SHORT else patience
             failures += 1
-    if last is not None and failures and last.window is not None and (found := _try(unit, last, places, homes)):
-        return Start(last.window.start or 0, found)
+    if last is not None and failures and last.window is not None:
+        if not isinstance(found := _try(unit, last, places, homes), gates.Blocker):
+            return EarliestStart(last.window.start or 0, found)
     return None
 
 
-def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Placements | None:
+def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Placements | gates.Blocker:
     # The nodes that are busiest now, and freed last, come first. That leaves the most to backfill.
-    then.first = sorted(list(places.by_node)[::-1], key=lambda node: places.free_now(node) / sum(places.by_node[node]))
+    last_freed_first = reversed(places.by_node)
+    then.first = sorted(last_freed_first, key=lambda node: places.free_now(node) / sum(places.by_node[node]))
     then.only_first = True
-    found = next(gates.promised_quota(unit, then), None) or place(unit, then, homes)
-    return None if isinstance(found, gates.Blocker) else found
+    return next(gates.promised_quota(unit, then), None) or place(unit, then, homes)
 
 
 def _changes(ledger: Ledger, unit: Unit, homes: Homes | None) -> Iterator[_Change]:
@@ -106,6 +109,7 @@ class _Places:
         gang = unit.labelled_gang
         self._label = gang.same_label if gang is not None and gang.same_label_required else None
         self._specs = [run[0].spec for run in unit.runs]
+        self._loners = [(n, one_to_a_node(peers)) for n, run in enumerate(unit.runs) if (peers := rules_of(run))]
         self._needed = [len(run) for run in unit.runs[:_RUNS_COUNTED]]
         self._by_rack: dict[str | None, list[int]] = {}
         self._ample: set[str | None] = set()
@@ -115,6 +119,9 @@ class _Places:
     def count(self, node: NodeAccount, then: Sketch) -> None:
         room = then.room(node)
         counts = [how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in self._specs]
+        for run, is_alone_on in self._loners:
+            if counts[run] > 1 and is_alone_on(node.spec):
+                counts[run] = 1
         before = self.by_node.get(node)
         if counts == before or not (before or any(counts)):
             return

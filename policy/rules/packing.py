@@ -12,8 +12,10 @@ from enum import Enum, auto
 from itertools import islice
 
 from ...events.commands import AddAsk
+from ...events.constraints import Constraints
 from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, nonnegative, take_from, times, total_of
 from ..constraints.mismatch import Code
+from ..constraints.peers import any_order_will_do
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
 from .node_choice import may_use
@@ -37,6 +39,10 @@ def minds_neighbours(unit: Unit, sketch: Sketch) -> bool:
     return any(member.spec.constraints is not None and depends(member.spec.constraints) for member in unit.members)
 
 
+def rules_of(members: Iterable[Booking]) -> list[Constraints]:
+    return list(dict.fromkeys(member.spec.constraints for member in members if member.spec.constraints is not None))
+
+
 def how_many_fit(each: Resources, room: Resources) -> int:
     count = MAX_AMOUNT
     for kind, amount in each.items():
@@ -52,6 +58,8 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
     if len(unit.members) == 1 or (len(unit.runs) == 1 and not crowded):
         return Miss.NO_PLACE
     usable = dict.fromkeys(node for run in unit.runs for node in _candidates(run[0].spec, sketch, nodes))
+    if crowded and any(_cannot_go_alone(run, unit, sketch, list(usable)) for run in unit.runs):
+        return Miss.NO_PLACE
     small = len(unit.members) <= COMPLETE_UP_TO[0] and len(usable) <= COMPLETE_UP_TO[1]
     steps = MAX_AMOUNT if small else SEARCH_STEPS + len(usable)
     by_room = _search_by_node(unit, sketch, list(usable), steps)
@@ -160,6 +168,14 @@ def _beside_neighbours(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements |
             rooms[node] = _less(room, spec.resources)
             topology.add(member.spec.key, node.id, member.spec.constraints)
     return placements
+
+
+def _cannot_go_alone(run: Sequence[Booking], unit: Unit, sketch: Sketch, nodes: list[NodeAccount]) -> bool:
+    """Whether it is certain, without a search, that these members have no place."""
+    peers, others = rules_of(run), rules_of(member for each in unit.runs if each is not run for member in each)
+    if not peers or not any_order_will_do(peers, others, [node.spec for node in nodes], sketch.topology):
+        return False
+    return len(unit.runs) == 1 or not _beside_neighbours(Unit(run), sketch, nodes)
 
 
 def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps: int) -> Placements | Miss:

@@ -53,7 +53,7 @@ class Demand:
         *("siblings", "specs", "stage", "total", "tree"),
     )
 
-    def __init__(self, key: object, tree: Tree, stage: Stage, unit: Unit) -> None:
+    def __init__(self, key: object, tree: TierTree, stage: Stage, unit: Unit) -> None:
         self.key = key
         self.tree = tree
         self.stage = stage
@@ -177,7 +177,7 @@ class QueueTree:
                 branch.rerank()
 
 
-class Tree(QueueTree):
+class TierTree(QueueTree):
     """One tier of the agenda."""
 
     def __init__(self, tier: Tier, root: QueueAccount) -> None:

@@ -20,7 +20,7 @@ from ..index.sketch import Sketch, Window, has_slack, room_at
 from ..rules import gates
 from ..rules.attempt import attempt_now, binds, hold_of, is_as_planned, placing
 from ..rules.decisions import Decision, PromiseStart, WithdrawPromise
-from ..rules.earliest import Start, earliest_start
+from ..rules.earliest import EarliestStart, earliest_start
 from ..rules.packing import minds_neighbours
 from ..rules.units import Unit, unit_of
 from .agenda import Applicant, Stage
@@ -196,7 +196,7 @@ class Promises:
     def _promise(self, unit: Unit) -> Decision:
         return self._promising(unit, earliest_start(self._ledger, unit, binds(unit)))
 
-    def _promising(self, unit: Unit, start: Start | None) -> Decision:
+    def _promising(self, unit: Unit, start: EarliestStart | None) -> Decision:
         """Nothing if that is what it has been promised already."""
         app = unit.account.app
         if start is None:

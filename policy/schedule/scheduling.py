@@ -16,7 +16,7 @@ from ..rules.packing import minds_neighbours
 from ..rules.swaps import next_swaps
 from ..rules.units import Unit, is_gang_member, unit_of
 from . import backoff, preemption, quota
-from .agenda import Group, Stage, Tree
+from .agenda import Group, Stage, TierTree
 from .promises import Promises
 from .reviews import Review
 from .waiting import Waiting
@@ -95,7 +95,7 @@ class SchedulingPass:
             due = earliest(due, quota.quota_deadline(self.ledger, queue))
         return due
 
-    def _search(self, tree: Tree) -> tuple[Unit, Decision] | None:
+    def _search(self, tree: TierTree) -> tuple[Unit, Decision] | None:
         """The first unit of a tier for which something can be decided."""
         while tree.worth_trying:
             group = tree.first()

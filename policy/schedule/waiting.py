@@ -13,7 +13,7 @@ from ..index.ledger import Changes, Ledger
 from ..rules import gates, reservations
 from ..rules.attempt import hold_of
 from ..rules.units import Unit, is_gang_member, is_incomplete, needed_members
-from .agenda import Applicant, Branch, Demand, Group, QueueTree, Stage, Tier, Tree, WaitList
+from .agenda import Applicant, Branch, Demand, Group, QueueTree, Stage, Tier, TierTree, WaitList
 from .reviews import Reviews
 
 # With more nodes freed at once than this, it is cheaper to search again than to test each.
@@ -42,7 +42,7 @@ class OldestFirst:
 class Waiting:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self.tiers = [Tree(tier, ledger.root) for tier in Tier]
+        self.tiers = [TierTree(tier, ledger.root) for tier in Tier]
         self.applicants: dict[AppAccount, Applicant] = {}
         self.groups: dict[Booking, Group] = {}  # Of each ask that stands for a unit.
         self.reviews = Reviews(ledger, self.groups)

@@ -260,7 +260,7 @@ def yunikorn_2884_failed_bind_is_not_rolled_back(patch):
 
 
 @bug(CheckedPromise.WHAT_FITS_STARTS, CheckedPromise.PROGRESS, seeds=50)
-def dead_planner(patch):
+def gangs_never_placed(patch):
     @around(patch, attempt, "place")
     def _(original, unit, *args):
         is_planned = unit.account.gang is not None or unit.account.queue.rules.backfill

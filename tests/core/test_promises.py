@@ -3,8 +3,9 @@
 import pytest
 from core_rig import config, cores
 from muster.events import commands as c
-from muster.events.constraints import Constraints, Operator, PodSelector, PodTerm, Requirement
+from muster.events.constraints import Constraints, HostPort, Operator, PodSelector, PodTerm, Requirement, Spread
 from muster.events.events import Allocated
+from muster.policy.rules import packing
 
 EASY = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
 HOUR = 3600
@@ -151,3 +152,26 @@ def test_a_queue_that_is_ahead_of_its_share_waits_only_as_long_as_its_job_would_
             break
     starts = [notice.app for notice in rig.notices if isinstance(notice, Allocated)]
     assert starts.index("patient") in (8, 9)
+
+
+PEERS = PodSelector(None, (Requirement("job", Operator.IN, ("gang",)),))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"anti_affinity": (PodTerm(PEERS, "host"),)},
+        {"anti_affinity": (PodTerm(PEERS, "host"),), "spread": (Spread(PEERS, "host"),)},
+        {"host_ports": (HostPort(29500),)},
+    ],
+    ids=["anti-affinity", "and spread", "port"],
+)
+def test_members_that_need_a_node_each_are_promised_the_first_moment_without_a_search(cluster, monkeypatch, rule):
+    monkeypatch.setattr(packing, "_search_by_member", lambda *anything: pytest.fail("it searched"))
+    rig = cluster(count=100)
+    for n in range(90):
+        submit(rig, f"running-{n}", "b", 8, HOUR + n)
+    rules = [Constraints(labels=(("index", str(n)), ("job", "gang")), **rule) for n in range(65)]
+    asks = [c.AddAsk(f"m{n}", "gang", cores(1), "w", constraints=each) for n, each in enumerate(rules)]
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(65)), time_limit_ms=60_000), *asks)
+    assert promised_in(rig, "gang") == HOUR + 54

@@ -118,7 +118,7 @@ def test_paging_goes_on_where_it_was_and_still_notices_a_misspelt_name(rig_for, 
     def pages(node):
         page, found = {"after": None, "more": True}, []
         while page["more"]:
-            arguments = entries.Filter(node=node), (None, None), page["after"], False
+            arguments = entries.EventFilter(node=node), (None, None), page["after"], False
             page = json.loads(debug_api.log_page(View(rig.log, rig.state), None, *arguments))
             found += page["entries"]
         return found
