@@ -74,6 +74,8 @@ def _notes(answer: dict[str, Any]) -> Iterator[str]:
         yield f"Ahead: {listed(names)} ({ahead['in_queue']:,} in the same queue)." if names else "Ahead: nobody."
     if preemption := answer["preemption"]:
         yield f"Preemption {'will help' if preemption['helps'] else 'does not help'}: {preemption['text']}."
+    if promise := answer.get("promise"):  # An older service gives none.
+        yield f"{promise['text']}."
     if answer["gang_deadline"]:
         yield f"The gang times out at {answer['gang_deadline']}."
     if answer["estimated_start"]:

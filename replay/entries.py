@@ -25,7 +25,7 @@ from .names import unknown
 EVENT_TYPES: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(e.Event)}
 
 _AMOUNTS = frozenset({"resources", "capacity", "total", "max", "guaranteed", "max_resources", "left"})
-_TIMES = frozenset({"created", "deadline", "since", "until"})
+_TIMES = frozenset({"created", "deadline", "since", "start", "until"})
 _BARE = re.compile(r"[^\s\"]+")
 _LONGEST_VALUE = 200
 _FEW_TURNS = 2_000  # Reading so many costs less than opening the index.

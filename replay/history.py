@@ -24,7 +24,7 @@ def history(log: Log, app: str, moment: Moment, name: str = "") -> dict[str, Any
     story = Story()
     for turn in turns_of(log, app, moment.seq, name):
         story.add(turn)
-    lines = [*story.lines, *_waits(log, app, story, moment)]
+    lines = [*story.lines, *_waits(log, app, story, moment), *story.promises()]
     lines += [Line(moment.seq, moment.time, "Outstanding", text) for text in story.outstanding(moment.time)]
     lines.sort(key=lambda line: line.seq)
     return {

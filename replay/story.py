@@ -1,6 +1,6 @@
 """An application's events as plain sentences. Like events of one turn share a sentence."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from ..events.resources import total_of
 from ..events.turn import Turn
 from .about import key_of
 from .names import name_of
-from .wording import amounts, counted, listed, span
+from .wording import amounts, counted, listed, promised_time, span
 
 _ENDINGS = {
     Reason.STOPPED: "ended",
@@ -54,6 +54,28 @@ class _Alike:
         return f" after {'up to ' * (len(self.spans) > 1)}{span(max(self.spans))}" if max(self.spans) else ""
 
 
+@dataclass(slots=True)
+class _Promised:
+    """A promise until it is met, through all its moves and withdrawals."""
+
+    seq: int
+    time: int
+    starts: list[int | None]  # Each time that it named, in turn.
+    keys: Collection[str]
+    withdrawn: tuple[int, int] | None = None  # The turn and the time, unless it was made again since.
+
+    def lines(self, ended_at: int | None) -> Iterator[Line]:
+        if ended_at == self.time:
+            return
+        text = f"Promised a start {promised_time(self.starts[0])}"
+        if moves := len(self.starts) - 1:
+            how_often = "once" if moves == 1 else f"{moves:,} times"
+            text += f". The promise moved {how_often}, and last was for a start {promised_time(self.starts[-1])}"
+        yield Line(self.seq, self.time, "StartPromised", f"{text}.")
+        if self.withdrawn is not None:
+            yield Line(*self.withdrawn, "PromiseWithdrawn", "The promise was withdrawn.")
+
+
 class Story:
     def __init__(self) -> None:
         self.lines: list[Line] = []
@@ -63,6 +85,8 @@ class Story:
         self._pending: set[str] = set()
         self._requested: dict[str, int] = {}
         self._direct = False  # Its gang has no placeholders.
+        self._promise: _Promised | None = None
+        self._past_promises: list[Line] = []
         self._now = 0
 
     def add(self, turn: Turn) -> None:
@@ -74,6 +98,7 @@ class Story:
             group.events.append(event)
             group.spans.add(self._span_before(event))
             self._note(event)
+            self._note_promise(event, turn.seq)
         for group in alike.values():
             if text := self._sentence(group):
                 self.lines.append(Line(turn.seq, turn.time, type(group.events[0]).__name__, text))
@@ -82,6 +107,31 @@ class Story:
             self.waits.append(Wait(turn.seq, turn.time))
         elif waiting and not self._pending:
             self.waits[-1].end_seq, self.waits[-1].end_time = turn.seq, turn.time
+
+    def promises(self) -> list[Line]:
+        """Apart from `lines`, since what is told of a promise depends on what became of it."""
+        promise = self._promise
+        if promise is None:
+            return self._past_promises
+        return [*self._past_promises, *promise.lines(promise.withdrawn[1] if promise.withdrawn else None)]
+
+    def _note_promise(self, event: e.Event, seq: int) -> None:
+        promise = self._promise
+        if promise is None:
+            if isinstance(event, e.StartPromised):
+                self._promise = _Promised(seq, self._now, [event.start], event.nodes)
+        elif isinstance(event, e.StartPromised):
+            promise.keys, promise.withdrawn = event.nodes or promise.keys, None
+            if event.start != promise.starts[-1]:
+                promise.starts.append(event.start)
+        elif isinstance(event, e.PromiseWithdrawn):
+            promise.withdrawn = (seq, self._now)
+        elif isinstance(event, e.Allocated | e.AskEnded) and event.key in promise.keys:
+            ended_at = promise.withdrawn[1] if promise.withdrawn else self._now
+            if ended_at == self._now:
+                promise.withdrawn = None  # The start or the end that follows says enough.
+            self._past_promises += promise.lines(ended_at)
+            self._promise = None
 
     def outstanding(self, now: int) -> Iterator[str]:
         if self._requested:

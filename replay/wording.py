@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..events.durations import format_duration
+from ..events.durations import format_duration, format_time
 from ..events.quantities import format_resources
 from ..events.resources import Resources
 
@@ -21,6 +21,10 @@ def listed(names: Sequence[str], most: int = MOST_NAMED) -> str:
 def span(ms: int) -> str:
     """To the second, once it is longer than one."""
     return format_duration(ms if ms < 1000 else ms // 1000 * 1000)
+
+
+def promised_time(start: int | None) -> str:
+    return "once work with no time limit has ended" if start is None else f"at {format_time(start)}"
 
 
 def amounts(resources: Resources, kinds: Iterable[str] | None = None) -> str:

@@ -13,7 +13,7 @@ from ..read_only import ReadOnlyApp, ReadOnlyAsk, ReadOnlyState
 from .spec import MemberGroup
 from .spool import RunResult, Ticket
 
-NODE = "localhost"  # Not the host's name, which may change while jobs run.
+NODE = c.LOCAL_NODE
 JOB_TAG = "muster/job"
 
 _OVER = FINISHED | {AppState.COMPLETING}

@@ -1,5 +1,6 @@
 """A change that would start a job: steps that are plain data, and the commands that carry them out."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import count, islice
 from typing import Any
@@ -14,10 +15,11 @@ from ...events.resources import Resources, shortfall, total_of
 from ...policy.constraints.mismatch import Code as Rule
 from ...state.model import FINISHED, Cluster
 from ..names import name_of
-from ..wording import amounts, counted, listed
+from ..wording import amounts, counted, listed, span
 from .config_edit import ConfigEdit
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+_ANY_LIMIT_SECONDS = 365 * 24 * 3600  # What is tried where any limit would do.
 
 
 class _Step(msgspec.Struct, frozen=True, tag=True):
@@ -45,6 +47,7 @@ class SetProperty(_Step, frozen=True):
 class GrowNode(_Step, frozen=True):
     node: str
     by: Resources
+    keys: tuple[str, ...] = ()  # Where the node cannot grow: the work to stop, which frees that much.
 
 
 class UndrainNode(_Step, frozen=True):
@@ -80,6 +83,20 @@ class AskForPlaceholders(_Step, frozen=True):
     resources: Resources
 
 
+class AskForMembers(AskForPlaceholders, frozen=True):
+    """For a gang that has no placeholders."""
+
+
+class SetTimeLimit(_Step, frozen=True):
+    application: str
+    seconds: int | None  # At most. None is any limit at all.
+
+
+class RaisePriority(_Step, frozen=True):
+    application: str
+    priority: int
+
+
 class Resume(_Step, frozen=True):
     application: str
 
@@ -98,6 +115,8 @@ Step = (
     | StopWork
     | AcknowledgeReleases
     | AskForPlaceholders
+    | SetTimeLimit
+    | RaisePriority
     | Resume
     | FinishReconciling
 )
@@ -151,6 +170,8 @@ _AMOUNT_FIELDS: dict[type, dict[str, Any]] = {
     GrowNode: {"by": {}},
     AddNodes: {"count": 0, "capacity": {}},
     AskForPlaceholders: {"count": 0},
+    AskForMembers: {"count": 0},
+    SetTimeLimit: {"seconds": None},
     StopWork: {"keys": ()},
     AcknowledgeReleases: {"keys": ()},
     DropRule: {"keys": ()},
@@ -168,6 +189,8 @@ def describe(step: Step, state: Cluster) -> str:
             return f"Raise the limit for {whose or 'queue '}{step.queue} to {' and '.join(filter(None, values))}"
         case SetProperty():
             return f"Set {step.name} to {step.value} on queue {step.queue}"
+        case GrowNode() if step.keys:
+            return f"Free {amounts(step.by)} on {step.node}, by stopping {_jobs_named(step.keys, state)}"
         case GrowNode():
             return f"Free or add {amounts(step.by)} on node {step.node}"
         case UndrainNode():
@@ -184,15 +207,31 @@ def describe(step: Step, state: Cluster) -> str:
         case DropRule():
             return f"Take the {step.rule} constraint off {names}"
         case StopWork():
-            return f"Stop {names}"
+            return f"Stop {_jobs_named(step.keys, state)}"
         case AcknowledgeReleases():
             return f"Have the release of {names} acknowledged, or force it with `muster release --force`"
+        case SetTimeLimit():
+            limit = "any time limit" if step.seconds is None else f"a time limit of {span(step.seconds * 1000)} or less"
+            return f"Submit {step.application} again with {limit}"
+        case RaisePriority():
+            who = ", which only the operator may give" * (step.priority > 0)
+            return f"Submit {step.application} again with priority {step.priority}{who}"
+        case AskForMembers():
+            return f"Ask for {counted(step.count, 'more member')} of {amounts(step.resources)}"
         case AskForPlaceholders():
             return f"Ask for {counted(step.count, 'more placeholder')} of {amounts(step.resources)}"
         case Resume():
             return f"Let {step.application} back in with `muster resume`"
         case FinishReconciling():
             return "Have the resource manager finish reporting what runs"
+
+
+def _jobs_named(keys: tuple[str, ...], state: Cluster) -> str:
+    """An application stands for all of its asks. Those that only a trial had are called by their keys."""
+    specs = [state.asks[key].spec for key in keys if key in state.asks]
+    counts = Counter(spec.app for spec in specs)
+    names = (spec.app if counts[spec.app] == len(state.apps[spec.app].asks) else name_of(spec) for spec in specs)
+    return listed([*dict.fromkeys(names), *(key for key in keys if key not in state.asks)])
 
 
 def plain_step(step: Step, state: Cluster) -> dict[str, Any]:
@@ -217,8 +256,12 @@ def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:
                     rules = replace(spec.constraints or Constraints(), **_WITHOUT[step.rule])
                     asks[key] = replace(spec, node="", constraints=rules)
             case AskForPlaceholders():
-                for key in islice(_fresh_names(f"{step.application}-placeholder", state.asks, asks), step.count):
-                    asks[key] = c.AddAsk(key, step.application, step.resources, step.task_group, placeholder=True)
+                is_placeholder = not isinstance(step, AskForMembers)
+                stem = f"{step.application}-{'placeholder' if is_placeholder else 'member'}"
+                for key in islice(_fresh_names(stem, state.asks, asks), step.count):
+                    asks[key] = c.AddAsk(key, step.application, step.resources, step.task_group, is_placeholder)
+            case GrowNode() if step.keys:
+                commands += map(c.Release, step.keys)
             case GrowNode():
                 commands.append(c.UpdateNode(step.node, total_of((state.nodes[step.node].capacity, step.by))))
             case UndrainNode():
@@ -232,7 +275,29 @@ def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:
             case FinishReconciling():
                 apps = tuple(name for name, app in state.apps.items() if app.state not in FINISHED)
                 commands.insert(0, c.EndReconcile(tuple(state.nodes), apps, (*state.asks, *state.foreign)))
+    commands += _submitted_again([s for s in steps if isinstance(s, SetTimeLimit | RaisePriority)], state, asks)
     return [*([c.LoadConfig(edit.text())] if edit.changed else []), *commands, *asks.values()]
+
+
+def _submitted_again(
+    steps: list[SetTimeLimit | RaisePriority], state: Cluster, asks: dict[str, c.AddAsk]
+) -> list[c.Command]:
+    """Neither can be changed in place. The pending asks are withdrawn, and put in `asks` on their new terms."""
+    if not steps:
+        return []
+    app = state.apps[steps[0].application]
+    pending = [key for key, ask in app.asks.items() if not ask.node]
+    asks |= {key: asks.get(key) or replace(app.asks[key].spec, created=0) for key in pending}
+    for step in steps:
+        terms = (
+            {"priority": step.priority}
+            if isinstance(step, RaisePriority)
+            else {"time_limit_ms": 1000 * (step.seconds or _ANY_LIMIT_SECONDS)}
+        )
+        asks |= {key: replace(spec, **terms) for key, spec in asks.items() if spec.app == app.spec.id}
+    if len(pending) < len(app.asks):
+        return list(map(c.Release, pending))
+    return [c.RemoveApp(app.spec.id), replace(app.spec, created=0)]
 
 
 def added_nodes(steps: Iterable[Step], state: Cluster) -> dict[str, AddNodes]:

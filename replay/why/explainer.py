@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from copy import copy
 
-from ...events.commands import AddAsk
 from ...events.events import AppState
 from ...policy.constraints.mismatch import Code as MismatchCode
 from ...policy.index import Books, Ledger
@@ -93,7 +92,7 @@ class Explainer:
         if app.state in (AppState.FAILING, AppState.RESUMING, AppState.COMPLETING):
             if any(ask.release for ask in app.asks.values()):
                 return awaited_releases(Code.RELEASING, f"It stays {app.state}", app.asks.values(), self.now)
-        elif app.state is AppState.ACCEPTED and gangs.unasked(account := self.books.of_app(app_id).accounts[app_id]):
+        elif app.state is AppState.ACCEPTED and any(gangs.unasked(account := self.ledger_of(app_id).accounts[app_id])):
             return gangs.incomplete(account)
         return None
 
@@ -125,7 +124,7 @@ class Explainer:
         if is_gang_member(booking):
             return (account, spec.placeholder)
         is_promised = account.hold is not None and spec.key in account.hold.promise.nodes
-        terms = (spec.placeholder, spec.priority, spec.time_limit_ms, is_promised)
+        terms = (spec.placeholder, spec.task_group, spec.priority, spec.time_limit_ms, is_promised)
         return (account, terms, spec.constraints, spec.required_node, *spec.resources.items())
 
     def _unblocked(self) -> Reason:
@@ -142,9 +141,9 @@ class Explainer:
             )
             return
         if self.state.shadow and not (ask.spec.placeholder or account.app.gang_complete):
-            first = self.pending_of(ask.spec.app)[0].spec
-            if first.placeholder:  # Outside shadow mode, such a pod is held back and has no ask.
-                yield self._behind("It waits for its whole gang", first)
+            # Outside shadow mode, such a pod is held back and has no ask.
+            if placeholders := [each for each in self.pending_of(ask.spec.app) if each.spec.placeholder]:
+                yield from self._behind("It waits for its whole gang", placeholders)
                 return
         if booking in account.awaiting:
             yield from self._before_swap(ledger, booking)
@@ -167,7 +166,7 @@ class Explainer:
         if not found and ledger.holds and (held_back := self._held_back(unit, sketch)) is not None:
             found.append(held_back)
         yield from found
-        if account.gang is None and (ask.spec.placeholder or account.app.gathers_members):
+        if account.gang is None and (ask.spec.placeholder or gangs.is_gathering_member(booking)):
             if account not in self._too_large:
                 self._too_large[account] = gangs.too_large(ledger, account)
             yield from filter(None, [self._too_large[account]])
@@ -191,7 +190,8 @@ class Explainer:
             return nodes.required_node(ledger, unit.lead) or nodes.outside_its_rack(unit)
         alone = (self._no_node_for(ledger, run[0]) for run in unit.runs)
         decisive = (r for r in alone if r and (is_plain or r.never or r.code in _DECISIVE))
-        reason = next(decisive, None) or gangs.no_room(ledger, unit, cut_short, self._may_tally(ledger))
+        if (reason := next(decisive, None)) is None:
+            reason = gangs.no_room(ledger, unit, cut_short, self._may_tally(ledger, len(ledger.bookings)))
         if is_plain and (own := unit.lead.ask.reserved):
             text = f"{reason.text}. It has reserved {own}"
             return Reason(reason.code, text, reason.never, {**reason.details, "reserved": own})
@@ -225,9 +225,9 @@ class Explainer:
             self._by_demand[demand] = promises.held_back(unit, sketch) if is_blocked else None
         return self._by_demand[demand]
 
-    def _may_tally(self, ledger: Ledger) -> bool:
+    def _may_tally(self, ledger: Ledger, allocations: int = 0) -> bool:
         allowed = self._looks_left > 0
-        self._looks_left -= len(ledger.nodes.by_id)
+        self._looks_left -= len(ledger.nodes.by_id) + allocations
         return allowed
 
     def _before_swap(self, ledger: Ledger, booking: Booking) -> list[Reason]:
@@ -260,16 +260,20 @@ class Explainer:
                 text = f"It must run on node {spec.required_node}, which is reserved"
                 yield Reason(Code.REQUIRED_NODE, text, details={"node": spec.required_node, "cause": nodes.RESERVED})
         elif pending:
-            yield self._behind("It takes the room of a placeholder", min(pending, key=ask_rank).spec)
+            yield from self._behind("It takes the room of a placeholder", sorted(pending, key=ask_rank))
         elif account.app.state is not AppState.RESUMING:
             lead = f"Task group {spec.task_group} has no placeholder left for it, and it cannot take other room"
             yield awaited_releases(Code.AWAITING_RELEASE, lead, (placeholder.ask for placeholder in own), self.now)
 
-    def _behind(self, lead: str, placeholder: AddAsk) -> Reason:
+    def _behind(self, lead: str, placeholders: list[Booking]) -> Iterator[Reason]:
+        """Nothing, if nothing blocks them."""
+        placeholder = next((each.spec for each in placeholders if self.is_blocked(each.spec.key)), None)
+        if placeholder is None:
+            return
         cause = self.reasons(placeholder.key)[0]
         text = f"{lead}, and {name_of(placeholder)} is not placed. {cause.text}"
         details = {"placeholder": placeholder.key, "cause": cause.plain()}
-        return Reason(Code.AWAITING_PLACEHOLDER, text, cause.never, details)
+        yield Reason(Code.AWAITING_PLACEHOLDER, text, cause.never, details)
 
 
 def _in_turn(booking: Booking) -> tuple[object, ...]:

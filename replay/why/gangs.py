@@ -2,46 +2,100 @@
 
 from typing import Any
 
-from ...events.resources import Resources, excess, nonzero, shortfall, total_of
+from ...events.commands import Gang
+from ...events.resources import Resources, excess, nonzero, shortfall, times, total_of
 from ...policy.index import Ledger
-from ...policy.index.accounts import AppAccount
+from ...policy.index.accounts import AppAccount, Booking
+from ...policy.index.order import ask_rank
 from ...policy.rules import gates
+from ...policy.rules.node_choice import could_hold
 from ...policy.rules.units import Unit
-from ..wording import amounts
+from ...state.gangs import Headcount
+from ..wording import amounts, counted
+from .holders import who_holds
 from .limits import describe_meter
 from .nodes import node_tally, tally_text
 from .reasons import Code, Reason
 from .sketches import can_never_fit
 
 
-def unasked(account: AppAccount) -> Resources:
-    """The part of its gang's total that no placeholder stands for."""
+def gathering(account: AppAccount) -> list[Booking]:
+    """What has been asked for towards its gang: the placeholders or, where there are none, the members that count."""
+    if (gang := account.app.spec.gang) is not None and counts_members(account):
+        return _members(account, gang)
+    return [booking for booking in account.bookings.values() if booking.spec.placeholder]
+
+
+def _members(account: AppAccount, gang: Gang) -> list[Booking]:
+    headcount, members = Headcount(), []
+    for booking in sorted(account.bookings.values(), key=lambda booking: (booking.pending, ask_rank(booking))):
+        spec = booking.spec
+        counts = gang.has_member(spec.task_group) and booking.ask.release is None
+        if counts and headcount.lacks(gang, spec, account.app.gang_size):
+            headcount.add(spec)
+            members.append(booking)
+    return members
+
+
+def unasked(account: AppAccount) -> tuple[Resources, dict[str, int]]:
+    """What its gang has yet to ask for: in all and, if it counts members and knows its task groups, of each."""
     gang = account.app.spec.gang
-    asked = total_of(booking.spec.resources for booking in account.bookings.values() if booking.spec.placeholder)
-    return {} if gang is None else shortfall(gang.total, asked)
+    if gang is None:
+        return {}, {}
+    headcount, by_members = Headcount(), counts_members(account)
+    for booking in _members(account, gang) if by_members else gathering(account):
+        headcount.add(booking.spec)
+    if not (by_members and gang.groups):
+        return shortfall(gang.total, headcount.total), {}
+    lacking = {group.name: group.count - headcount.by_group[group.name] for group in gang.groups}
+    return total_of(times(group.resources, lacking[group.name]) for group in gang.groups), nonzero(lacking)
+
+
+def is_gathering_member(booking: Booking) -> bool:
+    app = booking.account.app
+    return app.gathers_members and app.spec.gang is not None and app.spec.gang.has_member(booking.spec.task_group)
+
+
+def counts_members(account: AppAccount) -> bool:
+    """It has no placeholders to stand for them."""
+    gang = account.app.spec.gang
+    if gang is None or account.placeholders:
+        return False
+    return gang.direct or (account.gang is not None and bool(account.gang.pending))
 
 
 def incomplete(account: AppAccount) -> Reason:
-    missing = unasked(account)
-    text = f"Its gang starts whole, and no placeholder has been asked for {amounts(missing)} of it"
-    return Reason(Code.GANG_INCOMPLETE, text, details={"shortfall": missing})
+    missing, by_group = unasked(account)
+    if by_group:
+        lack = f"it has yet to ask for {counted(sum(by_group.values()), 'member')} ({amounts(nonzero(missing))})"
+    elif counts_members(account):
+        lack = f"it has yet to ask for members with {amounts(missing)} of it"
+    else:
+        lack = f"no placeholder has been asked for {amounts(missing)} of it"
+    return Reason(Code.GANG_INCOMPLETE, f"Its gang starts whole, and {lack}", details={"shortfall": nonzero(missing)})
 
 
 def too_large(ledger: Ledger, account: AppAccount) -> Reason | None:
-    """For a gang that gathers one placeholder at a time, and could never have them all."""
+    """For a gang that gathers one member at a time, and could never have them all."""
     gang = account.app.spec.gang
     if gang is None or account.app.gang_complete:
         return None
+    # Members may be smaller than was declared, and then it is their own sizes that count.
+    total = (
+        total_of((unasked(account)[0], *(each.spec.resources for each in gathering(account))))
+        if gang.direct
+        else gang.total
+    )
     details: dict[str, Any]
-    if (meter := gates.too_large_for(account, gang.total)) is not None:
-        (name, details), most, short = describe_meter(meter), meter.max, excess(gang.total, {}, meter.max)
+    if (meter := gates.too_large_for(account, total)) is not None:
+        (name, details), most, short = describe_meter(meter), meter.max, excess(total, {}, meter.max)
         limit = f"{name} may use {amounts(most, short)}"
-    elif short := shortfall(gang.total, most := nonzero(ledger.nodes.capacity)):
+    elif short := shortfall(total, most := nonzero(ledger.nodes.capacity)):
         limit, details = f"all nodes together have {amounts(most, short)}", {}
     else:
         return None
-    text = f"Its whole gang needs {amounts(gang.total, short)}, and {limit}"
-    return Reason(Code.GANG_TOO_LARGE, text, True, {**details, "need": gang.total, "max": most, "shortfall": short})
+    text = f"Its whole gang needs {amounts(total, short)}, and {limit}"
+    return Reason(Code.GANG_TOO_LARGE, text, True, {**details, "need": total, "max": most, "shortfall": short})
 
 
 def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> Reason:
@@ -55,20 +109,25 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> Reason:
     text = f"{who} {amounts(unit.total)}" + (f" on nodes with one value of the label {label}" if label else "")
     if never:
         text += ", which the nodes could not hold even if they were empty"
-    elif cut_short:
-        text += f": {amounts(room, unit.total)} is free, but the search for a placement gave up before it found one"
     elif short:
         text += f": the open nodes have {amounts(room, short)} free, {amounts(short)} short"
+    elif cut_short:
+        text += f": {amounts(room, unit.total)} is free, but no placement was found before the search gave up"
     else:
-        text += f": {amounts(room, unit.total)} is free, but not where {'they' if len(unit.members) > 1 else 'it'} can use it"
-    details = {
-        "members": len(unit.members),
-        "need": unit.total,
-        "free": room,
-        "shortfall": short,
-        "label": label or None,
-    }
+        they = "they" if len(unit.members) > 1 else "it"
+        text += f": {amounts(room, unit.total)} is free, but not where {they} can use it"
+    details = {"members": len(unit.members), "need": unit.total, "free": room, "shortfall": short}
+    details["label"] = label or None
+    if tally and not never:
+        usable = [node for node in ledger.nodes.in_id_order() if any(could_hold(node, r[0].spec) for r in unit.runs)]
+        in_use, holders = who_holds(usable, short or _scarcest(unit.total, room))
+        text, details = text + in_use, details | holders
     if tally and (counts := node_tally(ledger, unit.members[0].spec))["causes"]:
         details |= counts
         text += f". {tally_text(counts)}"
     return Reason(Code.SAME_LABEL if label else Code.GANG_NO_ROOM, text, never, details)
+
+
+def _scarcest(need: Resources, room: Resources) -> Resources:
+    kind = min(sorted(need), key=lambda kind: room[kind] / need[kind])
+    return {kind: need[kind]}

@@ -12,9 +12,8 @@ from ...state.lifecycle import state_deadline
 from ...state.model import Ask
 from ..names import name_of
 from ..wording import amounts, counted, listed, span
+from .holders import MOST_LISTED, Holding, largest_first, named, plain_holders
 from .reasons import Code, Reason
-
-MOST_LISTED = 10  # Of holders and of releases. A count says how many there are in all.
 
 
 def describe_meter(meter: Meter) -> tuple[str, dict[str, str]]:
@@ -42,8 +41,8 @@ class Limits:
     def __init__(self, now: int) -> None:
         self._now = now
         self._known: dict[object, Reason] = {}
-        self._usage: dict[Meter, list[tuple[AppAccount, Resources]]] = {}
-        self._largest: dict[tuple[Meter, str], list[tuple[AppAccount, Resources]]] = {}
+        self._usage: dict[Meter, list[Holding]] = {}
+        self._largest: dict[tuple[Meter, str], list[Holding]] = {}
 
     def reason(self, blocker: gates.Blocker, account: AppAccount, need: Resources) -> Reason:
         code, meter = Code(blocker.code), blocker.meter
@@ -75,22 +74,16 @@ class Limits:
             over = excess(need, {}, meter.max)
             text = f"It needs {amounts(need, over)}, and {name} may use {amounts(meter.max, over)} in all"
         else:
-            named = [f"{account.app.spec.id} {amounts(used, short)}" for account, used in holders[:2]]
-            others = [f"{len(holders) - 2:,} more"] if len(holders) > 2 else []
             text = (
                 f"The limit for {name} is {amounts(meter.max, short)}, with {amounts(meter.used, short)} in use"
-                + (f" ({'; '.join(named + others)})" if named else "")
+                + (f" ({'; '.join(named(holders, short))})" if holders else "")
                 + (f" and {amounts(held, short)} held for preemptors" if held else "")
                 + f": it needs {amounts(need, short)} and is {amounts(short)} short"
             )
-        used_by = [
-            {"application": account.app.spec.id, "user": account.app.spec.user, "used": used}
-            for account, used in holders[:MOST_LISTED]
-        ]
         numbers = {"max": meter.max, "used": nonzero(meter.used), "held": held, "need": need, "shortfall": short}
-        return Reason(code, text, never, {**details, **numbers, "used_by": used_by, "holders": len(holders)})
+        return Reason(code, text, never, {**details, **numbers, **plain_holders(holders)})
 
-    def _holders(self, meter: Meter, kind: str) -> list[tuple[AppAccount, Resources]]:
+    def _holders(self, meter: Meter, kind: str) -> list[Holding]:
         if meter not in self._usage:
             self._usage[meter] = [
                 (account, total_of(ask.spec.resources for ask in account.app.asks.values() if ask.node))
@@ -98,8 +91,7 @@ class Limits:
                 if account.app.running or account.app.placeholders
             ]
         if (meter, kind) not in self._largest:
-            holding = (pair for pair in self._usage[meter] if kind in pair[1])
-            self._largest[meter, kind] = sorted(holding, key=lambda pair: (-pair[1][kind], pair[0].app.serial))
+            self._largest[meter, kind] = largest_first(self._usage[meter], kind)
         return self._largest[meter, kind]
 
 

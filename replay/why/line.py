@@ -1,13 +1,12 @@
 """Who is served before an ask, and whether preemption will let it pass them."""
 
-from itertools import pairwise
 from typing import Any
 
 from ...events.durations import format_time
-from ...events.resources import Resources, add_to, total_of
+from ...events.resources import Resources, total_of
 from ...policy.index import Ledger
 from ...policy.index.accounts import AppAccount, Booking
-from ...policy.index.order import ask_rank, overall_rank, queue_share
+from ...policy.index.order import ask_rank, overall_rank
 from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, scope
 from ...policy.rules.decisions import Evict
@@ -15,8 +14,7 @@ from ...policy.rules.units import Unit
 from ...policy.schedule.preemption import plan_preemption
 from ..names import name_of
 from ..wording import amounts, counted, listed
-
-_MOST_LISTED = 10
+from .holders import MOST_LISTED
 
 
 def is_in_line(booking: Booking) -> bool:
@@ -40,25 +38,6 @@ def ahead_of(ledger: Ledger, booking: Booking) -> list[Booking]:
     return list(dict.fromkeys((*holders, *ahead)))
 
 
-def served_before(ledger: Ledger, booking: Booking) -> list[Booking]:
-    """Those ahead, and those of other queues that will overtake it as its own queue is served and its share grows."""
-    served = dict.fromkeys(ahead_of(ledger, booking))
-    capacity = ledger.nodes.capacity
-    for own, parent in pairwise(booking.account.queue.chain):
-        taken = (other.spec.resources for other in served if own in other.account.queue.chain)
-        share = queue_share(own, capacity, total_of((own.used, *taken)))
-        for rival in parent.children.values():
-            outranked = parent.rules.priority_first and (rival.priority or 0) < (own.priority or 0)
-            if rival.rank > own.rank and rival.priority is not None and not outranked:
-                used = dict(rival.used)
-                for other in sorted((b for b in rival.bookings() if is_in_line(b)), key=overall_rank):
-                    if queue_share(rival, capacity, used) > share:
-                        break
-                    served[other] = None
-                    add_to(used, other.spec.resources)
-    return list(served)
-
-
 def describe_line(ledger: Ledger, booking: Booking) -> dict[str, Any]:
     by_app: dict[AppAccount, list[Resources]] = {}
     for other in ahead_of(ledger, booking):
@@ -66,7 +45,7 @@ def describe_line(ledger: Ledger, booking: Booking) -> dict[str, Any]:
             by_app.setdefault(other.account, []).append(other.spec.resources)
     first = [
         {"application": account.app.spec.id, "queue": account.queue.path, "asks": len(needs), "need": total_of(needs)}
-        for account, needs in list(by_app.items())[:_MOST_LISTED]
+        for account, needs in list(by_app.items())[:MOST_LISTED]
     ]
     in_queue = sum(account.queue is booking.account.queue for account in by_app)
     return {"applications": len(by_app), "in_queue": in_queue, "first": first}

@@ -13,11 +13,11 @@ from ...policy.rules import node_choice, reservations
 from ...policy.rules.units import Unit
 from ..names import name_of
 from ..wording import amounts, counted, listed
+from .holders import MOST_LISTED, who_holds
 from .reasons import Code, Reason
 
 DRAINED, TOO_SMALL, FULL, RESERVED = "drained", "too-small", "full", "reserved"
 _CAUSES_IN_TEXT = 4
-_HOLDERS_LISTED = 10
 
 _Cause = tuple[str, str]  # Its code, and words that are the same for every node.
 
@@ -47,9 +47,15 @@ def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool)
     if tally:
         details |= node_tally(ledger, spec)
         lead += f". {tally_text(details)}"
-        if (nearest := nearest_node(ledger, spec, nodes)) is not None and (short := shortfall(need, nearest.free)):
-            details["nearest"] = {"node": nearest.id, "shortfall": short}
-            lead += f". The nearest is {nearest.id}, {amounts(short)} short"
+        if (nearest := nearest_node(ledger, spec, nodes)) is not None:
+            if short := shortfall(need, nearest.spec.capacity):
+                lead += f". The nearest is {nearest.id}, {amounts(short)} too small"
+            elif short := shortfall(need, nearest.free):
+                in_use, holders = who_holds([nearest], short)
+                lead += f". The nearest is {nearest.id}, {amounts(short)} short{in_use}"
+                details |= holders
+            if short:
+                details["nearest"] = {"node": nearest.id, "shortfall": short}
     return Reason(code, lead, code is Code.NO_NODE_FITS, details)
 
 
@@ -94,7 +100,7 @@ def node_tally(ledger: Ledger, spec: AddAsk) -> dict[str, Any]:
     ]
     reserved_for = [
         {"node": held.ask.reserved, "key": held.spec.key, "application": held.spec.app, "claim": _is_claim(held)}
-        for held in holders[:_HOLDERS_LISTED]
+        for held in holders[:MOST_LISTED]
     ]
     return {"nodes": len(ledger.nodes.by_id), "causes": causes, "reserved_for": reserved_for}
 
@@ -136,11 +142,11 @@ def _causes(ledger: Ledger, spec: AddAsk) -> Iterator[tuple[NodeAccount, _Cause]
 
 
 def nearest_node(ledger: Ledger, spec: AddAsk, nodes: list[NodeAccount]) -> NodeAccount | None:
-    """Of the nodes that its constraints allow, the one that lacks least; one that is large enough if possible."""
+    """Of the nodes that its constraints allow, the one that lacks least; in size first, and then in room."""
     mismatch = ledger.topology.node_filter(spec.constraints)
     allowed = (node for node in nodes if not node.spec.drained and mismatch(node.spec) is None)
     need = spec.resources
-    return min(allowed, key=lambda node: (not fits(need, node.spec.capacity), _lack(need, node.free)), default=None)
+    return min(allowed, key=lambda node: (_lack(need, node.spec.capacity), _lack(need, node.free)), default=None)
 
 
 def _lack(need: Resources, room: Resources) -> float:
@@ -160,9 +166,10 @@ def required_node(ledger: Ledger, booking: Booking) -> Reason | None:
     if mismatch := ledger.topology.node_filter(spec.constraints)(node.spec):
         return Reason(Code.REQUIRED_NODE, f"{lead}, but {mismatch.detail}", never, {**details, "cause": mismatch.code})
     if short := shortfall(spec.resources, node.spec.capacity if never else node.free):
-        text = f"{lead}, which is {amounts(short)} {'too small' if never else 'short'}"
+        words, holders = (" too small", {}) if never else who_holds([node], short)
+        text = f"{lead}, which is {amounts(short)}{'' if never else ' short'}{words}"
         numbers = {"cause": TOO_SMALL if never else FULL, "free": nonzero(node.free), "shortfall": short}
-        return Reason(Code.REQUIRED_NODE, text, never, details | numbers)
+        return Reason(Code.REQUIRED_NODE, text, never, details | numbers | holders)
     others = sorted(name_of(holder.spec) for holder in node.holders if holder is not booking)
     return Reason(
         Code.REQUIRED_NODE, f"{lead}, whose room is held for {listed(others)}", False, details | {"cause": RESERVED}

@@ -1,6 +1,7 @@
-"""Words and numbers for a promise that keeps room from another job."""
+"""Words and numbers for promises: a job's own, and one that keeps room from it."""
 
 from bisect import bisect_left
+from typing import Any
 
 from ...events.durations import format_time
 from ...policy.index.accounts import Hold
@@ -8,25 +9,40 @@ from ...policy.index.sketch import Sketch
 from ...policy.rules import gates
 from ...policy.rules.attempt import attempt
 from ...policy.rules.units import Unit
-from ..wording import counted, span
+from ...state.model import Promise
+from ..wording import listed, promised_time, span
+from .holders import MOST_LISTED
 from .reasons import Code, Reason
 from .sketches import bound_by
 
 
+def describe_promise(promise: Promise, now: int) -> dict[str, Any]:
+    nodes = sorted(set(promise.nodes.values()))
+    text = f"It is promised a start on {listed(nodes)} {promised_time(promise.start)}{_lateness(promise, now)}"
+    return {"promised_at": _plain_time(promise), "nodes": nodes[:MOST_LISTED], "text": text}
+
+
 def held_back(unit: Unit, sketch: Sketch) -> Reason:
     """For a unit that would start but for promises."""
-    hold = _first_in_the_way(unit, sketch)
-    name, queue, start = hold.account.app.spec.id, hold.account.queue.path, hold.promise.start
-    text = f"There is room, but it would delay {name}, which is first in {queue}"
-    if start is None:
-        text += f" and waits for work with no time limit, for its {counted(len(hold.promise.nodes), 'member')}"
-    else:
-        text += f" and is due to start at {format_time(start)}"
-        if (left := start - sketch.ledger.now) > 0:
-            text += f". A time limit of {span(left)} or less would let it go ahead"
-    promised_at = None if start is None else format_time(start)
-    details = {"application": name, "key": next(iter(hold.promise.nodes)), "promised_at": promised_at}
-    return Reason(Code.BACKFILL, text, details=details)
+    hold, now = _first_in_the_way(unit, sketch), sketch.ledger.now
+    name, queue, promise = hold.account.app.spec.id, hold.account.queue.path, hold.promise
+    text = f"There is room, but it would delay {name} in {queue}, which is promised a start "
+    text += promised_time(promise.start) + _lateness(promise, now)
+    longest = None if promise.start is None else max(0, promise.start - now) // 1000
+    if longest is None:
+        text += ". With any time limit it could go ahead"
+    elif longest:
+        text += f". A time limit of {span(longest * 1000)} or less would let it go ahead"
+    whose = {"application": name, "queue": queue, "key": next(iter(promise.nodes))}
+    return Reason(Code.BACKFILL, text, details=whose | {"promised_at": _plain_time(promise), "seconds_left": longest})
+
+
+def _plain_time(promise: Promise) -> str | None:
+    return None if promise.start is None else format_time(promise.start)
+
+
+def _lateness(promise: Promise, now: int) -> str:
+    return ", and waits for work that is overdue" if promise.start is not None and promise.start < now else ""
 
 
 def _first_in_the_way(unit: Unit, sketch: Sketch) -> Hold:

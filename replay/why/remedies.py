@@ -1,7 +1,7 @@
 """For each reason, the least that would lift it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -9,35 +9,53 @@ from ...events.commands import AddAsk
 from ...events.constraints import Operator
 from ...events.resources import Resources, excess, fits, shortfall, total_of
 from ...policy.constraints.mismatch import Code as Rule
+from ...policy.index import Ledger
 from ...policy.index.accounts import Booking, Meter, NodeAccount
+from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, racks
-from ...policy.rules.node_choice import could_hold
+from ...policy.rules.attempt import place
+from ...policy.rules.node_choice import could_hold, may_use
+from ...policy.rules.packing import how_many_fit
+from ...policy.rules.units import Unit
 from . import changes as ch
 from .explainer import Explainer
+from .gangs import counts_members, unasked
 from .limits import accounts_under, has_slot
-from .line import served_before
-from .nodes import RESERVED, has_open_node, nearest_node
+from .nodes import RESERVED, nearest_node
 from .reasons import Code, Reason
 
 
 class Remedies:
     """For `wanted`, the pending asks of one application that must all start.
 
-    `generous` leaves room for all who are ahead too. Without `edit_config`, quota is found by stopping work.
+    Room is left for those `ahead` too. Without `edit_config`, quota is found by stopping work.
     """
 
-    def __init__(self, explainer: Explainer, wanted: list[Booking], generous: bool, edit_config: bool) -> None:
+    def __init__(
+        self, explainer: Explainer, wanted: list[Booking], ahead: list[Booking] | None, edit_config: bool
+    ) -> None:
         self._explainer = explainer
         self._wanted = wanted
         self._booking = wanted[0]
         self._ledger = explainer.ledger_of(wanted[0].spec.app)
         self._edit_config = edit_config
-        self._generous = generous
-        self._ahead = served_before(self._ledger, self._booking) if generous else []
+        self._generous = ahead is not None
+        own = set(wanted)
+        self._ahead = [other for other in ahead or () if other not in own]
+        self._on_behalf_of: tuple[Booking, ...] = ()  # Those that wait for this one.
 
     def steps(self) -> Iterator[ch.Step]:
-        for reason in self._explainer.reasons(self._booking.spec.key):
+        reasons = self._explainer.reasons(self._booking.spec.key)
+        # What holds one member back comes first. A gang's size is dealt with only once nothing else does.
+        for reason in [each for each in reasons if each.code is not Code.GANG_TOO_LARGE] or reasons:
             yield from self._lift(reason)
+
+    def _for_another(self, key: str) -> Iterator[ch.Step]:
+        other = self._ledger.bookings[key]
+        if other not in self._on_behalf_of:
+            remedies = Remedies(self._explainer, [other], self._ahead if self._generous else None, self._edit_config)
+            remedies._on_behalf_of = (*self._on_behalf_of, self._booking)
+            yield from remedies.steps()
 
     def _lift(self, reason: Reason) -> Iterator[ch.Step]:
         details, booking, ledger = reason.details, self._booking, self._ledger
@@ -57,25 +75,41 @@ class Remedies:
             case Code.QUEUE_MAX | Code.USER_LIMIT | Code.GROUP_LIMIT:
                 yield self._more_quota(reason)
             case Code.GANG_INCOMPLETE:
-                yield self._missing_placeholders(details["shortfall"])
+                yield from self._missing_members()
+            case Code.BACKFILL if self._a_time_limit_would_help(details["seconds_left"]):
+                yield ch.SetTimeLimit(booking.spec.app, details["seconds_left"])
             case Code.AWAITING_PLACEHOLDER | Code.BACKFILL:
-                other = ledger.bookings[details.get("placeholder") or details["key"]]
-                yield from Remedies(self._explainer, [other], self._generous, self._edit_config).steps()
+                yield from self._for_another(details.get("placeholder") or details["key"])
             case Code.REQUIRED_NODE:
                 yield self._required_node(reason)
-            case Code.SAME_LABEL if booking.spec.required_node:
+            case Code.SAME_LABEL if booking.spec.required_node and booking in booking.account.awaiting:
                 # No new node can stand in for its own. With no placeholder to replace, it may leave the gang's nodes.
                 own = (other.spec for other in booking.account.bookings.values() if other.spec.placeholder)
                 yield ch.StopWork(tuple(spec.key for spec in own if spec.task_group == booking.spec.task_group))
             case Code.UNSUPPORTED:
-                yield ch.DropRule(self._keys(), Rule.UNSUPPORTED)
-            case Code.GANG_TOO_LARGE | Code.WOULD_PLACE | Code.BEING_PLACED | Code.NO_ASKS:
-                pass  # The first holds no single ask back: the limit or the lack of nodes behind it does.
+                specs = (member.spec for member in self._members())
+                keys = tuple(spec.key for spec in specs if spec.constraints and spec.constraints.unsupported)
+                yield ch.DropRule(keys, Rule.UNSUPPORTED)
+            case Code.GANG_TOO_LARGE if "queue" in details:
+                if self._edit_config:
+                    yield self._raised(reason, {kind: details["need"][kind] for kind in details["shortfall"]}, 0)
+            case Code.WOULD_PLACE | Code.BEING_PLACED | Code.NO_ASKS:
+                pass
             case _:
                 yield self._more_room(reason)
 
-    def _keys(self) -> tuple[str, ...]:
-        return tuple(booking.spec.key for booking in self._wanted)
+    def _members(self) -> Sequence[Booking]:
+        """Its unit, or else those that are wanted one after another."""
+        if self._booking in self._booking.account.awaiting:
+            return self._wanted
+        unit = self._explainer.unit(self._booking)
+        return self._wanted if unit.members == (self._booking,) else unit.members
+
+    def _a_time_limit_would_help(self, seconds_left: int | None) -> bool:
+        if any(other.account is not self._booking.account for other in self._on_behalf_of):
+            return False  # It is not for this user to shorten another's job.
+        limit = self._explainer.unit(self._booking).time_limit()
+        return seconds_left != 0 and (limit is None or (seconds_left is not None and seconds_left * 1000 < limit))
 
     def _meter(self, reason: Reason) -> Meter:
         queue = self._ledger.queues[reason.details["queue"]]
@@ -100,7 +134,7 @@ class Remedies:
     def _more_quota(self, reason: Reason) -> ch.Step:
         meter, details = self._meter(reason), reason.details
         own = total_of(booking.spec.resources for booking in self._wanted)
-        rivals = (b.spec.resources for b in self._ahead if meter in b.account.meters and b not in self._wanted)
+        rivals = (b.spec.resources for b in self._ahead if meter in b.account.meters)
         need = total_of((ch.at_least(own, details["need"]), *rivals))
         short = excess(need, total_of((details["used"], details["held"])), meter.max)
         if self._edit_config:
@@ -113,48 +147,60 @@ class Remedies:
                 short = shortfall(short, victim.spec.resources)
         return ch.StopWork(tuple(keys))
 
-    def _missing_placeholders(self, missing: Resources) -> ch.Step:
-        spec = self._booking.spec
-        if missing.keys() <= spec.resources.keys():
-            count = max(-(-amount // spec.resources[kind]) for kind, amount in missing.items())
-            return ch.AskForPlaceholders(spec.app, spec.task_group, count, spec.resources)
-        return ch.AskForPlaceholders(spec.app, spec.task_group, 1, missing)
+    def _missing_members(self) -> Iterator[ch.Step]:
+        spec, account = self._booking.spec, self._booking.account
+        (missing, by_group), gang = unasked(account), account.app.spec.gang
+        asking = ch.AskForMembers if counts_members(account) else ch.AskForPlaceholders
+        if gang is not None and by_group:
+            groups = (group for group in gang.groups if group.name in by_group)
+            yield from (asking(spec.app, group.name, by_group[group.name], group.resources) for group in groups)
+        elif missing.keys() <= spec.resources.keys():
+            count = max((-(-amount // spec.resources[kind]) for kind, amount in missing.items()), default=1)
+            yield asking(spec.app, spec.task_group, count, spec.resources)
+        else:
+            yield asking(spec.app, spec.task_group, 1, missing)
 
     def _required_node(self, reason: Reason) -> ch.Step:
-        spec, cause = self._booking.spec, reason.details.get("cause")
+        name, cause = reason.details["node"], reason.details.get("cause")
+        members = [member for member in self._members() if member.spec.required_node == name]
+        if isinstance(cause, Rule) and (node := self._ledger.nodes.by_id[name]):
+            barred = (m.spec for m in members if self._ledger.topology.node_filter(m.spec.constraints)(node.spec))
+            return ch.DropRule(tuple(spec.key for spec in barred), cause)
+        return self._room_on_required_node(members, cause == RESERVED)
+
+    def _room_on_required_node(self, members: Sequence[Booking], is_reserved: bool) -> ch.Step:
+        spec = members[0].spec
         node = self._ledger.nodes.by_id.get(spec.required_node)
         if node is None:
             return replace(self._made_to_measure(spec, 1), name=spec.required_node)
-        if isinstance(cause, Rule):
-            return ch.DropRule(self._keys(), cause)
-        rivals = {*(node.holders if cause == RESERVED or self._generous else ()), self._booking}
+        rivals = {*(node.holders if is_reserved or self._generous else ()), *members}
         need = total_of(booking.spec.resources for booking in sorted(rivals, key=lambda booking: booking.ask.use))
         return ch.GrowNode(node.id, shortfall(need, node.free) or spec.resources)
 
     def _more_room(self, reason: Reason) -> ch.Step:
-        ledger, spec = self._ledger, self._booking.spec
-        members, unit = self._wanted, self._explainer.unit(self._booking)
-        if len(unit.members) > 1:
-            members = list(unit.members)
-            if "members" not in reason.details:  # Of a gang's several shapes, it may be another that no node takes.
-                shapes = (member.spec for member in members if member.spec.resources == reason.details["need"])
-                spec = next((shape for shape in shapes if not has_open_node(ledger, shape)), spec)
-        nodes = ledger.nodes.in_id_order()
+        ledger, unit, everyone = self._ledger, Unit((self._booking,)), self._members()
+        if everyone is self._wanted:
+            members = next(run for run in Unit(everyone).runs if self._booking in run)
+        else:
+            members = _first_run_without_room(ledger, unit := Unit(everyone))
+        spec, nodes = members[0].spec, ledger.nodes.in_id_order()
+        if spec.required_node:
+            return self._room_on_required_node(members, is_reserved=True)
         if (gang := unit.labelled_gang) is not None and gang.same_label_required:
-            nodes = [node for rack in racks.by_rack(unit, nodes).values() for node in rack]
+            nodes = min(racks.by_rack(unit, nodes).values(), key=lambda rack: _unfitness(unit, rack), default=[])
         drained = [node for node in nodes if node.spec.drained and could_hold(node, spec)]
         if reason.code is Code.NODES_DRAINED and drained:
             return ch.UndrainNode(max(drained, key=lambda node: fits(spec.resources, node.free)).id)
         if (nearest := nearest_node(ledger, spec, nodes)) is None:
-            return self._new_nodes(spec, members, nodes)
-        alone = len(members) == 1 and not (self._generous or reason.never) and nearest.holders.keys() <= {self._booking}
-        if alone and (short := shortfall(spec.resources, nearest.free)):
+            return self._new_nodes(members, nodes)
+        alone = len(everyone) == 1 and not (self._generous or reason.never)
+        if alone and nearest.holders.keys() <= {self._booking} and (short := shortfall(spec.resources, nearest.free)):
             return ch.GrowNode(nearest.id, short)
-        return self._new_nodes(spec, members, [nearest, *nodes])
+        return self._new_nodes(members, [nearest, *nodes])
 
-    def _new_nodes(self, spec: AddAsk, members: list[Booking], models: list[NodeAccount]) -> ch.Step:
+    def _new_nodes(self, members: Sequence[Booking], models: list[NodeAccount]) -> ch.Step:
         """Like one that exists, else made to measure. If no new node would do, a constraint has to go."""
-        ledger = self._ledger
+        ledger, spec = self._ledger, members[0].spec
         mismatch = ledger.topology.node_filter(spec.constraints)
         for model in (*models, None):
             step = (
@@ -166,24 +212,17 @@ class Remedies:
                 step = step if model is None else self._like(model, members)
                 return replace(step, count=step.count + self._nodes_for_those_ahead(step.capacity))
         assert refusal is not None
-        return ch.DropRule(tuple(dict.fromkeys((spec.key, *(member.spec.key for member in members)))), refusal.code)
+        return ch.DropRule(tuple(member.spec.key for member in members), refusal.code)
 
-    def _like(self, model: NodeAccount, members: list[Booking]) -> ch.AddNodes:
-        """Enough for the members that the free room would not take."""
-        capacity = model.spec.capacity
-        shapes = Counter(tuple(member.spec.resources.items()) for member in members)
-        for shape in shapes:
-            capacity = ch.at_least(capacity, dict(shape))
-        count = 1
-        if len(members) > 1 and len(shapes) == 1:
-            spec = members[0].spec
+    def _like(self, model: NodeAccount, members: Sequence[Booking]) -> ch.AddNodes:
+        """Enough for those of these like members that the free room would not take."""
+        spec, nodes = members[0].spec, self._ledger.nodes
+        capacity, left = ch.at_least(model.spec.capacity, spec.resources), len(members)
+        if left > 1:
             mismatch = self._ledger.topology.node_filter(spec.constraints)
-            rooms = (node.free for node in self._ledger.nodes.open_nodes() if mismatch(node.spec) is None)
-            left = len(members) - sum(_how_many(spec.resources, room) for room in rooms)
-            count = max(1, -(-left // _how_many(spec.resources, capacity)))
-        elif len(members) > 1:
-            lacking = shortfall(total_of(member.spec.resources for member in members), self._ledger.nodes.open_room())
-            count = max([1, *(-(-amount // capacity[kind]) for kind, amount in lacking.items())])
+            rooms = (node.free for node in nodes.open_nodes() if mismatch(node.spec) is None)
+            left -= sum(how_many_fit(spec.resources, room) for room in rooms)
+        count = max(1, -(-left // how_many_fit(spec.resources, capacity)))
         return ch.AddNodes(self._ledger.name, count, capacity, like=model.id)
 
     def _made_to_measure(self, spec: AddAsk, count: int) -> ch.AddNodes:
@@ -201,15 +240,32 @@ class Remedies:
         return ch.AddNodes(self._ledger.name, count, spec.resources, labels)
 
     def _nodes_for_those_ahead(self, capacity: Resources) -> int:
-        rivals = [b for b in self._ahead if b not in self._wanted and fits(b.spec.resources, capacity)]
+        rivals = [b for b in self._ahead if fits(b.spec.resources, capacity)]
         unblocked = (
             b
             for b in rivals
             if b.account is self._booking.account or not any(gates.blockers_of(b.account, b.spec.resources))
         )
         shapes = Counter(tuple(booking.spec.resources.items()) for booking in unblocked)
-        return sum(-(-count // _how_many(dict(shape), capacity)) for shape, count in shapes.items())
+        return sum(-(-count // how_many_fit(dict(shape), capacity)) for shape, count in shapes.items())
 
 
-def _how_many(need: Resources, room: Resources) -> int:
-    return max(0, min(room.get(kind, 0) // amount for kind, amount in need.items()))
+def _first_run_without_room(ledger: Ledger, unit: Unit) -> Sequence[Booking]:
+    """The like members that find no place beside those that are harder to place. New nodes must suit these."""
+    so_far: list[Booking] = []
+    for run in unit.runs[:-1]:
+        so_far += run
+        if isinstance(place(Unit(so_far[:]), Sketch(ledger)), gates.Blocker):
+            return run
+    return unit.runs[-1]
+
+
+def _unfitness(unit: Unit, rack: list[NodeAccount]) -> tuple[int, int]:
+    """How many kinds of member it has no node for, and then how many members it has no room for."""
+    barred = lacking = 0
+    for run in unit.runs:
+        spec = run[0].spec
+        usable = [node for node in rack if may_use(node, spec)]
+        barred += not usable
+        lacking += max(0, len(run) - sum(how_many_fit(spec.resources, n.free) for n in usable if n.block is not None))
+    return barred, lacking

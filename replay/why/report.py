@@ -15,14 +15,16 @@ from ..names import Subject, name_of
 from ..wording import counted, span
 from .changes import plain_step
 from .explainer import Explainer
+from .gangs import gathering
 from .limits import release_rows
 from .line import describe_line, describe_preemption, is_in_line
+from .promises import describe_promise
 from .reasons import Reason
 from .search import smallest_change
 
 MOST_GROUPS = 20  # Of asks with the same reasons.
 _KEYS_LISTED = 10
-_OF_THE_WAITING = ("ahead", "preemption", "position", "estimated_start", "change")
+_OF_THE_WAITING = ("ahead", "preemption", "promise", "position", "estimated_start", "change")
 
 
 def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = None) -> dict[str, Any]:
@@ -52,13 +54,16 @@ def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = 
             report["ahead"] = describe_line(ledger, first)
             if explainer.is_blocked(first.spec.key):
                 report["preemption"] = describe_preemption(ledger, explainer.unit(first))
+        if app.promise is not None and any(booking.spec.key in app.promise.nodes for booking in pending):
+            report["promise"] = describe_promise(app.promise, now)
         if first is explainer.pending_of(subject.app)[0]:
             name = subject.app
             estimate = estimate or estimate_starts(state, app.spec.partition, now, [name], explainer.books)[name]
             report["position"] = estimate.position
             if (start := estimate.later_start(now)) is not None and not never:
                 report["estimated_start"] = format_time(start)
-        keys = [b.spec.key for b in pending if b.spec.placeholder] or [first.spec.key]
+        gang = set(gathering(first.account))
+        keys = [booking.spec.key for booking in pending if booking in gang] or [first.spec.key]
         if (change := smallest_change(explainer, keys)) is not None:
             report["change"] = {"steps": [plain_step(step, state) for step in change.steps], "tested": change.tested}
     return report

@@ -1,16 +1,21 @@
 """Finds a change that starts a job, by trying the least that lifts its reasons and adding to that until it does."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from msgspec.structs import replace
 
 from ...events import events as e
-from ...events.commands import SetShadow
+from ...events.commands import Command, SetShadow
 from ...events.resources import total_of
+from ...events.turn import Request
+from ...policy.index.accounts import Booking
 from ...state.model import Cluster
-from ..trial import Trial
+from ..trial import MOST_TURNS, Trial
 from .changes import AddNodes, GrowNode, Step, added_nodes, commands_for, merged
 from .explainer import Explainer
+from .line import ahead_of, is_in_line
+from .machine import is_one_machine, ways_to_make_room
 from .remedies import Remedies
 
 # A trial costs about as much as the state is large, so a large cluster gets few, and a huge one none.
@@ -28,36 +33,86 @@ class Change:
 def smallest_change(explainer: Explainer, keys: list[str]) -> Change | None:
     """For pending asks of one application. None if nothing blocks them, or if no change was found."""
     state = explainer.state
-    trials = min(MOST_TRIALS, TRIAL_BUDGET // (len(state.asks) + len(state.nodes) + len(state.foreign) + 1))
-    frugal = min(_FRUGAL_TRIALS, trials - 2)
     if not any(map(explainer.is_blocked, keys)):
         return None
-    if not trials:
-        guess = _next_steps(explainer, keys, generous=True, edit_config=True)
-        return Change(guess, tested=False) if guess else None
-    app = state.asks[keys[0]].spec.app
-    own = state.apps[app].asks
-    steps: list[Step] = []
-    seen, edit_config = explainer, True
-    for number in range(trials):
-        longer = _extended(steps, _next_steps(seen, keys, number >= frugal, edit_config), state)
-        if longer == steps:
-            if number >= frugal:
+    trials = min(MOST_TRIALS, TRIAL_BUDGET // (len(state.asks) + len(state.nodes) + len(state.foreign) + 1))
+    if not is_one_machine(state):
+        return _Search(explainer, keys).run([], trials)
+    ways = ways_to_make_room(explainer, keys)
+    guess = None
+    for way in ways:
+        change = _Search(explainer, keys, (AddNodes, GrowNode)).run(way, trials // len(ways))
+        if change is not None and change.tested:
+            return change
+        guess = change or guess
+    return guess
+
+
+class _Search:
+    def __init__(self, explainer: Explainer, keys: list[str], impossible: tuple[type[Step], ...] = ()) -> None:
+        self._state, self._now = explainer.state, explainer.now
+        self._keys = keys
+        self._app = explainer.state.asks[keys[0]].spec.app
+        self._impossible = impossible
+        self._seen = explainer  # How things stood after the last trial.
+        self._edit_config = True
+
+    def run(self, start: list[Step], trials: int) -> Change | None:
+        steps, tried = start, None
+        frugal = max(0, min(_FRUGAL_TRIALS, trials - 2))
+        for number in range(trials):
+            ahead = None if number < frugal else self._served_first(steps) if number == frugal else self._ahead()
+            longer = self._longer(steps, ahead)
+            if longer == tried and ahead is None:
+                frugal = number + 1
+                continue
+            if longer == tried:
                 return None
-            frugal = number
-            continue
+            trial = self._trial()
+            trial.send(self._commands(longer))
+            if any(isinstance(event, e.Rejected) and event.kind == "config" for _, event in trial.events):
+                self._edit_config = False
+                continue
+            steps = tried = longer
+            if {event.key for _, event in trial.events if isinstance(event, e.Allocated)}.issuperset(self._keys):
+                return Change(steps, tested=True)
+            self._seen = Explainer(trial.state, trial.engine.books, trial.now)
+        steps = self._longer(steps, self._ahead())
+        return Change(steps, tested=False) if steps and steps != tried else None
+
+    def _trial(self) -> Trial:
         # The going of its placeholders, and of work that it preempts, is part of its start.
-        trial = Trial(state, explainer.now, lambda request: request.app == app or request.for_key in own)
-        trial.send([SetShadow(False), *commands_for(longer, state)])
-        if any(isinstance(event, e.Rejected) and event.kind == "config" for _, event in trial.events):
-            edit_config = False
-            continue
-        steps = longer
-        if {event.key for _, event in trial.events if isinstance(event, e.Allocated)}.issuperset(keys):
-            return Change(steps, tested=True)
-        seen = Explainer(trial.state, trial.engine.books, trial.now)
-    steps = _extended(steps, _next_steps(seen, keys, True, edit_config), state)
-    return Change(steps, tested=False) if steps else None
+        own = self._state.apps[self._app].asks
+        return Trial(self._state, self._now, lambda request: request.app == self._app or request.for_key in own)
+
+    def _commands(self, steps: list[Step]) -> tuple[Command, ...]:
+        return (SetShadow(False), *commands_for(steps, self._state))
+
+    def _blocked(self) -> list[Booking]:
+        return [self._seen.ledger_of(self._app).bookings[key] for key in self._keys if self._seen.is_blocked(key)]
+
+    def _longer(self, steps: list[Step], ahead: list[Booking] | None) -> list[Step]:
+        blocked = self._blocked()
+        more = merged(Remedies(self._seen, blocked, ahead, self._edit_config).steps()) if blocked else []
+        return _extended(steps, [step for step in more if not isinstance(step, self._impossible)], self._state)
+
+    def _ahead(self) -> list[Booking]:
+        blocked = self._blocked()
+        return ahead_of(self._seen.ledger_of(self._app), blocked[0]) if blocked else []
+
+    def _served_first(self, steps: list[Step]) -> list[Booking]:
+        """Ranks change as queues are served. So the scheduler is given room for everyone, and shows whom it takes."""
+        waiting = {key: each for key, each in self._seen.ledger_of(self._app).bookings.items() if is_in_line(each)}
+        if len({booking.account.queue for booking in waiting.values()}) < 2:
+            return self._ahead()
+        commands = self._commands(self._longer(steps, list(waiting.values())))
+        served: list[Booking] = []
+        for events in islice(self._trial().turns(Request(commands)), MOST_TURNS):
+            for key in (event.key for event in events if isinstance(event, e.Allocated) and event.key in waiting):
+                if key in self._keys:
+                    return served
+                served.append(waiting[key])
+        return self._ahead()
 
 
 def _extended(steps: list[Step], more: list[Step], state: Cluster) -> list[Step]:
@@ -75,11 +130,3 @@ def _extended(steps: list[Step], more: list[Step], state: Cluster) -> list[Step]
             step = replace(step, like=origin.like, labels=origin.labels | step.labels)
         rebased.append(step)
     return merged([*steps, *rebased])
-
-
-def _next_steps(explainer: Explainer, keys: list[str], generous: bool, edit_config: bool) -> list[Step]:
-    blocked = [key for key in keys if explainer.is_blocked(key)]
-    if not blocked:
-        return []
-    ledger = explainer.books.of_app(explainer.state.asks[blocked[0]].spec.app)
-    return merged(Remedies(explainer, [ledger.bookings[key] for key in blocked], generous, edit_config).steps())

@@ -100,18 +100,9 @@ def kind_of_wait(state, key):
     return "gang with constraints" if any(spec.constraints for spec in gathering) else "any other"
 
 
-def known_fault(kind, reason):
-    return pytest.param(kind, 1, marks=pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason))
-
-
 @pytest.mark.parametrize(
     ("kind", "least_cases"),
-    [
-        ("any other", 200),
-        known_fault("required node", "now and then no change is found"),
-        known_fault("gang in shadow mode", "it is called blocked when only shadow mode holds it back"),
-        known_fault("gang with constraints", "new nodes are chosen to suit one member, whatever the rest need"),
-    ],
+    [("any other", 200), ("required node", 1), ("gang in shadow mode", 1), ("gang with constraints", 1)],
 )
 def test_an_ask_with_one_blocker_gets_a_change_that_starts_it(runs, kind, least_cases):
     tried = set()

@@ -62,6 +62,7 @@ function whyCard({ why }, { time }) {
     ahead && note("Ahead of it", aheadOf(ahead)),
     preemption &&
       note("Preemption", h("p", `${preemption.helps ? "Will help" : "Does not help"}: ${readable(preemption.text)}.`)),
+    why.promise && note("Promise", h("p", sentence(readable(why.promise.text)))),
     why.gang_deadline && note("Timeout", h("p", `The gang times out at ${clock(why.gang_deadline, time)}.`)),
     change &&
       note(
