@@ -17,6 +17,7 @@ from ...state.model import FINISHED, Cluster
 from ..names import name_of
 from ..wording import amounts, counted, listed, span
 from .config_edit import ConfigEdit
+from .reasons import Code
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 _ANY_LIMIT_SECONDS = 365 * 24 * 3600  # What is tried where any limit would do.
@@ -65,7 +66,7 @@ class AddNodes(_Step, frozen=True):
 
 class DropRule(_Step, frozen=True):
     keys: tuple[str, ...]
-    rule: str  # A constraint's code.
+    rule: str  # A constraint's code, or required-node.
 
 
 class StopWork(_Step, frozen=True):
@@ -250,6 +251,10 @@ def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:
                 edit.raise_limit(step.partition, step.queue, holder, step.max, step.max_applications)
             case SetProperty():
                 edit.set_property(step.partition, step.queue, step.name, step.value)
+            case DropRule(rule=Code.REQUIRED_NODE):
+                for key in filter(state.asks.__contains__, step.keys):
+                    commands.append(c.Release(key))  # It cannot be changed in place.
+                    asks[key] = replace(asks.get(key) or state.asks[key].spec, node="", required_node="")
             case DropRule():
                 for key in filter(state.asks.__contains__, step.keys):
                     spec = asks.get(key) or state.asks[key].spec

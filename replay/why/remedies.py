@@ -1,5 +1,6 @@
 """For each reason, the least that would lift it."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from ...events.commands import AddAsk
 from ...events.constraints import Operator
 from ...events.resources import Resources, excess, fits, shortfall, total_of
+from ...policy.constraints import Topology
 from ...policy.constraints.mismatch import Code as Rule
 from ...policy.index import Ledger
 from ...policy.index.accounts import Booking, Meter, NodeAccount
@@ -15,7 +17,7 @@ from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, racks
 from ...policy.rules.attempt import place
 from ...policy.rules.node_choice import could_hold, may_use
-from ...policy.rules.packing import how_many_fit
+from ...policy.rules.packing import Placements, how_many_fit
 from ...policy.rules.units import Unit
 from . import changes as ch
 from .explainer import Explainer
@@ -171,6 +173,8 @@ class Remedies:
     def _room_on_required_node(self, members: Sequence[Booking], is_reserved: bool) -> ch.Step:
         spec = members[0].spec
         node = self._ledger.nodes.by_id.get(spec.required_node)
+        if node is None and spec.required_node in self._ledger.state.nodes:  # Another partition has it.
+            return ch.DropRule(tuple(member.spec.key for member in members), Code.REQUIRED_NODE)
         if node is None:
             return replace(self._made_to_measure(spec, 1), name=spec.required_node)
         rivals = {*(node.holders if is_reserved or self._generous else ()), *members}
@@ -180,9 +184,9 @@ class Remedies:
     def _more_room(self, reason: Reason) -> ch.Step:
         ledger, unit, everyone = self._ledger, Unit((self._booking,)), self._members()
         if everyone is self._wanted:
-            members = next(run for run in Unit(everyone).runs if self._booking in run)
+            members, topology = next(run for run in Unit(everyone).runs if self._booking in run), ledger.topology
         else:
-            members = _first_run_without_room(ledger, unit := Unit(everyone))
+            members, topology = _first_without_room(ledger, unit := Unit(everyone))
         spec, nodes = members[0].spec, ledger.nodes.in_id_order()
         if spec.required_node:
             return self._room_on_required_node(members, is_reserved=True)
@@ -192,16 +196,16 @@ class Remedies:
         if reason.code is Code.NODES_DRAINED and drained:
             return ch.UndrainNode(max(drained, key=lambda node: fits(spec.resources, node.free)).id)
         if (nearest := nearest_node(ledger, spec, nodes)) is None:
-            return self._new_nodes(members, nodes)
+            return self._new_nodes(members, nodes, topology)
         alone = len(everyone) == 1 and not (self._generous or reason.never)
         if alone and nearest.holders.keys() <= {self._booking} and (short := shortfall(spec.resources, nearest.free)):
             return ch.GrowNode(nearest.id, short)
-        return self._new_nodes(members, [nearest, *nodes])
+        return self._new_nodes(members, [nearest, *nodes], topology)
 
-    def _new_nodes(self, members: Sequence[Booking], models: list[NodeAccount]) -> ch.Step:
+    def _new_nodes(self, members: Sequence[Booking], models: list[NodeAccount], topology: Topology) -> ch.Step:
         """Like one that exists, else made to measure. If no new node would do, a constraint has to go."""
         ledger, spec = self._ledger, members[0].spec
-        mismatch = ledger.topology.node_filter(spec.constraints)
+        mismatch = topology.node_filter(spec.constraints)
         for model in (*models, None):
             step = (
                 self._made_to_measure(spec, len(members))
@@ -250,14 +254,19 @@ class Remedies:
         return sum(-(-count // how_many_fit(dict(shape), capacity)) for shape, count in shapes.items())
 
 
-def _first_run_without_room(ledger: Ledger, unit: Unit) -> Sequence[Booking]:
-    """The like members that find no place beside those that are harder to place. New nodes must suit these."""
-    so_far: list[Booking] = []
-    for run in unit.runs[:-1]:
-        so_far += run
-        if isinstance(place(Unit(so_far[:]), Sketch(ledger)), gates.Blocker):
-            return run
-    return unit.runs[-1]
+def _first_without_room(ledger: Ledger, unit: Unit) -> tuple[Sequence[Booking], Topology]:
+    """The like members that are first to find no place, which new nodes must suit, and their neighbours by then."""
+    members = [member for run in unit.runs for member in run]
+
+    def placed(count: int) -> Placements:
+        found = place(Unit(members[:count]), Sketch(ledger)) if count else []
+        return [] if isinstance(found, gates.Blocker) else found
+
+    fitting = bisect_left(range(1, len(members)), True, key=lambda count: not placed(count))
+    topology = ledger.topology.fork()
+    for member, node in placed(fitting):
+        topology.add(member.spec.key, node.id, member.spec.constraints)
+    return next(run for run in unit.runs if members[fitting] in run), topology
 
 
 def _unfitness(unit: Unit, rack: list[NodeAccount]) -> tuple[int, int]:

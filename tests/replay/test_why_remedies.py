@@ -1,14 +1,18 @@
 """Who holds the room, what is promised to whom, and that a remedy is one that can be taken."""
 
+import json
+
 import pytest
 from core_rig import config, cores
 from muster.cli.why import why_lines
 from muster.events import commands as c
-from muster.events.constraints import Constraints, Taint, Toleration
+from muster.events.constraints import Constraints, PodSelector, PodTerm, Taint, Toleration
 from muster.events.durations import format_time
+from muster.events.events import PromiseWithdrawn, StartPromised
 from muster.policy.rules import attempt
 from muster.policy.rules.packing import Miss
 from muster.replay.why import changes, search
+from muster.service.ws.records import RecordMaker
 from replay_rig import codes, debugger, explainer, job, make_the_change
 
 PLAIN = config([{"name": "a"}])
@@ -180,6 +184,25 @@ def test_new_nodes_suit_the_members_that_lack_room(rig_for):
     assert make_the_change(rig, "head", "w0", "w1", "w2") == [changes.AddNodes("default", 2, cores(2), like="well")]
 
 
+def test_new_nodes_are_not_offered_where_its_own_members_would_repel_each_other(rig_for):
+    rig = rig_for(config([{"name": "a", "properties": WHOLE}]))
+    rig.nodes(2, 4, rack="ab")
+    rig.send(c.AddForeign("hog", "n1", cores(4)))
+    apart = Constraints(anti_affinity=(PodTerm(PodSelector(None), "rack"),))
+    members = [c.AddAsk(key, "gang", cores(1), "w", True, constraints=apart) for key in "xy"]
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(2))), *members)
+    assert make_the_change(rig, "x", "y") == [changes.AddNodes("default", 1, cores(4), like="n1")]
+
+
+def test_a_required_node_of_another_partition_cannot_be_added(rig_for):
+    document = json.loads(PLAIN)
+    document["partitions"].append({**document["partitions"][0], "name": "east"})
+    rig = rig_for(json.dumps(document))
+    rig.send(c.AddNode("here", cores(1)), c.AddNode("there", cores(1), partition="east"))
+    job(rig, "pinned", "root.a", cores(1), required_node="there")
+    assert make_the_change(rig, "pinned-0") == [changes.DropRule(("pinned-0",), "required-node")]
+
+
 def test_a_member_that_only_shadow_mode_holds_back_is_not_blocked(rig_for):
     rig = rig_for(PLAIN)
     rig.send(c.SetShadow(True), c.AddNode("n", cores(4)))
@@ -224,3 +247,14 @@ def test_a_promise_that_is_met_at_once_is_not_told_and_a_withdrawn_one_is(rig_fo
         "Promised a start once work with no time limit has ended.",
         "The promise was withdrawn.",
     ]
+
+
+def test_promises_belong_to_their_application_and_make_no_event_records(rig_for):
+    rig = machine(rig_for, 1)
+    job(rig, "one", "root.a", cores(1), limit=60)
+    job(rig, "two", "root.a", cores(1))
+    rig.send(c.RemoveApp("two"))
+    kinds = ["StartPromised", "PromiseWithdrawn"]
+    assert [entry["event"]["type"] for entry in debugger(rig).events(app="two", types=kinds)] == kinds
+    for event in StartPromised("one", None, None, {"one-0": "localhost"}), PromiseWithdrawn("one"):
+        assert list(RecordMaker(rig.state).records(event)) == []
