@@ -168,5 +168,7 @@ def _need_of_its_whole_gang(unit: Unit) -> Resources:
     if gang is None or account.gang is not None or not unit.lead.spec.task_group:
         return unit.total
     own = (b for b in account.bookings.values() if b.ask.victims or (b.node is not None and b.ask.release is None))
-    lacking = shortfall(gang.total, total_of(booking.spec.resources for booking in own))
+    asked = (b.spec.resources for b in account.bookings.values() if b.spec.task_group and b.ask.release is None)
+    whole = gang.total or total_of(asked)  # One that states no size may need all that it has asked for.
+    lacking = shortfall(whole, total_of(booking.spec.resources for booking in own))
     return {kind: max(unit.total.get(kind, 0), lacking.get(kind, 0)) for kind in unit.total | lacking}

@@ -123,7 +123,7 @@ def play(rig, hours, limits):
             if ask.node and rig.now >= ask.placed_at + 1000 * limits[ask.spec.key[0]]:
                 rig.send(c.Release(ask.spec.key))
         for queue, limit in limits.items():
-            while sum(not ask.node and key[0] == queue for key, ask in rig.state.asks.items()) < 2:
+            while sum(not ask.node and key[0] == queue for key, ask in rig.state.asks.items()) < 9:
                 submit(rig, f"{queue}{(number := number + 1)}", queue, 1, limit)
             held[queue].append(sum(bool(ask.node) and key[0] == queue for key, ask in rig.state.asks.items()))
         rig.wait(600)

@@ -76,7 +76,9 @@ def test_backfill_starts_and_promises_what_it_would_if_it_judged_every_job_every
     quick = history(rig_for, seed, planned_queue)
     monkeypatch.setattr(SchedulingPass, "next_decision", decide_with_nothing_remembered)
     assert history(rig_for, seed, planned_queue) == quick
-    assert 20 < count(quick, e.Allocated) < count(quick, e.AskAdded)
+    asked_at = {event.spec.key: time for time, event in quick if isinstance(event, e.AskAdded)}
+    waits = [time - asked_at[event.key] for time, event in quick if isinstance(event, e.Allocated)]
+    assert len(waits) > 20 and any(waits)
 
 
 def test_preemption_takes_whom_it_would_if_it_tried_every_node(rig_for, monkeypatch):

@@ -126,14 +126,14 @@ def test_a_command_that_raises_is_refused_and_the_rest_of_its_batch_stands(rig, 
 
 @pytest.mark.parametrize("comes_with_its_ask", [False, True])
 def test_an_application_that_breaks_the_pass_is_set_aside_and_others_go_on(rig, monkeypatch, comes_with_its_ask):
-    first_blocker = gates.first_blocker
+    blockers_of = gates.blockers_of
 
     def poisoned(account, *rest):
         if account.app.spec.id == "bad" and not account.app.set_aside:
             raise KeyError("planted")
-        return first_blocker(account, *rest)
+        return blockers_of(account, *rest)
 
-    monkeypatch.setattr(gates, "first_blocker", poisoned)
+    monkeypatch.setattr(gates, "blockers_of", poisoned)
     request = [c.AddApp("bad", "root.a", "bob"), c.AddAsk("b", "bad", cores(1), priority=9)]
     if not comes_with_its_ask:
         rig.send(request.pop(0))

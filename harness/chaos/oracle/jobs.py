@@ -115,7 +115,8 @@ def time_limit(app: App, spec: AddAsk) -> int | None:
 
 
 def backfill_of(state: Cluster, app: App) -> str:
-    return leaf_property(state, app, "muster.backfill").replace("none", "")
+    kind = leaf_property(state, app, "muster.backfill")
+    return kind if kind in ("easy", "shortest", "predicted") else ""
 
 
 def has_priority_rules(state: Cluster, app: App) -> bool:
