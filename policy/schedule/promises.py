@@ -30,6 +30,8 @@ from .waiting import Waiting
 LONGEST_PATIENCE_MS = 24 * 3_600_000
 _KEPT_DESPITE = frozenset({gates.QUEUE_MAX, gates.USER_LIMIT, gates.GROUP_LIMIT})  # The hold covers these.
 _REMEMBERED_KINDS = 4096
+# Better nodes for a promise are sought before this many decisions of a pass, and at its end. Each look costs a search.
+_EARLY_LOOKS = 6
 
 
 class Promises:
@@ -45,7 +47,7 @@ class Promises:
         self._possible_for_now: dict[object, bool] = {}  # and for those whose neighbours matter.
         self._patience_ends: int | None = None
         self._looked_at = ledger.now
-        self._just_began = False
+        self._early_looks = 0
         self._best_homes_at = -1  # The ledger's version when no promise had better nodes to move to.
 
     def catch_up(self, changed: Changes) -> None:
@@ -77,7 +79,7 @@ class Promises:
     def begin(self) -> None:
         """Those whose time has come may now pass later promises."""
         ledger, since = self._ledger, self._looked_at
-        self._looked_at, self._patience_ends, self._just_began = ledger.now, None, True
+        self._looked_at, self._patience_ends, self._early_looks = ledger.now, None, _EARLY_LOOKS
         ledger.changed.holds.update({hold: None for hold in ledger.holds if since < hold.start <= ledger.now})
 
     def next_time(self) -> int | None:
@@ -111,7 +113,7 @@ class Promises:
     def ahead_of(self, upcoming: Unit | None) -> Decision:
         """What is owed to the queues that the pass has gone through to reach this unit, and to its own."""
         in_turn, self._patience_ends = True, None
-        may_move, self._just_began = self._just_began or upcoming is None, False
+        may_move, self._early_looks = self._early_looks > 0 or upcoming is None, self._early_looks - 1
         oldest = min(self._ledger.holds, key=lambda hold: hold.promise.serial, default=None)
         for queue, line in self._waiting.lines():
             is_last = upcoming is not None and queue is upcoming.account.queue
@@ -271,7 +273,7 @@ class Promises:
         return fits(total_of(hold.amounts[node] for node in nodes), total_of(rooms))
 
     def _make_way(self, hold: Hold) -> Decision:
-        """Move a promise, at the same time, to nodes that keep less free room from backfill. Twice a pass is enough."""
+        """Move a promise, at the same time, to nodes that keep less free room from backfill."""
         ledger = self._ledger
         if (
             not ledger.now < hold.start < UNKNOWN

@@ -20,10 +20,10 @@ SHAPES = [{"vcore": v * 1000, "memory": m} for v, m in [(1, 1), (1, 3), (2, 1), 
 def decide_with_nothing_remembered(self, next_decision=SchedulingPass.next_decision):
     """Every unit is awake, and every promise is in doubt."""
     self.catch_up()
-    just_began, self.waiting = self._promises and self._promises._just_began, Waiting(self.ledger)
+    early_looks, self.waiting = self._promises and self._promises._early_looks, Waiting(self.ledger)
     if self._promises:
         self._promises = Promises(self.ledger, self.waiting)
-        self._promises._just_began, self._promises._has_room_before = just_began, lambda *_: True
+        self._promises._early_looks, self._promises._has_room_before = early_looks, lambda *_: True
     return next_decision(self)
 
 
