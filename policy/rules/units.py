@@ -104,8 +104,12 @@ def is_incomplete(gang: GangAccount) -> bool:
     if gang.is_under_way:
         return False
     everyone = Headcount(gang.held, gang.asked)
-    by_placeholders = gang.placeholders_asked > 0 and fits(gang.spec.total, everyone.total)
-    return not (by_placeholders or everyone.covers(gang.spec, gang.app.gang_size))
+    if everyone.covers(gang.spec, gang.app.gang_size):
+        return False
+    if not (gang.placeholders_asked and fits(gang.spec.total, everyone.total)):
+        return True
+    # Placeholders need only add up to its total. Surplus members would not start with them, so they do not count.
+    return not fits(gang.spec.total, total_of((gang.held.total, needed_members(gang).total)))
 
 
 def needed_members(gang: GangAccount) -> Unit:

@@ -43,6 +43,16 @@ def test_a_surplus_member_waits_for_its_gang_and_does_not_hold_it_back(rig):
     assert (rig.state.apps["gang"].running, rig.state.apps["gang"].pending) == (2, 1)
 
 
+def test_surplus_members_of_one_group_do_not_make_up_for_another(rig):
+    rig.nodes(1, 4)
+    groups = (c.TaskGroup("w", 1, cores(1)), c.TaskGroup("ps", 2, cores(1)))
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(3), groups=groups)), *members("gang", 2, 1))
+    rig.send(c.AddAsk("ps-0", "gang", cores(1), "ps", placeholder=True))
+    assert rig.placed("gang") == []
+    rig.send(c.AddAsk("ps-1", "gang", cores(1), "ps", placeholder=True))
+    assert len(rig.placed("gang")) == 4
+
+
 def test_the_replacement_of_a_member_that_was_stopped_goes_before_an_older_job(rig):
     rig.nodes(2, 1)
     rig.run_gang("gang", "root.a", 2, 1)
