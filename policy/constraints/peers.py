@@ -20,6 +20,19 @@ def one_to_a_node(peers: Collection[Constraints]) -> Callable[[AddNode], bool]:
     return lambda node: not keys.isdisjoint(node.labels)
 
 
+def likeness_among(members: Collection[Constraints], topology: Topology) -> Callable[[Constraints | None], object]:
+    """Gives equal values for peers that no rule tells apart, such as those whose labels differ only in an index."""
+    selectors = {rule.pods: None for each in members for rule in (*each.affinity, *each.anti_affinity, *each.spread)}
+
+    def likeness(rules: Constraints | None) -> object:
+        if rules is None:
+            return None
+        seen_by = tuple(map(Identity.of(rules).selected_by, selectors))
+        return rules.host_ports, rules.volumes, seen_by, frozenset(topology.terms_against(rules))
+
+    return likeness
+
+
 def any_order_will_do(
     peers: Collection[Constraints], others: Collection[Constraints], nodes: Collection[AddNode], topology: Topology
 ) -> bool:
@@ -28,13 +41,11 @@ def any_order_will_do(
     That is so when one rule at most ties several nodes together, and no member is the neighbour that a peer needs.
     """
     rules = next(iter(peers))
-    if len({(peer.host_ports, peer.volumes, frozenset(topology.terms_against(peer))) for peer in peers}) > 1:
+    if len(set(map(likeness_among([rules], topology), peers))) > 1:
         return False
     if any(any(_selected((*peers, *others), term.pods)) for term in rules.affinity):
         return False
     if any(any(_selected(others, spread.pods)) for spread in rules.spread):
-        return False
-    if any(len(set(_selected(peers, rule.pods))) > 1 for rule in (*rules.spread, *rules.anti_affinity)):
         return False
     ties = sum(all(_selected(peers, spread.pods)) for spread in rules.spread)
     for term in rules.anti_affinity:

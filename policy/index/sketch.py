@@ -32,7 +32,7 @@ class Sketch:
     """The cluster as it is, or as it will be in a window, less the room that binding holds keep then."""
 
     __slots__ = (
-        *("_rooms", "_topology", "binds", "first", "freed", "gone", "ledger"),
+        *("_gone_from", "_rooms", "_topology", "binds", "first", "freed", "gone", "ledger"),
         *("minded_holds", "only_first", "window"),
     )
 
@@ -54,6 +54,7 @@ class Sketch:
         self.freed: dict[QueueAccount, Resources] = {}  # By those.
         self.minded_holds = False  # Some hold has had a say in an answer.
         self._rooms: dict[Pool, Resources] = {}
+        self._gone_from: dict[Pool, list[Booking]] = {}
         self._topology: Topology | None = None
 
     @property
@@ -64,8 +65,13 @@ class Sketch:
         """Imagine an allocation gone."""
         if booking not in self.gone and booking.node is not None:
             self.gone[booking] = None
-            room = self._rooms[booking.node] = dict(self.room(booking.node))
-            add_to(room, booking.spec.resources)
+            if self.window is None:
+                room = self._rooms[booking.node] = dict(self.room(booking.node))
+                add_to(room, booking.spec.resources)
+            else:
+                for pool in (booking.node, *booking.account.meters):
+                    self._gone_from.setdefault(pool, []).append(booking)
+                    self._rooms.pop(pool, None)
             for queue in booking.account.queue.chain:
                 add_to(self.freed.setdefault(queue, {}), booking.spec.resources)
             if self._topology is not None and self._topology is not self.ledger.topology:
@@ -79,11 +85,12 @@ class Sketch:
     def room(self, pool: Pool) -> Resources:
         if (room := self._rooms.get(pool)) is not None:
             return room
-        if self.window is None or (self.window.start is None and not pool.holds):
+        gone = self._gone_from.get(pool, ())
+        if self.window is None or (self.window.start is None and not pool.holds and not gone):
             return pool.spare()
         holds = self.binding(pool.holds)
         self.minded_holds |= bool(holds)
-        room = self._rooms[pool] = room_during(pool, self.window, holds)
+        room = self._rooms[pool] = room_during(pool, self.window, holds, gone)
         return room
 
     def binding(self, holds: Sequence[Hold]) -> list[Hold]:
@@ -120,14 +127,23 @@ class Sketch:
                 yield from (b for b in ledger.nodes.by_id[node_id].bookings if b.end is not None and b.end <= start)
 
 
-def room_during(pool: Pool, window: Window, holds: Sequence[Hold]) -> Resources:
+def room_during(pool: Pool, window: Window, holds: Sequence[Hold], gone: Sequence[Booking] = ()) -> Resources:
     """The least that is spare at any moment of the window. Room only falls when a hold begins."""
     spare, start = pool.spare(), window.start
-    least = spare if start is None else room_at(pool, spare, start, holds)
+    least = _with_room_of(gone, spare, start)
+    least = least if start is None else room_at(pool, least, start, holds)
     for moment in dict.fromkeys(hold.start for hold in holds if start is None or hold.start > start):
-        room = room_at(pool, spare, moment, holds)
-        least = {kind: min(amount, room[kind]) for kind, amount in least.items()}
+        room = room_at(pool, _with_room_of(gone, spare, moment), moment, holds)
+        least = {kind: min(amount, room.get(kind, 0)) for kind, amount in least.items()}
     return least
+
+
+def _with_room_of(gone: Sequence[Booking], spare: Resources, moment: int | None) -> Resources:
+    """Those that would have ended by then are counted among the endings."""
+    if not gone:
+        return spare
+    early = (b.spec.resources for b in gone if moment is None or b.end is None or b.end > moment)
+    return total_of((spare, *early))
 
 
 def room_at(pool: Pool, spare: Resources, moment: int, holds: Sequence[Hold]) -> Resources:

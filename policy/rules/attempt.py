@@ -52,13 +52,23 @@ def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements |
 
 
 def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
-    """The order to place it. A prediction is logged with it where a promise may have to count on one."""
+    """The order to place it. A prediction is logged with it where a promise has to count on one."""
     order = Place(unit.lead.spec.app, [(member.spec.key, node.id) for member, node in placements])
     if unit.account.queue.rules.backfill == "predicted" and (duration := unit.duration(ledger)) is not None:
-        limit, now = unit.time_limit(), ledger.now
-        if limit is None or any(now + duration <= hold.start < now + limit for hold in ledger.holds):
+        if (limit := unit.time_limit()) is None or _is_in_the_way(ledger, unit, placements, duration, limit):
             order.predicted_ms = duration
     return order
+
+
+def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration: int, limit: int) -> bool:
+    """Whether it would hold up a promise by running to its limit."""
+    now = ledger.now
+    if not any(now + duration <= hold.start < now + limit for hold in ledger.holds):
+        return False
+    to_its_limit = Sketch(ledger, Window(None, now + limit, True), binds(unit))
+    if any(gates.promised_quota(unit, to_its_limit)) or _upset_hold(placements, to_its_limit):
+        return True
+    return not fits_as_planned(dict(placements), unit, to_its_limit)
 
 
 def sketch_now(ledger: Ledger, unit: Unit) -> Sketch:

@@ -1,8 +1,8 @@
 """Finding a node for every member of a unit.
 
 Members are first tried one after another, each on the best node. Where that can miss a way, because they differ or
-have rules about their neighbours, a search follows. Up to 12 members on 4 nodes it is complete; beyond that it gives
-up after `SEARCH_STEPS`, and says so.
+have rules about their neighbours, a search follows. Up to 12 members on 4 nodes it is complete, unless rules about
+neighbours tell many of them apart. Otherwise it gives up after a number of steps, and says so.
 """
 
 import heapq
@@ -15,7 +15,7 @@ from ...events.commands import AddAsk
 from ...events.constraints import Constraints
 from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, nonnegative, take_from, times, total_of
 from ..constraints.mismatch import Code
-from ..constraints.peers import any_order_will_do
+from ..constraints.peers import any_order_will_do, likeness_among
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
 from .node_choice import may_use
@@ -23,6 +23,7 @@ from .units import Unit
 
 COMPLETE_UP_TO = (12, 4)  # Members, and nodes that could take one.
 SEARCH_STEPS = 20_000
+SMALL_SEARCH_STEPS = 400_000  # Among neighbours. Twelve kinds have 5**12 arrangements, and the pass must end.
 
 Placements = list[tuple[Booking, NodeAccount]]  # In an order in which each is allowed beside those before it.
 Nodes = Sequence[NodeAccount] | None  # None is all of the sketch's.
@@ -65,7 +66,7 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
     by_room = _search_by_node(unit, sketch, list(usable), steps)
     if not crowded or by_room is Miss.NO_PLACE:
         return by_room
-    return _search_by_member(unit, sketch, list(usable), steps)
+    return _search_by_member(unit, sketch, list(usable), SMALL_SEARCH_STEPS if small else steps)
 
 
 def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sketch) -> bool:
@@ -250,9 +251,10 @@ def _search_by_member(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], step
     """Any member next, on any node: one may be the neighbour that another needs, or even out its spread."""
     topology, rooms = sketch.topology.fork(), {node: dict(sketch.room(node)) for node in nodes}
     alike: dict[object, list[Booking]] = {}
+    likeness = likeness_among(rules_of(unit.members), topology)
     for run in unit.runs:
         for member in run:
-            alike.setdefault((id(run), member.spec.constraints), []).append(member)
+            alike.setdefault((id(run), likeness(member.spec.constraints)), []).append(member)
     kinds = list(alike.values())
     rules = [kind[0].spec.constraints for kind in kinds]
     order_matters = any(each is not None and (each.affinity or each.spread) for each in rules)

@@ -49,7 +49,7 @@ class PreemptionScope:
         self._ledger = ledger
         self._asker = unit.lead
         self._need = unit.total
-        self._inside = inside
+        self.inside = inside
         self._leaf = leaf = unit.account.queue
         self._whole_need = _need_of_its_whole_gang(unit)
         app = unit.account.app
@@ -103,7 +103,7 @@ class PreemptionScope:
     def justified(self, freed: Freed, takes_from_a_gang: bool = False) -> bool:
         """With the victims gone, the asker must be within its own guarantee, or else all those above it."""
         need = self._whole_need if takes_from_a_gang or self._all_of_it_must_fit else self._need
-        return self._inside or is_within_guarantee(self._leaf, need, freed)
+        return self.inside or is_within_guarantee(self._leaf, need, freed)
 
     def _expose_other_queues(self) -> None:
         chain = self._leaf.chain

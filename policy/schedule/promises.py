@@ -61,6 +61,7 @@ class Promises:
         if changed.nodes or changed.neighbours:
             self._possible_for_now.clear()
         may_be_sooner = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
+        suspects += (hold for node in changed.nodes if node.holders for hold in node.holds)
         for pools in changed.nodes, changed.meters:
             for pool, more in pools.items():
                 gained |= more
@@ -230,10 +231,15 @@ class Promises:
             return False
         if hold.start == UNKNOWN:
             return earliest_start(self._ledger, unit, None, hold.homes) is not None
-        nodes = [node for node in dict.fromkeys(hold.homes.values()) if node.block is not None]
+        nodes = [node for node in dict.fromkeys(hold.homes.values()) if self._may_be_open_for(hold, node)]
         window = Window(hold.start, min(hold.end, UNKNOWN), True)
         then = Sketch(self._ledger, window, lambda other: other.precedence < hold.precedence, nodes, only_first=True)
         return not any(gates.promised_quota(unit, then)) and is_as_planned(unit, then, hold.homes)
+
+    def _may_be_open_for(self, hold: Hold, node: NodeAccount) -> bool:
+        """Whoever has reserved it may be gone in time, so that is judged when they start. A claim is soon settled."""
+        is_claimed = all(holder.ask.victims or holder.ask.claim_lead for holder in node.holders)
+        return not node.spec.drained and (is_claimed or self._ledger.now < hold.start)
 
     def _bring_forward(self, hold: Hold, anywhere: bool) -> Decision:
         """Searching the whole cluster for every promise after every release would cost too much.

@@ -19,7 +19,7 @@ from ..index.accounts import Booking, NodeAccount
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
 from ..rules import gates, racks
-from ..rules.attempt import Homes, place
+from ..rules.attempt import Homes, binds, place
 from ..rules.node_choice import could_hold
 from ..rules.packing import Placements, minds_neighbours
 from ..rules.scope import PreemptionScope
@@ -94,9 +94,8 @@ class VictimSearch:
                     add_to(taken.setdefault(node, {}), spec.resources)
                     uses[node] += self._crowded
                     cost = (uses[node], (), listed[2])
-                    for other in self._commit(
-                        more, chosen, cleared
-                    ):  # A gang's stopping makes its other nodes cheaper.
+                    # A gang's stopping makes its other nodes cheaper.
+                    for other in self._commit(more, chosen, cleared):
                         if other is not node and other in position:
                             heapq.heappush(heap, (uses[other], (), position[other]))
                 heapq.heappush(heap, cost)
@@ -207,12 +206,15 @@ class VictimSearch:
 
     def _tested(self, victims: Sequence[Victim], nodes: Sequence[NodeAccount], homes: Homes | None) -> Plan | None:
         """Every limit, guarantee and constraint, with these gone."""
-        unit, sketch = self._unit, Sketch(self._ledger, first=nodes, only_first=True)
+        ledger, unit = self._ledger, self._unit
+        # Only the reclaiming of a guarantee may pass a promise.
+        window = unit.window(ledger) if self._scope.inside and ledger.holds else None
+        sketch = Sketch(ledger, window, binds(unit), nodes, only_first=True)
         for victim in victims:
             for booking in victim.bookings:
                 sketch.remove(booking)
         takes_from_a_gang = any(booking.account.app.spec.gang for booking in sketch.gone)
-        if any(blocker.code == gates.QUEUE_MAX for blocker in gates.blockers(unit, sketch)):
+        if any(blocker.code in (gates.QUEUE_MAX, gates.PROMISED_QUOTA) for blocker in gates.blockers(unit, sketch)):
             return None
         if not self._scope.justified(sketch.freed, takes_from_a_gang):
             return None

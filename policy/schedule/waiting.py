@@ -192,7 +192,8 @@ class Waiting:
         is_its_own = stage is Stage.PINNED or tier is not Tier.OPEN or (account.hold is not None and hold_of(unit))
         if stage is Stage.RESERVED and not (lead.spec.required_node or lead.ask.victims):
             is_its_own = False
-        kind = key = (stage, lead) if is_its_own else (stage, unit.kind())
+        kind = (stage, lead) if is_its_own else (stage, unit.kind())
+        key: object = kind
         if ledger.backfills:
             duration = unit.duration(ledger)
             length, level = (math.inf if duration is None else duration, unit.time_limit() is None), unit.level

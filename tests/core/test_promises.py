@@ -175,3 +175,31 @@ def test_members_that_need_a_node_each_are_promised_the_first_moment_without_a_s
     asks = [c.AddAsk(f"m{n}", "gang", cores(1), "w", constraints=each) for n, each in enumerate(rules)]
     rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(65)), time_limit_ms=60_000), *asks)
     assert promised_in(rig, "gang") == HOUR + 54
+
+
+@pytest.mark.parametrize("how", ["claim", "required node"])
+def test_a_short_job_that_reserves_a_promised_node_does_not_let_long_ones_pass(cluster, how):
+    rig = cluster(count=2, b={"resources": {"guaranteed": {"vcore": 8}}})
+    submit(rig, "first", "c", 8, HOUR)
+    submit(rig, "second", "c", 6, HOUR)
+    asks = [c.AddAsk(f"m{n}", "gang", cores(8), "w") for n in range(2)]
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(16)), time_limit_ms=60_000), *asks)
+    submit(rig, "long", "c", 2, 100 * HOUR)
+    submit(rig, "short", "b", 8, 60, **({} if how == "claim" else {"required_node": "n0", "priority": -1}))
+    rig.wait(31)
+    rig.restart()
+    assert rig.state.asks["short"].reserved == "n0"
+    assert (promised_in(rig, "gang"), rig.placed("long")) == (HOUR - 31, [])
+
+
+@pytest.mark.parametrize(("limit", "evicted"), [(60, ["tiny"]), (100 * HOUR, [])])
+def test_preemption_within_a_queue_keeps_to_the_promises_of_others(cluster, limit, evicted):
+    rig = cluster(b={"properties": {"muster.preemption.within": "priority"}})
+    submit(rig, "running", "c", 4, HOUR)
+    submit(rig, "tiny", "b", 1, HOUR, priority=-5)
+    submit(rig, "large", "a", 7, HOUR, priority=9)
+    submit(rig, "urgent", "b", 4, limit)
+    rig.wait(31)
+    assert list(rig.releasing()) == evicted
+    rig.confirm()
+    assert promised_in(rig, "large") == HOUR - 31

@@ -3,6 +3,7 @@
 import pytest
 from core_rig import config, cores
 from muster.events import commands as c
+from muster.events.constraints import Constraints, Operator, PodSelector, Requirement, Spread
 from muster.events.resources import total_of
 from muster.policy.rules import gates, packing
 from muster.policy.rules.attempt import attempt_now
@@ -95,6 +96,18 @@ def test_a_search_that_is_cut_short_says_so(rig, monkeypatch):
     unlike_gang(rig, TWELVE)
     ledger = rig.scheduler.books.ledgers["default"]
     assert attempt_now(ledger, unit_of(ledger.bookings["m0"])).code == gates.SEARCH_CUT_SHORT
+
+
+def test_members_whose_labels_differ_only_in_an_index_are_searched_as_one_kind(rig):
+    for n, size in enumerate([8, 8, 8, 2]):
+        rig.send(c.AddNode(f"n{n}", cores(size), {"host": f"n{n}", "rack": f"r{n // 2}"}))
+    peers = PodSelector(None, (Requirement("job", Operator.IN, ("gang",)),))
+    spreads = (Spread(peers, "host"), Spread(peers, "rack"))
+    rules = [Constraints(labels=(("index", str(n)), ("job", "gang")), spread=spreads) for n in range(12)]
+    asks = [c.AddAsk(f"m{n}", "gang", cores(1), "w", constraints=each) for n, each in enumerate(rules)]
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(12))), *asks)
+    ledger = rig.scheduler.books.ledgers["default"]
+    assert attempt_now(ledger, unit_of(ledger.bookings["m0"])).code == gates.NO_NODE
 
 
 @pytest.mark.parametrize("spare_racks", [0, 10])
