@@ -94,6 +94,8 @@ def _changes(ledger: Ledger, unit: Unit, homes: Homes | None) -> Iterator[_Chang
         pools = [*((node, node.id) for node in nodes), *((meter, "") for meter in unit.account.meters)]
         streams += [[(now, node.id) for node in nodes], [(UNKNOWN, node.id) for node in nodes if node.holders]]
         streams += [_at(pool.endings.times, name) for pool, name in pools if pool.endings is not None]
+        if minds_neighbours(unit, Sketch(ledger)):  # Work that ends on another node may be what keeps it off these.
+            streams.append((time, "") for time, _ in ledger.ends)
         ending = [(hold.end, name) for pool, name in pools for hold in pool.holds]
     return heapq.merge(*streams, sorted(ending), key=lambda change: max(change[0], now))
 

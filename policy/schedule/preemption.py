@@ -68,6 +68,8 @@ def preempt_on_required_node(ledger: Ledger, booking: Booking, node: NodeAccount
         if holder.ask.victims:
             take_from(room, holder.spec.resources)
     candidates = (other for other in node.bookings if may_be_victim(other) and other.spec.priority <= spec.priority)
+    if booking.account.app.spec.gang is not None:  # Its victim, or itself, could start again whole and do the same.
+        candidates = (other for other in candidates if other.account.app.spec.gang is None)
     chosen = Selection(None)
     if (
         not chosen.cover(shortfall(spec.resources, room), sorted(map(_on_a_required_node, candidates)))

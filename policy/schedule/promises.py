@@ -61,7 +61,10 @@ class Promises:
         if changed.nodes or changed.neighbours:
             self._possible_for_now.clear()
         may_be_sooner = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
-        suspects += (hold for node in changed.nodes if node.holders for hold in node.holds)
+        for node in changed.nodes:
+            suspects += node.holds if node.holders else ()
+            # One with no time cannot be seen to slip, but other nodes may now be sooner than its own.
+            may_be_sooner += (hold for hold in node.holds if hold.start == UNKNOWN)
         for pools in changed.nodes, changed.meters:
             for pool, more in pools.items():
                 gained |= more
