@@ -22,7 +22,8 @@ def one_to_a_node(peers: Collection[Constraints]) -> Callable[[AddNode], bool]:
 
 def likeness_among(members: Collection[Constraints], topology: Topology) -> Callable[[Constraints | None], object]:
     """Gives equal values for peers that no rule tells apart, such as those whose labels differ only in an index."""
-    selectors = {rule.pods: None for each in members for rule in (*each.affinity, *each.anti_affinity, *each.spread)}
+    selectors = {term.pods: None for each in members for term in (*each.affinity, *each.anti_affinity)}
+    selectors.update((spread.pods, None) for each in members for spread in each.spread)
 
     def likeness(rules: Constraints | None) -> object:
         if rules is None:
