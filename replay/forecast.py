@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..events.commands import NEVER, Gang, Release
-from ..events.events import Allocated, AskEnded, Event
+from ..events.events import Allocated, AppStateChanged, AskEnded, Event
 from ..events.turn import Cause, Continuation, Request, Timer
 from ..policy.index import Books
 from ..policy.index.accounts import AppAccount
@@ -154,15 +154,17 @@ class _Forecast:
         """Plans the end of what these events start, and gives its applications."""
         state = self._trial.state
         for event in events:
-            if not isinstance(event, Allocated):
-                continue
-            self._unplaced.get(event.app, set()).discard(event.key)
-            self._gathered.setdefault(event.app, []).append(state.asks[event.key])
+            if isinstance(event, Allocated):
+                self._unplaced.get(event.app, set()).discard(event.key)
+                self._gathered.setdefault(event.app, []).append(state.asks[event.key])
+            elif not (isinstance(event, AppStateChanged) and event.app in self._gathered):
+                continue  # A gang also stops gathering when it times out.
             if not self._is_gathering(state.apps[event.app]):
                 for ask in self._gathered.pop(event.app):
                     if state.asks.get(ask.spec.key) is ask:
                         self._plan_end(ask, self._trial.now)
-                yield event.app
+                if isinstance(event, Allocated):
+                    yield event.app
 
     def _is_gathering(self, app: App) -> bool:
         return app.gathers_members or bool(self._unplaced.get(app.spec.id))
@@ -170,7 +172,7 @@ class _Forecast:
     def _plan_end(self, ask: Ask, started: int) -> None:
         """A member of a gang is `started` only when the whole gang is placed."""
         now, spec = self._trial.now, ask.spec
-        waited = started - ask.placed_at
+        waited = started - self._trial.state.apps[spec.app].start_of(ask)
         if (time := likely_end(self._ledger, self._ledger.bookings[spec.key], now - waited)) is not None:
             end = _End(max(time + waited, now), ask.placed_at, ask.use, spec.key, spec.app)
             heapq.heappush(self._ends, end)

@@ -55,6 +55,7 @@ class Waiting:
         self._demands: dict[object, Demand] = {}
         self._siblings: dict[object, dict[Demand, None]] = {}
         self._for_meters: dict[Meter, dict[tuple[str, Demand], WaitList]] = {}
+        self._kept_from_neighbours: dict[Demand, None] = {}  # By a promise. That turns on which nodes are tried first.
         self._touched: dict[Applicant, bool] = {}  # Whether to wake it.
         self._whole_gangs: set[AppAccount] = set()  # Those that lack nobody, and whose surplus members are filed.
         everything = Changes()
@@ -87,6 +88,9 @@ class Waiting:
         for account in changed.swappers:
             self.swappers.add(account)
         self._reorder(changed.queues)
+        while changed.nodes and self._kept_from_neighbours:
+            if (demand := self._kept_from_neighbours.popitem()[0]).missed:
+                demand.tree.revive(demand)
         if any(changed.nodes.values()):
             self._room_freed([node for node, gained in changed.nodes.items() if gained])
         if changed.neighbours or changed.arrivals:
@@ -122,6 +126,8 @@ class Waiting:
                 if other.level <= demand.level and (is_no_shorter or blocker.code == gates.NO_NODE):
                     other.minds_neighbours = minds_neighbours or (other.missed and other.minds_neighbours)
                     demand.tree.miss(other)
+                    if blocker.code == gates.PROMISED_NEIGHBOURS:
+                        self._kept_from_neighbours[other] = None
         elif blocker.meter is None:
             demand.tree.park(group, None)
         else:
@@ -217,6 +223,7 @@ class Waiting:
 
     def _forget(self, demand: Demand) -> None:
         del self._demands[demand.key]
+        self._kept_from_neighbours.pop(demand, None)
         if demand.siblings is not None and isinstance(demand.key, tuple):
             del demand.siblings[demand]
             if not demand.siblings:

@@ -107,7 +107,7 @@ def spread_allows_one_more(patch):
         return original(replace(spread, max_skew=spread.max_skew + 1), *args)
 
 
-@bug(CheckedPromise.PROGRESS)
+@bug(CheckedPromise.PROGRESS, CheckedPromise.WHAT_FITS_STARTS)
 def first_of_a_group_waits_for_a_neighbour(patch):
     @around(patch, neighbours, "affinity_check")
     def _(original, constraints, *args):
