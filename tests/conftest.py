@@ -1,8 +1,12 @@
+import os
 from pathlib import Path
 
 import pytest
 from core_rig import Rig
 from hypothesis import settings
+
+# Once a test has loaded gRPC, its fork handlers would write to the stderr of the processes that later tests start.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

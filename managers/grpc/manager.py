@@ -156,6 +156,8 @@ class GrpcManager:
         return [LoadConfig(request.config)]
 
     async def _serve_stream(self, _: object, context: Any, name: str) -> None:
+        # Left to the first write, they can be half sent when a refusal comes, which then never reaches the client.
+        await context.send_initial_metadata(())
         registration = self._registration
         if registration is None:
             raise CallRefused(StatusCode.FAILED_PRECONDITION, "call RegisterResourceManager first")
