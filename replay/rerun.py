@@ -9,11 +9,24 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..actors.engine import Engine
 from ..actors.recovery import load_state, read_turns
 from ..events.commands import BeginReconcile, SetAside
 from ..events.durations import format_time
-from ..events.events import BackOffSet, Event, MemoryLimitsSet, Rejected, RunTimeRecorded, StandingSet
+from ..events.events import (
+    Allocated,
+    BackOffSet,
+    Event,
+    GangCompleted,
+    MemoryLimitsSet,
+    PromiseWithdrawn,
+    Rejected,
+    RunTimeRecorded,
+    StandingSet,
+    StartPromised,
+)
 from ..events.plain import plain
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn
 from ..state.apply import apply_turn
@@ -58,10 +71,10 @@ class _Runner:
     def run(self, logged: Turn, settle: bool = False, decide: bool = True) -> Turn | Exception:
         """The next turn that today's code would log, were it given what the old code was."""
         try:
-            if settle and (turn := self._turn(max(self._clock, self.paused_until), Continuation())).events:
+            if settle and _counts(turn := self._turn(max(self._clock, self.paused_until), Continuation()), logged):
                 return turn
             while decide and not _begins_reconciling(logged) and (due := self.due_by(logged.time)) is not None:
-                if (turn := self._turn(due, Timer())).events:
+                if _counts(turn := self._turn(due, Timer()), logged):
                     return turn
             return self._turn(logged.time, logged.cause, decide and self.paused_until <= logged.time)
         except Exception as error:  # Whatever today's code raises is the finding.
@@ -87,6 +100,11 @@ def _after_recovery(log: Log, logged: Turn) -> Iterator[_Runner]:
             yield runner
 
 
+def _counts(turn: Turn, logged: Turn) -> bool:
+    """Whether the release that wrote the log would have logged it."""
+    return bool(_decisions(turn, logged) if logged.format == 1 else turn.events)
+
+
 def _agree(outcome: Turn | Exception, logged: Turn) -> bool:
     if not isinstance(outcome, Turn) or outcome.time != logged.time:
         return False
@@ -96,9 +114,20 @@ def _agree(outcome: Turn | Exception, logged: Turn) -> bool:
 def _decisions(turn: Turn, logged: Turn) -> list[Event]:
     """Its events, less those that only keep the books, which another release may log at other moments."""
     kept: list[Event] = [event for event in turn.events if not isinstance(event, _BOOKKEEPING)]
-    if logged.format == 1:  # It left the end of a back-off to the change of state.
-        kept = [event for event in kept if not (isinstance(event, BackOffSet) and event.until is None)]
-    return kept
+    return list(_in_format_1(kept)) if logged.format == 1 else kept
+
+
+def _in_format_1(events: list[Event]) -> Iterator[Event]:
+    """Less what that format did not record. It left the end of a back-off to the change of state."""
+    for event in events:
+        if isinstance(event, GangCompleted):
+            yield replace(event, size=0)
+        elif isinstance(event, Allocated):
+            yield replace(event, predicted_ms=0)
+        elif isinstance(event, StartPromised | PromiseWithdrawn):
+            continue
+        elif not (isinstance(event, BackOffSet) and event.until is None):
+            yield event
 
 
 def _begins_reconciling(turn: Turn) -> bool:

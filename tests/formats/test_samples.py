@@ -11,10 +11,11 @@ from muster.actors.audit import check_invariants
 from muster.actors.recovery import newest_snapshot, read_snapshot, read_turns
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
-from muster.events.events import Event
+from muster.events.events import Event, GangCompleted
 from muster.events.format import FORMAT
 from muster.events.plain import plain
 from muster.events.turn import Cause
+from muster.replay.rerun import rerun
 from muster.replay.verify import verify
 from muster.state.apply import apply_turn
 from muster.state.model import Cluster
@@ -70,6 +71,12 @@ def test_a_request_that_it_answered_gets_the_same_answer_again(sample, tmp_path)
             (refusal,) = scheduler.submit([*commands, c.RemoveNode("n0")], then["time"], request_id).rejected
             assert refusal.reason == "this id was used for another request"
         assert scheduler.state.seq == then["seq"]
+
+
+def test_a_rerun_does_not_take_what_format_1_left_unrecorded_for_another_decision(tmp_path):
+    with open_copy(SAMPLES[0].with_name("format-1-log"), tmp_path) as log:
+        completes = next(turn.seq for turn in read_turns(log) if GangCompleted in map(type, turn.events))
+        assert rerun(log, 0, completes)["difference"] is None
 
 
 def test_each_format_has_its_samples():
