@@ -173,14 +173,15 @@ class Promises:
                 return False
         elif any(gates.blockers(unit, now)):
             return False
-        kind = unit.kind()
+        kind, binding = unit.kind(), None
         is_tied = unit.labelled_gang is not None and unit.account.app.started_at is not None
         known = self._possible_for_now if is_tied or minds_neighbours(unit, now) else self._possible
         if known is self._possible_for_now:
-            kind = (kind, unit.account.meters)
+            # Behind older promises, the neighbours that it needs may have ended.
+            kind, binding = (kind, unit.account.meters, unit.level, unit.duration(ledger)), binds(unit)
             self._stalled_on_neighbours.add(unit.account.queue)
         if kind not in known:
-            known[kind] = earliest_start(ledger, unit, None) is not None
+            known[kind] = earliest_start(ledger, unit, binding) is not None
         return known[kind]
 
     def _has_waited(self, first: Unit) -> bool:
