@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...events.resources import add_to, fits, shortfall, take_from, total_of
-from ..index.accounts import Booking, Hold, NodeAccount
+from ..index.accounts import AppAccount, Booking, Hold, NodeAccount
 from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
@@ -19,11 +19,7 @@ from .victims import Selection, Victim
 
 def plan_preemption(ledger: Ledger, waiting: Unit) -> Decision:
     """The evictions and reservations that would place it, or nothing. It changes nothing."""
-    app, now = waiting.account.app, Sketch(ledger)
-    # Room won piece by piece would be given back at each timeout and won again, for ever.
-    was_requeued = (
-        app.was_requeued and not app.gang_complete and bool(waiting.account.placeholders or app.gathers_members)
-    )
+    now, was_requeued = Sketch(ledger), _gathers_again(waiting.account)
     all_or_none = waiting.account.queue.rules.gang_victims or was_requeued
     unit = waiting if not all_or_none or waiting.account.gang is not None else _with_its_gang(waiting, was_requeued)
     if unit is None or not gates.only_room_is_lacking(unit, now, despite=gates.BACK_OFF):
@@ -60,6 +56,8 @@ def use_claim(ledger: Ledger, unit: Unit) -> Decision:
 
 def preempt_on_required_node(ledger: Ledger, booking: Booking, node: NodeAccount) -> Decision:
     """An ask that can run on one node only clears room there, whatever the guarantees."""
+    if _gathers_again(booking.account):
+        return []
     spec, room = booking.spec, dict(node.free)
     for tenant in node.bookings:
         if tenant.ask.release is not None and tenant.account.app.asks.get(tenant.ask.release.for_key) is None:
@@ -80,6 +78,12 @@ def preempt_on_required_node(ledger: Ledger, booking: Booking, node: NodeAccount
     if ledger.topology.node_filter(spec.constraints, keys)(node.spec) is not None:
         return []
     return [*_evictions(chosen.gone, booking), Reserve(spec.app, spec.key, node.id, keys)]
+
+
+def _gathers_again(account: AppAccount) -> bool:
+    """Room that such a gang won piece by piece would be given back at each timeout and won again, for ever."""
+    app = account.app
+    return app.was_requeued and not app.gang_complete and bool(account.placeholders or app.gathers_members)
 
 
 def _on_a_required_node(booking: Booking) -> Victim:

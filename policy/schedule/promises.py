@@ -8,6 +8,7 @@ All that is remembered here only saves work: what is decided follows from the st
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
@@ -23,7 +24,7 @@ from ..rules.decisions import Decision, PromiseStart, WithdrawPromise
 from ..rules.earliest import EarliestStart, earliest_start
 from ..rules.packing import minds_neighbours
 from ..rules.units import Unit, unit_of
-from .agenda import Applicant, Stage
+from .agenda import Applicant, Stage, Tier
 from .waiting import Waiting
 
 # A queue that is ahead of its share waits for its turn, but only as long as its first job would run, and this at most.
@@ -45,6 +46,7 @@ class Promises:
         self._stalled_on_neighbours: set[QueueAccount] = set()
         self._possible: dict[object, bool] = {}  # By kind of unit,
         self._possible_for_now: dict[object, bool] = {}  # and for those whose neighbours matter.
+        self._chance_passes: int | None = None  # When one of those may next lose its last chance of a neighbour.
         self._patience_ends: int | None = None
         self._looked_at = ledger.now
         self._early_looks = 0
@@ -85,13 +87,14 @@ class Promises:
         ledger, since = self._ledger, self._looked_at
         self._looked_at, self._patience_ends, self._early_looks = ledger.now, None, _EARLY_LOOKS
         ledger.changed.holds.update({hold: None for hold in ledger.holds if since < hold.start <= ledger.now})
+        if self._chance_passes is not None and self._chance_passes <= ledger.now:
+            self._chance_passes, ledger.changed.neighbours = None, True
 
     def next_time(self) -> int | None:
         ledger = self._ledger
-        if not ledger.holds:
-            return self._patience_ends
         due = min((hold.start for hold in ledger.holds if self._looked_at < hold.start < UNKNOWN), default=None)
-        return earliest(due, self._patience_ends, ledger.predictions[0][0] + 1 if ledger.predictions else None)
+        outrun = ledger.predictions[0][0] + 1 if ledger.predictions and ledger.holds else None
+        return earliest(due, outrun, self._patience_ends, self._chance_passes)
 
     def repair(self) -> Decision:
         """Move or withdraw a promise that cannot be kept as it is. The one with the best title goes first."""
@@ -110,7 +113,7 @@ class Promises:
             if (hold := hold_of(unit)) is not None:
                 if decision := self._bring_forward(hold, anywhere=True):
                     return decision
-            elif account.hold is None and self._is_owed_a_start(unit) and (decision := self._promise(unit)):
+            elif self._is_owed_a_start(unit) and (decision := self._promise(unit, account.hold)):
                 return decision
         return []
 
@@ -155,7 +158,7 @@ class Promises:
             for group in sorted(applicant.groups.values(), key=lambda group: group.asks[0][:-1]):
                 demand = group.demand
                 likeness = (demand, account.allowances, app.user_slot)
-                if demand.stage in _OUT_OF_LINE or applicant in self._waiting.first_claims or likeness in refused:
+                if demand.stage in _OUT_OF_LINE or demand.tree.tier is Tier.FIRST_CLAIM or likeness in refused:
                     continue
                 unit = applicant.unit(group.first)
                 if hold_of(unit) or self._is_owed_a_start(unit):
@@ -182,6 +185,8 @@ class Promises:
             self._stalled_on_neighbours.add(unit.account.queue)
         if kind not in known:
             known[kind] = earliest_start(ledger, unit, binding) is not None
+            if known[kind] and binding is not None:
+                self._chance_passes = earliest(self._chance_passes, _next_loss_of_a_chance(ledger, unit))
         return known[kind]
 
     def _has_waited(self, first: Unit) -> bool:
@@ -198,9 +203,11 @@ class Promises:
     def _serve(self, first: Unit, outranked: Hold | None) -> Decision:
         if not isinstance(found := attempt_now(self._ledger, first), gates.Blocker):
             return [placing(self._ledger, first, found)]
-        return self._promise(first) if outranked is None else [WithdrawPromise(outranked.account.app.spec.id)]
+        return self._promise(first, outranked)
 
-    def _promise(self, unit: Unit) -> Decision:
+    def _promise(self, unit: Unit, outranked: Hold | None) -> Decision:
+        if outranked is not None:
+            return [WithdrawPromise(outranked.account.app.spec.id)]
         return self._promising(unit, earliest_start(self._ledger, unit, binds(unit)))
 
     def _promising(self, unit: Unit, start: EarliestStart | None) -> Decision:
@@ -309,6 +316,15 @@ _OUT_OF_LINE = frozenset(Stage) - {Stage.MAY_PLACE, Stage.MAY_RESERVE}
 
 def _unit_held_for(hold: Hold) -> Unit:
     return unit_of(hold.account.bookings[next(iter(hold.promise.nodes))])
+
+
+def _next_loss_of_a_chance(ledger: Ledger, unit: Unit) -> int | None:
+    """Time alone can end a start beside a neighbour: that is due to end, or the unit would now reach a promise."""
+    soon, duration = ledger.now + 1, unit.duration(ledger) or UNKNOWN
+    first = bisect_left(ledger.ends, (soon,))
+    moments = [end for end, _ in ledger.ends[first : first + 1]]
+    moments += [hold.start - duration + 1 for hold in ledger.holds if hold.start < UNKNOWN]
+    return min((moment for moment in moments if soon <= moment < UNKNOWN), default=None)
 
 
 def _free_room_kept(homes: Iterable[tuple[Booking, NodeAccount]], start: int) -> Fraction:
