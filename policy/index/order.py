@@ -78,7 +78,8 @@ def overall_rank(booking: Booking) -> Rank:
 def level_of(account: AppAccount, members: Sequence[Booking]) -> float:
     """Their priority as the root sees it, by which promises bind them or not. A gang's first claim is above all."""
     gang = account.gang
-    if gang is not None and members[0] in gang.pending and gang.lacks_members and gang.has_first_claim:
+    is_needed = gang is not None and members[0] in gang.pending and gang.lacks_members
+    if gang is not None and is_needed and gang.has_first_claim:
         return math.inf
     level = max(member.spec.priority for member in members)
     for queue in account.queue.chain:
@@ -86,7 +87,8 @@ def level_of(account: AppAccount, members: Sequence[Booking]) -> float:
         level = level if rules.priority_first else 0
         if queue.parent is not None:
             level = rules.priority_offset + (0 if rules.priority_fence else level)
-    return level
+    # An ask that requires its node ranks above its equals, since it would evict them there once they had started.
+    return level + 0.5 if members[0].spec.required_node and not is_needed else level
 
 
 def node_score(capacity: Resources, free: Resources, weights: tuple[tuple[str, float], ...], binpacking: bool) -> float:

@@ -73,14 +73,12 @@ def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration:
 
 def sketch_now(ledger: Ledger, unit: Unit) -> Sketch:
     """The cluster as this unit finds it: the open nodes, and those that it has reserved or requires."""
-    lead = unit.lead
-    if lead.spec.required_node and unit.is_pinned:
-        return Sketch(ledger, first=reservations.required_node_if_usable(ledger, lead), only_first=True)
-    own = reservations.usable_own_nodes(ledger, unit) if lead.ask.reserved else ()
-    if not ledger.holds or lead.ask.victims:
-        return Sketch(ledger, first=own)
-    sketch = Sketch(ledger, unit.window(ledger), binds(unit), own)
-    for node in own:
+    ask, is_pinned = unit.lead.ask, unit.is_pinned
+    own = reservations.own_nodes(ledger, unit) if ask.reserved or is_pinned else []
+    if not ledger.holds or ask.victims:
+        return Sketch(ledger, first=own, only_first=is_pinned)
+    sketch = Sketch(ledger, unit.window(ledger), binds(unit), own, is_pinned)
+    for node in own if ask.reserved else ():
         sketch.ignore_holds_on(node)
     return sketch
 

@@ -40,13 +40,19 @@ def node_to_reserve(ledger: Ledger, unit: Unit, memo: object) -> NodeAccount | N
         orders[memo] = sorted(large_enough, key=lambda node: _spare(node.free, need))
     mismatch = ledger.topology.node_filter(unit.lead.spec.constraints)
     for node in orders[memo]:
-        if node.block is not None and mismatch(node.spec) is None:
-            if not node.holds or all(hold.level < unit.level for hold in node.holds):
-                return node
+        if node.block is not None and mismatch(node.spec) is None and not is_promised_against(node, unit):
+            return node
     return None
 
 
-def usable_own_nodes(ledger: Ledger, unit: Unit) -> list[NodeAccount]:
+def is_promised_against(node: NodeAccount, unit: Unit) -> bool:
+    return any(hold.level >= unit.level for hold in node.holds)
+
+
+def own_nodes(ledger: Ledger, unit: Unit) -> list[NodeAccount]:
+    """Those that it has reserved or requires, if it may use them."""
+    if unit.is_pinned:
+        return required_node_if_usable(ledger, unit.lead)
     members = set(unit.members)
     own = dict.fromkeys(ledger.nodes.by_id.get(member.ask.reserved) for member in unit.members)
     return [node for node in own if node and not node.spec.drained and members.issuperset(node.holders)]

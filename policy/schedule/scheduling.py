@@ -143,6 +143,8 @@ class SchedulingPass:
         if node is None or not node_choice.could_hold(node, spec) or stage is Stage.RESERVATION_EXPIRED:
             return []
         if stage is Stage.PINNED:
+            if reservations.is_promised_against(node, unit):
+                return []
             return [*self._clear_reservations(lead), Reserve(spec.app, spec.key, node.id)]
         return [] if lead.ask.victims else preemption.preempt_on_required_node(ledger, lead, node)
 

@@ -180,16 +180,30 @@ def test_members_that_need_a_node_each_are_promised_the_first_moment_without_a_s
 @pytest.mark.parametrize("how", ["claim", "required node"])
 def test_a_short_job_that_reserves_a_promised_node_does_not_let_long_ones_pass(cluster, how):
     rig = cluster(count=2, b={"resources": {"guaranteed": {"vcore": 8}}})
-    submit(rig, "first", "c", 8, HOUR)
+    submit(rig, "first", "c", 8, HOUR, priority=0 if how == "claim" else 1)
     submit(rig, "second", "c", 6, HOUR)
     asks = [c.AddAsk(f"m{n}", "gang", cores(8), "w") for n in range(2)]
     rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(cores(16)), time_limit_ms=60_000), *asks)
     submit(rig, "long", "c", 2, 100 * HOUR)
-    submit(rig, "short", "b", 8, 60, **({} if how == "claim" else {"required_node": "n0", "priority": -1}))
+    submit(rig, "short", "b", 8, 60, **({} if how == "claim" else {"required_node": "n0"}))
     rig.wait(31)
     rig.restart()
     assert rig.state.asks["short"].reserved == "n0"
     assert (promised_in(rig, "gang"), rig.placed("long")) == (HOUR - 31, [])
+
+
+@pytest.mark.parametrize("size", [2, 6])
+@pytest.mark.parametrize("priority", [0, -1])
+def test_an_ask_that_requires_its_node_passes_only_a_promise_to_a_job_that_it_could_evict(cluster, size, priority):
+    rig = cluster()
+    submit(rig, "running", "c", 4, HOUR, priority=1)
+    submit(rig, "large", "a", 7, HOUR)
+    submit(rig, "agent", "b", size, 5 * HOUR, required_node="n0", priority=priority)
+    agent = rig.state.asks["agent"]
+    assert (agent.node or agent.reserved) == ("n0" if priority == 0 else "")
+    rig.wait(HOUR)
+    rig.send(c.Release("running"))
+    assert (rig.placed("large"), rig.placed("agent")) == (([], ["n0"]) if priority == 0 else (["n0"], []))
 
 
 @pytest.mark.parametrize(("limit", "evicted"), [(60, ["tiny"]), (100 * HOUR, [])])

@@ -63,11 +63,11 @@ def _judge_start(state: Cluster, app: App, placed: dict[str, str], predicted_ms:
     job = Job(app, asks)
     if starts_whole(state, app):
         yield from _judge_gang(state, job, placed)
-    if any(ask.reserved or ask.spec.required_node for ask in asks):
+    if any(ask.reserved for ask in asks):
         return  # The room was its own already.
     if _may_have_first_claim(state, app):
         return
-    waiting = waiting_jobs(state)
+    waiting = () if _requires_a_node(job) else waiting_jobs(state)
     others = [
         other
         for other in waiting
@@ -94,6 +94,10 @@ def _judge_start(state: Cluster, app: App, placed: dict[str, str], predicted_ms:
     if not is_due and not may_reclaim:
         after = replace(app, asks=app.asks | {ask.spec.key: ask for ask in asks}, promise=promise)
         yield from _judge_effect(state, job, after)
+
+
+def _requires_a_node(job: Job) -> bool:
+    return any(spec.required_node for spec in job.specs)
 
 
 def _may_have_first_claim(state: Cluster, app: App) -> bool:
@@ -186,7 +190,7 @@ def _judge_effect(state: Cluster, job: Job, app: App) -> Iterator[Objection]:
         if each.start == math.inf or job.specs[0].key in each.nodes or has_priority_rules(state, each.job.app):
             continue
         if (
-            job.priority <= each.job.priority
+            job.priority + _requires_a_node(job) <= each.job.priority
             and not will_be_kept(after, each, state.time, each.job.priority)
             and _is_sound(state, each)
         ):
