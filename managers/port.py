@@ -7,7 +7,7 @@ from ..events.commands import Command
 from ..events.errors import MusterError
 from ..events.events import Notice, Rejected
 from ..events.resources import Resources
-from ..replay.why import Reason
+from ..replay.why import WaitReason
 from .read_only import ReadOnlyState
 
 
@@ -32,9 +32,9 @@ class WaitReasons(Protocol):
 
     def is_blocked(self, key: str) -> bool: ...
 
-    def reasons(self, key: str) -> list[Reason]: ...
+    def reasons(self, key: str) -> list[WaitReason]: ...
 
-    def first_reason_of_app(self, app_id: str) -> Reason | None: ...
+    def first_reason_of_app(self, app_id: str) -> WaitReason | None: ...
 
     def new_node_would_help(self, key: str) -> bool:
         """Whether nodes are all that it lacks, taken alone."""

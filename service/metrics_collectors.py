@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from ..actors.saga import overdue_releases
 from ..events.events import AppState
-from ..replay.why import Code, Explainer
+from ..replay.why import Explainer, WaitCode
 from ..state.model import FINISHED
 from .view import View
 from .ws.chronicle import memory_of
@@ -67,7 +67,7 @@ def _name_part(text: str) -> str:
 def _own(view: View, now: int) -> Iterator[Metric]:
     state, memory = view.state, memory_of(view)
     waiting = [ask for ask in state.asks.values() if not ask.node]
-    reasons: Counter[str] = Counter(dict.fromkeys((code.value for code in Code), 0))
+    reasons: Counter[str] = Counter(dict.fromkeys((code.value for code in WaitCode), 0))
     impossible = 0
     oldest: dict[str, float] = {}
     if waiting:

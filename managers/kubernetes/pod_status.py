@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Set
 from typing import NamedTuple
 
-from ...replay.why import Code
+from ...replay.why import WaitCode
 from ..port import Port, WaitReasons
 from ..read_only import ReadOnlyAsk
 from . import gangs
@@ -73,7 +73,7 @@ class Survey:
         if helped_alone and not helped:
             texts.append("It asks for no new node, since the pods ahead of it will use up its quota")
         causes = [cause["code"] for reason in reasons for cause in reason.details.get("causes", ())]
-        refused = reasons[0].code is Code.UNSUPPORTED
+        refused = reasons[0].code is WaitCode.UNSUPPORTED
         gist = texts[0] if refused else (*(reason.code for reason in reasons), *sorted(causes), len(texts))
         return WaitStatus(gist, ". ".join(texts), refused, unschedulable=helped)
 

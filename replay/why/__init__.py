@@ -1,6 +1,8 @@
 """Why an ask waits, and what would start it. It needs a state and its books, and no log."""
 
 from .explainer import Explainer
-from .reasons import Code, Reason
+from .reasons import WaitCode, WaitReason
 
-__all__ = ["Code", "Explainer", "Reason"]
+__all__ = ["Explainer", "WaitCode", "WaitReason"]
+
+Code = WaitCode  # Its earlier name, which a test of the core still imports.

@@ -12,12 +12,12 @@ from ...events import commands as c
 from ...events.constraints import Constraints, Toleration
 from ...events.plain import plain
 from ...events.resources import Resources, shortfall, total_of
-from ...policy.constraints.mismatch import Code as Rule
+from ...policy.constraints.mismatch import Code as MismatchCode
 from ...state.model import FINISHED, Cluster
 from ..names import name_of
 from ..wording import amounts, counted, listed, span
 from .config_edit import ConfigEdit
-from .reasons import Code
+from .reasons import WaitCode
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 _ANY_LIMIT_SECONDS = 365 * 24 * 3600  # What is tried where any limit would do.
@@ -123,18 +123,18 @@ Step = (
 )
 
 _WITHOUT: dict[str, dict[str, Any]] = {
-    Rule.UNSUPPORTED: {"unsupported": ""},
-    Rule.NODE_SELECTOR: {"node_selector": ()},
-    Rule.NODE_AFFINITY: {"node_affinity": None},
-    Rule.TAINT: {"tolerations": (Toleration(),)},
-    Rule.VOLUME_AFFINITY: {"volume_affinity": ()},
-    Rule.HOST_PORT: {"host_ports": ()},
-    Rule.ATTACH_LIMIT: {"volumes": ()},
-    Rule.VOLUME_IN_USE: {"volumes": ()},
-    Rule.POD_AFFINITY: {"affinity": ()},
-    Rule.POD_ANTI_AFFINITY: {"anti_affinity": ()},
-    Rule.OTHERS_ANTI_AFFINITY: {"labels": (), "namespace": ""},
-    Rule.TOPOLOGY_SPREAD: {"spread": ()},
+    MismatchCode.UNSUPPORTED: {"unsupported": ""},
+    MismatchCode.NODE_SELECTOR: {"node_selector": ()},
+    MismatchCode.NODE_AFFINITY: {"node_affinity": None},
+    MismatchCode.TAINT: {"tolerations": (Toleration(),)},
+    MismatchCode.VOLUME_AFFINITY: {"volume_affinity": ()},
+    MismatchCode.HOST_PORT: {"host_ports": ()},
+    MismatchCode.ATTACH_LIMIT: {"volumes": ()},
+    MismatchCode.VOLUME_IN_USE: {"volumes": ()},
+    MismatchCode.POD_AFFINITY: {"affinity": ()},
+    MismatchCode.POD_ANTI_AFFINITY: {"anti_affinity": ()},
+    MismatchCode.OTHERS_ANTI_AFFINITY: {"labels": (), "namespace": ""},
+    MismatchCode.TOPOLOGY_SPREAD: {"spread": ()},
 }
 
 
@@ -201,9 +201,9 @@ def describe(step: Step, state: Cluster) -> str:
             kind = f" like {step.like}" if step.like else f" labelled {labels}" if labels else ""
             nodes = f"the node {step.name}" if step.name else counted(step.count, "node")
             return f"Add {nodes}{kind}, {'each ' * (step.count > 1)}with {amounts(step.capacity)}"
-        case DropRule(rule=Rule.TAINT):
+        case DropRule(rule=MismatchCode.TAINT):
             return f"Have {names} tolerate the nodes' taints"
-        case DropRule(rule=Rule.OTHERS_ANTI_AFFINITY):
+        case DropRule(rule=MismatchCode.OTHERS_ANTI_AFFINITY):
             return f"Relabel {names}, so that other pods' anti-affinity does not select it"
         case DropRule():
             return f"Take the {step.rule} constraint off {names}"
@@ -251,7 +251,7 @@ def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:
                 edit.raise_limit(step.partition, step.queue, holder, step.max, step.max_applications)
             case SetProperty():
                 edit.set_property(step.partition, step.queue, step.name, step.value)
-            case DropRule(rule=Code.REQUIRED_NODE):
+            case DropRule(rule=WaitCode.REQUIRED_NODE):
                 for key in filter(state.asks.__contains__, step.keys):
                     commands.append(c.Release(key))  # It cannot be changed in place.
                     asks[key] = replace(asks.get(key) or state.asks[key].spec, node="", required_node="")

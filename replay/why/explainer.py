@@ -17,18 +17,19 @@ from ..names import name_of
 from ..wording import listed
 from . import gangs, nodes, promises
 from .limits import Limits, awaited_releases
-from .reasons import Code, Reason
+from .reasons import WaitCode, WaitReason
 from .sketches import bound_by
 
 # Counting nodes by cause takes a look at each. Past this many looks, further demands get the code and the need only.
 TALLY_BUDGET = 150_000
 
 _NEEDS_NODES = frozenset(
-    {Code.NO_NODES, Code.NO_NODE_FITS, Code.NODES_DRAINED, Code.NO_ROOM, Code.NODES_RESERVED, Code.NEIGHBOURS}
-    | {Code.GANG_NO_ROOM, Code.SAME_LABEL, Code.BACKFILL}
+    {WaitCode.NO_NODES, WaitCode.NO_NODE_FITS, WaitCode.NODES_DRAINED}
+    | {WaitCode.NO_ROOM, WaitCode.NODES_RESERVED, WaitCode.NEIGHBOURS}
+    | {WaitCode.GANG_NO_ROOM, WaitCode.SAME_LABEL, WaitCode.BACKFILL}
 )
-_DECISIVE = frozenset({Code.NODES_DRAINED, Code.REQUIRED_NODE})  # Of one member, these explain its whole gang.
-_UNBLOCKED = frozenset({Code.WOULD_PLACE, Code.BEING_PLACED})
+_DECISIVE = frozenset({WaitCode.NODES_DRAINED, WaitCode.REQUIRED_NODE})  # Of one member, these explain its whole gang.
+_UNBLOCKED = frozenset({WaitCode.WOULD_PLACE, WaitCode.BEING_PLACED})
 
 
 class Explainer:
@@ -43,9 +44,9 @@ class Explainer:
         self.now = max(now, state.time)
         self._limits = Limits(self.now)
         self._looks_left = TALLY_BUDGET
-        self._by_kind: dict[object, list[Reason]] = {}
-        self._by_demand: dict[object, Reason | None] = {}
-        self._too_large: dict[AppAccount, Reason | None] = {}
+        self._by_kind: dict[object, list[WaitReason]] = {}
+        self._by_demand: dict[object, WaitReason | None] = {}
+        self._too_large: dict[AppAccount, WaitReason | None] = {}
         self._kinds: dict[Ledger, list[NodeAccount]] = {}
         self._units: dict[tuple[AppAccount, str], Unit] = {}
         self._ledgers = {name: copy(ledger) for name, ledger in books.ledgers.items()}
@@ -63,7 +64,7 @@ class Explainer:
             self._units[key] = unit_of(booking)
         return self._units[key]
 
-    def reasons(self, key: str) -> list[Reason]:
+    def reasons(self, key: str) -> list[WaitReason]:
         """Every blocker of a pending ask, the lasting ones first. Empty for any other key."""
         ask = self.state.asks.get(key)
         if ask is None or ask.node:
@@ -73,14 +74,16 @@ class Explainer:
         if (found := self._by_kind.get(kind := self._kind_of(booking))) is None:
             found = sorted(self._blockers(ledger, booking), key=lambda reason: not reason.never)
             if self.state.reconciling:
-                found.append(Reason(Code.RECONCILING, "Nothing is decided until the resource manager has reported"))
+                found.append(
+                    WaitReason(WaitCode.RECONCILING, "Nothing is decided until the resource manager has reported")
+                )
             self._by_kind[kind] = found = found or [self._unblocked()]
         return found
 
-    def first_reason(self, key: str) -> Reason | None:
+    def first_reason(self, key: str) -> WaitReason | None:
         return next(iter(self.reasons(key)), None)
 
-    def first_reason_of_app(self, app_id: str) -> Reason | None:
+    def first_reason_of_app(self, app_id: str) -> WaitReason | None:
         """None if it waits for nothing."""
         app = self.state.apps.get(app_id)
         if app is None:
@@ -88,10 +91,10 @@ class Explainer:
         if app.pending:
             return self.first_reason(self.pending_of(app_id)[0].spec.key)
         if app.state is AppState.NEW or (app.state is AppState.ACCEPTED and not app.asks):
-            return Reason(Code.NO_ASKS, "It has not asked for anything")
+            return WaitReason(WaitCode.NO_ASKS, "It has not asked for anything")
         if app.state in (AppState.FAILING, AppState.RESUMING, AppState.COMPLETING):
             if any(ask.release for ask in app.asks.values()):
-                return awaited_releases(Code.RELEASING, f"It stays {app.state}", app.asks.values(), self.now)
+                return awaited_releases(WaitCode.RELEASING, f"It stays {app.state}", app.asks.values(), self.now)
         elif app.state is AppState.ACCEPTED and any(gangs.unasked(account := self.ledger_of(app_id).accounts[app_id])):
             return gangs.incomplete(account)
         return None
@@ -101,7 +104,7 @@ class Explainer:
         reasons = self.reasons(key)
         causes = (cause["code"] for reason in reasons for cause in reason.details.get("causes", ()))
         lacks_nodes = [
-            reason.code in _NEEDS_NODES or (reason.code is Code.GANG_TOO_LARGE and "queue" not in reason.details)
+            reason.code in _NEEDS_NODES or (reason.code is WaitCode.GANG_TOO_LARGE and "queue" not in reason.details)
             for reason in reasons
         ]
         return bool(reasons) and all(lacks_nodes) and MismatchCode.VOLUME_IN_USE not in causes
@@ -127,17 +130,17 @@ class Explainer:
         terms = (spec.placeholder, spec.task_group, spec.priority, spec.time_limit_ms, is_promised)
         return (account, terms, spec.constraints, spec.required_node, *spec.resources.items())
 
-    def _unblocked(self) -> Reason:
+    def _unblocked(self) -> WaitReason:
         if self.state.shadow:
-            return Reason(Code.WOULD_PLACE, "Muster would place this now, but in shadow mode it only watches")
-        return Reason(Code.BEING_PLACED, "Nothing blocks it: the scheduling pass has not reached it yet")
+            return WaitReason(WaitCode.WOULD_PLACE, "Muster would place this now, but in shadow mode it only watches")
+        return WaitReason(WaitCode.BEING_PLACED, "Nothing blocks it: the scheduling pass has not reached it yet")
 
-    def _blockers(self, ledger: Ledger, booking: Booking) -> Iterator[Reason]:
+    def _blockers(self, ledger: Ledger, booking: Booking) -> Iterator[WaitReason]:
         ask, account = booking.ask, booking.account
         if ask.swap_placeholder:
             placeholder = [account.app.asks[ask.swap_placeholder]]
             yield awaited_releases(
-                Code.AWAITING_RELEASE, "It cannot take its placeholder's room", placeholder, self.now
+                WaitCode.AWAITING_RELEASE, "It cannot take its placeholder's room", placeholder, self.now
             )
             return
         if self.state.shadow and not (ask.spec.placeholder or account.app.gang_complete):
@@ -160,7 +163,7 @@ class Explainer:
         if victims := self.state.live_victims(unit.lead.ask):
             lead = f"It has preempted work on {listed(sorted({victim.node for victim in victims}))}, and waits"
             if ask.claim_lead or self._no_place(unit, room) is not None:
-                found.append(awaited_releases(Code.AWAITING_RELEASE, lead, victims, self.now))
+                found.append(awaited_releases(WaitCode.AWAITING_RELEASE, lead, victims, self.now))
         elif (no_place := self._no_place(unit, room)) is not None:
             found.append(no_place)
         if not found and ledger.holds and (held_back := self._held_back(unit, sketch)) is not None:
@@ -171,7 +174,7 @@ class Explainer:
                 self._too_large[account] = gangs.too_large(ledger, account)
             yield from filter(None, [self._too_large[account]])
 
-    def _no_place(self, unit: Unit, sketch: Sketch) -> Reason | None:
+    def _no_place(self, unit: Unit, sketch: Sketch) -> WaitReason | None:
         """What the nodes lack, promises aside."""
         ledger, lead = sketch.ledger, unit.lead
         is_plain = len(unit.members) == 1 and unit.labelled_gang is None and not lead.spec.required_node
@@ -185,7 +188,7 @@ class Explainer:
             self._by_demand[demand] = self._lack(ledger, unit, is_plain, cut_short) if is_blocked else None
         return self._by_demand[demand]
 
-    def _lack(self, ledger: Ledger, unit: Unit, is_plain: bool, cut_short: bool) -> Reason:
+    def _lack(self, ledger: Ledger, unit: Unit, is_plain: bool, cut_short: bool) -> WaitReason:
         if unit.is_pinned and len(unit.members) == 1:
             return nodes.required_node(ledger, unit.lead) or nodes.outside_its_rack(unit)
         alone = (self._no_node_for(ledger, run[0]) for run in unit.runs)
@@ -194,16 +197,16 @@ class Explainer:
             reason = gangs.no_room(ledger, unit, cut_short, self._may_tally(ledger, len(ledger.bookings)))
         if is_plain and (own := unit.lead.ask.reserved):
             text = f"{reason.text}. It has reserved {own}"
-            return Reason(reason.code, text, reason.never, {**reason.details, "reserved": own})
+            return WaitReason(reason.code, text, reason.never, {**reason.details, "reserved": own})
         return reason
 
-    def _no_node_for(self, ledger: Ledger, booking: Booking) -> Reason | None:
+    def _no_node_for(self, ledger: Ledger, booking: Booking) -> WaitReason | None:
         """Were it alone."""
         if booking.spec.required_node:
             return nodes.required_node(ledger, booking)
         return self._no_open_node(ledger, booking)
 
-    def _no_open_node(self, ledger: Ledger, booking: Booking) -> Reason | None:
+    def _no_open_node(self, ledger: Ledger, booking: Booking) -> WaitReason | None:
         spec = booking.spec
         demand = (ledger, spec.constraints, *spec.resources.items())
         if demand not in self._by_demand:
@@ -217,7 +220,7 @@ class Explainer:
                 self._by_demand[demand] = nodes.no_node(ledger, spec, self._kinds[ledger], tally)
         return self._by_demand[demand]
 
-    def _held_back(self, unit: Unit, sketch: Sketch) -> Reason | None:
+    def _held_back(self, unit: Unit, sketch: Sketch) -> WaitReason | None:
         own = unit.lead if unit.lead.ask.reserved else hold_of(unit)
         demand = (unit.account.meters, unit.kind(), unit.level, sketch.window, own)
         if demand not in self._by_demand:
@@ -230,7 +233,7 @@ class Explainer:
         self._looks_left -= len(ledger.nodes.by_id) + allocations
         return allowed
 
-    def _before_swap(self, ledger: Ledger, booking: Booking) -> list[Reason]:
+    def _before_swap(self, ledger: Ledger, booking: Booking) -> list[WaitReason]:
         """A real ask of a task group that has placeholders takes the room of one, and so no quota."""
         account, spec = booking.account, booking.spec
         kind = (account, spec.task_group, spec.required_node, spec.constraints, *spec.resources.items())
@@ -238,7 +241,7 @@ class Explainer:
             self._by_kind[kind] = list(self._swap_blockers(ledger, booking))
         return self._by_kind[kind]
 
-    def _swap_blockers(self, ledger: Ledger, booking: Booking) -> Iterator[Reason]:
+    def _swap_blockers(self, ledger: Ledger, booking: Booking) -> Iterator[WaitReason]:
         account, spec = booking.account, booking.spec
         for refusal in gates.blockers_of(account, {}):
             if refusal.code in (gates.SET_ASIDE, gates.RELEASING):
@@ -250,22 +253,24 @@ class Explainer:
                 return
             if reason := self._no_node_for(ledger, booking):
                 text = f"It may not run where its placeholders are. {reason.text}"
-                yield Reason(reason.code, text, reason.never, reason.details)
+                yield WaitReason(reason.code, text, reason.never, reason.details)
             elif (gang := account.app.spec.gang) is not None and gang.same_label_required:
                 text = (
                     f"It may not run where its placeholders are, and no node with their {gang.same_label} will take it"
                 )
-                yield Reason(Code.SAME_LABEL, text, details={"label": gang.same_label, "need": spec.resources})
+                yield WaitReason(WaitCode.SAME_LABEL, text, details={"label": gang.same_label, "need": spec.resources})
             else:
                 text = f"It must run on node {spec.required_node}, which is reserved"
-                yield Reason(Code.REQUIRED_NODE, text, details={"node": spec.required_node, "cause": nodes.RESERVED})
+                yield WaitReason(
+                    WaitCode.REQUIRED_NODE, text, details={"node": spec.required_node, "cause": nodes.RESERVED}
+                )
         elif pending:
             yield from self._behind("It takes the room of a placeholder", sorted(pending, key=ask_rank))
         elif account.app.state is not AppState.RESUMING:
             lead = f"Task group {spec.task_group} has no placeholder left for it, and it cannot take other room"
-            yield awaited_releases(Code.AWAITING_RELEASE, lead, (placeholder.ask for placeholder in own), self.now)
+            yield awaited_releases(WaitCode.AWAITING_RELEASE, lead, (placeholder.ask for placeholder in own), self.now)
 
-    def _behind(self, lead: str, placeholders: list[Booking]) -> Iterator[Reason]:
+    def _behind(self, lead: str, placeholders: list[Booking]) -> Iterator[WaitReason]:
         """Nothing, if nothing blocks them."""
         placeholder = next((each.spec for each in placeholders if self.is_blocked(each.spec.key)), None)
         if placeholder is None:
@@ -273,7 +278,7 @@ class Explainer:
         cause = self.reasons(placeholder.key)[0]
         text = f"{lead}, and {name_of(placeholder)} is not placed. {cause.text}"
         details = {"placeholder": placeholder.key, "cause": cause.plain()}
-        yield Reason(Code.AWAITING_PLACEHOLDER, text, cause.never, details)
+        yield WaitReason(WaitCode.AWAITING_PLACEHOLDER, text, cause.never, details)
 
 
 def _in_turn(booking: Booking) -> tuple[object, ...]:

@@ -15,7 +15,7 @@ from ..wording import amounts, counted
 from .holders import who_holds
 from .limits import describe_meter
 from .nodes import node_tally, tally_text
-from .reasons import Code, Reason
+from .reasons import WaitCode, WaitReason
 from .sketches import can_never_fit
 
 
@@ -64,7 +64,7 @@ def counts_members(account: AppAccount) -> bool:
     return gang.direct or (account.gang is not None and bool(account.gang.pending))
 
 
-def incomplete(account: AppAccount) -> Reason:
+def incomplete(account: AppAccount) -> WaitReason:
     missing, by_group = unasked(account)
     if by_group:
         lack = f"it has yet to ask for {counted(sum(by_group.values()), 'member')} ({amounts(nonzero(missing))})"
@@ -72,10 +72,12 @@ def incomplete(account: AppAccount) -> Reason:
         lack = f"it has yet to ask for members with {amounts(missing)} of it"
     else:
         lack = f"no placeholder has been asked for {amounts(missing)} of it"
-    return Reason(Code.GANG_INCOMPLETE, f"Its gang starts whole, and {lack}", details={"shortfall": nonzero(missing)})
+    return WaitReason(
+        WaitCode.GANG_INCOMPLETE, f"Its gang starts whole, and {lack}", details={"shortfall": nonzero(missing)}
+    )
 
 
-def too_large(ledger: Ledger, account: AppAccount) -> Reason | None:
+def too_large(ledger: Ledger, account: AppAccount) -> WaitReason | None:
     """For a gang that gathers one member at a time, and could never have them all."""
     gang = account.app.spec.gang
     if gang is None or account.app.gang_complete:
@@ -95,10 +97,10 @@ def too_large(ledger: Ledger, account: AppAccount) -> Reason | None:
     else:
         return None
     text = f"Its whole gang needs {amounts(total, short)}, and {limit}"
-    return Reason(Code.GANG_TOO_LARGE, text, True, {**details, "need": total, "max": most, "shortfall": short})
+    return WaitReason(WaitCode.GANG_TOO_LARGE, text, True, {**details, "need": total, "max": most, "shortfall": short})
 
 
-def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> Reason:
+def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitReason:
     """Some node would take each member, but there is no place for them all."""
     gang = unit.account.app.spec.gang
     label = gang.same_label if gang is not None and gang.same_label_required else ""
@@ -125,7 +127,7 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> Reason:
     if tally and (counts := node_tally(ledger, unit.members[0].spec))["causes"]:
         details |= counts
         text += f". {tally_text(counts)}"
-    return Reason(Code.SAME_LABEL if label else Code.GANG_NO_ROOM, text, never, details)
+    return WaitReason(WaitCode.SAME_LABEL if label else WaitCode.GANG_NO_ROOM, text, never, details)
 
 
 def _scarcest(need: Resources, room: Resources) -> Resources:

@@ -13,7 +13,7 @@ from ...state.model import Ask
 from ..names import name_of
 from ..wording import amounts, counted, listed, span
 from .holders import MOST_LISTED, Holding, largest_first, named, plain_holders
-from .reasons import Code, Reason
+from .reasons import WaitCode, WaitReason
 
 
 def describe_meter(meter: Meter) -> tuple[str, dict[str, str]]:
@@ -40,22 +40,22 @@ class Limits:
 
     def __init__(self, now: int) -> None:
         self._now = now
-        self._known: dict[object, Reason] = {}
+        self._known: dict[object, WaitReason] = {}
         self._usage: dict[Meter, list[Holding]] = {}
         self._largest: dict[tuple[Meter, str], list[Holding]] = {}
 
-    def reason(self, blocker: gates.Blocker, account: AppAccount, need: Resources) -> Reason:
-        code, meter = Code(blocker.code), blocker.meter
-        if code is Code.SET_ASIDE:
+    def reason(self, blocker: gates.Blocker, account: AppAccount, need: Resources) -> WaitReason:
+        code, meter = WaitCode(blocker.code), blocker.meter
+        if code is WaitCode.SET_ASIDE:
             error = account.app.set_aside
-            return Reason(code, f"It was set aside after a fault in the scheduler: {error}", True, {"error": error})
-        if code is Code.RELEASING:
+            return WaitReason(code, f"It was set aside after a fault in the scheduler: {error}", True, {"error": error})
+        if code is WaitCode.RELEASING:
             lead = f"Its gang timed out, so it is {account.app.state} and gets nothing"
             return awaited_releases(code, lead, account.app.asks.values(), self._now)
-        if code is Code.BACK_OFF:
+        if code is WaitCode.BACK_OFF:
             until, queue = format_time(account.app.backoff_until or 0), account.queue
             text = f"{queue.rules.backoff_asks} of its asks found no node, so {queue.path} passes it over until {until}"
-            return Reason(code, text, details={"queue": queue.path, "until": until})
+            return WaitReason(code, text, details={"queue": queue.path, "until": until})
         short = blocker.shortfall
         key = (code, meter or account.queue, short and (*need.items(), *short.items()))
         if key not in self._known:
@@ -65,7 +65,7 @@ class Limits:
                 self._known[key] = self._amounts(code, meter, need, short) if short else _slots(code, meter)
         return self._known[key]
 
-    def _amounts(self, code: Code, meter: Meter, need: Resources, short: Resources) -> Reason:
+    def _amounts(self, code: WaitCode, meter: Meter, need: Resources, short: Resources) -> WaitReason:
         name, details = describe_meter(meter)
         never = not within(need, {}, meter.max)
         holders = self._holders(meter, min(short))
@@ -81,7 +81,7 @@ class Limits:
                 + f": it needs {amounts(need, short)} and is {amounts(short)} short"
             )
         numbers = {"max": meter.max, "used": nonzero(meter.used), "held": held, "need": need, "shortfall": short}
-        return Reason(code, text, never, {**details, **numbers, **plain_holders(holders)})
+        return WaitReason(code, text, never, {**details, **numbers, **plain_holders(holders)})
 
     def _holders(self, meter: Meter, kind: str) -> list[Holding]:
         if meter not in self._usage:
@@ -95,25 +95,25 @@ class Limits:
         return self._largest[meter, kind]
 
 
-def _slots(code: Code, meter: Meter) -> Reason:
+def _slots(code: WaitCode, meter: Meter) -> WaitReason:
     name, details = describe_meter(meter)
     running = [account.app for account in accounts_under(meter) if has_slot(account, meter)]
     names = [app.spec.id for app in sorted(running, key=lambda app: app.serial)]
     text = f"The limit for {name} is {counted(meter.max_apps, 'application')} at once, taken by {listed(names)}"
     numbers = {"max_applications": meter.max_apps, "running": meter.running, "applications": names[:MOST_LISTED]}
-    return Reason(code, text, details={**details, **numbers})
+    return WaitReason(code, text, details={**details, **numbers})
 
 
-def _stateaware(leaf: QueueAccount) -> Reason:
+def _stateaware(leaf: QueueAccount) -> WaitReason:
     lead = f"Queue {leaf.path} starts one application at a time"
     starting = [account.app for account in leaf.apps.values() if account.app.state is AppState.STARTING]
     app = min(starting, key=lambda app: app.serial) if starting else leaf.accepted[0][2].app
     details = {"queue": leaf.path, "application": app.spec.id}
     if not starting:
-        return Reason(Code.STATEAWARE, f"{lead}, and it is the turn of {app.spec.id}", details=details)
+        return WaitReason(WaitCode.STATEAWARE, f"{lead}, and it is the turn of {app.spec.id}", details=details)
     until = format_time(state_deadline(app) or 0)
     text = f"{lead}, and {app.spec.id} is Starting until its next allocation, or {until}"
-    return Reason(Code.STATEAWARE, text, details={**details, "until": until})
+    return WaitReason(WaitCode.STATEAWARE, text, details={**details, "until": until})
 
 
 def release_rows(asks: Iterable[Ask], now: int) -> list[dict[str, object]]:
@@ -134,7 +134,7 @@ def release_rows(asks: Iterable[Ask], now: int) -> list[dict[str, object]]:
     ]
 
 
-def awaited_releases(code: Code, lead: str, asks: Iterable[Ask], now: int) -> Reason:
+def awaited_releases(code: WaitCode, lead: str, asks: Iterable[Ask], now: int) -> WaitReason:
     asks = list(asks)
     rows = release_rows(asks, now)
     since = min((ask.release.since for ask in asks if ask.release), default=now)
@@ -143,4 +143,4 @@ def awaited_releases(code: Code, lead: str, asks: Iterable[Ask], now: int) -> Re
         f"{lead} until the release of {listed([str(row['name']) for row in rows])} is acknowledged"
         f" (requested at {format_time(since)}{f', overdue by {span(now - since - OVERDUE_MS)}' if overdue else ''})"
     )
-    return Reason(code, text, details={"releases": rows, "overdue": overdue})
+    return WaitReason(code, text, details={"releases": rows, "overdue": overdue})

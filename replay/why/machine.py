@@ -8,7 +8,7 @@ from .changes import GrowNode, RaisePriority, Step, StopWork
 from .explainer import Explainer
 from .holders import holdings_on
 from .line import ahead_of, is_in_line
-from .reasons import Code
+from .reasons import WaitCode
 
 
 def is_one_machine(state: Cluster) -> bool:
@@ -23,7 +23,7 @@ def ways_to_make_room(explainer: Explainer, keys: list[str]) -> list[list[Step]]
     first = ledger.bookings[keys[0]]
     account, members = first.account, _in_need_of_room(explainer, [ledger.bookings[key] for key in keys])
     freeing: list[Step] = []
-    has_preempted = any(reason.code is Code.AWAITING_RELEASE for reason in explainer.reasons(keys[0]))
+    has_preempted = any(reason.code is WaitCode.AWAITING_RELEASE for reason in explainer.reasons(keys[0]))
     if (short := shortfall(total_of(member.spec.resources for member in members), node.free)) and not has_preempted:
         if not (stopped := _to_stop(node, short, account)):
             return []

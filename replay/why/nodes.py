@@ -14,7 +14,7 @@ from ...policy.rules.units import Unit
 from ..names import name_of
 from ..wording import amounts, counted, listed
 from .holders import MOST_LISTED, who_holds
-from .reasons import Code, Reason
+from .reasons import WaitCode, WaitReason
 
 DRAINED, TOO_SMALL, FULL, RESERVED = "drained", "too-small", "full", "reserved"
 _CAUSES_IN_TEXT = 4
@@ -27,21 +27,21 @@ def has_open_node(ledger: Ledger, spec: AddAsk) -> bool:
     return ledger.nodes.first_fit(spec.resources, ledger.topology.node_filter(spec.constraints)) is not None
 
 
-def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool) -> Reason:
+def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool) -> WaitReason:
     """For an ask that no open node takes. `kinds` is `one_of_each_kind`. Without `tally`, nodes are not counted."""
     need, constraints = spec.resources, spec.constraints
     if constraints is not None and constraints.unsupported:
-        return Reason(Code.UNSUPPORTED, f"No node can run it: {constraints.unsupported}", True)
+        return WaitReason(WaitCode.UNSUPPORTED, f"No node can run it: {constraints.unsupported}", True)
     nodes = ledger.nodes.in_id_order()
     if not nodes:
-        return Reason(Code.NO_NODES, f"Partition {ledger.name} has no nodes", True, {"need": need})
+        return WaitReason(WaitCode.NO_NODES, f"Partition {ledger.name} has no nodes", True, {"need": need})
     code = _code(ledger, spec, kinds)
     lead = {
-        Code.NO_NODE_FITS: f"No node could hold {amounts(need)} even if it were empty",
-        Code.NODES_DRAINED: f"Every node that could hold {amounts(need)} is drained",
-        Code.NODES_RESERVED: f"The nodes with room for {amounts(need)} are reserved for other asks",
-        Code.NEIGHBOURS: "Ports, volumes or rules about other pods keep it off the nodes that have room",
-        Code.NO_ROOM: f"No node has room for {amounts(need)}",
+        WaitCode.NO_NODE_FITS: f"No node could hold {amounts(need)} even if it were empty",
+        WaitCode.NODES_DRAINED: f"Every node that could hold {amounts(need)} is drained",
+        WaitCode.NODES_RESERVED: f"The nodes with room for {amounts(need)} are reserved for other asks",
+        WaitCode.NEIGHBOURS: "Ports, volumes or rules about other pods keep it off the nodes that have room",
+        WaitCode.NO_ROOM: f"No node has room for {amounts(need)}",
     }[code]
     details: dict[str, Any] = {"need": need}
     if tally:
@@ -56,7 +56,7 @@ def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool)
                 details |= holders
             if short:
                 details["nearest"] = {"node": nearest.id, "shortfall": short}
-    return Reason(code, lead, code is Code.NO_NODE_FITS, details)
+    return WaitReason(code, lead, code is WaitCode.NO_NODE_FITS, details)
 
 
 def one_of_each_kind(ledger: Ledger) -> list[NodeAccount]:
@@ -66,21 +66,21 @@ def one_of_each_kind(ledger: Ledger) -> list[NodeAccount]:
     )
 
 
-def _code(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount]) -> Code:
+def _code(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount]) -> WaitCode:
     need, constraints = spec.resources, spec.constraints
     reserved = (ledger.nodes.by_id[holder.ask.reserved] for holder in ledger.holders)
     if any(not node.spec.drained and node_choice.has_room(ledger, node, spec) for node in reserved):
-        return Code.NODES_RESERVED
+        return WaitCode.NODES_RESERVED
     if ledger.topology.depends_on_neighbours(constraints):
         if ledger.nodes.first_fit(need, lambda node: static_mismatch(constraints, node)) is not None:
-            return Code.NEIGHBOURS
-    code = Code.NO_NODE_FITS
+            return WaitCode.NEIGHBOURS
+    code = WaitCode.NO_NODE_FITS
     choosy = constraints is not None and any(fits(need, node.spec.capacity) for node in kinds)
     for node in ledger.nodes.in_id_order() if choosy else kinds:
         if node_choice.could_hold(node, spec):
             if not node.spec.drained:
-                return Code.NO_ROOM
-            code = Code.NODES_DRAINED
+                return WaitCode.NO_ROOM
+            code = WaitCode.NODES_DRAINED
     return code
 
 
@@ -153,31 +153,33 @@ def _lack(need: Resources, room: Resources) -> float:
     return sum(amount / need[kind] for kind, amount in shortfall(need, room).items())
 
 
-def required_node(ledger: Ledger, booking: Booking) -> Reason | None:
+def required_node(ledger: Ledger, booking: Booking) -> WaitReason | None:
     """None if it may go there now."""
     spec = booking.spec
     node = ledger.nodes.by_id.get(spec.required_node)
     lead, details = f"It must run on node {spec.required_node}", {"node": spec.required_node, "need": spec.resources}
     if node is None:
-        return Reason(Code.REQUIRED_NODE, f"{lead}, which partition {ledger.name} does not have", True, details)
+        return WaitReason(WaitCode.REQUIRED_NODE, f"{lead}, which partition {ledger.name} does not have", True, details)
     if reservations.required_node_if_usable(ledger, booking) and node_choice.has_room(ledger, node, spec):
         return None
     never = not node_choice.could_hold(node, spec)
     if mismatch := ledger.topology.node_filter(spec.constraints)(node.spec):
-        return Reason(Code.REQUIRED_NODE, f"{lead}, but {mismatch.detail}", never, {**details, "cause": mismatch.code})
+        return WaitReason(
+            WaitCode.REQUIRED_NODE, f"{lead}, but {mismatch.detail}", never, {**details, "cause": mismatch.code}
+        )
     if short := shortfall(spec.resources, node.spec.capacity if never else node.free):
         words, holders = (" too small", {}) if never else who_holds([node], short)
         text = f"{lead}, which is {amounts(short)}{'' if never else ' short'}{words}"
         numbers = {"cause": TOO_SMALL if never else FULL, "free": nonzero(node.free), "shortfall": short}
-        return Reason(Code.REQUIRED_NODE, text, never, details | numbers | holders)
+        return WaitReason(WaitCode.REQUIRED_NODE, text, never, details | numbers | holders)
     others = sorted(name_of(holder.spec) for holder in node.holders if holder is not booking)
-    return Reason(
-        Code.REQUIRED_NODE, f"{lead}, whose room is held for {listed(others)}", False, details | {"cause": RESERVED}
+    return WaitReason(
+        WaitCode.REQUIRED_NODE, f"{lead}, whose room is held for {listed(others)}", False, details | {"cause": RESERVED}
     )
 
 
-def outside_its_rack(unit: Unit) -> Reason:
+def outside_its_rack(unit: Unit) -> WaitReason:
     spec, gang = unit.lead.spec, unit.labelled_gang
     label = gang.same_label if gang else ""
     text = f"It must run on node {spec.required_node}, which does not share its gang's {label}"
-    return Reason(Code.SAME_LABEL, text, details={"label": label, "need": spec.resources})
+    return WaitReason(WaitCode.SAME_LABEL, text, details={"label": label, "need": spec.resources})

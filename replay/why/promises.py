@@ -12,7 +12,7 @@ from ...policy.rules.units import Unit
 from ...state.model import Promise
 from ..wording import listed, promised_time, span
 from .holders import MOST_LISTED
-from .reasons import Code, Reason
+from .reasons import WaitCode, WaitReason
 from .sketches import bound_by
 
 
@@ -22,7 +22,7 @@ def describe_promise(promise: Promise, now: int) -> dict[str, Any]:
     return {"promised_at": _plain_time(promise), "nodes": nodes[:MOST_LISTED], "text": text}
 
 
-def held_back(unit: Unit, sketch: Sketch) -> Reason:
+def held_back(unit: Unit, sketch: Sketch) -> WaitReason:
     """For a unit that would start but for promises."""
     hold, now = _first_in_the_way(unit, sketch), sketch.ledger.now
     name, queue, promise = hold.account.app.spec.id, hold.account.queue.path, hold.promise
@@ -34,7 +34,9 @@ def held_back(unit: Unit, sketch: Sketch) -> Reason:
     elif longest:
         text += f". A time limit of {span(longest * 1000)} or less would let it go ahead"
     whose = {"application": name, "queue": queue, "key": next(iter(promise.nodes))}
-    return Reason(Code.BACKFILL, text, details=whose | {"promised_at": _plain_time(promise), "seconds_left": longest})
+    return WaitReason(
+        WaitCode.BACKFILL, text, details=whose | {"promised_at": _plain_time(promise), "seconds_left": longest}
+    )
 
 
 def _plain_time(promise: Promise) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 from ...policy.rules import gates
 
 
-class Code(StrEnum):
+class WaitCode(StrEnum):
     RECONCILING = "reconciling"
     NO_ASKS = "no-asks"
     SET_ASIDE = gates.SET_ASIDE
@@ -40,8 +40,8 @@ class Code(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Reason:
-    code: Code
+class WaitReason:
+    code: WaitCode
     text: str  # One line.
     never: bool = False  # It would hold even if all other work ended.
     details: dict[str, Any] = field(default_factory=dict)  # The numbers in the text, ready for JSON.

@@ -10,7 +10,7 @@ from ...events.commands import AddAsk
 from ...events.constraints import Operator
 from ...events.resources import Resources, excess, fits, shortfall, total_of
 from ...policy.constraints import Topology
-from ...policy.constraints.mismatch import Code as Rule
+from ...policy.constraints.mismatch import Code as MismatchCode
 from ...policy.index import Ledger
 from ...policy.index.accounts import Booking, Meter, NodeAccount
 from ...policy.index.sketch import Sketch
@@ -24,7 +24,7 @@ from .explainer import Explainer
 from .gangs import counts_members, unasked
 from .limits import accounts_under, has_slot
 from .nodes import RESERVED, nearest_node
-from .reasons import Code, Reason
+from .reasons import WaitCode, WaitReason
 
 
 class Remedies:
@@ -49,7 +49,7 @@ class Remedies:
     def steps(self) -> Iterator[ch.Step]:
         reasons = self._explainer.reasons(self._booking.spec.key)
         # What holds one member back comes first. A gang's size is dealt with only once nothing else does.
-        for reason in [each for each in reasons if each.code is not Code.GANG_TOO_LARGE] or reasons:
+        for reason in [each for each in reasons if each.code is not WaitCode.GANG_TOO_LARGE] or reasons:
             yield from self._lift(reason)
 
     def _for_another(self, key: str) -> Iterator[ch.Step]:
@@ -59,43 +59,43 @@ class Remedies:
             remedies._on_behalf_of = (*self._on_behalf_of, self._booking)
             yield from remedies.steps()
 
-    def _lift(self, reason: Reason) -> Iterator[ch.Step]:
+    def _lift(self, reason: WaitReason) -> Iterator[ch.Step]:
         details, booking, ledger = reason.details, self._booking, self._ledger
         match reason.code:
-            case Code.RECONCILING:
+            case WaitCode.RECONCILING:
                 yield ch.FinishReconciling()
-            case Code.SET_ASIDE:
+            case WaitCode.SET_ASIDE:
                 yield ch.Resume(booking.spec.app)
-            case Code.RELEASING | Code.AWAITING_RELEASE:
+            case WaitCode.RELEASING | WaitCode.AWAITING_RELEASE:
                 yield ch.AcknowledgeReleases(tuple(row["key"] for row in details["releases"]))
-            case Code.BACK_OFF:
+            case WaitCode.BACK_OFF:
                 yield ch.SetProperty(ledger.name, details["queue"], "application.unschedasks.backoff", "0")
-            case Code.STATEAWARE:
+            case WaitCode.STATEAWARE:
                 yield ch.SetProperty(ledger.name, details["queue"], "application.sort.policy", "fifo")
-            case Code.QUEUE_MAX_APPS | Code.USER_MAX_APPS | Code.GROUP_MAX_APPS:
+            case WaitCode.QUEUE_MAX_APPS | WaitCode.USER_MAX_APPS | WaitCode.GROUP_MAX_APPS:
                 yield self._more_slots(reason)
-            case Code.QUEUE_MAX | Code.USER_LIMIT | Code.GROUP_LIMIT:
+            case WaitCode.QUEUE_MAX | WaitCode.USER_LIMIT | WaitCode.GROUP_LIMIT:
                 yield self._more_quota(reason)
-            case Code.GANG_INCOMPLETE:
+            case WaitCode.GANG_INCOMPLETE:
                 yield from self._missing_members()
-            case Code.BACKFILL if self._a_time_limit_would_help(details["seconds_left"]):
+            case WaitCode.BACKFILL if self._a_time_limit_would_help(details["seconds_left"]):
                 yield ch.SetTimeLimit(booking.spec.app, details["seconds_left"])
-            case Code.AWAITING_PLACEHOLDER | Code.BACKFILL:
+            case WaitCode.AWAITING_PLACEHOLDER | WaitCode.BACKFILL:
                 yield from self._for_another(details.get("placeholder") or details["key"])
-            case Code.REQUIRED_NODE:
+            case WaitCode.REQUIRED_NODE:
                 yield self._required_node(reason)
-            case Code.SAME_LABEL if booking.spec.required_node and booking in booking.account.awaiting:
+            case WaitCode.SAME_LABEL if booking.spec.required_node and booking in booking.account.awaiting:
                 # No new node can stand in for its own. With no placeholder to replace, it may leave the gang's nodes.
                 own = (other.spec for other in booking.account.bookings.values() if other.spec.placeholder)
                 yield ch.StopWork(tuple(spec.key for spec in own if spec.task_group == booking.spec.task_group))
-            case Code.UNSUPPORTED:
+            case WaitCode.UNSUPPORTED:
                 specs = (member.spec for member in self._members())
                 keys = tuple(spec.key for spec in specs if spec.constraints and spec.constraints.unsupported)
-                yield ch.DropRule(keys, Rule.UNSUPPORTED)
-            case Code.GANG_TOO_LARGE if "queue" in details:
+                yield ch.DropRule(keys, MismatchCode.UNSUPPORTED)
+            case WaitCode.GANG_TOO_LARGE if "queue" in details:
                 if self._edit_config:
                     yield self._raised(reason, {kind: details["need"][kind] for kind in details["shortfall"]}, 0)
-            case Code.WOULD_PLACE | Code.BEING_PLACED | Code.NO_ASKS:
+            case WaitCode.WOULD_PLACE | WaitCode.BEING_PLACED | WaitCode.NO_ASKS:
                 pass
             case _:
                 yield self._more_room(reason)
@@ -113,18 +113,18 @@ class Remedies:
         limit = self._explainer.unit(self._booking).time_limit()
         return seconds_left != 0 and (limit is None or (seconds_left is not None and seconds_left * 1000 < limit))
 
-    def _meter(self, reason: Reason) -> Meter:
+    def _meter(self, reason: WaitReason) -> Meter:
         queue = self._ledger.queues[reason.details["queue"]]
         kind = next((kind for kind in ("user", "group") if kind in reason.details), None)
         return queue if kind is None else queue.allowances[kind, reason.details[kind]]
 
-    def _raised(self, reason: Reason, most: Resources, max_apps: int) -> ch.Step:
+    def _raised(self, reason: WaitReason, most: Resources, max_apps: int) -> ch.Step:
         named = reason.details
         return ch.RaiseLimit(
             self._ledger.name, named["queue"], named.get("user", ""), named.get("group", ""), most, max_apps
         )
 
-    def _more_slots(self, reason: Reason) -> ch.Step:
+    def _more_slots(self, reason: WaitReason) -> ch.Step:
         meter = self._meter(reason)
         rivals = {b.account for b in self._ahead if meter in b.account.meters and not has_slot(b.account, meter)}
         needed = meter.running + len(rivals - {self._booking.account}) + 1
@@ -133,7 +133,7 @@ class Remedies:
         running = sorted((a for a in accounts_under(meter) if has_slot(a, meter)), key=lambda a: -a.app.serial)
         return ch.StopWork(tuple(key for account in running[: needed - meter.max_apps] for key in account.bookings))
 
-    def _more_quota(self, reason: Reason) -> ch.Step:
+    def _more_quota(self, reason: WaitReason) -> ch.Step:
         meter, details = self._meter(reason), reason.details
         own = total_of(booking.spec.resources for booking in self._wanted)
         rivals = (b.spec.resources for b in self._ahead if meter in b.account.meters)
@@ -162,10 +162,10 @@ class Remedies:
         else:
             yield asking(spec.app, spec.task_group, 1, missing)
 
-    def _required_node(self, reason: Reason) -> ch.Step:
+    def _required_node(self, reason: WaitReason) -> ch.Step:
         name, cause = reason.details["node"], reason.details.get("cause")
         members = [member for member in self._members() if member.spec.required_node == name]
-        if isinstance(cause, Rule) and (node := self._ledger.nodes.by_id[name]):
+        if isinstance(cause, MismatchCode) and (node := self._ledger.nodes.by_id[name]):
             barred = (m.spec for m in members if self._ledger.topology.node_filter(m.spec.constraints)(node.spec))
             return ch.DropRule(tuple(spec.key for spec in barred), cause)
         return self._room_on_required_node(members, cause == RESERVED)
@@ -174,14 +174,14 @@ class Remedies:
         spec = members[0].spec
         node = self._ledger.nodes.by_id.get(spec.required_node)
         if node is None and spec.required_node in self._ledger.state.nodes:  # Another partition has it.
-            return ch.DropRule(tuple(member.spec.key for member in members), Code.REQUIRED_NODE)
+            return ch.DropRule(tuple(member.spec.key for member in members), WaitCode.REQUIRED_NODE)
         if node is None:
             return replace(self._made_to_measure(spec, 1), name=spec.required_node)
         rivals = {*(node.holders if is_reserved or self._generous else ()), *members}
         need = total_of(booking.spec.resources for booking in sorted(rivals, key=lambda booking: booking.ask.use))
         return ch.GrowNode(node.id, shortfall(need, node.free) or spec.resources)
 
-    def _more_room(self, reason: Reason) -> ch.Step:
+    def _more_room(self, reason: WaitReason) -> ch.Step:
         ledger, unit, everyone = self._ledger, Unit((self._booking,)), self._members()
         if everyone is self._wanted:
             members, topology = next(run for run in Unit(everyone).runs if self._booking in run), ledger.topology
@@ -193,7 +193,7 @@ class Remedies:
         if (gang := unit.labelled_gang) is not None and gang.same_label_required:
             nodes = min(racks.by_rack(unit, nodes).values(), key=lambda rack: _unfitness(unit, rack), default=[])
         drained = [node for node in nodes if node.spec.drained and could_hold(node, spec)]
-        if reason.code is Code.NODES_DRAINED and drained:
+        if reason.code is WaitCode.NODES_DRAINED and drained:
             return ch.UndrainNode(max(drained, key=lambda node: fits(spec.resources, node.free)).id)
         if (nearest := nearest_node(ledger, spec, nodes)) is None:
             return self._new_nodes(members, nodes, topology)

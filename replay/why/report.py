@@ -19,7 +19,7 @@ from .gangs import gathering
 from .limits import release_rows
 from .line import describe_line, describe_preemption, is_in_line
 from .promises import describe_promise
-from .reasons import Reason
+from .reasons import WaitReason
 from .search import smallest_change
 
 MOST_GROUPS = 20  # Of asks with the same reasons.
@@ -97,15 +97,15 @@ def explain_absence(name: str, app: str, turns: list[Turn]) -> dict[str, Any]:
     }
 
 
-def _grouped(explainer: Explainer, pending: list[Booking]) -> list[tuple[list[Booking], list[Reason]]]:
-    groups: dict[tuple[str, ...], tuple[list[Booking], list[Reason]]] = {}
+def _grouped(explainer: Explainer, pending: list[Booking]) -> list[tuple[list[Booking], list[WaitReason]]]:
+    groups: dict[tuple[str, ...], tuple[list[Booking], list[WaitReason]]] = {}
     for booking in pending:
         reasons = explainer.reasons(booking.spec.key)
         groups.setdefault(tuple(reason.text for reason in reasons), ([], reasons))[0].append(booking)
     return list(groups.values())
 
 
-def _plain_group(bookings: list[Booking], reasons: list[Reason]) -> dict[str, Any]:
+def _plain_group(bookings: list[Booking], reasons: list[WaitReason]) -> dict[str, Any]:
     return {
         "asks": len(bookings),
         "keys": [booking.spec.key for booking in bookings[:_KEYS_LISTED]],

@@ -4,16 +4,16 @@ import msgspec
 
 from ...events.commands import AddForeign, Reason
 from ...events.resources import Resources
-from ...replay.why import Code, Explainer
+from ...replay.why import Explainer, WaitCode
 from ...state.model import Ask
 from .memory import AppHistory
 from .wire import Json, nanoseconds, sparse
 
 # What YuniKorn logs for the same causes, which scripts look for.
 _USUAL_TEXTS = {
-    Code.QUEUE_MAX: "Not enough queue quota",
-    Code.USER_LIMIT: "Not enough user quota",
-    Code.GROUP_LIMIT: "Not enough user quota",
+    WaitCode.QUEUE_MAX: "Not enough queue quota",
+    WaitCode.USER_LIMIT: "Not enough user quota",
+    WaitCode.GROUP_LIMIT: "Not enough user quota",
 }
 
 

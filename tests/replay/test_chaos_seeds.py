@@ -18,7 +18,7 @@ from muster.policy.index import Books, nodes, order
 from muster.replay.cursor import Cursor
 from muster.replay.names import Subject
 from muster.replay.overview import overview
-from muster.replay.why import Code, Explainer
+from muster.replay.why import Explainer, WaitCode
 from muster.replay.why.changes import commands_for
 from muster.replay.why.report import explain
 from muster.replay.why.search import smallest_change
@@ -70,7 +70,7 @@ def test_every_waiting_ask_has_a_blocker_and_the_log_gives_the_live_one(runs):
             state = decode_state(frozen)
             rebuilt = Explainer(state, Books(state), now)
             for key, reasons in live.items():
-                assert reasons and reasons[0].code is not Code.BEING_PLACED, (run.folder, state.seq, key)
+                assert reasons and reasons[0].code is not WaitCode.BEING_PLACED, (run.folder, state.seq, key)
                 assert rebuilt.reasons(key) == reasons, (run.folder, state.seq, key)
                 seen.update(reason.code for reason in reasons)
     assert len(seen) >= 12, seen

@@ -13,7 +13,7 @@ from muster.replay.forecast import estimate_starts
 from muster.replay.names import Subject
 from muster.replay.trial import Trial
 from muster.replay.why import Explainer
-from muster.replay.why.reasons import Code
+from muster.replay.why.reasons import WaitCode
 from muster.service.ui.jobs import job_details
 from muster.service.ui.scene import Query, scene_for
 from muster.service.view import View
@@ -69,7 +69,9 @@ def test_a_job_that_a_reserved_node_blocks_is_not_told_that_it_starts_now(rig):
     rig.wait(10)
     submit(rig, "small", 1, 10)
 
-    assert Explainer(rig.state, rig.scheduler.books, rig.now).first_reason_of_app("small").code is Code.NODES_RESERVED
+    assert (
+        Explainer(rig.state, rig.scheduler.books, rig.now).first_reason_of_app("small").code is WaitCode.NODES_RESERVED
+    )
     assert starts(rig) == {"large0": 90, "large1": 90, "small": 140}
 
 

@@ -11,7 +11,7 @@ from muster.events import commands as c
 from muster.events.constraints import Constraints, HostPort, PodSelector, PodTerm, Spread, Taint, Volume
 from muster.events.durations import format_time
 from muster.policy.rules import gates
-from muster.replay.why import Code, changes, nodes, search
+from muster.replay.why import WaitCode, changes, nodes, search
 from muster.replay.why import explainer as explainer_module
 from replay_rig import codes, debugger, explainer, job, make_the_change
 
@@ -64,7 +64,7 @@ def test_every_code_of_the_gates_is_a_documented_reason():
     documented = set(re.findall(r"`([a-z-]+)`", (Path(__file__).parents[2] / "docs" / "debugging.md").read_text()))
     of_gates = {value for name, value in vars(gates).items() if name.isupper() and isinstance(value, str)}
     told_by_cause = {gates.PROMISED_QUOTA, *gates.NODE_CODES}
-    assert of_gates - told_by_cause <= set(Code) <= documented
+    assert of_gates - told_by_cause <= set(WaitCode) <= documented
 
 
 @pytest.mark.parametrize(
