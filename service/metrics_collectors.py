@@ -12,8 +12,8 @@ from ..actors.saga import overdue_releases
 from ..events.events import AppState
 from ..replay.why import Explainer, WaitCode
 from ..state.model import FINISHED
+from .chronicle.reader import memory_of
 from .view import View
-from .ws.chronicle import memory_of
 from .ws.nodes import BUCKETS, allocated_by_node, nodes_by_fullness
 from .ws.queues import max_of, pending_by_queue
 

@@ -13,8 +13,8 @@ from ..state.model import Cluster
 from ..state.snapshot import SNAPSHOT_EVERY, encode_state
 from ..store.log import Log
 from ..store.retention import choose_base, thin_snapshots
+from .chronicle.reader import chronicle_of
 from .view import View
-from .ws.chronicle import chronicle_of
 
 # History goes in steps from one snapshot to the next, so a quiet log needs some by the clock.
 SNAPSHOTS_PER_RETENTION = 10

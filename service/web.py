@@ -14,7 +14,7 @@ from .access import Caller, Role
 from .address import PREFIX
 from .errors import ApiError
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The follower imports the route modules too, and has no need of the scheduler.
     from .reads import Reads
     from .runtime import Runtime
     from .timekeeper import Timekeeper

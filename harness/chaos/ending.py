@@ -1,28 +1,39 @@
 """After the faults: the cluster must come to rest, and then empty."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ...events.commands import Reason
 from ...events.events import AppState
 from ...simulate.scenario.format import Step
-from ...state.model import FINISHED
+from ...simulate.scenario.manager import SimulatedManager
+from ...state.model import FINISHED, Cluster
 from . import restarts, situations
 from .broken import Broken, CheckedPromise, heed
 from .forecasts import wrong_estimates
 from .items import as_item
 from .oracle import Check, Objection, findings_when_settled
-
-if TYPE_CHECKING:
-    from .player import ChaosPlayer
+from .rig import Rig
 
 MOST_ROUNDS = 60
 _ROUND_SECONDS = 50  # Longer than a try at preemption waits, and than the harness's `minruntime`.
 _QUIET_ROUNDS = 2
 
 
-def settle(player: ChaosPlayer) -> None:
+class StepPlayer(Protocol):
+    """What ending a scenario needs of its player."""
+
+    rig: Rig
+    manager: SimulatedManager
+    now: int
+    lost_acks: bool
+
+    @property
+    def state(self) -> Cluster: ...
+
+    def play(self, step: Step) -> None: ...
+
+
+def settle(player: StepPlayer) -> None:
     """Every saga ends, and evictions stop although each victim asks again, or has its whole job restarted."""
     _await_repeated_requests(player)
     heed(wrong_estimates(player.state, player.now))
@@ -42,7 +53,7 @@ def settle(player: ChaosPlayer) -> None:
     heed([Objection(Check.EVICTIONS_STOP, f"{endless} of restarting whole jobs")])
 
 
-def finish(player: ChaosPlayer) -> None:
+def finish(player: StepPlayer) -> None:
     """Work ends as soon as it runs, and what cannot run is withdrawn. Then nothing may be left."""
     manager = player.manager
     _await_repeated_requests(player)
@@ -71,7 +82,7 @@ def finish(player: ChaosPlayer) -> None:
                 raise Broken(CheckedPromise.RELOAD, f"no application is left, but {path} is still draining")
 
 
-def _await_repeated_requests(player: ChaosPlayer) -> None:
+def _await_repeated_requests(player: StepPlayer) -> None:
     """An acknowledgement that was lost is made up for only by the scheduler's asking again."""
     for _ in range(MOST_ROUNDS):
         unasked = [key for key, task in player.manager.tasks.items() if task.stopped and key in player.rig.state.asks]
@@ -84,7 +95,7 @@ def _await_repeated_requests(player: ChaosPlayer) -> None:
     )
 
 
-def _restart_jobs(player: ChaosPlayer) -> bool:
+def _restart_jobs(player: StepPlayer) -> bool:
     """Returns whether there was any."""
     due = restarts.due(player.manager)
     for id in due:
@@ -94,7 +105,7 @@ def _restart_jobs(player: ChaosPlayer) -> bool:
     return bool(due)
 
 
-def _answer_releases(player: ChaosPlayer, ask_again: bool) -> bool:
+def _answer_releases(player: StepPlayer, ask_again: bool) -> bool:
     """Returns whether any was a preemption."""
     manager, preempted = player.manager, False
     for _ in range(MOST_ROUNDS):

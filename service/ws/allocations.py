@@ -6,8 +6,8 @@ from ...events.commands import AddForeign, Reason
 from ...events.resources import Resources
 from ...replay.why import Explainer, WaitCode
 from ...state.model import Ask
-from .memory import AppHistory
-from .wire import Json, nanoseconds, sparse
+from ..chronicle.memory import AppHistory
+from ..wire import Json, nanoseconds, sparse
 
 # What YuniKorn logs for the same causes, which scripts look for.
 _USUAL_TEXTS = {

@@ -12,13 +12,13 @@ from aiohttp import web
 
 from ...events.durations import format_time
 from ..access import Role
+from ..chronicle.memory import MINUTE_MS
 from ..health_api import why_not_ready
 from ..pacing import send_paced
 from ..web import MANAGER, READS, RUNTIME, allow
+from ..wire import Json, nanoseconds
 from . import applications, cluster, configuration, events, health, nodes, queues, usage
 from .answers import BASE, JSON, answer, ask, encoded, json_answer, route, routes
-from .memory import MINUTE_MS
-from .wire import Json, nanoseconds
 
 PARTITION = f"{BASE}/partition/{{partition}}"
 QUEUE = f"{PARTITION}/queue/{{queue}}"

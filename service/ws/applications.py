@@ -8,12 +8,12 @@ from ...events.resources import nonzero, total_of
 from ...policy.index.order import LOWEST_PRIORITY
 from ...replay.why import Explainer
 from ...state.model import FINISHED, App
+from ..chronicle.memory import AppHistory, Refusal
+from ..chronicle.reader import memory_of
 from ..errors import ApiError
 from ..view import View
+from ..wire import Json, find_partition, find_queue, nanoseconds, sparse
 from .allocations import allocation, request
-from .chronicle import memory_of
-from .memory import AppHistory, Refusal
-from .wire import Json, find_partition, find_queue, nanoseconds, sparse
 
 NEVER_STARTED_MS = -62_135_596_800_000  # Go's zero time.
 ACTIVE_STATUSES = tuple(state.lower() for state in AppState if state not in FINISHED)

@@ -4,11 +4,11 @@ from collections import Counter
 
 from ...events.config import ROOT
 from ...events.resources import nonzero, total_of
+from ..chronicle.memory import MINUTE_MS
+from ..chronicle.reader import memory_of
 from ..view import View
+from ..wire import Json, nanoseconds, percent, sparse
 from . import applications, configuration, nodes, queues
-from .chronicle import memory_of
-from .memory import MINUTE_MS
-from .wire import Json, nanoseconds, percent, sparse
 
 
 def partitions(view: View, cluster_id: str) -> list[Json]:

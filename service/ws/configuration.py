@@ -12,7 +12,7 @@ from ...config.yaml_text import decode_text, parse_documents, plain_data
 from ...events.config import RECOVERY_QUEUE, ROOT, Filter, Rule
 from ...events.errors import MusterError
 from ..view import View
-from .wire import Json, find_partition, sparse
+from ..wire import Json, find_partition, sparse
 
 # Each section's fields by their names in JSON; in YAML they are in lower case. A field is of a plain
 # type, or names a section: as it is for one, in a list for several, in a tuple for one that may be absent.

@@ -9,14 +9,14 @@ from aiohttp import web
 
 from ...events.errors import MusterError, quoted
 from ...managers.port import Overloaded
+from ..chronicle.reader import chronicle_of, memory_of
+from ..chronicle.records import plain
 from ..errors import ApiError
 from ..pacing import PACE, write_or_drop
 from ..view import View
 from ..web import READS, RUNTIME
+from ..wire import Json
 from .answers import BASE, JSON, answer, ask, route
-from .chronicle import chronicle_of, memory_of
-from .records import plain
-from .wire import Json
 
 MAX_BATCH = 10_000
 MAX_STREAMS = 100

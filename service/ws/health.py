@@ -6,10 +6,10 @@ import msgspec
 
 from ...events.resources import nonzero, total_of
 from ...policy.index import Books
+from ..chronicle.reader import memory_of
 from ..health_api import list_problems
 from ..view import View
-from .chronicle import memory_of
-from .wire import Json, sparse
+from ..wire import Json, sparse
 
 FAILED_NODE_MS = 10 * 60_000  # How long a rejected node keeps its check failing.
 

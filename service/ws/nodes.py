@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from ...events.commands import AddNode
 from ...events.resources import Resources, add_to, nonzero, take_from, total_of
 from ...state.model import Ask, Cluster
+from ..chronicle.reader import memory_of
 from ..errors import ApiError
 from ..view import View
+from ..wire import Json, find_partition, percent, sparse
 from .allocations import allocation, foreign_allocation
-from .chronicle import memory_of
-from .wire import Json, find_partition, percent, sparse
 
 BUCKETS = 10
 

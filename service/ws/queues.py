@@ -9,7 +9,7 @@ from ...policy.index import Ledger
 from ...policy.index.accounts import QueueAccount
 from ...policy.index.order import LOWEST_PRIORITY
 from ..view import View
-from .wire import Json, find_partition, find_queue, go_duration, percent, sparse
+from ..wire import Json, find_partition, find_queue, go_duration, percent, sparse
 
 
 def tree(view: View, partition: str) -> Json:

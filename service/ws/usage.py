@@ -7,7 +7,7 @@ from ...events.resources import Resources, add_to, total_of
 from ...policy.index.accounts import AppAccount, QueueAccount
 from ..errors import ApiError
 from ..view import View
-from .wire import Json, sparse
+from ..wire import Json, sparse
 
 USER, GROUP = "user", "group"
 

@@ -12,7 +12,7 @@ from muster.events.events import PromiseWithdrawn, StartPromised
 from muster.policy.rules import attempt
 from muster.policy.rules.packing import Miss
 from muster.replay.why import changes, search
-from muster.service.ws.records import RecordMaker
+from muster.service.chronicle.records import RecordMaker
 from replay_rig import codes, debugger, explainer, job, make_the_change
 
 PLAIN = config([{"name": "a"}])

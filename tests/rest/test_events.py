@@ -11,9 +11,10 @@ import pytest
 from muster.actors.scheduler import Scheduler
 from muster.events import commands as c
 from muster.service import metrics_collectors
+from muster.service.chronicle import reader as chronicle
+from muster.service.chronicle.memory import Memory
 from muster.service.view import View
-from muster.service.ws import chronicle, cluster, events, health
-from muster.service.ws.memory import Memory
+from muster.service.ws import cluster, events, health
 from muster.simulate.scenario.player import START, ScenarioPlayer
 from muster.simulate.scenario.port import LocalPort
 from muster.simulate.scenario.reader import read_scenario

@@ -11,8 +11,8 @@ from core_rig import Rig, config, cores
 from muster.events import commands as c
 from muster.events.durations import format_time
 from muster.service.view import View
+from muster.service.wire import go_duration
 from muster.service.ws import applications
-from muster.service.ws.wire import go_duration
 from rest_rig import CONFIG, GI, ODD, ONE, POD
 
 P = "partition/default"

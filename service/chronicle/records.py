@@ -11,7 +11,7 @@ from ...events.events import AppState
 from ...events.resources import Resources
 from ...policy.index.accounts import QueueAccount, charged_group
 from ...state.model import FINISHED, App, Ask, Cluster
-from .wire import Json, nanoseconds, sparse
+from ..wire import Json, nanoseconds, sparse
 
 MAX_MESSAGE_BYTES = 1024
 

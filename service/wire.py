@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...config.names import QUEUE_NAME, QUEUE_NAME_RULE
-from ...events.errors import quoted
-from ...events.resources import Resources
-from ...state.model import Cluster, Partition
-from ..errors import ApiError
+from ..config.names import QUEUE_NAME, QUEUE_NAME_RULE
+from ..events.errors import quoted
+from ..events.resources import Resources
+from ..state.model import Cluster, Partition
+from .errors import ApiError
 
 MAX_PERCENT = 2**31 - 1
 
