@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ..replay.wording import amounts, counted, listed, span
+from ..replay.wording import amounts, counted, gang_timeout, listed, span
 from .completion import job_names
 from .options import json_option
 from .output import print_json, print_lines, time_cell
@@ -77,7 +77,7 @@ def _notes(answer: dict[str, Any]) -> Iterator[str]:
     if promise := answer.get("promise"):  # An older service gives none.
         yield f"{promise['text']}."
     if answer["gang_deadline"]:
-        yield f"The gang times out at {answer['gang_deadline']}."
+        yield gang_timeout(answer["state"], answer["gang_deadline"])
     if answer["estimated_start"]:
         yield f"Estimated start: {answer['estimated_start']}."
 

@@ -11,7 +11,7 @@ from ..events.resources import total_of
 from ..events.turn import Turn
 from .about import key_of
 from .names import name_of
-from .wording import amounts, counted, listed, promised_time, span
+from .wording import amounts, counted, gang_timeout, listed, promised_time, span
 
 _ENDINGS = {
     Reason.STOPPED: "ended",
@@ -20,6 +20,7 @@ _ENDINGS = {
     Reason.APP_REMOVED: "went with the application",
     Reason.NOT_REPORTED: "went missing from the resource manager's report",
 }
+_TIMED_OUT = (e.AppState.FAILING, e.AppState.RESUMING)
 _RULES = {"default": "as no placement rule matched", "recovery": "as no placement rule would take its running work"}
 
 
@@ -45,6 +46,7 @@ class _Alike:
     """Events that share a sentence."""
 
     resized: bool
+    state: e.AppState | None  # The application's, just before the first of them.
     events: list[Any] = field(default_factory=list)
     spans: set[int] = field(default_factory=set)  # How long the wait, run or release that each ends had lasted.
 
@@ -85,6 +87,8 @@ class Story:
         self._pending: set[str] = set()
         self._requested: dict[str, int] = {}
         self._direct = False  # Its gang has no placeholders.
+        self._state: e.AppState | None = None  # Unknown at first, if the log's start is gone.
+        self._gang_deadline: int | None = None
         self._promise: _Promised | None = None
         self._past_promises: list[Line] = []
         self._now = 0
@@ -94,7 +98,7 @@ class Story:
         alike: dict[object, _Alike] = {}
         for position, event in enumerate(turn.events):
             resized = isinstance(event, e.AskChanged) and self._is_resize(event.spec)
-            group = alike.setdefault((_likeness(event) or position, resized), _Alike(resized))
+            group = alike.setdefault((_likeness(event) or position, resized), _Alike(resized, self._state))
             group.events.append(event)
             group.spans.add(self._span_before(event))
             self._note(event)
@@ -145,6 +149,10 @@ class Story:
         match event:
             case e.AppAdded():
                 self._direct = event.spec.gang is not None and event.spec.gang.direct
+            case e.AppStateChanged():
+                self._state = event.state
+            case e.GangTimerSet():
+                self._gang_deadline = event.deadline
             case e.SwapCancelled():
                 self._pending.add(key)
             case e.AskAdded() | e.AskRequeued():
@@ -208,7 +216,8 @@ class Story:
                     f" (its ask {for_whom})." if for_whom else "."
                 )
             case e.ReleaseRequested(reason=Reason.TIMEOUT):
-                return f"Asked the resource manager to release {names}: {event.detail or 'the gang timed out'}."
+                cause = "the gang timed out" if group.state in _TIMED_OUT else "left unused"
+                return f"Asked the resource manager to release {names}: {event.detail or cause}."
             case e.ReleaseForced():
                 return f"{event.operator or 'An operator'} forced the release of {names}."
             case e.AskEnded(acknowledged=True):
@@ -223,10 +232,8 @@ class Story:
                 return f"{names} went back to waiting{after}."
             case e.Rejected():
                 return f"Rejected{'' if event.kind == 'app' else ' ' + names}: {event.reason}."
-            case e.GangTimerSet(deadline=int(deadline)):
-                return (
-                    f"{'The gang times' if self._direct else 'Its placeholders time'} out at {format_time(deadline)}."
-                )
+            case e.GangTimerSet(deadline=int(deadline)) if deadline == self._gang_deadline:  # It outlasts the turn.
+                return gang_timeout(self._state, format_time(deadline))
             case e.GangTimedOut():
                 what, who = ("The gang", "") if self._direct else ("Its placeholders", "the gang ")
                 return f"{what} timed out" + (f", and {who}goes back in line." if event.requeue else ".")

@@ -30,3 +30,10 @@ def promised_time(start: int | None) -> str:
 def amounts(resources: Resources, kinds: Iterable[str] | None = None) -> str:
     """With `kinds`, those types only, zeros included."""
     return format_resources(resources if kinds is None else {kind: resources.get(kind, 0) for kind in kinds})
+
+
+def gang_timeout(state: str | None, deadline: str) -> str:
+    """Once a gang has started, its timer takes only the placeholders that no member has replaced."""
+    if state == "Accepted":
+        return f"The gang times out at {deadline} unless it has started by then."
+    return f"Any placeholders left unused time out at {deadline}."

@@ -1,8 +1,9 @@
-"""What the reports say of a direct gang that gathers one by one."""
+"""What the reports say of a gang that gathers one by one, and of its timer."""
 
 import pytest
 from core_rig import Rig, config, cores
 from muster import Debugger
+from muster.cli.why import why_lines
 from muster.events import commands as c
 from muster.events.durations import format_time
 
@@ -46,3 +47,43 @@ def test_a_gang_that_timed_out_used_nothing_and_its_story_has_no_placeholders(ri
         story = str(debugger.history("gang"))
     assert "The gang times out at" in story and "The gang timed out." in story
     assert "placeholder" not in story
+
+
+def told(folder, name):
+    """Its story, and what `why` says of it."""
+    with Debugger.open(folder) as debugger:
+        story = " ".join(line["text"] for line in debugger.history(name)["story"])
+        return story, " ".join(why_lines(debugger.why(name)))
+
+
+def test_a_direct_gang_placed_whole_is_told_of_no_timeout(rig, tmp_path):
+    rig.send(c.RemoveApp("gang"), c.Release("blocker"))
+    gang = c.Gang(cores(2), True, 200_000, (c.TaskGroup("w", 2, cores(1)),), direct=True)
+    rig.send(c.AddApp("whole", "root.b", "ann", gang=gang), *(c.AddAsk(key, "whole", cores(1), "w") for key in "pq"))
+
+    story, why = told(tmp_path, "whole")
+    assert "The whole gang has room." in story
+    assert " out at " not in story + why
+
+
+def test_the_timer_of_a_gang_placed_whole_concerns_only_unused_placeholders(rig, tmp_path):
+    rig.send(c.RemoveApp("gang"), c.Release("blocker"))
+    rig.gang("whole", "root.b", 2, 1, hard=True, timeout_ms=200_000)
+    for text in told(tmp_path, "whole"):
+        assert f"Any placeholders left unused time out at {format_time(rig.now + 200_000)}." in text
+        assert "gang times out" not in text
+
+    rig.wait(200)
+    story, _ = told(tmp_path, "whole")
+    assert "release whole-p0 and whole-p1: left unused." in story
+    assert "gang timed out" not in story
+
+
+def test_the_timer_of_a_half_placed_gang_concerns_the_gang(rig, tmp_path):
+    rig.send(c.RemoveApp("gang"))
+    rig.gang("half", "root.b", 2, 1, hard=True, timeout_ms=200_000)
+    for text in told(tmp_path, "half"):
+        assert f"The gang times out at {format_time(rig.now + 200_000)} unless it has started by then." in text
+
+    rig.wait(200)
+    assert "release half-p0: the gang timed out." in told(tmp_path, "half")[0]

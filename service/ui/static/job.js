@@ -46,6 +46,12 @@ function summary(job, { time }) {
   ]);
 }
 
+function gangTimeout(state, deadline) {
+  return state === "Accepted"
+    ? `The gang times out at ${deadline} unless it has started by then.`
+    : `Any placeholders left unused time out at ${deadline}.`;
+}
+
 function whyCard({ why }, { time }) {
   const { ahead, preemption, change } = why;
   const note = (title, ...body) => h("div.note", h("h3", title), h("div", body));
@@ -63,7 +69,7 @@ function whyCard({ why }, { time }) {
     preemption &&
       note("Preemption", h("p", `${preemption.helps ? "Will help" : "Does not help"}: ${readable(preemption.text)}.`)),
     why.promise && note("Promise", h("p", sentence(readable(why.promise.text)))),
-    why.gang_deadline && note("Timeout", h("p", `The gang times out at ${clock(why.gang_deadline, time)}.`)),
+    why.gang_deadline && note("Timeout", h("p", gangTimeout(why.state, clock(why.gang_deadline, time)))),
     change &&
       note(
         ["To start it now", h("small", change.tested ? "tried on a copy of the state" : "an estimate, not tried")],
