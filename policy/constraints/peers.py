@@ -3,12 +3,16 @@
 `peers` are members that have the same rules, though their labels may differ.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from msgspec.structs import replace
 
 from ...events.commands import AddNode
-from ...events.constraints import Constraints, PodSelector
+from ...events.constraints import Constraints, PodSelector, PodTerm
 from .selectors import Identity
 from .topology import Topology
+
+_FEW_KINDS = 16
 
 
 def one_to_a_node(peers: Collection[Constraints]) -> Callable[[AddNode], bool]:
@@ -49,10 +53,42 @@ def any_order_will_do(
     if any(any(_selected(others, spread.pods)) for spread in rules.spread):
         return False
     ties = sum(all(_selected(peers, spread.pods)) for spread in rules.spread)
-    for term in rules.anti_affinity:
-        domains = [node.labels[term.topology_key] for node in nodes if term.topology_key in node.labels]
-        ties += len(set(domains)) < len(domains) and all(_selected(peers, term.pods))
+    ties += sum(_spans_nodes(term, nodes) and all(_selected(peers, term.pods)) for term in rules.anti_affinity)
     return ties <= 1
+
+
+def across_nodes(rules: Constraints | None, nodes: Collection[AddNode]) -> Constraints | None:
+    """Less the rules that only keep others off its own node."""
+    if rules is None:
+        return None
+    return replace(rules, host_ports=(), anti_affinity=tuple(t for t in rules.anti_affinity if _spans_nodes(t, nodes)))
+
+
+def ordered_together(kinds: Sequence[Constraints | None]) -> list[list[int]]:
+    """Groups of kinds, by position. Each could be placed before all the rest, so only the order within it matters."""
+    if len(kinds) > _FEW_KINDS:
+        is_ordered = any(rules is not None and (rules.affinity or rules.spread) for rules in kinds)
+        return [list(range(len(kinds)))] if is_ordered else [[number] for number in range(len(kinds))]
+    ruled = {number: rules for number, rules in enumerate(kinds) if rules is not None}
+    groups = [{number} for number in range(len(kinds))]
+    for number, rules in ruled.items():
+        spread = [each.pods for each in rules.spread]
+        for pods in (*(term.pods for term in rules.affinity), *spread):
+            seen = {other for other, theirs in ruled.items() if Identity.of(theirs).selected_by(pods)}
+            groups[number] |= seen
+            # A neighbour that it needs can only help by coming first. But a spread counts those that came before, and
+            # a kind that is drawn to itself may start anywhere only while nobody has.
+            for other in seen if number in seen or pods in spread else ():
+                groups[other].add(number)
+    for number, theirs in enumerate(groups):
+        for group in groups:
+            group |= theirs if number in group else set()
+    return [sorted(group) for group in groups]
+
+
+def _spans_nodes(term: PodTerm, nodes: Collection[AddNode]) -> bool:
+    domains = [node.labels[term.topology_key] for node in nodes if term.topology_key in node.labels]
+    return len(set(domains)) < len(domains)
 
 
 def _selected(members: Iterable[Constraints], pods: PodSelector) -> Iterable[bool]:

@@ -15,8 +15,8 @@ from ..index.sketch import Sketch, Window
 from . import gates, racks, reservations
 from .decisions import Place
 from .gates import Blocker
-from .packing import Miss, Placements, fits_as_planned, neighbours_allow, pack
-from .units import Unit
+from .packing import fits_as_planned, neighbours_allow, pack
+from .units import Miss, Placements, Unit
 
 Homes = Mapping[Booking, NodeAccount]  # Where members were meant to go.
 

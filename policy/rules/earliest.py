@@ -14,8 +14,8 @@ from ..index.sketch import Sketch
 from . import gates
 from .attempt import Homes, place
 from .node_choice import may_use
-from .packing import Placements, how_many_fit, minds_neighbours, rules_of
-from .units import Unit
+from .packing import how_many_fit, minds_neighbours, rules_of
+from .units import Placements, Unit
 
 # Once this many attempts have failed where counting promised success, or one search has been cut short, only every
 # second, fourth, ... one is made.

@@ -8,31 +8,26 @@ neighbours tell many of them apart. Otherwise it gives up after a number of step
 import heapq
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
 from itertools import islice
 
 from ...events.commands import AddAsk
 from ...events.constraints import Constraints
 from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, nonnegative, take_from, times, total_of
 from ..constraints.mismatch import Code
-from ..constraints.peers import any_order_will_do, likeness_among
+from ..constraints.peers import any_order_will_do
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
+from .neighbour_search import NeighbourSearch
 from .node_choice import may_use
-from .units import Unit
+from .splits import MOST_MEMBERS
+from .units import Miss, Placements, Unit
 
-COMPLETE_UP_TO = (12, 4)  # Members, and nodes that could take one.
+COMPLETE_UP_TO = (MOST_MEMBERS, 4)  # Members, and nodes that could take one.
 SEARCH_STEPS = 20_000
 SMALL_SEARCH_STEPS = 400_000  # Among neighbours. Twelve kinds have 5**12 arrangements, and the pass must end.
 
-Placements = list[tuple[Booking, NodeAccount]]  # In an order in which each is allowed beside those before it.
 Nodes = Sequence[NodeAccount] | None  # None is all of the sketch's.
 _Counts = tuple[int, ...]  # Of members, by run.
-
-
-class Miss(Enum):
-    NO_PLACE = auto()
-    CUT_SHORT = auto()  # There may be a way that was not tried.
 
 
 def minds_neighbours(unit: Unit, sketch: Sketch) -> bool:
@@ -62,11 +57,11 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
     if crowded and any(_cannot_go_alone(run, unit, sketch, list(usable)) for run in unit.runs):
         return Miss.NO_PLACE
     small = len(unit.members) <= COMPLETE_UP_TO[0] and len(usable) <= COMPLETE_UP_TO[1]
-    steps = MAX_AMOUNT if small else SEARCH_STEPS + len(usable)
-    by_room = _search_by_node(unit, sketch, list(usable), steps)
+    steps = SEARCH_STEPS + len(usable)
+    by_room = _search_by_node(unit, sketch, list(usable), MAX_AMOUNT if small else steps)
     if not crowded or by_room is Miss.NO_PLACE:
         return by_room
-    return _search_by_member(unit, sketch, list(usable), SMALL_SEARCH_STEPS if small else steps)
+    return NeighbourSearch(unit, sketch, list(usable), small).run(SMALL_SEARCH_STEPS if small else steps)
 
 
 def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sketch) -> bool:
@@ -245,59 +240,6 @@ def _loads(specs: list[AddAsk], least: list[int], most: list[int], room: Resourc
         top = min(most[run], how_many_fit(specs[run].resources, left))
         lowest = max(least[run], top if run == len(specs) - 1 else 0)
         stack += [((*load, n), _less(left, times(specs[run].resources, n))) for n in range(lowest, top + 1)]
-
-
-def _search_by_member(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps: int) -> Placements | Miss:
-    """Any member next, on any node: one may be the neighbour that another needs, or even out its spread."""
-    topology, rooms = sketch.topology.fork(), {node: dict(sketch.room(node)) for node in nodes}
-    alike: dict[object, list[Booking]] = {}
-    likeness = likeness_among(rules_of(unit.members), topology)
-    for run in unit.runs:
-        for member in run:
-            alike.setdefault((id(run), likeness(member.spec.constraints)), []).append(member)
-    kinds = list(alike.values())
-    rules = [kind[0].spec.constraints for kind in kinds]
-    order_matters = any(each is not None and (each.affinity or each.spread) for each in rules)
-    chosen: list[tuple[int, int]] = []  # Kinds and nodes, by position.
-    placements: Placements = []
-    seen: set[tuple[tuple[int, int], ...]] = set()
-
-    def moves() -> Iterator[tuple[int, int]]:
-        found: list[tuple[int, int]] = []
-        for number, kind in enumerate(kinds):
-            if kind:
-                spec = kind[-1].spec
-                mismatch = topology.node_filter(spec.constraints)
-                open_to = (
-                    n for n, node in enumerate(nodes) if fits(spec.resources, rooms[node]) and may_use(node, spec)
-                )
-                own = [(number, n) for n in open_to if mismatch(nodes[n].spec) is None]
-                if not own and not (spec.constraints and (spec.constraints.affinity or spec.constraints.spread)):
-                    return iter(())  # Placing others first can only make that worse.
-                found += own if order_matters or not found else []
-        return iter(found)
-
-    options = [moves()]
-    while len(placements) < len(unit.members):
-        if (move := next(options[-1], None)) is None:
-            options.pop()
-            if not options:
-                return Miss.NO_PLACE
-            member, node = placements.pop()
-            kinds[chosen.pop()[0]].append(member)
-            add_to(rooms[node], member.spec.resources)
-            topology.remove(member.spec.key)
-        elif (state := tuple(sorted([*chosen, move]))) not in seen:
-            if (steps := steps - len(nodes) * len(kinds)) < 0:
-                return Miss.CUT_SHORT
-            seen.add(state)
-            member, node = kinds[move[0]].pop(), nodes[move[1]]
-            chosen.append(move)
-            placements.append((member, node))
-            take_from(rooms[node], member.spec.resources)
-            topology.add(member.spec.key, node.id, member.spec.constraints)
-            options.append(moves())
-    return placements
 
 
 def _less(room: Resources, taken: Resources) -> Resources:

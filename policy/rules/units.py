@@ -1,16 +1,25 @@
 """A unit is what starts together: one ask, or the members that a gang needs to be whole."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 
-from ...events.commands import AddAsk, Gang
+from ...events.commands import Gang
+from ...events.constraints import Constraints
 from ...events.resources import Resources, fits, times, total_of
 from ...state.gangs import Headcount
-from ..index.accounts import AppAccount, Booking, GangAccount
+from ..index.accounts import AppAccount, Booking, GangAccount, NodeAccount
 from ..index.durations import expected_duration, time_limit
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
 from ..index.order import ask_rank, level_of
 from ..index.sketch import Window
+
+Placements = list[tuple[Booking, NodeAccount]]  # In an order in which each is allowed beside those before it.
+
+
+class Miss(Enum):
+    NO_PLACE = auto()
+    CUT_SHORT = auto()  # There may be a way that was not tried.
 
 
 class Unit:
@@ -26,7 +35,8 @@ class Unit:
         if len(members) > 1:
             alike: dict[object, list[Booking]] = {}
             for member in members:
-                alike.setdefault(_likeness(member.spec), []).append(member)
+                terms = placement_terms(member.spec.constraints, member.spec.required_node)
+                alike.setdefault((terms, *member.spec.resources.items()), []).append(member)
             total = self.total = total_of(times(run[0].spec.resources, len(run)) for run in alike.values())
             # Scarce types show as a large part of the total in a small member, so those go first too.
             self.runs = sorted(
@@ -125,9 +135,8 @@ def needed_members(gang: GangAccount) -> Unit:
     return Unit([member for member in pending if member in needed])
 
 
-def _likeness(spec: AddAsk) -> object:
-    """Labels are left out, since controllers give each member its index as one."""
-    rules = spec.constraints
+def placement_terms(rules: Constraints | None, required_node: str) -> object:
+    """What it needs besides room. Labels are left out, since controllers give each member its index as one."""
     placement = rules and (rules.node_selector, rules.tolerations, rules.node_affinity, rules.volume_affinity)
     neighbours = rules and (rules.affinity, rules.anti_affinity, rules.spread, rules.unsupported)
-    return (placement, neighbours, spec.required_node, *spec.resources.items())
+    return (placement, neighbours, required_node)

@@ -21,9 +21,9 @@ from ..index.sketch import Sketch
 from ..rules import gates, racks
 from ..rules.attempt import Homes, binds, place
 from ..rules.node_choice import could_hold
-from ..rules.packing import Placements, minds_neighbours
+from ..rules.packing import minds_neighbours, rules_of
 from ..rules.scope import PreemptionScope
-from ..rules.units import Unit
+from ..rules.units import Placements, Unit
 from .victims import Cost, LeastLoss, NewestFirst, Selection, Tariff, Victim
 
 FEW_CANDIDATES = 12
@@ -206,20 +206,25 @@ class VictimSearch:
 
     def _tested(self, victims: Sequence[Victim], nodes: Sequence[NodeAccount], homes: Homes | None) -> Plan | None:
         """Every limit, guarantee and constraint, with these gone."""
+        sketch = self._without(victims, nodes)
+        if not self._limits_allow(sketch, any(booking.account.app.spec.gang for booking in sketch.gone)):
+            return None
+        found = place(self._unit, sketch, homes)
+        return None if isinstance(found, gates.Blocker) else Plan(self._tariff.cost(victims), list(sketch.gone), found)
+
+    def _without(self, victims: Sequence[Victim], nodes: Sequence[NodeAccount]) -> Sketch:
         ledger, unit = self._ledger, self._unit
         # Only the reclaiming of a guarantee may pass a promise.
         window = unit.window(ledger) if self._scope.inside and ledger.holds else None
-        sketch = Sketch(ledger, window, binds(unit), nodes, only_first=True)
-        for victim in victims:
-            for booking in victim.bookings:
-                sketch.remove(booking)
-        takes_from_a_gang = any(booking.account.app.spec.gang for booking in sketch.gone)
-        if any(blocker.code in (gates.QUEUE_MAX, gates.PROMISED_QUOTA) for blocker in gates.blockers(unit, sketch)):
-            return None
-        if not self._scope.justified(sketch.freed, takes_from_a_gang):
-            return None
-        found = place(unit, sketch, homes)
-        return None if isinstance(found, gates.Blocker) else Plan(self._tariff.cost(victims), list(sketch.gone), found)
+        sketch = Sketch(ledger, window, window and binds(unit), nodes, only_first=True)
+        for booking in (booking for victim in victims for booking in victim.bookings):
+            sketch.remove(booking)
+        return sketch
+
+    def _limits_allow(self, sketch: Sketch, takes_from_a_gang: bool) -> bool:
+        if any(each.code in (gates.QUEUE_MAX, gates.PROMISED_QUOTA) for each in gates.blockers(self._unit, sketch)):
+            return False
+        return self._scope.justified(sketch.freed, takes_from_a_gang)
 
     def _among_all_sets(self, nodes: list[NodeAccount], best: Plan | None) -> Plan | None:
         everyone = (
@@ -248,15 +253,13 @@ class VictimSearch:
                     else:
                         extend(more, longer, number + 1)
 
-        if self._crowded or self._would_fit_without(choices, nodes):
-            extend(Selection(self._scope), [], 0)
+        # If taking everyone would not do, nothing will, unless it needs some of them as neighbours.
+        if self._limits_allow(emptied := self._without(choices, nodes), takes_from_a_gang=False):
+            rules = rules_of(self._unit.members)
+            needs_company = any(each.affinity or each.spread for each in rules)
+            if needs_company or not isinstance(place(self._unit, emptied), gates.Blocker):
+                extend(Selection(self._scope), [], 0)
         return best
-
-    def _would_fit_without(self, victims: list[Victim], nodes: list[NodeAccount]) -> bool:
-        sketch = Sketch(self._ledger, first=nodes, only_first=True)
-        for booking in (booking for victim in victims for booking in victim.bookings):
-            sketch.remove(booking)
-        return not isinstance(place(self._unit, sketch), gates.Blocker)
 
     def _victims_on(self, node: NodeAccount) -> list[Victim]:
         if node not in self._on_node:

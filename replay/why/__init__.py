@@ -4,5 +4,3 @@ from .explainer import Explainer
 from .reasons import WaitCode, WaitReason
 
 __all__ = ["Explainer", "WaitCode", "WaitReason"]
-
-Code = WaitCode  # Its earlier name, which a test of the core still imports.

@@ -17,8 +17,8 @@ from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, racks
 from ...policy.rules.attempt import place
 from ...policy.rules.node_choice import could_hold, may_use
-from ...policy.rules.packing import Placements, how_many_fit
-from ...policy.rules.units import Unit
+from ...policy.rules.packing import how_many_fit
+from ...policy.rules.units import Placements, Unit
 from . import changes as ch
 from .explainer import Explainer
 from .gangs import counts_members, unasked

@@ -1,7 +1,7 @@
 import pytest
 from core_rig import config, cores
 from muster.events import commands as c
-from muster.replay.why import Code, Explainer
+from muster.replay.why import Explainer, WaitCode
 
 
 def backing_off(rig_for, large_asks):
@@ -23,7 +23,7 @@ def test_a_backed_off_application_waits_out_its_delay_though_a_node_comes(rig_fo
     rig.wait(59)
     rig.restart()
     assert rig.placed("job") == []
-    assert Explainer(rig.state, rig.scheduler.books, rig.now).first_reason("small").code is Code.BACK_OFF
+    assert Explainer(rig.state, rig.scheduler.books, rig.now).first_reason("small").code is WaitCode.BACK_OFF
     rig.wait(1)
     assert rig.placed("job") == ["big", "big", "n0"]
 

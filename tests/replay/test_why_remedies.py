@@ -10,7 +10,7 @@ from muster.events.constraints import Constraints, PodSelector, PodTerm, Taint, 
 from muster.events.durations import format_time
 from muster.events.events import PromiseWithdrawn, StartPromised
 from muster.policy.rules import attempt
-from muster.policy.rules.packing import Miss
+from muster.policy.rules.units import Miss
 from muster.replay.why import changes, search
 from muster.service.chronicle.records import RecordMaker
 from replay_rig import codes, debugger, explainer, job, make_the_change

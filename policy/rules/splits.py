@@ -1,0 +1,93 @@
+"""Every way to split a few members among a few nodes, going by what concerns one node alone.
+
+A set of members is a number with a bit for each member. A family of sets is a number too, with a bit for each set. So
+one `&` or shift treats thousands of sets at once.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from ...events.commands import AddAsk
+from ...events.resources import Resources, fits, total_of
+from ..constraints import Topology
+from ..index.accounts import NodeAccount
+from .node_choice import may_use
+
+MOST_MEMBERS = 12
+_LOADS_A_STEP = 4
+
+
+class Splits:
+    def __init__(
+        self, kinds: Sequence[Sequence[AddAsk]], rooms: dict[NodeAccount, Resources], topology: Topology
+    ) -> None:
+        """Members are numbered through all the kinds in turn."""
+        specs = [spec for kind in kinds for spec in kind]
+        totals: list[Resources] = [{}]
+        for spec in specs:
+            totals += [total_of((total, spec.resources)) for total in totals]
+        self.steps = 0  # What the last answer cost.
+        self._everyone = len(totals) - 1
+        self._kinds: list[int] = []
+        for kind in kinds:
+            self._kinds.append(2 ** len(kind) - 1 << sum(self._kinds).bit_length())
+        self._fitting: list[int] = []
+        for node, room in rooms.items():
+            self._fitting.append(sum(1 << load for load, total in enumerate(totals) if fits(total, room)))
+            for clash in _clashes(specs, node, topology.fork()):
+                self._fitting[-1] &= ~_with_at_least(clash.bit_count(), clash)
+
+    def one_with(self, chosen: Sequence[tuple[int, int]]) -> list[list[int]] | None:
+        """Each node's members, with one of that kind on that node for each pair that is chosen."""
+        families = list(self._fitting)
+        for number, kind in enumerate(self._kinds):
+            counts = [chosen.count((number, node)) for node in range(len(families))]
+            for node, count in enumerate(counts):
+                most = count + kind.bit_count() - sum(counts)
+                families[node] &= _with_at_least(count, kind) & ~_with_at_least(most + 1, kind)
+        self.steps = sum(sorted(map(int.bit_count, families[:-1]))[:-1]) // _LOADS_A_STEP
+        placeable = [1]  # On the first so many nodes.
+        for family in families[:-1]:
+            few, many = sorted((family, placeable[-1]), key=int.bit_count)
+            placeable.append(0)
+            for load in _bits(few):
+                placeable[-1] |= (many & _apart_from(load)) << load
+        loads: list[list[int]] = []
+        left = self._everyone
+        for family, before in zip(families[::-1], placeable[::-1], strict=True):
+            parts = _bits(family & _apart_from(self._everyone - left))
+            if (part := next((part for part in parts if before >> left - part & 1), None)) is None:
+                return None
+            loads.insert(0, list(_bits(part)))
+            left -= part
+        return loads
+
+
+def _clashes(specs: list[AddAsk], node: NodeAccount, topology: Topology) -> Iterator[int]:
+    """The members, and the pairs of them, that cannot be on this node whoever else comes."""
+    repelling = [spec.constraints and replace(spec.constraints, affinity=(), spread=()) for spec in specs]
+    for number, spec in enumerate(specs):
+        if not may_use(node, spec) or topology.node_filter(repelling[number])(node.spec):
+            yield 1 << number
+        topology.add(spec.key, node.id, spec.constraints)
+        yield from (1 << number | 1 << n for n in range(number) if topology.node_filter(repelling[n])(node.spec))
+        topology.remove(spec.key)
+
+
+@cache
+def _with_at_least(count: int, among: int) -> int:
+    return sum(1 << members for members in range(2**MOST_MEMBERS) if (members & among).bit_count() >= count)
+
+
+@cache
+def _apart_from(members: int) -> int:
+    first = members & -members
+    return _apart_from(members - first) & ~_with_at_least(1, first) if members else _with_at_least(0, 0)
+
+
+def _bits(number: int) -> Iterator[int]:
+    while number:
+        yield (highest := number.bit_length() - 1)
+        number ^= 1 << highest
