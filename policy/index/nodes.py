@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from operator import attrgetter
 
 from ...events.commands import AddNode
@@ -36,8 +37,8 @@ class _Block:
 
     def redraw_skyline(self) -> None:
         self.skyline = []
-        for _, _, node in self.entries:
-            self.raise_skyline(self.skyline, node.free)
+        for free, _ in groupby(entry[2].free for entry in self.entries):
+            self.raise_skyline(self.skyline, free)
 
     def may_fit(self, need: Resources) -> bool:
         if self.skyline is None:

@@ -33,7 +33,7 @@ class Sketch:
 
     __slots__ = (
         *("_gone_from", "_rooms", "_topology", "binds", "first", "freed", "gone", "ledger"),
-        *("minded_holds", "only_first", "window"),
+        *("minded", "only_first", "start", "window"),
     )
 
     def __init__(
@@ -47,19 +47,20 @@ class Sketch:
         """The nodes in `first` are usable even if closed, and are filled in that order before the open ones."""
         self.ledger = ledger
         self.window = window
+        self.start = None if window is None else window.start
         self.binds = binds
         self.first = first
         self.only_first = only_first
         self.gone: dict[Booking, None] = {}
         self.freed: dict[QueueAccount, Resources] = {}  # By those.
-        self.minded_holds = False  # Some hold has had a say in an answer.
+        self.minded: dict[Hold, None] = {}  # The holds that have had a say in an answer.
         self._rooms: dict[Pool, Resources] = {}
         self._gone_from: dict[Pool, list[Booking]] = {}
         self._topology: Topology | None = None
 
     @property
     def is_future(self) -> bool:
-        return self.window is not None and self.window.start is not None
+        return self.start is not None
 
     def remove(self, booking: Booking) -> None:
         """Imagine an allocation gone."""
@@ -86,10 +87,10 @@ class Sketch:
         if (room := self._rooms.get(pool)) is not None:
             return room
         gone = self._gone_from.get(pool, ())
-        if self.window is None or (self.window.start is None and not pool.holds and not gone):
-            return pool.spare()
+        if self.window is None or not (pool.holds or gone):
+            return pool.spare() if self.start is None else room_at(pool, pool.spare(), self.start, ())
         holds = self.binding(pool.holds)
-        self.minded_holds |= bool(holds)
+        self.minded.update(dict.fromkeys(holds))
         room = self._rooms[pool] = room_during(pool, self.window, holds, gone)
         return room
 
@@ -121,7 +122,7 @@ class Sketch:
         return self._topology
 
     def _ended(self) -> Iterator[Booking]:
-        ledger, start = self.ledger, None if self.window is None else self.window.start
+        ledger, start = self.ledger, self.start
         if start is not None:
             for node_id in dict.fromkeys(node_id for _, node_id in takewhile(lambda end: end[0] <= start, ledger.ends)):
                 yield from (b for b in ledger.nodes.by_id[node_id].bookings if b.end is not None and b.end <= start)

@@ -123,7 +123,7 @@ def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object =
     if found is Miss.CUT_SHORT:
         return Blocker(gates.SEARCH_CUT_SHORT)
     if found is Miss.NO_PLACE:
-        return Blocker(gates.NO_UNPROMISED_NODE if sketch.minded_holds else gates.NO_NODE)
+        return Blocker(gates.NO_UNPROMISED_NODE if sketch.minded else gates.NO_NODE, minded=sketch.minded)
     return found
 
 
@@ -133,7 +133,7 @@ def is_as_planned(unit: Unit, sketch: Sketch, homes: Homes) -> bool:
     if len(homes) != len(unit.members) or not nodes.keys() <= set(sketch.first):
         return False
     if (gang := unit.labelled_gang) is not None and gang.same_label_required:
-        if [len(some) for some in racks.by_rack(unit, nodes).values()] != [len(nodes)]:
+        if [len(some) for some in racks.by_rack(unit, nodes, sketch.start).values()] != [len(nodes)]:
             return False
     return fits_as_planned(homes, unit, sketch)
 
@@ -168,7 +168,7 @@ def _upset_hold(placements: Placements, sketch: Sketch) -> Hold | None:
     """A promise whose members' ports or rules about neighbours could not be kept beside these placements."""
     ledger = sketch.ledger
     repels = any(member.spec.constraints and member.spec.constraints.anti_affinity for member, _ in placements)
-    start = sketch.window.start or 0 if sketch.window else 0
+    start = sketch.start or 0
     for hold in sorted(sketch.binding(list(ledger.holds)), key=lambda hold: hold.turn):
         rules = [member.spec.constraints for member in hold.homes if member.spec.constraints]
         if start < hold.end and rules and (repels or any(map(ledger.topology.depends_on_neighbours, rules))):

@@ -42,7 +42,7 @@ def earliest_start(
         return None
     places = _Places(unit)
     # Which nodes it gets matters to a gang that minds its neighbours or its rack, so it sees all that ends at a time.
-    takes_the_first = unit.labelled_gang is None and not minds_neighbours(unit, Sketch(ledger))
+    takes_the_first = _takes_any_nodes(ledger, unit)
     failures, patience, last, window = 0, PATIENT_ATTEMPTS, None, unit.window(ledger)
     for time, together in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
         if latest is not None and time > latest:
@@ -64,10 +64,14 @@ def earliest_start(
                     return EarliestStart(time, found)
                 last, patience = None, 0 if found.code == gates.SEARCH_CUT_SHORT else patience
             failures += 1
-    if last is not None and failures and last.window is not None:
+    if last is not None and failures:
         if not isinstance(found := _try(unit, last, places, homes), gates.Blocker):
-            return EarliestStart(last.window.start or 0, found)
+            return EarliestStart(last.start or 0, found)
     return None
+
+
+def _takes_any_nodes(ledger: Ledger, unit: Unit) -> bool:
+    return unit.labelled_gang is None and not minds_neighbours(unit, Sketch(ledger))
 
 
 def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Placements | gates.Blocker:
@@ -94,7 +98,7 @@ def _changes(ledger: Ledger, unit: Unit, homes: Homes | None) -> Iterator[_Chang
         pools = [*((node, node.id) for node in nodes), *((meter, "") for meter in unit.account.meters)]
         streams += [[(now, node.id) for node in nodes], [(UNKNOWN, node.id) for node in nodes if node.holders]]
         streams += [_at(pool.endings.times, name) for pool, name in pools if pool.endings is not None]
-        if minds_neighbours(unit, Sketch(ledger)):  # Work that ends on another node may be what keeps it off these.
+        if not _takes_any_nodes(ledger, unit):  # Work that ends on another node may be what keeps it off these.
             streams.append((time, "") for time, _ in ledger.ends)
         ending = [(hold.end, name) for pool, name in pools for hold in pool.holds]
     return heapq.merge(*streams, sorted(ending), key=lambda change: max(change[0], now))

@@ -1,6 +1,6 @@
 """What a unit must pass before any node is considered."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ...events.events import AppState
@@ -37,6 +37,7 @@ class Blocker(NamedTuple):
     meter: Meter | None = None  # Has the numbers: `max` and `used`, or `max_apps` and `running`.
     shortfall: Resources | None = None
     hold: Hold | None = None
+    minded: Collection[Hold] | None = None  # With no node: a like unit that would run into all these has none either.
 
 
 def blockers(unit: Unit, sketch: Sketch) -> Iterator[Blocker]:

@@ -16,7 +16,7 @@ from .units import Unit
 MOST_RACKS_TO_COMBINE = 8  # With more, one set of the least size is tried, not every one.
 
 
-def by_rack(unit: Unit, nodes: Iterable[NodeAccount]) -> dict[str, list[NodeAccount]]:
+def by_rack(unit: Unit, nodes: Iterable[NodeAccount], start: int | None = None) -> dict[str, list[NodeAccount]]:
     """Those that a gang may use. One that requires a rack, and has members placed, may use only theirs."""
     gang = unit.labelled_gang
     assert gang is not None
@@ -24,12 +24,14 @@ def by_rack(unit: Unit, nodes: Iterable[NodeAccount]) -> dict[str, list[NodeAcco
     for node in nodes:
         if (rack := node.spec.labels.get(gang.same_label)) is not None:
             racks.setdefault(rack, []).append(node)
-    own = own_racks(unit)
+    own = own_racks(unit, start)
     return {rack: nodes for rack, nodes in racks.items() if rack in own} if own and gang.same_label_required else racks
 
 
-def own_racks(unit: Unit) -> set[str | None]:
-    gang, bookings = unit.labelled_gang, unit.account.bookings.values()
+def own_racks(unit: Unit, start: int | None = None) -> set[str | None]:
+    """Those of its members that run now, or will still run at that time."""
+    gang = unit.labelled_gang
+    bookings = (b for b in unit.account.bookings.values() if start is None or b.end is None or b.end > start)
     return {booking.node.spec.labels.get(gang.same_label) for booking in bookings if booking.node} if gang else set()
 
 
@@ -39,11 +41,11 @@ def node_sets(unit: Unit, sketch: Sketch) -> Iterator[Nodes]:
     if gang is None:
         yield None
         return
-    racks = by_rack(unit, sketch.nodes())
+    racks = by_rack(unit, sketch.nodes(), sketch.start)
     rooms = {rack: total_of(nonnegative(sketch.room(node)) for node in nodes) for rack, nodes in racks.items()}
     emptiness = {rack: sum(room.get(kind, 0) / n for kind, n in unit.total.items()) for rack, room in rooms.items()}
     fullest_first = sorted(racks, key=lambda rack: (emptiness[rack], rack))
-    own = own_racks(unit)
+    own = own_racks(unit, sketch.start)
     joined = [rack for rack in fullest_first if rack in own]
     choices: Iterable[Iterable[str]] = ([rack] for rack in joined or fullest_first)
     if not gang.same_label_required:

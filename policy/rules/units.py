@@ -113,7 +113,7 @@ def is_incomplete(gang: GangAccount) -> bool:
     """It has not started, or must start again, and too few of its members have been asked for."""
     if gang.is_under_way:
         return False
-    everyone = Headcount(gang.held, gang.asked)
+    everyone = Headcount(gang.held, gang.asked) if gang.held.size else gang.asked
     if everyone.covers(gang.spec, gang.app.gang_size):
         return False
     if not (gang.placeholders_asked and fits(gang.spec.total, everyone.total)):

@@ -14,7 +14,7 @@ from fractions import Fraction
 
 from ...events.resources import Resources, add_to, fits, nonnegative, shortfall, total_of
 from ...state.deadlines import earliest
-from ..index.accounts import Booking, Hold, NodeAccount, Pool, QueueAccount
+from ..index.accounts import AppAccount, Booking, Hold, NodeAccount, Pool, QueueAccount
 from ..index.endings import UNKNOWN
 from ..index.ledger import Changes, Ledger
 from ..index.sketch import Sketch, Window, has_slack, room_at
@@ -50,7 +50,8 @@ class Promises:
         self._patience_ends: int | None = None
         self._looked_at = ledger.now
         self._early_looks = 0
-        self._best_homes_at = -1  # The ledger's version when no promise had better nodes to move to.
+        self._just_promised: AppAccount | None = None  # The search that found its start need not be repeated.
+        self._best_homes: tuple[Hold, int] | None = None  # It had no better nodes, at this version of the ledger.
 
     def catch_up(self, changed: Changes) -> None:
         suspects, gained = list(changed.holds), False
@@ -81,6 +82,11 @@ class Promises:
         else:
             self._soonest_anywhere.difference_update(may_be_sooner)
             self._stalled.difference_update(changed.queues, (app.queue for app in (*changed.apps, *changed.gangs)))
+        if self._just_promised is not None and (hold := self._just_promised.hold) is not None:
+            self._soonest_anywhere.add(hold)
+            self._soonest_at_home.add(hold)
+            self._best_homes = (hold, self._ledger.version)
+        self._just_promised = None
 
     def begin(self) -> None:
         """Those whose time has come may now pass later promises."""
@@ -210,7 +216,7 @@ class Promises:
             return [WithdrawPromise(outranked.account.app.spec.id)]
         return self._promising(unit, earliest_start(self._ledger, unit, binds(unit)))
 
-    def _promising(self, unit: Unit, start: EarliestStart | None) -> Decision:
+    def _promising(self, unit: Unit, start: EarliestStart | None, is_the_soonest: bool = True) -> Decision:
         """Nothing if that is what it has been promised already."""
         app = unit.account.app
         if start is None:
@@ -219,6 +225,7 @@ class Promises:
         nodes = {member.spec.key: node.id for member, node in start.placements}
         if (old := app.promise) is not None and (old.start, old.lasts_ms, old.nodes) == (time, lasts_ms, nodes):
             return []
+        self._just_promised = unit.account if time is not None and is_the_soonest else None
         return [PromiseStart(app.spec.id, time, lasts_ms, nodes)]
 
     def _repair(self, hold: Hold) -> Decision:
@@ -235,7 +242,7 @@ class Promises:
             # It has lost its room through no fault of its own, so younger promises make way.
             sooner = earliest_start(ledger, unit, lambda other: other.precedence < hold.precedence)
             start = sooner if start is None or (sooner is not None and sooner.time < start.time) else start
-        return self._promising(unit, start)
+        return self._promising(unit, start, is_the_soonest=False)
 
     def _can_be_kept(self, hold: Hold, unit: Unit) -> bool:
         if len(hold.homes) < len(unit.members):
@@ -292,18 +299,15 @@ class Promises:
     def _make_way(self, hold: Hold) -> Decision:
         """Move a promise, at the same time, to nodes that keep less free room from backfill."""
         ledger = self._ledger
-        if (
-            not ledger.now < hold.start < UNKNOWN
-            or len(self._waiting.groups) < 2
-            or self._best_homes_at == ledger.version
-        ):
+        is_known = self._best_homes == (hold, ledger.version)
+        if is_known or not ledger.now < hold.start < UNKNOWN or len(self._waiting.groups) < 2:
             return []
         if kept := _free_room_kept(hold.homes.items(), hold.start):
             unit = _unit_held_for(hold)
             other = earliest_start(ledger, unit, binds(unit, hold))
             if other is not None and other.time == hold.start and _free_room_kept(other.placements, hold.start) < kept:
                 return self._promising(unit, other)
-        self._best_homes_at = ledger.version
+        self._best_homes = (hold, ledger.version)
         return []
 
     def _minds_neighbours(self, hold: Hold) -> bool:

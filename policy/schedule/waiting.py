@@ -9,7 +9,9 @@ from ...events.constraints import Constraints
 from ...events.resources import Resources, fits
 from ..constraints import may_open_a_node
 from ..index.accounts import AppAccount, Booking, Meter, NodeAccount, QueueAccount, Rank
+from ..index.endings import UNKNOWN
 from ..index.ledger import Changes, Ledger
+from ..index.sketch import Window
 from ..rules import gates, reservations
 from ..rules.attempt import hold_of
 from ..rules.units import Unit, is_gang_member, is_incomplete, needed_members
@@ -56,6 +58,7 @@ class Waiting:
         self._siblings: dict[object, dict[Demand, None]] = {}
         self._for_meters: dict[Meter, dict[tuple[str, Demand], WaitList]] = {}
         self._kept_from_neighbours: dict[Demand, None] = {}  # By a promise. That turns on which nodes are tried first.
+        self._revived: dict[Demand, None] = {}  # By free room, since some was last taken.
         self._touched: dict[Applicant, bool] = {}  # Whether to wake it.
         self._whole_gangs: set[AppAccount] = set()  # Those that lack nobody, and whose surplus members are filed.
         everything = Changes()
@@ -91,6 +94,8 @@ class Waiting:
         while changed.nodes and self._kept_from_neighbours:
             if (demand := self._kept_from_neighbours.popitem()[0]).missed:
                 demand.tree.revive(demand)
+        if changed.queues and self._revived:
+            self._room_taken()
         if any(changed.nodes.values()):
             self._room_freed([node for node, gained in changed.nodes.items() if gained])
         if changed.neighbours or changed.arrivals:
@@ -122,8 +127,7 @@ class Waiting:
         if blocker.code in gates.NODE_CODES:
             demand.tree.park(group, demand.for_node)
             for other in demand.siblings or (demand,):
-                is_no_shorter = other.length[0] >= demand.length[0] and other.length[1] >= demand.length[1]
-                if other.level <= demand.level and (is_no_shorter or blocker.code == gates.NO_NODE):
+                if other is demand or (other.level <= demand.level and self._is_as_blocked(other, demand, blocker)):
                     other.minds_neighbours = minds_neighbours or (other.missed and other.minds_neighbours)
                     demand.tree.miss(other)
                     if blocker.code == gates.PROMISED_NEIGHBOURS:
@@ -136,6 +140,13 @@ class Waiting:
                 lists[blocker.code, demand] = WaitList()
                 demand.for_meters.append((blocker.meter, blocker.code))
             demand.tree.park(group, lists[blocker.code, demand])
+
+    def _is_as_blocked(self, sibling: Demand, demand: Demand, blocker: gates.Blocker) -> bool:
+        duration, has_no_limit = sibling.length
+        if blocker.minded is None:
+            return blocker.code == gates.NO_NODE or (duration >= demand.length[0] and has_no_limit >= demand.length[1])
+        window = Window(None, int(min(self._ledger.now + duration, UNKNOWN + 1)), not has_no_limit)
+        return all(map(window.reaches, blocker.minded))
 
     def _refile(self, booking: Booking) -> None:
         """Put an ask where it now belongs."""
@@ -224,6 +235,7 @@ class Waiting:
     def _forget(self, demand: Demand) -> None:
         del self._demands[demand.key]
         self._kept_from_neighbours.pop(demand, None)
+        self._revived.pop(demand, None)
         if demand.siblings is not None and isinstance(demand.key, tuple):
             del demand.siblings[demand]
             if not demand.siblings:
@@ -283,6 +295,16 @@ class Waiting:
                         continue
                 if len(rooms) > FEW_NODES or self._may_be_served(demand, rooms):
                     tree.revive(demand)
+                    if demand.stage is Stage.MAY_PLACE:
+                        self._revived[demand] = None
+
+    def _room_taken(self) -> None:
+        """Else the pass would park every group that is ahead of these, only to find that they have no node."""
+        open_room = self._ledger.nodes.open_room()
+        for demand in self._revived:
+            if not fits(demand.total, open_room):
+                demand.tree.miss(demand)
+        self._revived.clear()
 
     def _may_be_served(self, demand: Demand, rooms: list[Resources]) -> bool:
         for spec in demand.specs:

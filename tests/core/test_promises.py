@@ -167,7 +167,7 @@ PEERS = PodSelector(None, (Requirement("job", Operator.IN, ("gang",)),))
     ids=["anti-affinity", "and spread", "port"],
 )
 def test_members_that_need_a_node_each_are_promised_the_first_moment_without_a_search(cluster, monkeypatch, rule):
-    monkeypatch.setattr(packing, "_search_by_member", lambda *anything: pytest.fail("it searched"))
+    monkeypatch.setattr(packing, "NeighbourSearch", lambda *anything: pytest.fail("it searched"))
     rig = cluster(count=100)
     for n in range(90):
         submit(rig, f"running-{n}", "b", 8, HOUR + n)
