@@ -19,6 +19,11 @@ class Cap(NamedTuple):
     max_apps: int
     apps: list[App]
 
+    @property
+    def is_personal(self) -> bool:
+        """A user's or a group's."""
+        return not self.name.startswith("the max of")
+
     def excess(self, need: Resources, without: Collection[str] = ()) -> Resources:
         asks = (ask for app in self.apps for key, ask in app.asks.items() if key not in without)
         held = total_of(ask.spec.resources for ask in asks if ask.node)

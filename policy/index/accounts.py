@@ -73,7 +73,7 @@ class Meter(Pool):
 class Allowance(Meter):
     """One user's or one group's limit on one queue."""
 
-    __slots__ = ("apps", "kind", "name", "queue")
+    __slots__ = ("apps", "kind", "name", "queue", "served")
 
     def __init__(self, queue: QueueAccount, kind: str, name: str, limit: Limit) -> None:
         super().__init__(limit.max_resources, limit.max_apps)
@@ -81,6 +81,7 @@ class Allowance(Meter):
         self.kind = kind  # user or group
         self.name = name
         self.apps = 0
+        self.served: dict[int, int] = {}  # Under backfill: its allocations, counted by their application's serial.
 
 
 class QueueAccount(Meter):

@@ -55,7 +55,7 @@ def book_end(ledger: Ledger, booking: Booking) -> None:
         ledger.changed.meters.setdefault(meter, False)
     if end == ask.predicted_end and end >= ledger.now:
         insort(ledger.predictions, (end, ask.use, booking))
-    count(booking.account.queue.starts, ask.placed_at, 1)
+    _count_start(booking, 1)
 
 
 def unbook_end(ledger: Ledger, booking: Booking) -> None:
@@ -74,7 +74,14 @@ def unbook_end(ledger: Ledger, booking: Booking) -> None:
         position = bisect_left(ledger.predictions, (end, booking.ask.use))
         if position < len(ledger.predictions) and ledger.predictions[position][2] is booking:
             del ledger.predictions[position]
-    count(booking.account.queue.starts, booking.ask.placed_at, -1)
+    _count_start(booking, -1)
+
+
+def _count_start(booking: Booking, sign: int) -> None:
+    account = booking.account
+    count(account.queue.starts, booking.ask.placed_at, sign)
+    for allowance in account.allowances:
+        count(allowance.served, account.app.serial, sign)
 
 
 def _limited_meters(booking: Booking) -> Iterator[Meter]:

@@ -17,9 +17,11 @@ class Window(NamedTuple):
     start: int | None  # None is at once, when overdue work has not ended. At any given time, it is taken to have.
     end: int
     has_limit: bool
+    lasting_before: int = 0  # Work with no time limit that was placed before this is taken never to end.
 
     def moved_to(self, start: int, now: int) -> "Window":
-        return Window(start, max(start, UNKNOWN) + 1 if self.end > UNKNOWN else self.end - now + start, self.has_limit)
+        end = max(start, UNKNOWN) + 1 if self.end > UNKNOWN else self.end - now + start
+        return Window(start, end, self.has_limit, self.lasting_before)
 
     def reaches(self, hold: Hold) -> bool:
         if self.start is not None and hold.end <= self.start:
@@ -87,7 +89,7 @@ class Sketch:
         if (room := self._rooms.get(pool)) is not None:
             return room
         gone = self._gone_from.get(pool, ())
-        if self.window is None or not (pool.holds or gone):
+        if self.window is None or not (pool.holds or gone or self.window.lasting_before):
             return pool.spare() if self.start is None else room_at(pool, pool.spare(), self.start, ())
         holds = self.binding(pool.holds)
         self.minded.update(dict.fromkeys(holds))
@@ -131,6 +133,9 @@ class Sketch:
 def room_during(pool: Pool, window: Window, holds: Sequence[Hold], gone: Sequence[Booking] = ()) -> Resources:
     """The least that is spare at any moment of the window. Room only falls when a hold begins."""
     spare, start = pool.spare(), window.start
+    if window.lasting_before and pool.endings is not None and start is not None and start >= UNKNOWN:
+        spare = total_of((spare, pool.endings.freed_by(UNKNOWN - 1)))
+        take_from(spare, pool.endings.freed_by(min(start, UNKNOWN + window.lasting_before - 1)))
     least = _with_room_of(gone, spare, start)
     least = least if start is None else room_at(pool, least, start, holds)
     for moment in dict.fromkeys(hold.start for hold in holds if start is None or hold.start > start):

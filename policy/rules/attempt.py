@@ -3,7 +3,7 @@
 The pass, promises, preemption and `why` all ask here. None has a notion of fitting of its own.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from ...events.commands import AddNode
 from ...events.resources import fits
@@ -24,12 +24,6 @@ Homes = Mapping[Booking, NodeAccount]  # Where members were meant to go.
 def attempt(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object = None) -> Placements | Blocker:
     """Attempts with the same `memo` must be for units of one kind."""
     return next(gates.blockers(unit, sketch), None) or place(unit, sketch, homes, memo)
-
-
-def every_blocker(unit: Unit, sketch: Sketch, homes: Homes | None = None) -> Iterator[Blocker]:
-    yield from gates.blockers(unit, sketch)
-    if isinstance(found := place(unit, sketch, homes), Blocker):
-        yield found
 
 
 def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements | Blocker:
@@ -119,7 +113,7 @@ def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object =
         others = [node for node in sketch.nodes() if node not in hold.amounts]
         found = _on_some_nodes(unit, Sketch(ledger, sketch.window, sketch.binds, others, only_first=True), None)
         if isinstance(found, Miss) or _upset_hold(found, sketch):
-            return Blocker(gates.PROMISED_NEIGHBOURS, hold=hold)
+            return Blocker(gates.PROMISED_NEIGHBOURS)
     if found is Miss.CUT_SHORT:
         return Blocker(gates.SEARCH_CUT_SHORT)
     if found is Miss.NO_PLACE:

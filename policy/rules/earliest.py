@@ -36,6 +36,7 @@ def earliest_start(
     binds: Callable[[Hold], bool] | None,
     homes: Homes | None = None,
     latest: int | None = None,
+    lasting_before: int = 0,
 ) -> EarliestStart | None:
     """With `homes`, only on their nodes. None if it could not start even once everything had ended."""
     if not fits(unit.total, ledger.nodes.capacity) or gates.too_large_for(unit.account, unit.total) is not None:
@@ -43,7 +44,8 @@ def earliest_start(
     places = _Places(unit)
     # Which nodes it gets matters to a gang that minds its neighbours or its rack, so it sees all that ends at a time.
     takes_the_first = _takes_any_nodes(ledger, unit)
-    failures, patience, last, window = 0, PATIENT_ATTEMPTS, None, unit.window(ledger)
+    window = unit.window(ledger)._replace(lasting_before=lasting_before)
+    failures, patience, last = 0, PATIENT_ATTEMPTS, None
     for time, together in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
         if latest is not None and time > latest:
             return None

@@ -36,7 +36,6 @@ class Blocker(NamedTuple):
     code: str
     meter: Meter | None = None  # Has the numbers: `max` and `used`, or `max_apps` and `running`.
     shortfall: Resources | None = None
-    hold: Hold | None = None
     minded: Collection[Hold] | None = None  # With no node: a like unit that would run into all these has none either.
 
 
@@ -90,13 +89,11 @@ def promised_quota(unit: Unit, sketch: Sketch) -> Iterator[Blocker]:
             if has_slack(meter, need) or not (sketch.is_future or fits(need, meter.spare())):
                 continue
             if not fits(need, room := sketch.room(meter)):
-                yield Blocker(
-                    PROMISED_QUOTA, meter, shortfall(need, room), next(iter(sketch.binding(meter.holds)), None)
-                )
+                yield Blocker(PROMISED_QUOTA, meter, shortfall(need, room))
 
 
 def only_room_is_lacking(unit: Unit, sketch: Sketch, despite: str = "") -> bool:
-    """Others' ending can free nodes and queues' quota. A slot or a user's limit is the user's own affair."""
+    """Nodes or its queues' quota, which any work's ending may free."""
     return all(blocker.code in (QUEUE_MAX, PROMISED_QUOTA, despite) for blocker in blockers(unit, sketch))
 
 

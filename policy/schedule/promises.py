@@ -11,11 +11,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
 from ...events.resources import Resources, add_to, fits, nonnegative, shortfall, total_of
 from ...state.deadlines import earliest
-from ..index.accounts import AppAccount, Booking, Hold, NodeAccount, Pool, QueueAccount
-from ..index.endings import UNKNOWN
+from ..index.accounts import Allowance, AppAccount, Booking, Hold, NodeAccount, Pool, QueueAccount
+from ..index.endings import AFTER_ALL_RUNNING_WORK, UNKNOWN
 from ..index.ledger import Changes, Ledger
 from ..index.sketch import Sketch, Window, has_slack, room_at
 from ..rules import gates
@@ -33,6 +34,8 @@ _KEPT_DESPITE = frozenset({gates.QUEUE_MAX, gates.USER_LIMIT, gates.GROUP_LIMIT}
 _REMEMBERED_KINDS = 4096
 # Better nodes for a promise are sought before this many decisions of a pass, and at its end. Each look costs a search.
 _EARLY_LOOKS = 6
+FIRST_SPELL_MS = 15 * 60_000
+_END_OF_TIME = 2 * AFTER_ALL_RUNNING_WORK
 
 
 class Promises:
@@ -44,6 +47,7 @@ class Promises:
         self._soonest_at_home: set[Hold] = set()
         self._stalled: set[QueueAccount] = set()  # None of their jobs is owed a start.
         self._stalled_on_neighbours: set[QueueAccount] = set()
+        self._stalled_on_limits: set[QueueAccount] = set()  # Of a user or a group.
         self._possible: dict[object, bool] = {}  # By kind of unit,
         self._possible_for_now: dict[object, bool] = {}  # and for those whose neighbours matter.
         self._chance_passes: int | None = None  # When one of those may next lose its last chance of a neighbour.
@@ -59,6 +63,9 @@ class Promises:
             suspects += filter(self._minds_neighbours, self._ledger.holds)
             self._stalled.difference_update(self._stalled_on_neighbours)
             self._stalled_on_neighbours.clear()
+        if self._stalled_on_limits and any(isinstance(meter, Allowance) for meter in changed.meters):
+            self._stalled.difference_update(self._stalled_on_limits)
+            self._stalled_on_limits.clear()
         if changed.fixtures or len(self._possible) > _REMEMBERED_KINDS:
             self._possible.clear()
         if changed.nodes or changed.neighbours:
@@ -92,15 +99,27 @@ class Promises:
         """Those whose time has come may now pass later promises."""
         ledger, since = self._ledger, self._looked_at
         self._looked_at, self._patience_ends, self._early_looks = ledger.now, None, _EARLY_LOOKS
-        ledger.changed.holds.update({hold: None for hold in ledger.holds if since < hold.start <= ledger.now})
+        for hold in ledger.holds:
+            if (
+                since
+                < (hold.start if hold.start < UNKNOWN else _spell_of_waiting(hold, ledger.now).begins)
+                <= ledger.now
+            ):
+                ledger.changed.holds[hold] = None
         if self._chance_passes is not None and self._chance_passes <= ledger.now:
             self._chance_passes, ledger.changed.neighbours = None, True
 
     def next_time(self) -> int | None:
         ledger = self._ledger
-        due = min((hold.start for hold in ledger.holds if self._looked_at < hold.start < UNKNOWN), default=None)
+        due = earliest(*map(self._next_look_at, ledger.holds))
         outrun = ledger.predictions[0][0] + 1 if ledger.predictions and ledger.holds else None
         return earliest(due, outrun, self._patience_ends, self._chance_passes)
+
+    def _next_look_at(self, hold: Hold) -> int | None:
+        if hold.start < UNKNOWN:
+            return hold.start if self._looked_at < hold.start else None
+        spell, ends = _spell_of_waiting(hold, self._looked_at), self._ledger.ends
+        return spell.ends if ends and ends[-1][0] >= UNKNOWN + spell.begins else None  # Else all work has lasted.
 
     def repair(self) -> Decision:
         """Move or withdraw a promise that cannot be kept as it is. The one with the best title goes first."""
@@ -176,11 +195,13 @@ class Promises:
 
     def _is_owed_a_start(self, unit: Unit) -> bool:
         """In a queue with no backfill: whether it competes for nodes."""
-        ledger, now = self._ledger, Sketch(self._ledger)
-        if unit.account.queue.rules.backfill:
-            if not gates.only_room_is_lacking(unit, now) or gates.too_large_for(unit.account, unit.total):
-                return False
-        elif any(gates.blockers(unit, now)):
+        ledger, account, now = self._ledger, unit.account, Sketch(self._ledger)
+        blockers = list(gates.blockers(unit, now))
+        if blockers and not (account.queue.rules.backfill and all(each.code in _KEPT_DESPITE for each in blockers)):
+            return False
+        if allowances := [each.meter for each in blockers if isinstance(each.meter, Allowance)]:
+            return self._is_passed_within(allowances, unit)
+        if gates.too_large_for(account, unit.total):
             return False
         kind, binding = unit.kind(), None
         is_tied = unit.labelled_gang is not None and unit.account.app.started_at is not None
@@ -194,6 +215,16 @@ class Promises:
             if known[kind] and binding is not None:
                 self._chance_passes = earliest(self._chance_passes, _next_loss_of_a_chance(ledger, unit))
         return known[kind]
+
+    def _is_passed_within(self, allowances: list[Allowance], unit: Unit) -> bool:
+        """Younger jobs could keep a user's or group's limit from it for ever. Older ones are only waited for.
+
+        A promise with no time would keep others off idle nodes, which is what the limit is there to prevent.
+        """
+        self._stalled_on_limits.add(unit.account.queue)
+        if not any(max(allowance.served, default=0) > unit.account.app.serial for allowance in allowances):
+            return False
+        return earliest_start(self._ledger, unit, binds(unit), latest=UNKNOWN - 1) is not None
 
     def _has_waited(self, first: Unit) -> bool:
         """Whether it is promised a start out of its queue's turn. That would undo fair shares if it came too easily."""
@@ -270,17 +301,16 @@ class Promises:
             return []
         if (anywhere or any(pool.holds[0] is hold for pool in hold.amounts)) and self._has_room_before(hold, anywhere):
             unit = _unit_held_for(hold)
-            binding, latest = binds(unit, hold), hold.start - 1 if hold.start < UNKNOWN else None
-            best = (
-                earliest_start(ledger, unit, binding, hold.homes, latest)
-                if hold.start == UNKNOWN or not anywhere
-                else None
-            )
-            to_beat = best.time if best is not None and hold.start == UNKNOWN else hold.start
+            binding, lasting, latest = binds(unit, hold), 0, hold.start - 1
+            if hold.start == UNKNOWN:
+                lasting = _spell_of_waiting(hold, ledger.now).lasting_before
+                latest = AFTER_ALL_RUNNING_WORK - 1 if lasting else _END_OF_TIME
+            best = None
+            if hold.start == UNKNOWN or not anywhere:
+                best = earliest_start(ledger, unit, binding, hold.homes, latest, lasting)
             if anywhere or (best is not None and best.time < hold.start):
-                elsewhere = earliest_start(ledger, unit, binding, None, latest)
-                best = elsewhere if best is None or (elsewhere is not None and elsewhere.time < best.time) else best
-            if best is not None and best.time < max(to_beat, hold.start) and (decision := self._promising(unit, best)):
+                best = earliest_start(ledger, unit, binding, None, best.time - 1 if best else latest, lasting) or best
+            if best is not None and (decision := self._promising(unit, best)):
                 return decision
         known.add(hold)
         return []
@@ -316,6 +346,25 @@ class Promises:
 
 
 _OUT_OF_LINE = frozenset(Stage) - {Stage.MAY_PLACE, Stage.MAY_RESERVE}
+
+
+class _Spell(NamedTuple):
+    begins: int
+    ends: int
+    lasting_before: int
+
+
+def _spell_of_waiting(hold: Hold, now: int) -> _Spell:
+    """A promise with no time may be waiting for a notebook that will stay for weeks, while other nodes turn over.
+
+    So work that has run through a whole spell is no longer waited for, if younger work would do. Each spell is twice
+    as long as the last, so that in the end one is long enough for the nodes to drain.
+    """
+    since = min(hold.account.bookings[key].ask.created for key in hold.promise.nodes)
+    length = FIRST_SPELL_MS << (max(now - since, 0) // FIRST_SPELL_MS).bit_length()
+    if length == FIRST_SPELL_MS:
+        return _Spell(since, since + length, 0)
+    return _Spell(since + length // 2, since + length, since + length // 4)
 
 
 def _unit_held_for(hold: Hold) -> Unit:

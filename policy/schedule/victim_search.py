@@ -27,6 +27,7 @@ from ..rules.units import Placements, Unit
 from .victims import Cost, LeastLoss, NewestFirst, Selection, Tariff, Victim
 
 FEW_CANDIDATES = 12
+FEW_SETS_OF_RACKS = 8
 _ONE_ORDINARY_VICTIM = (False, False, 1)
 
 
@@ -53,7 +54,11 @@ class VictimSearch:
         if len(unit.members) == 1 and gang is None and not self._by_loss:
             return self._for_one_member(nodes)
         nodes = list(nodes)
-        node_sets = [] if gang is None else list(racks.by_rack(unit, nodes).values())
+        node_sets: list[Sequence[NodeAccount]] = [] if gang is None else [*racks.by_rack(unit, nodes).values()]
+        if gang is not None and not gang.same_label_required and len(unit.members) > 1:
+            tightest_first = racks.node_sets(unit, self._without(self._everywhere, nodes))
+            wider = (some for some in tightest_first if some and len(racks.by_rack(unit, some)) > 1)
+            node_sets += islice(wider, FEW_SETS_OF_RACKS)
         node_sets += [] if gang is not None and gang.same_label_required else [nodes]
         plans = map(self._for_one_member if len(unit.members) == 1 else self._for_several_members, node_sets)
         best = min(filter(None, plans), key=lambda plan: plan.cost, default=None)
@@ -72,10 +77,20 @@ class VictimSearch:
         return best
 
     def _for_several_members(self, nodes: Sequence[NodeAccount]) -> Plan | None:
+        """One member's cheapest node may be the only one for another. Then they go where they would with all gone."""
+        plan = self._member_by_member((run, nodes) for run in self._unit.runs)
+        if plan is None and (len(self._unit.runs) > 1 or self._crowded):
+            found = place(self._unit, self._without([v for node in nodes for v in self._victims_on(node)], nodes))
+            if not isinstance(found, gates.Blocker):
+                plan = self._member_by_member(([member], [node]) for member, node in found)
+        return plan
+
+    def _member_by_member(self, choices: Iterable[tuple[Sequence[Booking], Sequence[NodeAccount]]]) -> Plan | None:
+        """Given like members, and the nodes that they may have."""
         chosen, cleared = Selection(self._scope), Sketch(self._ledger)
         homes: dict[Booking, NodeAccount] = {}
         taken: dict[NodeAccount, Resources] = {}
-        for run in self._unit.runs:
+        for run, nodes in choices:
             spec, members = run[0].spec, list(reversed(run))
             position = {node: number for number, node in enumerate(nodes) if could_hold(node, spec)}
             # A listed cost may be too low, never too high. Members that mind their neighbours get a node each at first.

@@ -4,6 +4,7 @@ import pytest
 from core_rig import config, cores
 from muster.events import commands as c
 from muster.events.events import ReleaseRequested
+from muster.events.resources import total_of
 
 KIND = {"muster.gang.admission": "atomic", "muster.preemption.victims": "gang"}
 
@@ -132,3 +133,38 @@ def test_evictions_stop_under_fixed_demand(rig_for, seed):
         victims = [rig.state.asks[key].spec for key in rig.releasing()]
         rig.send(*(command for spec in victims for command in (c.Confirm(spec.key), spec)))
     assert not [notice for notice in rig.notices if isinstance(notice, ReleaseRequested)]
+
+
+WITHIN = {"muster.gang.admission": "atomic", "muster.preemption.within": "priority"}
+
+
+def fill(rig, **counts):
+    for node, count in counts.items():
+        for key in (f"{node}-{n}" for n in range(count)):
+            rig.send(c.AddApp(key, "root.a", "bob"), c.AddAsk(key, key, cores(1), node=node))
+
+
+def preempt_as_a_gang(rig, sizes, **options):
+    asks = [c.AddAsk(f"m{n}", "gang", size, "w", priority=9) for n, size in enumerate(sizes)]
+    rig.send(c.AddApp("gang", "root.a", "ann", gang=c.Gang(total_of(sizes), **options)), *asks)
+    rig.wait(31)
+    evicted = len(rig.releasing())
+    rig.confirm()
+    return evicted, rig.placed("gang")
+
+
+def test_unlike_members_preempt_among_many_victims_where_the_cheapest_node_for_one_is_needed_by_another(rig_for):
+    rig = rig_for(config([{"name": "a"}], properties=WITHIN))
+    nodes = [(8, 16), (4, 64), (4, 32)]
+    rig.send(*(c.AddNode(f"n{n}", cores(count) | {"memory": gib}) for n, (count, gib) in enumerate(nodes)))
+    fill(rig, n0=8, n1=4, n2=4)
+    sizes = [cores(count) | {"memory": gib} for count, gib in [(4, 28), (1, 28), (1, 28), (4, 16)]]
+    assert preempt_as_a_gang(rig, sizes) == (10, ["n0", "n1", "n1", "n2"])
+
+
+def test_a_gang_that_prefers_one_rack_clears_the_fewest_where_that_costs_no_more(rig_for):
+    rig = rig_for(config([{"name": "a"}], properties=WITHIN))
+    rig.nodes(8, 1, rack="abcdabcd")
+    fill(rig, **{f"n{n}": 1 for n in range(8)})
+    evicted, nodes = preempt_as_a_gang(rig, [cores(1)] * 4, same_label="rack")
+    assert (evicted, len({rig.state.nodes[node].labels["rack"] for node in nodes})) == (4, 2)

@@ -217,3 +217,31 @@ def test_preemption_within_a_queue_keeps_to_the_promises_of_others(cluster, limi
     assert list(rig.releasing()) == evicted
     rig.confirm()
     assert promised_in(rig, "large") == HOUR - 31
+
+
+def test_a_promise_with_no_time_leaves_a_notebook_for_nodes_that_turn_over(cluster):
+    rig = cluster(count=2)
+    submit(rig, "notebook", "c", 1, node="n0")
+    rig.wait(1)
+    submit(rig, "small0", "b", 1, node="n1")
+    submit(rig, "large", "a", 8)
+    for number in range(1, 16):  # One comes every 15 minutes, and runs for an hour.
+        rig.wait(HOUR / 4)
+        submit(rig, f"small{number}", "b", 1)
+        rig.send(c.Release(f"small{number - 4}"))
+        rig.restart()
+    assert rig.placed("large") == ["n1"]
+
+
+@pytest.mark.parametrize("kind", ["users", "groups"])
+@pytest.mark.parametrize(("limit", "passed"), [(HOUR, False), (HOUR, True), (0, True)])
+def test_a_job_at_its_users_limit_is_promised_a_time_once_it_is_passed(cluster, kind, limit, passed):
+    rig = cluster(size=16, a={"limits": [{kind: ["ann"], "maxresources": {"vcore": 8}}]})
+    submit(rig, "older", "a", 4, limit)
+    submit(rig, "large", "a", 8, HOUR)
+    if passed:
+        submit(rig, "younger", "a", 2, 2 * HOUR)
+        rig.wait(60)
+        submit(rig, "youngest", "a", 2, 2 * HOUR)
+        assert rig.placed("youngest") == ([] if limit else ["n0"])
+    assert (rig.state.apps["large"].promise and promised_in(rig, "large")) == (7140 if passed and limit else None)

@@ -8,11 +8,13 @@ from ....state.model import Ask, Cluster
 from ..tally import swaps_across_nodes
 from .findings import Check, Objection
 from .jobs import Job, is_choosy, only_room_is_lacking, time_limit, waiting_jobs
-from .promises import Promised, fits_beside, fits_without, is_owed_a_start, promised
+from .placements import open_rooms
+from .promises import Promised, end_of, fits_beside, fits_without, is_owed_a_start, is_passed_in_a_limit, promised
 from .victims import missed_eviction
 
 _LONGEST_DELAY_MS = 45_000  # The default `preemption.delay`, and the pause between two tries.
 _LONGEST_PATIENCE_MS = 24 * 3_600_000
+_FIRST_SPELL_MS = 15 * 60_000
 
 
 def findings_at_rest(state: Cluster, now: int) -> Iterator[Objection]:
@@ -31,6 +33,8 @@ def findings_at_rest(state: Cluster, now: int) -> Iterator[Objection]:
         yield from _unpromised(state, jobs, asks, promises)
         for promise in promises:
             yield from _promised_in_vain(state, promise, asks)
+        if len(promises) == 1 and not any(ask.reserved or ask.release for ask in asks):
+            yield from _waits_for_lasting_work(state, promises[0], asks, now)
 
 
 def findings_when_settled(state: Cluster, now: int) -> Iterator[Objection]:
@@ -62,7 +66,8 @@ def _unpromised(state: Cluster, jobs: list[Job], asks: list[Ask], promises: list
     for queue in {job.app.queue for job in jobs} - {each.job.app.queue for each in promises}:
         own = [ask for ask in asks if state.apps[ask.spec.app].queue == queue]
         waiting = [job for job in jobs if job.app.queue == queue]
-        if not any(is_owed_a_start(state, job) and not any(map(is_choosy, job.specs)) for job in waiting):
+        plain = [job for job in waiting if not any(map(is_choosy, job.specs))]
+        if not any(is_owed_a_start(state, job) or (not promises and is_passed_in_a_limit(state, job)) for job in plain):
             continue
         used = total_of(ask.spec.resources for ask in own if ask.node)
         is_alone = all(ask.node for ask in asks if ask not in own)
@@ -71,6 +76,23 @@ def _unpromised(state: Cluster, jobs: list[Job], asks: list[Ask], promises: list
         since = max(ask.placed_at if ask.node else ask.created for ask in own)
         if is_alone or holds_little or state.time >= since + min(longest, _LONGEST_PATIENCE_MS):
             yield Objection(Check.PROMISED, f"jobs wait for room in {queue}, and none is promised a start")
+
+
+def _waits_for_lasting_work(state: Cluster, promise: Promised, asks: list[Ask], now: int) -> Iterator[Objection]:
+    """Work from the first quarter of its wait is in its way, and work from the second half alone would do."""
+    job, since = promise.job, min(ask.created for ask in promise.job.asks)
+    if promise.start < math.inf or now - since < _FIRST_SPELL_MS or any(map(is_choosy, job.specs)):
+        return
+
+    def all_but_older_than(time: float) -> list[str]:
+        placed = (ask for ask in asks if ask.node and ask.spec.app != job.app.spec.id)
+        return [ask.spec.key for ask in placed if ask.placed_at >= time or end_of(state, ask, now) < math.inf]
+
+    rooms = open_rooms(state, job, all_but_older_than(since + (now - since) / 4))
+    if not all(fits(promise.on(node), rooms.get(node, {})) for node in promise.nodes.values()):
+        if not any(ask.node for ask in job.app.asks.values()):
+            if fits_without(state, job, all_but_older_than((since + now) / 2)):
+                yield Objection(Check.PROMISED, f"{job.name} waits for work that lasts, while other nodes turn over")
 
 
 def _promised_in_vain(state: Cluster, promise: Promised, asks: list[Ask]) -> Iterator[Objection]:

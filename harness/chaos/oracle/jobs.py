@@ -90,7 +90,7 @@ def _jobs_of(state: Cluster, app: App) -> Iterator[Job]:
         yield Job(app, members)
 
 
-def only_room_is_lacking(state: Cluster, job: Job) -> bool:
+def only_room_is_lacking(state: Cluster, job: Job, or_any_limit: bool = False) -> bool:
     """Nothing holds it back but, perhaps, nodes and the max of its queues."""
     app = job.app
     if app.backoff_until is not None:
@@ -101,7 +101,7 @@ def only_room_is_lacking(state: Cluster, job: Job) -> bool:
         slots = sum(other.queue_slot or other.user_slot for other in cap.apps if other is not app)
         if cap.max_apps and not (app.queue_slot and app.user_slot) and slots >= cap.max_apps:
             return False
-        if not cap.name.startswith("the max of") and cap.excess(job.total):
+        if cap.is_personal and not or_any_limit and cap.excess(job.total):
             return False
     return True
 

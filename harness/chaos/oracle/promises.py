@@ -104,3 +104,13 @@ def is_owed_a_start(state: Cluster, job: Job) -> bool:
     if not backfill_of(state, job.app) or any(ask.reserved or ask.spec.required_node for ask in job.asks):
         return False
     return only_room_is_lacking(state, job) and could_ever_start(state, job)
+
+
+def is_passed_in_a_limit(state: Cluster, job: Job) -> bool:
+    """It waits for a limit that a younger application is using, and time limits say when it could start."""
+    if not backfill_of(state, job.app) or any(ask.reserved or ask.spec.required_node for ask in job.asks):
+        return False
+    users = (app for cap in caps_of(state, job.app) if cap.is_personal and cap.excess(job.total) for app in cap.apps)
+    if not any(app.serial > job.app.serial and app.running + app.placeholders for app in users):
+        return False
+    return only_room_is_lacking(state, job, or_any_limit=True) and earliest_start(state, job, state.time) < math.inf
