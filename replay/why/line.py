@@ -84,9 +84,11 @@ def _outlook(ledger: Ledger, unit: Unit) -> tuple[str, str]:
         return "over-guarantee", f"this would take {queue.path} above its guarantee ({numbers})"
     if not scopes:
         return "no-queue", "no queue within its fences is above its own guarantee and open to preemption"
-    if candidates := sum(len(each.candidates()) for each in scopes):
-        evictable = counted(candidates, "allocation")
-        return "no-plan", f"it may evict {evictable}, but no choice that keeps the guarantees makes room for it"
+    if candidates := [(each, other.account.queue) for each in scopes for other in each.candidates()]:
+        is_guarded = any(each.exposed[queue].guards or not each.justified({}) for each, queue in set(candidates))
+        evictable, terms = counted(len(candidates), "allocation"), "keeps the guarantees and " * is_guarded
+        # The search is not exhaustive, so there may be one.
+        return "no-plan", f"it may evict {evictable}, but no choice was found that {terms}lets it start"
     placed = (b for each in scopes for queue in each.exposed for b in queue.bookings() if b.node is not None)
     if any(scope.is_too_young(other, ledger.now) for other in placed):
         return "too-young", "the work that it might evict has not had its minimum run time"
