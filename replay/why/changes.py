@@ -18,9 +18,9 @@ from ..names import name_of
 from ..wording import amounts, counted, listed, span
 from .config_edit import ConfigEdit
 from .reasons import WaitCode
+from .time_limits import ANY_LIMIT_SECONDS
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
-_ANY_LIMIT_SECONDS = 365 * 24 * 3600  # What is tried where any limit would do.
 
 
 class _Step(msgspec.Struct, frozen=True, tag=True):
@@ -297,7 +297,7 @@ def _submitted_again(
         terms = (
             {"priority": step.priority}
             if isinstance(step, RaisePriority)
-            else {"time_limit_ms": 1000 * (step.seconds or _ANY_LIMIT_SECONDS)}
+            else {"time_limit_ms": 1000 * (step.seconds or ANY_LIMIT_SECONDS)}
         )
         asks |= {key: replace(spec, **terms) for key, spec in asks.items() if spec.app == app.spec.id}
     if len(pending) < len(app.asks):

@@ -19,6 +19,7 @@ from . import gangs, nodes, promises
 from .limits import Limits, awaited_releases
 from .reasons import WaitCode, WaitReason
 from .sketches import bound_by
+from .time_limits import TimeLimits
 
 # Counting nodes by cause takes a look at each. Past this many looks, further demands get the code and the need only.
 TALLY_BUDGET = 150_000
@@ -43,6 +44,7 @@ class Explainer:
         self.books = books
         self.now = max(now, state.time)
         self._limits = Limits(self.now)
+        self._time_limits = TimeLimits()
         self._looks_left = TALLY_BUDGET
         self._by_kind: dict[object, list[WaitReason]] = {}
         self._by_demand: dict[object, WaitReason | None] = {}
@@ -222,10 +224,12 @@ class Explainer:
 
     def _held_back(self, unit: Unit, sketch: Sketch) -> WaitReason | None:
         own = unit.lead if unit.lead.ask.reserved else hold_of(unit)
-        demand = (unit.account.meters, unit.kind(), unit.level, sketch.window, own)
+        rival = self._time_limits.next_promised(unit, sketch.ledger)
+        demand = (unit.account.meters, unit.kind(), unit.level, sketch.window, own, rival)
         if demand not in self._by_demand:
             is_blocked = isinstance(attempt_now(sketch.ledger, unit), gates.Blocker)
-            self._by_demand[demand] = promises.held_back(unit, sketch) if is_blocked else None
+            advice = self._time_limits.advice(unit, sketch) if is_blocked else None
+            self._by_demand[demand] = advice and promises.held_back(unit, sketch, advice)
         return self._by_demand[demand]
 
     def _may_tally(self, ledger: Ledger, allocations: int = 0) -> bool:

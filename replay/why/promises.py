@@ -14,6 +14,7 @@ from ..wording import listed, promised_time, span
 from .holders import MOST_LISTED
 from .reasons import WaitCode, WaitReason
 from .sketches import bound_by
+from .time_limits import Advice
 
 
 def describe_promise(promise: Promise, now: int) -> dict[str, Any]:
@@ -22,21 +23,21 @@ def describe_promise(promise: Promise, now: int) -> dict[str, Any]:
     return {"promised_at": _plain_time(promise), "nodes": nodes[:MOST_LISTED], "text": text}
 
 
-def held_back(unit: Unit, sketch: Sketch) -> WaitReason:
+def held_back(unit: Unit, sketch: Sketch, advice: Advice) -> WaitReason:
     """For a unit that would start but for promises."""
     hold, now = _first_in_the_way(unit, sketch), sketch.ledger.now
     name, queue, promise = hold.account.app.spec.id, hold.account.queue.path, hold.promise
     text = f"There is room, but it would delay {name} in {queue}, which is promised a start "
     text += promised_time(promise.start) + _lateness(promise, now)
-    longest = None if promise.start is None else max(0, promise.start - now) // 1000
-    if longest is None:
+    by = None if advice.submit_by is None else format_time(advice.submit_by)
+    if advice.seconds is None:
         text += ". With any time limit it could go ahead"
-    elif longest:
-        text += f". A time limit of {span(longest * 1000)} or less would let it go ahead"
+    elif advice.seconds:
+        text += f". A time limit of {span(advice.seconds * 1000)} or less would let it go ahead, if submitted by {by}"
+        text += f" (it must end before {advice.behind} could start)" * bool(advice.behind)
     whose = {"application": name, "queue": queue, "key": next(iter(promise.nodes))}
-    return WaitReason(
-        WaitCode.BACKFILL, text, details=whose | {"promised_at": _plain_time(promise), "seconds_left": longest}
-    )
+    times = {"promised_at": _plain_time(promise), "seconds_left": advice.seconds, "submit_by": by}
+    return WaitReason(WaitCode.BACKFILL, text, details=whose | times)
 
 
 def _plain_time(promise: Promise) -> str | None:

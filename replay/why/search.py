@@ -1,7 +1,7 @@
 """Finds a change that starts a job, by trying the least that lifts its reasons and adding to that until it does."""
 
 from dataclasses import dataclass
-from itertools import islice
+from itertools import combinations, islice
 
 from msgspec.structs import replace
 
@@ -59,6 +59,10 @@ class _Search:
 
     def run(self, start: list[Step], trials: int) -> Change | None:
         steps, tried = start, None
+        if start and trials:  # What else is needed shows only once these have been taken.
+            if self._starts(trial := self._after(tried := start)):
+                return Change(self._pruned(start, trials), tested=True)
+            self._seen = Explainer(trial.state, trial.engine.books, trial.now)
         frugal = max(0, min(_FRUGAL_TRIALS, trials - 2))
         for number in range(trials):
             ahead = None if number < frugal else self._served_first(steps) if number == frugal else self._ahead()
@@ -68,17 +72,31 @@ class _Search:
                 continue
             if longer == tried:
                 return None
-            trial = self._trial()
-            trial.send(self._commands(longer))
+            trial = self._after(longer)
             if any(isinstance(event, e.Rejected) and event.kind == "config" for _, event in trial.events):
                 self._edit_config = False
                 continue
             steps = tried = longer
-            if {event.key for _, event in trial.events if isinstance(event, e.Allocated)}.issuperset(self._keys):
-                return Change(steps, tested=True)
+            if self._starts(trial):
+                return Change(self._pruned(steps, trials), tested=True)
             self._seen = Explainer(trial.state, trial.engine.books, trial.now)
         steps = self._longer(steps, self._ahead())
         return Change(steps, tested=False) if steps and steps != tried else None
+
+    def _pruned(self, steps: list[Step], trials: int) -> list[Step]:
+        """One step can do another's work as well: stopping a job frees its quota with its room."""
+        for number, fewer in enumerate(islice(combinations(steps, len(steps) - 1), trials), 1):
+            if fewer and self._starts(self._after(list(fewer))):
+                return self._pruned(list(fewer), trials - number)
+        return steps
+
+    def _after(self, steps: list[Step]) -> Trial:
+        trial = self._trial()
+        trial.send(self._commands(steps))
+        return trial
+
+    def _starts(self, trial: Trial) -> bool:
+        return {event.key for _, event in trial.events if isinstance(event, e.Allocated)}.issuperset(self._keys)
 
     def _trial(self) -> Trial:
         # The going of its placeholders, and of work that it preempts, is part of its start.

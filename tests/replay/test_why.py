@@ -294,7 +294,7 @@ def test_backfill_names_the_job_that_is_owed_the_room(rig_for):
     rig.wait(60)
     reason = first(rig, "long")
     assert (reason["code"], reason["application"], reason["promised_at"]) == ("backfill", "head", due)
-    assert "9m or less" in reason["text"]
+    assert "8m or less" in reason["text"]
     assert debugger(rig).why("head")["estimated_start"] == due
     make_the_change(rig, "long-0")
 
@@ -372,6 +372,21 @@ def test_what_is_said_of_preemption_comes_true(rig_for, setting, code):
     outlook = debugger(rig).why("asker")["preemption"]
     rig.wait(31)
     assert (outlook["code"], outlook["helps"]) == (code, bool(rig.releasing()))
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_preemptor_with_no_plan_hears_of_guarantees_only_where_some_bear_on_it(rig_for, guarded):
+    if guarded:
+        rig = contended(rig_for, b={"resources": {"guaranteed": {"vcore": 2}}})
+    else:
+        rig = rig_for(with_properties(muster_preemption_within="priority"))
+        rig.nodes(1, 4)
+        job(rig, "low", "root.a", cores(1))
+        job(rig, "high", "root.a", cores(3), priority=9)
+        job(rig, "asker", "root.a", cores(2), priority=5)
+    outlook = debugger(rig).why("asker")["preemption"]
+    assert outlook["code"] == "no-plan" and "no choice was found" in outlook["text"]
+    assert ("guarantee" in outlook["text"]) == guarded
 
 
 def test_a_release_that_is_not_acknowledged_becomes_overdue(rig_for):

@@ -1,6 +1,8 @@
 """Who holds the room, what is promised to whom, and that a remedy is one that can be taken."""
 
 import json
+from itertools import combinations
+from random import Random
 
 import pytest
 from core_rig import config, cores
@@ -11,7 +13,8 @@ from muster.events.durations import format_time
 from muster.events.events import PromiseWithdrawn, StartPromised
 from muster.policy.rules import attempt
 from muster.policy.rules.units import Miss
-from muster.replay.why import changes, search
+from muster.replay.trial import Trial
+from muster.replay.why import changes, search, time_limits
 from muster.service.chronicle.records import RecordMaker
 from replay_rig import codes, debugger, explainer, job, make_the_change
 
@@ -111,7 +114,7 @@ def test_what_is_too_large_for_the_machine_is_offered_nothing(rig_for, monkeypat
         assert (answer["never"], answer["change"]) == (True, None)
 
 
-@pytest.mark.parametrize(("limit", "seconds"), [(0, None), (600, 540)])
+@pytest.mark.parametrize(("limit", "seconds"), [(0, None), (600, 480)])
 def test_a_promise_in_another_queue_is_named_and_a_time_limit_gets_past_it(rig_for, limit, seconds):
     rig = machine(rig_for, 8)
     job(rig, "notebook", "root.b", cores(1), limit=limit)
@@ -136,7 +139,91 @@ def test_the_promise_that_is_named_is_the_one_in_the_way(rig_for):
     job(rig, "later", "root.b", cores(2), limit=60)
     job(rig, "long", "root.c", cores(1), limit=3600)
     assert rig.state.apps["sooner"].promise is not None
-    assert (first(rig, "long")["application"], first(rig, "long")["seconds_left"]) == ("later", 900)
+    assert (first(rig, "long")["application"], first(rig, "long")["seconds_left"]) == ("later", 840)
+
+
+def behind_a_promise_and_ahead_of_another_job(rig_for, limits):
+    """`big` is due in 10m. `next` has no promise, and could start in 5m."""
+    properties = {**WHOLE, "muster.backfill": "easy"}
+    queues = [{"name": name, "properties": properties, **(limits if name == "b" else {})} for name in "abc"]
+    rig = machine(rig_for, 8, config(queues))
+    for name, queue, size, limit in [
+        *(("r1", "a", 3, 600), ("r2", "b", 2, 300), ("r3", "c", 1, 1200)),
+        *(("big", "a", 7, 3600), ("long", "b", 2, 3600), ("next", "b", 4, 60)),
+    ]:
+        job(rig, name, f"root.{queue}", cores(size), limit=limit)
+    return rig
+
+
+QUEUE_MAX = {"resources": {"max": {"vcore": 4}}}
+USER_LIMIT = {"limits": [{"users": ["ann"], "maxresources": {"vcore": 4}}]}
+
+
+@pytest.mark.parametrize("limits", [{}, QUEUE_MAX])
+def test_the_one_time_limit_allows_for_the_next_promise_and_for_the_time_to_submit(rig_for, limits):
+    rig = behind_a_promise_and_ahead_of_another_job(rig_for, limits)
+    reason, step = first(rig, "long"), changes.SetTimeLimit("long", 240)
+    assert (reason["seconds_left"], reason["submit_by"]) == (240, format_time(rig.now + 60_000))
+    assert "4m or less" in reason["text"] and "before next" in reason["text"]
+    assert search.smallest_change(explainer(rig), ["long-0"]).steps == [step]
+    rig.wait(60)
+    rig.send(*changes.commands_for([step], rig.state))
+    assert rig.state.asks["long-0"].node
+
+
+def test_like_jobs_share_one_search_for_a_time_limit(rig_for, monkeypatch):
+    rig = behind_a_promise_and_ahead_of_another_job(rig_for, {})
+    for number in range(30):
+        job(rig, f"j{number}", "root.b", cores(1), limit=4000 + number)
+    searches, advice = [], time_limits._advice
+    monkeypatch.setattr(time_limits, "_advice", lambda *args: searches.append(1) or advice(*args))
+    one = explainer(rig)
+    assert {one.first_reason(f"j{number}-0").code for number in range(30)} == {"backfill"}
+    assert len(searches) == 1
+
+
+@pytest.mark.parametrize("limits", [QUEUE_MAX, USER_LIMIT])
+def test_no_limit_is_raised_where_stopping_a_job_frees_the_quota_too(rig_for, limits):
+    rig = machine(rig_for, 6, config([{"name": "a"}, {"name": "b", **limits}]))
+    job(rig, "other", "root.a", cores(2), user="bob")
+    job(rig, "mine", "root.b", cores(2))
+    job(rig, "late", "root.b", cores(4))
+    assert make_the_change(rig, "late-0") == [changes.GrowNode("localhost", cores(2), ("mine-0",))]
+
+
+def test_a_limit_is_raised_only_by_what_stopping_a_job_leaves_lacking(rig_for):
+    rig = machine(rig_for, 6, config([{"name": "b", **QUEUE_MAX}]))
+    job(rig, "old", "root.b", cores(2))
+    job(rig, "new", "root.b", cores(2))
+    job(rig, "late", "root.b", cores(3))
+    assert make_the_change(rig, "late-0") == [
+        changes.GrowNode("localhost", cores(1), ("new-0",)),
+        changes.RaiseLimit("default", "root.b", max=cores(5)),
+    ]
+
+
+def would_start(rig, steps, key):
+    trial = Trial(rig.state, rig.now, lambda _: False)
+    trial.send(changes.commands_for(steps, rig.state))
+    return bool(trial.state.asks[key].node)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_among_random_jobs_an_advised_limit_works_and_a_change_has_no_step_to_spare(rig_for, seed):
+    chance = Random(seed)
+    limits = {name: chance.choice([{}, QUEUE_MAX, USER_LIMIT]) for name in "abc"}
+    rig = rig_for(config([{"name": name, "properties": {"muster.backfill": "easy"}, **limits[name]} for name in "abc"]))
+    rig.send(c.AddNode(chance.choice([c.LOCAL_NODE, "n"]), cores(8)))
+    for number in range(10):
+        queue, size = f"root.{chance.choice('abc')}", cores(chance.choice([1, 2, 3, 4, 7]))
+        job(rig, f"j{number}", queue, size, limit=chance.choice([0, 300, 600, 1200, 3600]))
+    for key, ask in rig.state.asks.items():
+        if not ask.node:
+            steps = search.smallest_change(explainer(rig), [key]).steps
+            assert would_start(rig, steps, key)
+            assert not any(would_start(rig, fewer, key) for fewer in combinations(steps, len(steps) - 1)), steps
+            if (seconds := explainer(rig).first_reason(key).details.get("seconds_left", 0)) != 0:
+                assert steps == [changes.SetTimeLimit(ask.spec.app, seconds)]
 
 
 def mixed_gang_behind_a_job(rig_for):
