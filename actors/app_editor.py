@@ -1,15 +1,13 @@
 """The changes to one application that its actor's handlers, and the saga, are made of. Each is logged as it is made."""
 
 from collections.abc import Callable
-from typing import Any
 
 from ..events import events as e
 from ..events.commands import NEVER, Reason
-from ..events.events import AppState
 from ..events.resources import fits
 from ..state.gangs import Headcount
 from ..state.lifecycle import DEFAULT_GANG_TIMEOUT_MS, MOVES, Trigger
-from ..state.model import FINISHED, App, Ask
+from ..state.model import ACCEPTED, COMPLETING, FAILING, FINISHED, RESUMING, STARTING, App, Ask
 from .surroundings import Surroundings
 
 STATEAWARE_DISABLE_TAG = "application.stateaware.disable"
@@ -29,18 +27,24 @@ class AppEditor:
     def move(self, trigger: Trigger, cause: str = "") -> None:
         app = self.app
         before, after = app.state, MOVES[app.state][trigger]
-        if after is AppState.COMPLETING or after in FINISHED:
+        if after is COMPLETING or after in FINISHED:
             self.set_standing(queue_slot=False, user_slot=app.user_slot and bool(app.asks), lost_members=0)
             if app.backoff_until is not None:
                 self.emit(e.BackOffSet(self.id, None))
-        elif before is AppState.COMPLETING and app.started_at is not None:
+        elif before is COMPLETING and app.started_at is not None:
             self.set_standing(queue_slot=True, user_slot=True)
-        elif before is AppState.RESUMING and app.requeuing:
+        elif before is RESUMING and app.requeuing:
             self.set_standing(queue_slot=app.running > 0, user_slot=app.running > 0)
         self.emit(e.AppStateChanged(self.id, after, cause))
 
-    def set_standing(self, **changes: Any) -> None:
-        for event in self.app.standing_with(**changes):
+    def set_standing(
+        self,
+        queue_slot: bool | None = None,
+        user_slot: bool | None = None,
+        gang_complete: bool | None = None,
+        lost_members: int | None = None,
+    ) -> None:
+        for event in self.app.standing_with(queue_slot, user_slot, gang_complete, lost_members):
             self.emit(event)
 
     def allocate(self, ask: Ask, node: str, reported: bool = False, predicted_ms: int = 0) -> None:
@@ -55,7 +59,7 @@ class AppEditor:
         gang_complete = app.gang_complete or not only_holds_room
         if replaces_a_lost_one or not (app.queue_slot and app.user_slot) or gang_complete != app.gang_complete:
             self.set_standing(
-                queue_slot=app.state is not AppState.COMPLETING,
+                queue_slot=app.state is not COMPLETING,
                 user_slot=True,
                 gang_complete=gang_complete,
                 lost_members=app.lost_members - replaces_a_lost_one,
@@ -63,14 +67,14 @@ class AppEditor:
         if only_holds_room:
             self.note_if_gathered(ask)
             self.start_gang_timer()
-        if app.state is AppState.ACCEPTED:
+        if app.state is ACCEPTED:
             self.start_if_ready(reported)
-        elif app.state is AppState.STARTING and not (spec.placeholder or first_swap):
+        elif app.state is STARTING and not (spec.placeholder or first_swap):
             self.move(Trigger.SETTLED)
 
     def start_if_ready(self, reported: bool = False) -> None:
         app = self.app
-        if app.state is not AppState.ACCEPTED or not app.gang_complete:
+        if app.state is not ACCEPTED or not app.gang_complete:
             return
         starting = self.surroundings.starting_beside(app)
         takes_a_turn = starting is not None and not app.spec.tags.get(STATEAWARE_DISABLE_TAG)
@@ -79,7 +83,7 @@ class AppEditor:
 
     def note_if_gathered(self, newly_placed: Ask | None = None) -> None:
         app, gang = self.app, self.app.spec.gang
-        if app.gang_complete or gang is None or not (gang.total or gang.direct) or app.state is not AppState.ACCEPTED:
+        if app.gang_complete or gang is None or not (gang.total or gang.direct) or app.state is not ACCEPTED:
             self._gathered = None
             return
         if self._gathered is None or newly_placed is None:
@@ -100,7 +104,7 @@ class AppEditor:
 
     def start_gang_timer(self) -> None:
         app, gang, surroundings = self.app, self.app.spec.gang, self.surroundings
-        winding_down = app.state is AppState.FAILING or app.state is AppState.RESUMING
+        winding_down = app.state is FAILING or app.state is RESUMING
         timeout = gang.timeout_ms if gang is not None else 0
         if app.gang_deadline is not None or timeout == NEVER or winding_down or surroundings.shadow or not app.gathered:
             return
@@ -134,7 +138,7 @@ class AppEditor:
         self.emit(e.AskRequeued(self.id, ask.spec.key, self.surroundings.next_serial))
         self.touched.append(ask.spec.key)
         self._gathered = None
-        if self.app.state is AppState.COMPLETING:
+        if self.app.state is COMPLETING:
             self.move(Trigger.ASKED)
 
     def cancel_swap(self, ask: Ask) -> None:
@@ -155,4 +159,4 @@ class AppEditor:
         if app.promise is not None and (not only_for or only_for in app.promise.nodes):
             self.emit(e.PromiseWithdrawn(self.id))
             if not (app.running or app.placeholders or any(ask.reserved for ask in app.asks.values())):
-                self.set_standing(queue_slot=app.queue_slot and app.state is not AppState.ACCEPTED, user_slot=False)
+                self.set_standing(queue_slot=app.queue_slot and app.state is not ACCEPTED, user_slot=False)

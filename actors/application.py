@@ -7,11 +7,10 @@ from msgspec.structs import replace
 from ..events import commands as c
 from ..events import events as e
 from ..events.commands import Reason
-from ..events.events import AppState
 from ..events.resources import fits, nonzero
 from ..policy.rules import decisions as d
 from ..state.lifecycle import Trigger, state_deadline
-from ..state.model import FINISHED, App, Ask
+from ..state.model import ACCEPTED, COMPLETING, FAILING, FINISHED, NEW, STARTING, App, Ask
 from . import messages as m
 from . import saga
 from .app_editor import AppEditor
@@ -54,14 +53,14 @@ class ApplicationActor(Actor):
         if (problem := surroundings.refusal_of(spec, app)) is not None:
             self.reject("ask", spec.key, problem, self.id)
             return
-        if not all(spec.resources.values()):
+        if 0 in spec.resources.values():
             spec = replace(spec, resources=nonzero(spec.resources))
         if (known := app.asks.get(spec.key)) is not None:
             self._update_ask(known, spec)
             return
         self.emit(e.AskAdded(self.id, spec, surroundings.next_serial))
         self.edit.touched.append(spec.key)
-        if app.state is AppState.NEW or (app.state is AppState.COMPLETING and not (spec.placeholder and spec.node)):
+        if app.state is NEW or (app.state is COMPLETING and not (spec.placeholder and spec.node)):
             self.edit.move(Trigger.ASKED)
         if spec.node:
             self._take_report(app.asks[spec.key], spec.node)
@@ -174,7 +173,7 @@ class ApplicationActor(Actor):
 
     @handles(m.Abandon)
     def _abandon(self, message: m.Abandon) -> None:
-        if self.app.state is not AppState.FAILING:
+        if self.app.state is not FAILING:
             self.edit.move(Trigger.ABANDONED, "PartitionRemoved")
         self._discard_all()
         if self.app.gang_deadline is not None:
@@ -213,9 +212,9 @@ class ApplicationActor(Actor):
             return
         if app.state in FINISHED:
             self._expire(m.Expire())
-        elif app.state is AppState.STARTING:
+        elif app.state is STARTING:
             self.edit.move(Trigger.SETTLED)
-        elif app.state is AppState.ACCEPTED:
+        elif app.state is ACCEPTED:
             self.edit.move(Trigger.EMPTIED)
         elif not app.asks:
             self.edit.move(Trigger.FINISHED)

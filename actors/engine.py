@@ -178,7 +178,7 @@ class Engine:
             scheduling.begin(self.state.time)
             while decision := scheduling.next_decision():
                 for order in decision:
-                    if isinstance(order, d.QueueOrder):
+                    if type(order) is d.SetQuotaTimer or type(order) is d.EnforceQuota:
                         partition.queue(order.path).tell(order)
                     else:
                         scheduling.focus = order.app

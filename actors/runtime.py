@@ -17,20 +17,25 @@ from typing import Any, NoReturn
 import pykka
 
 
+class _NeverSet(threading.Event):
+    is_set: Any = staticmethod(bool)  # pykka asks before every message, and this answers without a call to Python.
+
+
 class PostOffice:
     def __init__(self) -> None:
         self.sent: list[tuple[SerialActor, Any]] = []  # By the handler in hand.
         self.waiting: list[tuple[SerialActor, Any]] = []  # Sent by earlier handlers; the next to go is last.
         self.handling: SerialActor | None = None
-        self.closed = threading.Event()  # No actor stops alone: all are dropped with their post office.
+        self.closed = _NeverSet()  # No actor stops alone: all are dropped with their post office.
         self.addresses = count(1)
 
     def drain(self) -> None:
         sent, waiting = self.sent, self.waiting
         while sent or waiting:
-            while len(sent) > 1:
-                waiting.append(sent.pop())
             actor, envelope = (sent or waiting).pop()
+            while sent:
+                waiting.append((actor, envelope))
+                actor, envelope = sent.pop()
             self.handling = actor
             actor.on_receive(envelope.message)
         self.handling = None

@@ -24,7 +24,7 @@ from ..events.commands import Reason
 from ..events.events import AppState, GangTimedOut, ReleaseRequested
 from ..events.resources import fits
 from ..state.lifecycle import Trigger
-from ..state.model import Ask, Cluster
+from ..state.model import ACCEPTED, COMPLETING, FAILING, RESUMING, Ask, Cluster
 from .app_editor import AppEditor
 
 GANG_TIMEOUT = "ResourceReservationTimeout"
@@ -39,7 +39,7 @@ OVERDUE_MS = 5 * 60_000  # After this long a release shows as overdue.
 def time_out_gang(edit: AppEditor) -> None:
     """A gang that was still gathering gives everything back. One that has started, only its leftover placeholders."""
     app, gang = edit.app, edit.app.spec.gang
-    gathering = app.state is AppState.ACCEPTED
+    gathering = app.state is ACCEPTED
     requeue = gathering and edit.surroundings.rules_of(app).requeue
     hard = gang is not None and gang.hard and not requeue
     edit.emit(GangTimedOut(edit.id, requeue))
@@ -65,7 +65,7 @@ def time_out_gang(edit: AppEditor) -> None:
 def release_if_unwanted(edit: AppEditor, reported: Ask) -> None:
     """Running work is never refused. If its gang has timed out, it joins the saga."""
     app = edit.app
-    if app.state is AppState.FAILING or (app.state is AppState.RESUMING and _only_holds_room(edit, reported)):
+    if app.state is FAILING or (app.state is RESUMING and _only_holds_room(edit, reported)):
         request_release(edit, reported, Reason.TIMEOUT)
 
 
@@ -205,7 +205,7 @@ def _complete_if_emptied(edit: AppEditor, gone: Ask) -> None:
 
 
 _WHAT_FOLLOWS: dict[AppState, Callable[[AppEditor, Ask], None]] = {
-    AppState.FAILING: _fail_if_released,
-    AppState.RESUMING: _resume_if_released,
-    AppState.COMPLETING: _finish_if_released,
+    FAILING: _fail_if_released,
+    RESUMING: _resume_if_released,
+    COMPLETING: _finish_if_released,
 }

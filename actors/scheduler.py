@@ -201,7 +201,7 @@ class Scheduler:
         self._notices += notices + [notice for notice in repeated if self._is_still_true(notice)]
         repeated.clear()
         if isinstance(turn.cause, Request) and not self.state.shadow:
-            if any(type(event) is ReconcileEnded for event in turn.events):
+            if ReconcileEnded in map(type, turn.events):
                 self._notices += outstanding_releases(self.state)
         for callback in self.on_turn:
             callback(turn)

@@ -58,11 +58,12 @@ class System:
         self.timers.update(app)
 
     def app_changed(self, app: App, keys: list[str]) -> None:
-        removed = app.spec.id not in self.state.apps
+        spec = app.spec
+        removed = spec.id not in self.state.apps
         self.timers.update(app, removed)
         if removed or app.state in FINISHED:
-            self._applications.pop(app.spec.id, None)
-        if (partition := self.partitions.get(app.spec.partition)) is not None:
+            self._applications.pop(spec.id, None)
+        if (partition := self.partitions.get(spec.partition)) is not None:
             partition.tell(AppChanged(app, keys))
 
     def deliver(self, actor: Actor, message: object) -> None:

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..events import events as e
-from ..events.events import AppState
 from ..events.fingerprint import fingerprint
 from ..events.turn import Pause, Request, Turn
 from .format1 import implied_by
-from .model import Answer, App, Ask, Cluster, Partition, PendingRelease, Promise, Queue
+from .model import NEW, RESUMING, Answer, App, Ask, Cluster, Partition, PendingRelease, Promise, Queue
 
 _ANSWERS_DROPPED_AT_ONCE = 256  # Part of the format: it decides which answers a snapshot holds.
 
@@ -160,9 +159,7 @@ def _(state: Cluster, event: e.AppAdded) -> None:
     spec, now = event.spec, state.time
     submitted = min(spec.created or now, now)
     state.apps.pop(event.app, None)  # A finished one's id may be used again, and the newcomer goes last.
-    state.apps[event.app] = App(
-        spec, event.queue, event.rule, state.next_serial, state.seq, now, submitted, AppState.NEW, now
-    )
+    state.apps[event.app] = App(spec, event.queue, event.rule, state.next_serial, state.seq, now, submitted, NEW, now)
     state.next_serial += 1
     if event.groups_given:
         _remember(state.partitions[spec.partition].user_groups, spec.user, (now, spec.groups), state.memory.users)
@@ -172,7 +169,7 @@ def _(state: Cluster, event: e.AppAdded) -> None:
 def _(state: Cluster, event: e.AppStateChanged) -> None:
     app = state.apps[event.app]
     app.state, app.state_since, app.cause = event.state, state.time, event.cause
-    app.requeuing = app.requeuing and event.state is AppState.RESUMING
+    app.requeuing = app.requeuing and event.state is RESUMING
 
 
 @_applies(e.StandingSet)

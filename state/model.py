@@ -8,8 +8,11 @@ from ..events.commands import AddApp, AddAsk, AddForeign, AddNode, Outcome, Reas
 from ..events.config import Config, PartitionSettings, QueueSettings
 from ..events.events import AppState, Event, MemoryLimits, Rejected, StandingSet
 
+# Python 3.11 takes as long to read an enum's member as to make three calls, and these are read for every ask.
+NEW, ACCEPTED, STARTING, COMPLETING = AppState.NEW, AppState.ACCEPTED, AppState.STARTING, AppState.COMPLETING
+RESUMING, FAILING = AppState.RESUMING, AppState.FAILING
 FINISHED = frozenset({AppState.COMPLETED, AppState.FAILED})
-_GATHERING = frozenset({AppState.ACCEPTED, AppState.RESUMING, AppState.FAILING})
+_GATHERING = frozenset({ACCEPTED, RESUMING, FAILING})
 # In force until a log sets others, so these are never changed. Today's are in `actors/cluster.py`.
 FIRST_MEMORY_LIMITS = MemoryLimits(answers=20_000, users=10_000, run_times=16)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from ...config.names import WILDCARD
 from ...config.properties import queue_rules
@@ -136,7 +138,7 @@ class QueueAccount(Meter):
                 yield from account.bookings.values()
 
 
-class Status(NamedTuple):
+class Status(msgspec.Struct, gc=False):
     """All that the books need of an application besides its asks. The default is that of one that has gone."""
 
     state: AppState | None = None

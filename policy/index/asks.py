@@ -75,7 +75,8 @@ def _unbook_waiting(ledger: Ledger, booking: Booking) -> None:
             gang.placeholders_asked -= booking.spec.placeholder
     if booking.pending:
         booking.pending = False
-        booking.account.awaiting.pop(booking, None)
+        if booking.account.awaiting:
+            booking.account.awaiting.pop(booking, None)
         _count_pending(ledger, booking, -1)
 
 
@@ -139,9 +140,10 @@ def _charge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
     account, resources = booking.account, booking.spec.resources
     booking.node = node
     occupy(ledger, node, booking)
+    amounts = tuple(resources.items())
     for meter in account.meters:
         used = meter.used
-        for kind, amount in resources.items():
+        for kind, amount in amounts:
             used[kind] = used.get(kind, 0) + amount
     ledger.changed.queues[account.queue] = None
     if account.queue.rules.sort == "fair" and not booking.spec.placeholder:
@@ -182,7 +184,9 @@ def _count_pending(ledger: Ledger, booking: Booking, sign: int) -> None:
     for queue in account.queue.chain:
         queue.pending_weight += weight
     changed.asks[booking] = changed.queues[account.queue] = None
-    if count(account.priorities, spec.priority, sign):
+    if (like_it := account.priorities.get(spec.priority, 0)) > 1:
+        account.priorities[spec.priority] = like_it + sign
+    elif count(account.priorities, spec.priority, sign):
         before, now = account.priority, max(account.priorities) if account.priorities else None
         if now != before:
             account.priority = now

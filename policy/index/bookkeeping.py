@@ -8,9 +8,8 @@ from bisect import insort
 from collections.abc import Iterable
 
 from ...events.config import ROOT
-from ...events.events import AppState
 from ...events.resources import take_from
-from ...state.model import FINISHED, App, Cluster
+from ...state.model import ACCEPTED, FINISHED, STARTING, App, Cluster
 from . import order
 from .accounts import AppAccount, Meter, NodeAccount, QueueAccount, Status
 from .asks import refresh_ask
@@ -147,13 +146,13 @@ def refresh_app(ledger: Ledger, app: App, keys: Iterable[str]) -> None:
     if ledger.backfills:
         refresh_hold(ledger, account)
         _book_history(ledger, account, live)
-    status = (app.state, app.queue_slot, app.user_slot, app.set_aside, app.submitted, app.backoff_until)
+    status = Status(app.state, app.queue_slot, app.user_slot, app.set_aside, app.submitted, app.backoff_until)
     if not live:
         _book_status(ledger, account, Status())
         account.close()
         del ledger.accounts[app_id], account.queue.apps[app_id]
     elif status != account.status:
-        _book_status(ledger, account, Status(*status))
+        _book_status(ledger, account, status)
     rules = account.queue.rules
     if rules.backoff_asks:
         ledger.changed.apps.setdefault(account, False)
@@ -164,7 +163,7 @@ def refresh_app(ledger: Ledger, app: App, keys: Iterable[str]) -> None:
 def _book_status(ledger: Ledger, account: AppAccount, status: Status) -> None:
     before, account.status = account.status, status
     leaf = account.queue
-    leaf.starting += (status.state is AppState.STARTING) - (before.state is AppState.STARTING)
+    leaf.starting += (status.state is STARTING) - (before.state is STARTING)
     if status.queue_slot != before.queue_slot:
         _count_slot(ledger, leaf.chain, status.queue_slot - before.queue_slot)
     if status.user_slot != before.user_slot:
@@ -184,7 +183,7 @@ def _count_slot(ledger: Ledger, meters: tuple[Meter, ...], change: int) -> None:
 def _book_turn(ledger: Ledger, account: AppAccount) -> None:
     """Under `stateaware`, keep track of whose turn it is to start."""
     leaf, app = account.queue, account.app
-    in_line = account.status.state is AppState.ACCEPTED and account.priority is not None and not app.set_aside
+    in_line = account.status.state is ACCEPTED and account.priority is not None and not app.set_aside
     entry = (app.submitted, app.serial, account) if in_line else None
     if entry != account.accepted_entry:
         if account.accepted_entry is not None:
@@ -226,8 +225,9 @@ def advance(ledger: Ledger, now: int) -> None:
 def rerank(ledger: Ledger) -> None:
     """Bring the order of applications, queues and nodes up to date with what has changed."""
     changed = ledger.changed
-    for account in changed.apps:
-        account.rank = order.app_rank(account)
+    if changed.apps:
+        for account in changed.apps:
+            account.rank = order.app_rank(account)
     if changed.capacity:
         changed.queues.update(dict.fromkeys(ledger.queues.values()))
     capacity = ledger.nodes.capacity

@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
 from itertools import groupby
-from operator import attrgetter
 
 from ...events.commands import AddNode
 from ...events.config import PartitionSettings
@@ -16,17 +15,15 @@ REMEMBERED_MISSES = 256
 
 NodeFilter = Callable[[AddNode], object]  # Returns what is wrong with the node, or None.
 _Entry = tuple[float, str, NodeAccount]
-_fence = attrgetter("fence")
 
 
 class _Block:
     """A run of nodes in order, with what is known not to fit any of them."""
 
-    __slots__ = ("entries", "fence", "misses", "skyline")
+    __slots__ = ("entries", "misses", "skyline")
 
-    def __init__(self, entries: list[_Entry], fence: tuple[float, str]) -> None:
+    def __init__(self, entries: list[_Entry]) -> None:
         self.entries = entries
-        self.fence = fence  # No entry sorts before it, except in the first block.
         self.skyline: list[Resources] | None = None  # Each of its nodes' free room fits in one of these.
         self.misses: set[object] = set()
 
@@ -60,6 +57,7 @@ class NodeIndex:
         self._weights = tuple(sorted(settings.weights.items()))
         self._binpacking = settings.binpacking
         self._blocks: list[_Block] = []
+        self._fences: list[tuple[float, str]] = []  # Between each block and the next.
         self._open_sizes: dict[tuple[tuple[str, int], ...], int] = {}
         self._open_room: Resources = {}
         self._to_recount: dict[NodeAccount, None] = {}  # Only gangs need the open room, so it is added up late.
@@ -106,8 +104,8 @@ class NodeIndex:
         entry = node.entry = (score, node.id, node)
         blocks = self._blocks
         if not blocks:
-            blocks.append(_Block([], entry[:2]))
-        position = bisect_right(blocks, entry, 1, key=_fence) - 1
+            blocks.append(_Block([]))
+        position = bisect_right(self._fences, entry)
         block = node.block = blocks[position]
         insort(block.entries, entry)
         self._to_recount[node] = None
@@ -123,7 +121,7 @@ class NodeIndex:
         for block in self._blocks:
             if memo in block.misses:
                 continue
-            if block.may_fit(need):
+            if block.skyline is None or block.may_fit(need):
                 had_room = False
                 for _, _, node in block.entries:
                     if fits(need, node.free):
@@ -193,11 +191,13 @@ class NodeIndex:
         entries = block.entries
         del entries[0 if entries[0] is node.entry else bisect_left(entries, node.entry)]
         if not entries:
-            self._blocks.remove(block)
+            position = self._blocks.index(block)
+            del self._blocks[position], self._fences[max(position - 1, 0) : max(position, 1)]
 
     def _split(self, position: int) -> None:
         entries = self._blocks[position].entries
-        upper = _Block(entries[BLOCK_SIZE // 2 :], entries[BLOCK_SIZE // 2][:2])
+        upper = _Block(entries[BLOCK_SIZE // 2 :])
+        self._fences.insert(position, upper.entries[0][:2])
         del entries[BLOCK_SIZE // 2 :]
         for _, _, node in upper.entries:
             node.block = upper

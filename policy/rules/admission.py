@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from ...config.properties import queue_rules
 from ...events.commands import AddApp, AddAsk
-from ...events.events import AppState
 from ...events.quantities import format_resources
 from ...events.resources import MAX_AMOUNT, Resources, excess
-from ...state.model import App, Cluster, Queue
+from ...state.model import FAILING, App, Cluster, Queue
 
 MAX_NAME_LENGTH = 1024
 MAX_SPAN_MS = 2**52  # Keeps every deadline within the log's 64-bit integers.
@@ -27,7 +26,10 @@ def bad_amounts(resources: Resources) -> str | None:
 
 
 def bad_request(resources: Resources) -> str | None:
-    return bad_amounts(resources) or (None if any(resources.values()) else "it asks for no resources")
+    all_bits = 0
+    for amount in resources.values():
+        all_bits |= amount  # Negative if any is.
+    return None if 0 < all_bits <= MAX_AMOUNT else bad_amounts(resources) or "it asks for no resources"
 
 
 def bad_app(spec: AddApp) -> str | None:
@@ -49,7 +51,7 @@ def bad_ask(spec: AddAsk, app: App, state: Cluster) -> str | None:
         node = state.nodes.get(spec.node)
         if node is None or node.partition != app.spec.partition:
             return f"its node {spec.node} is unknown in partition {app.spec.partition}"
-    elif known is None and app.state is AppState.FAILING:
+    elif known is None and app.state is FAILING:
         return f"application {spec.app} is Failing"
     if spec.placeholder and not spec.task_group:
         return "a placeholder needs a task group"

@@ -30,8 +30,9 @@ def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements |
     lead = unit.lead
     if not (ledger.holds or unit.account.gang or lead.ask.reserved or lead.spec.required_node or len(unit.members) > 1):
         # Most asks are like this. It is the same attempt, less the cost of a sketch that would change nothing.
-        blocker = next(gates.blockers_of(unit.account, unit.total, lead), None)
-        return blocker or _on_first_open_node(ledger, lead, memo)
+        for blocker in gates.blockers_of(unit.account, unit.total, lead):
+            return blocker
+        return _on_first_open_node(ledger, lead, memo)
     found = attempt(unit, sketch_now(ledger, unit), claimed_homes(ledger, unit), memo)
     hold = hold_of(unit) if ledger.holds else None
     if hold is not None and hold.start <= ledger.now and isinstance(found, Blocker):
@@ -47,7 +48,9 @@ def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements |
 
 def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
     """The order to place it. A prediction is logged with it where a promise has to count on one."""
-    order = Place(unit.lead.spec.app, [(member.spec.key, node.id) for member, node in placements])
+    order = Place(unit.lead.spec.app, [])
+    for member, node in placements:
+        order.placements.append((member.spec.key, node.id))
     if unit.account.queue.rules.backfill == "predicted" and (duration := unit.duration(ledger)) is not None:
         if (limit := unit.time_limit()) is None or _is_in_the_way(ledger, unit, placements, duration, limit):
             order.predicted_ms = duration

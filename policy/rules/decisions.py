@@ -1,5 +1,7 @@
 """What the scheduling pass can decide. Each is a message to the application or queue that it concerns."""
 
+from typing import final
+
 import msgspec
 
 
@@ -64,11 +66,13 @@ class BackOff(_Order):
     until: int
 
 
+@final
 class SetQuotaTimer(_Order):
     path: str
     since: int | None
 
 
+@final
 class EnforceQuota(_Order):
     path: str
     left: dict[str, int]

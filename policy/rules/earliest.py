@@ -46,13 +46,13 @@ def earliest_start(
     takes_the_first = _takes_any_nodes(ledger, unit)
     window = unit.window(ledger)._replace(lasting_before=lasting_before)
     failures, patience, last = 0, PATIENT_ATTEMPTS, None
-    for time, together in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
+    for time, at_once in groupby(_changes(ledger, unit, homes), key=lambda change: max(change[0], ledger.now)):
         if latest is not None and time > latest:
             return None
         last = then = Sketch(ledger, window.moved_to(time, ledger.now), binds)
         has_quota = next(gates.promised_quota(unit, then), None) is None
         freed = 0  # Places that are not free now.
-        for _, node_id in together:
+        for _, node_id in at_once:
             node = ledger.nodes.by_id.get(node_id)
             if node is not None and not node.spec.drained and (time >= UNKNOWN or not node.holders):
                 places.count(node, then)

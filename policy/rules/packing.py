@@ -20,7 +20,7 @@ from ..index.sketch import Sketch
 from .neighbour_search import NeighbourSearch
 from .node_choice import may_use
 from .splits import MOST_MEMBERS
-from .units import Miss, Placements, Unit
+from .units import Miss, Placements, Unit, together
 
 COMPLETE_UP_TO = (MOST_MEMBERS, 4)  # Members, and nodes that could take one.
 SEARCH_STEPS = 20_000
@@ -171,7 +171,7 @@ def _cannot_go_alone(run: Sequence[Booking], unit: Unit, sketch: Sketch, nodes: 
     peers, others = rules_of(run), rules_of(member for each in unit.runs if each is not run for member in each)
     if not peers or not any_order_will_do(peers, others, [node.spec for node in nodes], sketch.topology):
         return False
-    return len(unit.runs) == 1 or not _beside_neighbours(Unit(run), sketch, nodes)
+    return len(unit.runs) == 1 or not _beside_neighbours(together(run), sketch, nodes)
 
 
 def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps: int) -> Placements | Miss:

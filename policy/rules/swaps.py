@@ -1,7 +1,7 @@
 """Which placeholder each real ask of a gang replaces."""
 
-from ...events.events import AppState
 from ...events.resources import fits
+from ...state.model import FAILING, RESUMING
 from ..constraints import Topology
 from ..index.accounts import AppAccount, Booking, NodeAccount
 from ..index.ledger import Ledger
@@ -10,13 +10,13 @@ from ..index.sketch import Sketch
 from . import racks
 from .decisions import Decision, DropPlaceholder, Swap, Unreserve
 from .node_choice import may_use
-from .units import Unit
+from .units import alone
 
 
 def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
     """As many as can be decided at once. No quota is checked: it is held already."""
     app = account.app
-    if app.set_aside or app.state is AppState.FAILING or app.state is AppState.RESUMING:
+    if app.set_aside or app.state is FAILING or app.state is RESUMING:
         return []
     awaiting = sorted(account.awaiting, key=ask_rank)
     # One that reserved a node before its placeholder came would keep that node from the placeholder.
@@ -68,7 +68,7 @@ def _other_node(ledger: Ledger, topology: Topology, real: Booking, placeholder: 
         pinned = ledger.nodes.by_id.get(spec.required_node)
         sketch = Sketch(ledger, first=[pinned] if pinned and not pinned.holders else [], only_first=True)
     mismatch = topology.node_filter(spec.constraints, (placeholder.spec.key,))
-    for nodes in racks.node_sets(Unit((real,)), sketch):
+    for nodes in racks.node_sets(alone(real), sketch):
         for node in sketch.nodes_with_room(spec.resources) if nodes is None else nodes:
             if fits(spec.resources, node.free) and may_use(node, spec) and mismatch(node.spec) is None:
                 return node

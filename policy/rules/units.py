@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from enum import Enum, auto
 
+import msgspec
+
 from ...events.commands import Gang
 from ...events.constraints import Constraints
 from ...events.resources import Resources, fits, times, total_of
@@ -22,26 +24,14 @@ class Miss(Enum):
     CUT_SHORT = auto()  # There may be a way that was not tried.
 
 
-class Unit:
-    __slots__ = ("account", "lead", "members", "runs", "total")
+class Unit(msgspec.Struct, eq=False):
+    """Made by `alone` or `together`."""
 
-    def __init__(self, members: Sequence[Booking]) -> None:
-        """`members` are in the order of asks."""
-        self.lead = lead = members[0]  # Its place in the order is this ask's.
-        self.account: AppAccount = lead.account
-        self.members = members
-        self.total: Resources = lead.spec.resources
-        self.runs: Sequence[Sequence[Booking]] = (members,)  # Of like members, the hardest to place first.
-        if len(members) > 1:
-            alike: dict[object, list[Booking]] = {}
-            for member in members:
-                terms = placement_terms(member.spec.constraints, member.spec.required_node)
-                alike.setdefault((terms, *member.spec.resources.items()), []).append(member)
-            total = self.total = total_of(times(run[0].spec.resources, len(run)) for run in alike.values())
-            # Scarce types show as a large part of the total in a small member, so those go first too.
-            self.runs = sorted(
-                alike.values(), key=lambda run: -sum(n / total[kind] for kind, n in run[0].spec.resources.items())
-            )
+    lead: Booking  # Its place in the order is this ask's.
+    account: AppAccount
+    members: Sequence[Booking]  # In the order of asks.
+    runs: Sequence[Sequence[Booking]]  # Of like members, the hardest to place first.
+    total: Resources
 
     @property
     def labelled_gang(self) -> Gang | None:
@@ -66,7 +56,7 @@ class Unit:
         """Units of one kind fit the same nodes."""
         spec, gang = self.lead.spec, None if self.account.gang is None else self.labelled_gang
         if gang is None and len(self.members) == 1:
-            return (spec.constraints, spec.required_node, *spec.resources.items())
+            return (spec.constraints, spec.required_node, tuple(spec.resources.items()))
         # Where it has members already, they choose its rack.
         app = self.account.app
         is_free = len(self.members) > 1 and app.started_at is None
@@ -90,6 +80,24 @@ class Unit:
         return Window(None, UNKNOWN + 1 if duration is None else ledger.now + duration, self.time_limit() is not None)
 
 
+def alone(booking: Booking) -> Unit:
+    members = (booking,)
+    return Unit(booking, booking.account, members, (members,), booking.spec.resources)
+
+
+def together(members: Sequence[Booking]) -> Unit:
+    if len(members) == 1:
+        return alone(members[0])
+    alike: dict[object, list[Booking]] = {}
+    for member in members:
+        terms = placement_terms(member.spec.constraints, member.spec.required_node)
+        alike.setdefault((terms, *member.spec.resources.items()), []).append(member)
+    total = total_of(times(run[0].spec.resources, len(run)) for run in alike.values())
+    # Scarce types show as a large part of the total in a small member, so those go first too.
+    runs = sorted(alike.values(), key=lambda run: -sum(n / total[kind] for kind, n in run[0].spec.resources.items()))
+    return Unit(members[0], members[0].account, members, runs, total)
+
+
 def unit_of(booking: Booking) -> Unit:
     """For a pending ask. A surplus member has that of its gang until the gang is whole."""
     account = booking.account
@@ -97,10 +105,10 @@ def unit_of(booking: Booking) -> Unit:
         others = (
             other for other in account.bookings.values() if other.ask.claim_lead == lead and other.spec.key != lead
         )
-        return Unit([account.bookings[lead], *sorted(others, key=ask_rank)])
+        return together([account.bookings[lead], *sorted(others, key=ask_rank)])
     if account.gang is not None and is_gang_member(booking):
         return needed_members(account.gang)
-    return Unit((booking,))
+    return alone(booking)
 
 
 def is_gang_member(booking: Booking) -> bool:
@@ -126,13 +134,13 @@ def needed_members(gang: GangAccount) -> Unit:
     """All its pending placeholders, and as many real members as it then lacks."""
     pending = sorted(gang.pending, key=ask_rank)
     if gang.placeholders_asked == len(pending):
-        return Unit(pending)
+        return together(pending)
     headcount, needed = Headcount(gang.held), set()
     for member in sorted(pending, key=lambda member: not member.spec.placeholder):
         if member.spec.placeholder or headcount.lacks(gang.spec, member.spec, gang.app.gang_size):
             headcount.add(member.spec)
             needed.add(member)
-    return Unit([member for member in pending if member in needed])
+    return together([member for member in pending if member in needed])
 
 
 def placement_terms(rules: Constraints | None, required_node: str) -> object:

@@ -19,7 +19,7 @@ from typing import Any, Protocol
 from ...events.resources import Resources
 from ..index.accounts import AppAccount, Booking, Meter, QueueAccount, Rank
 from ..index.order import ask_rank
-from ..rules.units import Unit
+from ..rules.units import Unit, alone
 
 # Asks leave a group from the front, which moves all of a list. A deque is too large for the many short groups.
 LONG_GROUP = 1000
@@ -43,6 +43,10 @@ class Stage(Enum):
     CLAIMED = auto()  # It and the rest of its job wait for their victims.
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and this is hashed for every ask.
+
+
+# Python 3.11 takes as long to read an enum's member as to make three calls, and these are read for every ask.
+OPEN, MAY_PLACE = Tier.OPEN, Stage.MAY_PLACE
 
 
 class Demand:
@@ -98,8 +102,8 @@ class Branch:
     def rerank(self) -> None:
         if self.entry is not None and self.parent is not None:
             siblings = self.parent.open
-            _delete(siblings, self.entry)
-            self.entry = (*self.owner.rank, self)
+            del siblings[0 if siblings[0] is self.entry else bisect_left(siblings, self.entry)]
+            self.entry = self.owner.rank + (self,)  # noqa: RUF005 (unpacking builds a list first)
             insort(siblings, self.entry)
 
 
@@ -118,7 +122,7 @@ class Applicant:
         self.line_entry: Rank | None = None
 
     def unit(self, booking: Booking) -> Unit:
-        return self.gang if self.gang is not None and booking is self.gang.lead else Unit((booking,))
+        return self.gang if self.gang is not None and booking is self.gang.lead else alone(booking)
 
 
 class Group:
@@ -173,7 +177,7 @@ class QueueTree:
     def rerank(self, queue: QueueAccount) -> None:
         """It, and all above it."""
         for each in queue.chain:
-            if (branch := self.branches.get(each)) is not None:
+            if (branch := self.branches.get(each)) is not None and branch.entry is not None:
                 branch.rerank()
 
 
@@ -234,6 +238,8 @@ class TierTree(QueueTree):
             group.branch.insert(entry)
             group.demand.open += 1
             self.worth_trying += not group.demand.missed
+        elif len(group.branch.open) == 1:
+            group.branch.open[0] = entry
         else:
             _delete(group.branch.open, group.entry)
             insort(group.branch.open, entry)

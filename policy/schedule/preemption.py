@@ -12,7 +12,7 @@ from ..rules.attempt import attempt, attempt_now, binds, place, placing
 from ..rules.decisions import Decision, Evict, Reserve, Unreserve
 from ..rules.reservations import STALE_MS
 from ..rules.scope import is_within_guarantee, may_be_victim, scopes
-from ..rules.units import Unit, is_gang_member, needed_members
+from ..rules.units import Unit, is_gang_member, needed_members, together
 from .victim_search import VictimSearch
 from .victims import Selection, Victim
 
@@ -114,7 +114,7 @@ def _with_its_gang(waiting: Unit, only_as_a_gang: bool) -> Unit | None:
         and not fits(gang.total, total_of(b.spec.resources for b in everyone))
     ):
         return None
-    return Unit(members)
+    return together(members)
 
 
 def _pass_promises(ledger: Ledger, unit: Unit) -> Decision:
@@ -124,7 +124,7 @@ def _pass_promises(ledger: Ledger, unit: Unit) -> Decision:
     binding = binds(unit)
 
     def still_binds(hold: Hold) -> bool:
-        owner = Unit(sorted(map(hold.account.bookings.__getitem__, hold.promise.nodes), key=ask_rank))
+        owner = together(sorted(map(hold.account.bookings.__getitem__, hold.promise.nodes), key=ask_rank))
         is_a_peer = hold.account.queue is unit.account.queue or hold.level > unit.level
         return binding(hold) and (is_a_peer or _is_guaranteed(owner))
 

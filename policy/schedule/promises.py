@@ -55,6 +55,7 @@ class Promises:
         self._looked_at = ledger.now
         self._early_looks = 0
         self._just_promised: AppAccount | None = None  # The search that found its start need not be repeated.
+        self._chose_its_nodes = False  # Nor that for better nodes, if it looked at all of them.
         self._best_homes: tuple[Hold, int] | None = None  # It had no better nodes, at this version of the ledger.
 
     def catch_up(self, changed: Changes) -> None:
@@ -92,7 +93,7 @@ class Promises:
         if self._just_promised is not None and (hold := self._just_promised.hold) is not None:
             self._soonest_anywhere.add(hold)
             self._soonest_at_home.add(hold)
-            self._best_homes = (hold, self._ledger.version)
+            self._best_homes = (hold, self._ledger.version) if self._chose_its_nodes else None
         self._just_promised = None
 
     def begin(self) -> None:
@@ -100,11 +101,8 @@ class Promises:
         ledger, since = self._ledger, self._looked_at
         self._looked_at, self._patience_ends, self._early_looks = ledger.now, None, _EARLY_LOOKS
         for hold in ledger.holds:
-            if (
-                since
-                < (hold.start if hold.start < UNKNOWN else _spell_of_waiting(hold, ledger.now).begins)
-                <= ledger.now
-            ):
+            due = hold.start if hold.start < UNKNOWN else _spell_of_waiting(hold, ledger.now).begins
+            if since < due <= ledger.now:
                 ledger.changed.holds[hold] = None
         if self._chance_passes is not None and self._chance_passes <= ledger.now:
             self._chance_passes, ledger.changed.neighbours = None, True
@@ -257,6 +255,7 @@ class Promises:
         if (old := app.promise) is not None and (old.start, old.lasts_ms, old.nodes) == (time, lasts_ms, nodes):
             return []
         self._just_promised = unit.account if time is not None and is_the_soonest else None
+        self._chose_its_nodes = True
         return [PromiseStart(app.spec.id, time, lasts_ms, nodes)]
 
     def _repair(self, hold: Hold) -> Decision:
@@ -305,12 +304,14 @@ class Promises:
             if hold.start == UNKNOWN:
                 lasting = _spell_of_waiting(hold, ledger.now).lasting_before
                 latest = AFTER_ALL_RUNNING_WORK - 1 if lasting else _END_OF_TIME
-            best = None
+            at_home = elsewhere = None
             if hold.start == UNKNOWN or not anywhere:
-                best = earliest_start(ledger, unit, binding, hold.homes, latest, lasting)
-            if anywhere or (best is not None and best.time < hold.start):
-                best = earliest_start(ledger, unit, binding, None, best.time - 1 if best else latest, lasting) or best
-            if best is not None and (decision := self._promising(unit, best)):
+                at_home = earliest_start(ledger, unit, binding, hold.homes, latest, lasting)
+            if anywhere or (at_home is not None and at_home.time < hold.start):
+                latest = at_home.time - 1 if at_home else latest
+                elsewhere = earliest_start(ledger, unit, binding, None, latest, lasting)
+            if (best := elsewhere or at_home) is not None and (decision := self._promising(unit, best)):
+                self._chose_its_nodes = best is elsewhere
                 return decision
         known.add(hold)
         return []

@@ -14,7 +14,7 @@ from ..index.ledger import Ledger
 from ..index.order import overall_rank
 from ..rules import reservations
 from ..rules.scope import RETRY_MS, may_ever_preempt
-from .agenda import Group, Stage
+from .agenda import MAY_PLACE, Group
 
 
 class Review(IntEnum):
@@ -28,10 +28,8 @@ class Reviews:
     def __init__(self, ledger: Ledger, filed: Mapping[Booking, Group]) -> None:
         self._ledger = ledger
         self._filed = filed
-        self.untimed: list[
-            Booking
-        ] = []  # Newly filed. Most are placed in the turn that brings them, and need no timer.
-        self._tokens: dict[Booking, int] = {}  # A timer with another token is out of date.
+        self.untimed: dict[Booking, None] = {}  # Newly filed. Most are placed in the same turn, and need no timer.
+        self.tokens: dict[Booking, int] = {}  # A timer with another token is out of date.
         self._next_token = count()
         self._heap: list[tuple[int, int, Review, int, Booking]] = []
         self._heap_limit = 1024
@@ -41,18 +39,9 @@ class Reviews:
         self._resting: list[tuple[Review, int | None, Booking]] = []
         self._resting_since = 0  # The ledger's version.
 
-    def watch(self, booking: Booking) -> None:
-        self.untimed.append(booking)
-        if len(self.untimed) > 2 * len(self._filed) + 1024:  # In shadow mode no pass empties it.
-            self._still_untimed()
-
-    def forget(self, booking: Booking) -> None:
-        if self._tokens:
-            self._tokens.pop(booking, None)
-
     def next_time(self) -> int | None:
         heap = self._heap
-        while heap and self._tokens.get(heap[0][4]) != heap[0][3]:
+        while heap and self.tokens.get(heap[0][4]) != heap[0][3]:
             heapq.heappop(heap)
         return heap[0][0] if heap else None
 
@@ -62,11 +51,11 @@ class Reviews:
         if now != self._collected_at:
             # Time passes with no timer set between recovery and the first pass, and between the turns of a long one.
             self._collected_at = now
-            aged = [b for b in self._still_untimed() if now - b.ask.created >= reservations.DELAY_MS and self._ages(b)]
+            aged = [b for b in self.untimed if now - b.ask.created >= reservations.DELAY_MS and self._ages(b)]
         heap = self._heap
         while heap and heap[0][0] <= now:
             _, _, review, token, booking = heapq.heappop(heap)
-            if self._tokens.get(booking) != token:
+            if self.tokens.get(booking) != token:
                 continue
             if review is Review.MAY_RESERVE:
                 aged.append(booking)
@@ -79,7 +68,8 @@ class Reviews:
 
     def start_afresh(self) -> None:
         """Moments that were missed are not made up for."""
-        self._heap, self._due, self._resting, self.untimed, self._collected_at = [], [], [], list(self._filed), -1
+        self._heap, self._due, self._resting, self._collected_at = [], [], [], -1
+        self.untimed = dict.fromkeys(self._filed)
 
     def preempt_now(self) -> None:
         """Preemption was switched on: those that are old enough need not wait for their next moment."""
@@ -100,14 +90,14 @@ class Reviews:
             if booking.pending:
                 if not self._resting:
                     self._resting_since = self._ledger.version
-                self._resting.append((review, self._tokens.get(booking), booking))
+                self._resting.append((review, self.tokens.get(booking), booking))
                 return review, booking
         return None
 
     def arm(self) -> None:
         """At the end of a pass, set timers for what is still pending."""
-        ledger, tokens = self._ledger, self._tokens
-        for booking in self._still_untimed():
+        ledger, tokens = self._ledger, self.tokens
+        for booking in self.untimed:
             tokens[booking] = next(self._next_token)
             if self._ages(booking):
                 self._push(booking.ask.created + reservations.DELAY_MS, Review.MAY_RESERVE, booking)
@@ -129,13 +119,9 @@ class Reviews:
             heapq.heapify(self._heap)
             self._heap_limit = max(1024, 2 * len(self._heap))
 
-    def _still_untimed(self) -> list[Booking]:
-        self.untimed = [booking for booking in dict.fromkeys(self.untimed) if booking in self._filed]
-        return self.untimed
-
     def _ages(self, booking: Booking) -> bool:
         """Whether age will let it reserve a node."""
-        return self._filed[booking].demand.stage is Stage.MAY_PLACE and reservations.is_for(booking.account)
+        return self._filed[booking].demand.stage is MAY_PLACE and reservations.is_for(booking.account)
 
     def _first_time(self, review: Review, booking: Booking) -> int:
         if review is Review.STALE:
@@ -147,4 +133,4 @@ class Reviews:
         self._push(first if first > now else now + RETRY_MS - (now - first) % RETRY_MS, review, booking)
 
     def _push(self, time: int, review: Review, booking: Booking) -> None:
-        heapq.heappush(self._heap, (time, booking.ask.use, review, self._tokens[booking], booking))
+        heapq.heappush(self._heap, (time, booking.ask.use, review, self.tokens[booking], booking))

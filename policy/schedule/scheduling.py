@@ -16,7 +16,7 @@ from ..rules.packing import minds_neighbours
 from ..rules.swaps import next_swaps
 from ..rules.units import Unit, is_gang_member, unit_of
 from . import backoff, preemption, quota
-from .agenda import Group, Stage, TierTree
+from .agenda import MAY_PLACE, Group, Stage, TierTree
 from .promises import Promises
 from .reviews import Review
 from .waiting import Waiting
@@ -102,7 +102,7 @@ class SchedulingPass:
             if group.demand.missed:
                 tree.park(group, group.demand.for_node)
                 continue
-            unit = group.applicant.unit(group.first)
+            unit = group.applicant.unit(group.asks[0][-1])
             self.focus = unit.lead.spec.app
             if decision := self._try(unit, group):
                 return unit, decision
@@ -112,14 +112,15 @@ class SchedulingPass:
         """A decision, or else the group goes to sleep."""
         ledger, demand, lead = self.ledger, group.demand, unit.lead
         stage, spec = demand.stage, lead.spec
-        if stage is Stage.CLAIMED:
-            if not (decision := preemption.use_claim(ledger, unit_of(lead))):
-                demand.tree.park(group, None)
-            return decision
-        if stage is Stage.RESERVATION_EXPIRED and is_gang_member(lead):
-            return [Unreserve(spec.app, spec.key)]
+        if stage is not MAY_PLACE:
+            if stage is Stage.CLAIMED:
+                if not (decision := preemption.use_claim(ledger, unit_of(lead))):
+                    demand.tree.park(group, None)
+                return decision
+            if stage is Stage.RESERVATION_EXPIRED and is_gang_member(lead):
+                return [Unreserve(spec.app, spec.key)]
         found = attempt_now(ledger, unit, demand)
-        if not isinstance(found, gates.Blocker):
+        if isinstance(found, list):
             place = placing(ledger, unit, found)
             return [*self._clear_reservations(lead), place] if spec.required_node and unit.is_pinned else [place]
         if found.code in gates.NODE_CODES and (decision := self._instead_of_a_node(unit, group)):

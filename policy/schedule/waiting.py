@@ -14,8 +14,8 @@ from ..index.ledger import Changes, Ledger
 from ..index.sketch import Window
 from ..rules import gates, reservations
 from ..rules.attempt import hold_of
-from ..rules.units import Unit, is_gang_member, is_incomplete, needed_members
-from .agenda import Applicant, Branch, Demand, Group, QueueTree, Stage, Tier, TierTree, WaitList
+from ..rules.units import Unit, alone, is_gang_member, is_incomplete, needed_members
+from .agenda import MAY_PLACE, OPEN, Applicant, Branch, Demand, Group, QueueTree, Stage, Tier, TierTree, WaitList
 from .reviews import Reviews
 
 # With more nodes freed at once than this, it is cheaper to search again than to test each.
@@ -59,6 +59,7 @@ class Waiting:
         self._for_meters: dict[Meter, dict[tuple[str, Demand], WaitList]] = {}
         self._kept_from_neighbours: dict[Demand, None] = {}  # By a promise. That turns on which nodes are tried first.
         self._revived: dict[Demand, None] = {}  # By free room, since some was last taken.
+        self._has_blocked = False  # Since the agenda was last empty. If not, there is nobody to wake.
         self._touched: dict[Applicant, bool] = {}  # Whether to wake it.
         self._whole_gangs: set[AppAccount] = set()  # Those that lack nobody, and whose surplus members are filed.
         everything = Changes()
@@ -70,6 +71,24 @@ class Waiting:
 
     def catch_up(self, changed: Changes) -> None:
         """With the books, whose ranks are up to date."""
+        if changed.holds or self._ledger.holders:
+            self._note_held_asks(changed)
+        for booking in changed.asks:
+            self._refile(booking)
+        if changed.apps or changed.gangs or changed.swappers or self._touched:
+            self._refile_applicants(changed)
+        for queue in changed.queues:
+            exists = self._ledger.queues.get(queue.path) is queue
+            for tree in self._trees:
+                if not exists:
+                    tree.branches.pop(queue, None)
+                elif tree.root.open:
+                    tree.rerank(queue)
+        if self._has_blocked or self.stuck_swappers:
+            self._wake(changed)
+
+    def _note_held_asks(self, changed: Changes) -> None:
+        """A promise or a reservation that is in doubt puts its asks in doubt."""
         for hold in changed.holds:
             if hold.account.gang is not None:
                 changed.gangs[hold.account] = None
@@ -79,8 +98,8 @@ class Waiting:
                 changed.asks.update(node.holders)
             if changed.neighbours or changed.arrivals:
                 changed.asks.update({holder: None for holder in holders if holder.spec.constraints})
-        for booking in changed.asks:
-            self._refile(booking)
+
+    def _refile_applicants(self, changed: Changes) -> None:
         for account in changed.gangs:
             self._refile_gang(account)
         for account, unblocked in changed.apps.items():
@@ -90,7 +109,11 @@ class Waiting:
                     self.may_back_off[account] = None
         for account in changed.swappers:
             self.swappers.add(account)
-        self._reorder(changed.queues)
+        for applicant, unblocked in self._touched.items():
+            self._rerank(applicant, unblocked)
+        self._touched.clear()
+
+    def _wake(self, changed: Changes) -> None:
         while changed.nodes and self._kept_from_neighbours:
             if (demand := self._kept_from_neighbours.popitem()[0]).missed:
                 demand.tree.revive(demand)
@@ -104,26 +127,13 @@ class Waiting:
             if fell and meter in self._for_meters:
                 self._meter_fell(meter)
 
-    def _reorder(self, queues: Collection[QueueAccount]) -> None:
-        if self._touched:
-            for applicant, unblocked in self._touched.items():
-                self._rerank(applicant, unblocked)
-            self._touched.clear()
-        for queue in queues:
-            exists = self._ledger.queues.get(queue.path) is queue
-            for tree in self._trees:
-                if not exists:
-                    tree.branches.pop(queue, None)
-                elif tree.root.open:
-                    tree.rerank(queue)
-
     def lines(self) -> Iterator[tuple[QueueAccount, Iterator[Applicant]]]:
         """Each queue that has applicants, in the order of queues, with them in their places."""
         return _lines_below(self._lines.root)
 
     def sleep(self, group: Group, blocker: gates.Blocker, minds_neighbours: bool = False) -> None:
         """Until that blocker may have gone."""
-        demand = group.demand
+        demand, self._has_blocked = group.demand, True
         if blocker.code in gates.NODE_CODES:
             demand.tree.park(group, demand.for_node)
             for other in demand.siblings or (demand,):
@@ -154,16 +164,16 @@ class Waiting:
             self._unfile(booking, group)
         account, ask = booking.account, booking.ask
         if not booking.pending:
-            self.reviews.forget(booking)
+            self.reviews.tokens.pop(booking, None)
         elif ask.claim_lead:
             if ask.claim_lead == booking.spec.key:
-                self._file(Unit((booking,)), Tier.RESERVED, Stage.CLAIMED)
+                self._file(alone(booking), Tier.RESERVED, Stage.CLAIMED)
         elif booking in account.awaiting:
             pass
         elif account.gang is None or not is_gang_member(booking):
-            self._file(Unit((booking,)), Tier.RESERVED if ask.reserved else Tier.OPEN, self._stage(booking))
+            self._file(alone(booking), Tier.RESERVED if ask.reserved else OPEN, self._stage(booking))
         elif ask.reserved:  # Alone, before its gang had to start whole.
-            self._file(Unit((booking,)), Tier.RESERVED, Stage.RESERVATION_EXPIRED)
+            self._file(alone(booking), Tier.RESERVED, Stage.RESERVATION_EXPIRED)
 
     def _refile_gang(self, account: AppAccount) -> None:
         gang, applicant = account.gang, self.applicants.get(account)
@@ -179,7 +189,7 @@ class Waiting:
                 self._refile(member)
         if gang.lacks_members and not is_incomplete(gang) and not any(member.ask.reserved for member in gang.pending):
             unit = needed_members(gang)
-            applicant = self._file(unit, Tier.FIRST_CLAIM if gang.has_first_claim else Tier.OPEN, Stage.MAY_PLACE)
+            applicant = self._file(unit, Tier.FIRST_CLAIM if gang.has_first_claim else OPEN, MAY_PLACE)
             applicant.gang = unit
             if gang.has_first_claim:
                 self.first_claims[applicant] = None
@@ -196,7 +206,7 @@ class Waiting:
         if booking.spec.required_node:
             return Stage.PINNED
         is_old_enough = ledger.now - ask.created >= reservations.DELAY_MS
-        return Stage.MAY_RESERVE if is_old_enough and reservations.is_for(account) else Stage.MAY_PLACE
+        return Stage.MAY_RESERVE if is_old_enough and reservations.is_for(account) else MAY_PLACE
 
     def _file(self, unit: Unit, tier: Tier, stage: Stage) -> Applicant:
         lead, account, ledger = unit.lead, unit.account, self._ledger
@@ -206,9 +216,11 @@ class Waiting:
             applicant.rank = _order_of_trying(applicant)
         if ledger.backfills:
             self._touched.setdefault(applicant, False)
-        is_its_own = stage is Stage.PINNED or tier is not Tier.OPEN or (account.hold is not None and hold_of(unit))
-        if stage is Stage.RESERVED and not (lead.spec.required_node or lead.ask.victims):
-            is_its_own = False
+        if tier is OPEN:
+            is_pinned = stage is not MAY_PLACE and stage is Stage.PINNED
+            is_its_own = is_pinned or (account.hold is not None and hold_of(unit) is not None)
+        else:
+            is_its_own = stage is not Stage.RESERVED or bool(lead.spec.required_node or lead.ask.victims)
         kind = (stage, lead) if is_its_own else (stage, unit.kind())
         key: object = kind
         if ledger.backfills:
@@ -221,12 +233,13 @@ class Waiting:
                 demand.length, demand.level, demand.siblings = length, level, self._siblings.setdefault(kind, {})
                 demand.siblings[demand] = None
         self.groups[lead] = demand.tree.add(applicant, lead, demand)
-        self.reviews.watch(lead)
+        self.reviews.untimed[lead] = None
         return applicant
 
     def _unfile(self, booking: Booking, group: Group) -> None:
         demand, applicant = group.demand, group.applicant
         demand.tree.remove(booking, group)
+        self.reviews.untimed.pop(booking, None)
         if not applicant.groups or self._ledger.backfills:
             self._touched.setdefault(applicant, False)
         if not demand.groups:
@@ -234,6 +247,7 @@ class Waiting:
 
     def _forget(self, demand: Demand) -> None:
         del self._demands[demand.key]
+        self._has_blocked &= bool(self._demands)
         self._kept_from_neighbours.pop(demand, None)
         self._revived.pop(demand, None)
         if demand.siblings is not None and isinstance(demand.key, tuple):
@@ -295,7 +309,7 @@ class Waiting:
                         continue
                 if len(rooms) > FEW_NODES or self._may_be_served(demand, rooms):
                     tree.revive(demand)
-                    if demand.stage is Stage.MAY_PLACE:
+                    if demand.stage is MAY_PLACE:
                         self._revived[demand] = None
 
     def _room_taken(self) -> None:

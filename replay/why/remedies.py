@@ -18,7 +18,7 @@ from ...policy.rules import gates, racks
 from ...policy.rules.attempt import place
 from ...policy.rules.node_choice import could_hold, may_use
 from ...policy.rules.packing import how_many_fit
-from ...policy.rules.units import Placements, Unit
+from ...policy.rules.units import Placements, Unit, alone, together
 from . import changes as ch
 from .explainer import Explainer
 from .gangs import counts_members, unasked
@@ -182,11 +182,11 @@ class Remedies:
         return ch.GrowNode(node.id, shortfall(need, node.free) or spec.resources)
 
     def _more_room(self, reason: WaitReason) -> ch.Step:
-        ledger, unit, everyone = self._ledger, Unit((self._booking,)), self._members()
+        ledger, unit, everyone = self._ledger, alone(self._booking), self._members()
         if everyone is self._wanted:
-            members, topology = next(run for run in Unit(everyone).runs if self._booking in run), ledger.topology
+            members, topology = next(run for run in together(everyone).runs if self._booking in run), ledger.topology
         else:
-            members, topology = _first_without_room(ledger, unit := Unit(everyone))
+            members, topology = _first_without_room(ledger, unit := together(everyone))
         spec, nodes = members[0].spec, ledger.nodes.in_id_order()
         if spec.required_node:
             return self._room_on_required_node(members, is_reserved=True)
@@ -197,8 +197,12 @@ class Remedies:
             return ch.UndrainNode(max(drained, key=lambda node: fits(spec.resources, node.free)).id)
         if (nearest := nearest_node(ledger, spec, nodes)) is None:
             return self._new_nodes(members, nodes, topology)
-        alone = len(everyone) == 1 and not (self._generous or reason.never)
-        if alone and nearest.holders.keys() <= {self._booking} and (short := shortfall(spec.resources, nearest.free)):
+        is_alone = len(everyone) == 1 and not (self._generous or reason.never)
+        if (
+            is_alone
+            and nearest.holders.keys() <= {self._booking}
+            and (short := shortfall(spec.resources, nearest.free))
+        ):
             return ch.GrowNode(nearest.id, short)
         return self._new_nodes(members, [nearest, *nodes], topology)
 
@@ -259,7 +263,7 @@ def _first_without_room(ledger: Ledger, unit: Unit) -> tuple[Sequence[Booking], 
     members = [member for run in unit.runs for member in run]
 
     def placed(count: int) -> Placements:
-        found = place(Unit(members[:count]), Sketch(ledger)) if count else []
+        found = place(together(members[:count]), Sketch(ledger)) if count else []
         return [] if isinstance(found, gates.Blocker) else found
 
     fitting = bisect_left(range(1, len(members)), True, key=lambda count: not placed(count))
