@@ -47,7 +47,7 @@ class AppEditor:
         for event in self.app.standing_with(queue_slot, user_slot, gang_complete, lost_members):
             self.emit(event)
 
-    def allocate(self, ask: Ask, node: str, reported: bool = False, predicted_ms: int = 0) -> None:
+    def allocate(self, ask: Ask, node: str, predicted_ms: int = 0, reported: bool = False) -> None:
         app, spec = self.app, ask.spec
         first_swap = bool(ask.swap_placeholder) and not app.running
         replaces_a_lost_one = app.lost_members > 0 and not (ask.reserved or ask.swap_placeholder)
@@ -104,9 +104,10 @@ class AppEditor:
 
     def start_gang_timer(self) -> None:
         app, gang, surroundings = self.app, self.app.spec.gang, self.surroundings
-        winding_down = app.state is FAILING or app.state is RESUMING
         timeout = gang.timeout_ms if gang is not None else 0
-        if app.gang_deadline is not None or timeout == NEVER or winding_down or surroundings.shadow or not app.gathered:
+        if app.gang_deadline is not None or timeout == NEVER or app.state is FAILING or app.state is RESUMING:
+            return
+        if surroundings.shadow or not app.gathered:
             return
         if timeout <= 0:
             timeout = DEFAULT_GANG_TIMEOUT_MS

@@ -225,7 +225,7 @@ class ApplicationActor(Actor):
     @handles(d.Place)
     def _place(self, order: d.Place) -> None:
         for key, node in order.placements:
-            self.edit.allocate(self.app.asks[key], node, predicted_ms=order.predicted_ms)
+            self.edit.allocate(self.app.asks[key], node, order.predicted_ms)
 
     @handles(d.Reserve)
     def _reserve(self, order: d.Reserve) -> None:

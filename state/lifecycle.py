@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from ..events.events import AppState
 from .deadlines import earliest
-from .model import FINISHED, App
+from .model import ACCEPTED, COMPLETING, FINISHED, RUNNING, STARTING, App
 
 COMPLETING_MS = 30_000
 STARTING_MS = 5 * 60_000
@@ -46,29 +46,29 @@ MOVES: dict[AppState, dict[Trigger, AppState]] = {
     _S.COMPLETED: {},
     _S.FAILED: {},
 }
-_TIMELESS_WITH_ASKS = frozenset({_S.ACCEPTED, _S.RUNNING})
+_TIMELESS_WITH_ASKS = frozenset({ACCEPTED, RUNNING})
 
 
 def state_deadline(app: App) -> int | None:
     """When its present state runs out."""
     state = app.state
-    if state is _S.RUNNING:
+    if state is RUNNING:
         return None
-    if state is _S.COMPLETING:
+    if state is COMPLETING:
         waits_for_acknowledgements = app.asks and all(ask.release is not None for ask in app.asks.values())
         return None if waits_for_acknowledgements else app.state_since + COMPLETING_MS
-    if state is _S.ACCEPTED:
+    if state is ACCEPTED:
         # Only a Soft timeout leaves it Accepted with nothing, and the real asks may be on their way.
         return None if app.asks else app.state_since + COMPLETING_MS
-    if state is _S.STARTING:
+    if state is STARTING:
         return app.state_since + STARTING_MS
     return app.state_since + EXPIRY_MS if state in FINISHED else None
 
 
 def next_deadline(app: App, shadow: bool) -> int | None:
-    if app.state in _TIMELESS_WITH_ASKS and app.asks and app.gang_deadline is None and app.backoff_until is None:
-        return None  # Most calls end here.
+    if app.state in _TIMELESS_WITH_ASKS and app.asks and app.backoff_until is None:
+        return None if shadow or app.set_aside else app.gang_deadline  # Most calls end here.
     if app.set_aside and app.state not in FINISHED:
         return None
-    due = None if shadow and app.placeholders and app.state is _S.COMPLETING else state_deadline(app)
+    due = None if shadow and app.placeholders and app.state is COMPLETING else state_deadline(app)
     return earliest(due, app.backoff_until, None if shadow else app.gang_deadline)

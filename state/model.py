@@ -10,7 +10,7 @@ from ..events.events import AppState, Event, MemoryLimits, Rejected, StandingSet
 
 # Python 3.11 takes as long to read an enum's member as to make three calls, and these are read for every ask.
 NEW, ACCEPTED, STARTING, COMPLETING = AppState.NEW, AppState.ACCEPTED, AppState.STARTING, AppState.COMPLETING
-RESUMING, FAILING = AppState.RESUMING, AppState.FAILING
+RUNNING, RESUMING, FAILING = AppState.RUNNING, AppState.RESUMING, AppState.FAILING
 FINISHED = frozenset({AppState.COMPLETED, AppState.FAILED})
 _GATHERING = frozenset({ACCEPTED, RESUMING, FAILING})
 # In force until a log sets others, so these are never changed. Today's are in `actors/cluster.py`.

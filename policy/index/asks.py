@@ -54,7 +54,7 @@ def _book_placed(ledger: Ledger, booking: Booking) -> None:
     if ask.release is not None:
         if ask.release.reason is Reason.PREEMPTED:
             book_extras(ledger, booking)
-        elif ask.release.reason is Reason.REPLACED and spec.constraints is not None:
+        elif spec.constraints is not None and ask.release.reason is Reason.REPLACED:
             depart(ledger, spec.key)  # Affinity counts the replacement from now on, and not the placeholder.
         if node.holders:
             ledger.changed.nodes.setdefault(node, False)  # They count on room that is on its way.

@@ -33,10 +33,7 @@ class Changes:
         self.arrivals: dict[Constraints, None] = {}
 
     def clear(self) -> None:
-        self.asks.clear()
-        self.apps.clear()
-        self.queues.clear()
-        self.nodes.clear()
+        self.asks, self.apps, self.queues, self.nodes = {}, {}, {}, {}
         if self.meters or self.gangs or self.swappers or self.holds or self.arrivals:
             self.meters, self.gangs, self.swappers, self.holds, self.arrivals = {}, {}, {}, {}, {}
         self.fixtures = self.capacity = self.neighbours = False

@@ -27,7 +27,7 @@ _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
 _DYNAMIC_PARENT = QueueSettings(leaf=False, dynamic=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Placed:
     path: str
     rule: str  # The rule's name, or "default" or "recovery" if none matched.

@@ -78,12 +78,12 @@ class Waiting:
         if changed.apps or changed.gangs or changed.swappers or self._touched:
             self._refile_applicants(changed)
         for queue in changed.queues:
-            exists = self._ledger.queues.get(queue.path) is queue
             for tree in self._trees:
-                if not exists:
-                    tree.branches.pop(queue, None)
-                elif tree.root.open:
+                if tree.root.open:
                     tree.rerank(queue)
+            if self._ledger.queues.get(queue.path) is not queue:
+                for tree in self._trees:
+                    tree.branches.pop(queue, None)
         if self._has_blocked or self.stuck_swappers:
             self._wake(changed)
 
