@@ -94,7 +94,7 @@ class AppEditor:
             if ask.spec.placeholder or (gang.direct and gang.has_member(ask.spec.task_group)):
                 self._gathered.add(ask.spec)
         if self._gathered.covers(gang) if gang.direct else fits(gang.total, self._gathered.total):
-            self.complete_gang(self._gathered.size)
+            self.complete_gang(0 if gang.atomic and gang.direct else self._gathered.size)  # Its total says it all.
 
     def complete_gang(self, size: int) -> None:
         self.emit(e.GangCompleted(self.id, size))

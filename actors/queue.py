@@ -47,7 +47,7 @@ class QueueActor(Actor):
         spec, settings = message.spec, self.queues[self.path].settings
         if settings.dynamic and self.path != RECOVERY_QUEUE:
             self._take_settings(with_quota_tags(settings, spec.tags))
-        is_gang = spec.gang is not None and any(spec.gang.total.values())
+        is_gang = spec.gang is not None and not spec.gang.atomic and any(spec.gang.total.values())
         if spec.gang and is_gang and not is_forced(spec):
             if (problem := bad_gang(spec.gang.total, self.path, self.queues)) is not None:
                 self.reject("app", spec.id, problem)

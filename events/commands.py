@@ -43,6 +43,7 @@ class Gang(Value, frozen=True):
     same_label: str = ""  # A node label whose value all members should share.
     same_label_required: bool = False
     direct: bool = False  # Its members are asked for as they are, and gather as placeholders would.
+    atomic: bool = False  # It is admitted whole in any queue, and waits there even if it is too large.
 
     def has_member(self, task_group: str) -> bool:
         """Whether a real ask of this task group is part of the gang, rather than other work of its application."""

@@ -74,6 +74,10 @@ class Affinity(Object):
     node_affinity: NodeAffinity | None = None
 
 
+class SchedulingGroup(Object):
+    pod_group_name: str = ""
+
+
 class PodSpec(Object):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -88,6 +92,7 @@ class PodSpec(Object):
     scheduling_gates: tuple[Named, ...] = ()
     image_pull_secrets: tuple[Named, ...] = ()
     affinity: Affinity | None = None
+    scheduling_group: SchedulingGroup | None = None
 
 
 class Terminated(Object):
@@ -117,6 +122,9 @@ class PodStatus(Object):
     phase: str = ""
     reason: str = ""
     resize: str = ""
+    nominated_node_name: str = ""
+    allocated_resources: Quantities = {}
+    resources: Requirements | None = None
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()

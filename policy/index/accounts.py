@@ -177,8 +177,13 @@ class GangAccount:
 
     @property
     def has_first_claim(self) -> bool:
-        """It has lost members while it ran, or its placeholders have gone before any member could replace them."""
-        return self.is_under_way or (self.app.gang_complete and not self.app.running_since)
+        """It has lost members while it ran, or its placeholders have gone before any member could replace them.
+
+        Or part of it was found running, by a scheduler that has no log to tell whether it was ever whole.
+        """
+        if self.held.size:
+            return self.app.gang_complete or self.spec.atomic
+        return self.app.gang_complete and not self.app.running_since
 
 
 class AppAccount:
@@ -195,7 +200,8 @@ class AppAccount:
         self.allowances = _join_allowances(app.spec.user, self.group_name, queue)
         self.meters: tuple[Meter, ...] = (*self.allowances, *queue.chain)
         self.bookings: dict[str, Booking] = {}
-        self.gang = GangAccount(app, gang) if gang is not None and (queue.rules.atomic or gang.same_label) else None
+        starts_whole = gang is not None and (queue.rules.atomic or gang.atomic or gang.same_label)
+        self.gang = GangAccount(app, gang) if gang is not None and starts_whole else None
         self.hold: Hold | None = None
         self.used: Resources = {}  # Real allocations only, and only where the queue sorts by them.
         self.placeholders: dict[str, int] = {}  # By task group: those that its real asks must wait for.

@@ -38,7 +38,8 @@ class Job(NamedTuple):
 
 def starts_whole(state: Cluster, app: App) -> bool:
     gang = app.spec.gang
-    return gang is not None and bool(gang.same_label or leaf_property(state, app, "muster.gang.admission") == "atomic")
+    by_its_queue = leaf_property(state, app, "muster.gang.admission") == "atomic"
+    return gang is not None and bool(gang.atomic or gang.same_label or by_its_queue)
 
 
 def is_member(gang: Gang, spec: AddAsk) -> bool:
