@@ -84,4 +84,6 @@ class ClusterActor(Actor):
                 unreported := [key for key, ask in app.asks.items() if key not in keys and ask.node in nodes]
             ):
                 directory.application(app_id).tell(m.Drop(unreported, Reason.NOT_REPORTED))
+        for name in sorted(state.budgets.keys() - command.budgets):
+            directory.partition(state.budgets[name].partition).tell(c.RemoveBudget(name))
         self.emit(e.ReconcileEnded())

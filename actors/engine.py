@@ -126,13 +126,16 @@ class Engine:
                     return self._partition_of_node(state.foreign[command.key].node)
                 if isinstance(command, c.ForceRelease):
                     self._refuse("ask", command.key, "there is no such allocation")
-            case c.AddApp() | c.AddNode():
+            case c.AddApp() | c.AddNode() | c.SetBudget():
                 if command.partition in state.partitions:
                     return system.partitions[command.partition]
-                kind = "app" if isinstance(command, c.AddApp) else "node"
+                kind = {c.AddApp: "app", c.AddNode: "node", c.SetBudget: "budget"}[type(command)]
                 self._refuse(kind, command.id, f"the configuration has no partition {command.partition}")
             case c.UpdateNode() | c.RemoveNode():
                 return self._partition_of_node(command.id)
+            case c.RemoveBudget():
+                budget = state.budgets.get(command.id)
+                return None if budget is None else system.partitions[budget.partition]
             case c.AddForeign():
                 if command.node in state.nodes:
                     return self._partition_of_node(command.node)

@@ -1,4 +1,6 @@
-"""The partition actor: owns nodes and foreign allocations, places applications in queues, and keeps the books."""
+"""The partition actor: owns nodes, foreign allocations and budgets, places applications, and keeps the books."""
+
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -10,6 +12,7 @@ from ..policy.index import Books, Ledger, bookkeeping
 from ..policy.index.accounts import QueueAccount
 from ..policy.rules import placement
 from ..policy.rules.admission import bad_amounts, bad_app, bad_name, bad_request
+from ..policy.schedule import quota
 from ..policy.schedule.scheduling import SchedulingPass
 from ..state.model import FINISHED
 from . import messages as m
@@ -137,6 +140,8 @@ class PartitionActor(Actor):
             self.emit(e.NodeRemoved(node_id))
             bookkeeping.refresh_node(self.ledger, node_id)
         if not message.node:
+            for name in [name for name, budget in self.state.budgets.items() if budget.partition == self.name]:
+                self.emit(e.BudgetRemoved(name))
             self.emit(e.PartitionRemoved(self.name))
             del self._books.ledgers[self.name]
             self.directory.forget_partition(self.name)
@@ -218,6 +223,34 @@ class PartitionActor(Actor):
     def _remove_foreign(self, command: c.Release) -> None:
         self.emit(e.ForeignRemoved(command.key))
         bookkeeping.refresh_foreign(self.ledger, command.key)
+
+    @handles(c.SetBudget)
+    def _set_budget(self, command: c.SetBudget) -> None:
+        known = self.state.budgets.get(command.id)
+        problem = bad_name("id", command.id) or bad_amounts({"number of disruptions": command.allowed})
+        if known is not None and known.partition != self.name:
+            problem = f"its id is in use in partition {known.partition}"
+        if problem is not None:
+            self.reject("budget", command.id, problem)
+            return
+        had, given = known.keys if known else {}, dict.fromkeys(command.added)
+        added = tuple(key for key in given if key not in had and key in self.ledger.bookings)
+        leaving = had if command.whole else dict.fromkeys(command.dropped)
+        dropped = tuple(key for key in leaving if key in had and key not in given)
+        if known is None or known.allowed != command.allowed or added or dropped:
+            eased = known is not None and (command.allowed > known.allowed or bool(dropped))
+            self._budget_changes(had if eased else ())
+            self.emit(e.BudgetSet(self.name, command.id, command.allowed, added, dropped))
+
+    @handles(c.RemoveBudget)
+    def _remove_budget(self, command: c.RemoveBudget) -> None:
+        self._budget_changes(self.state.budgets[command.id].keys)
+        self.emit(e.BudgetRemoved(command.id))
+
+    def _budget_changes(self, less_protected: Iterable[str]) -> None:
+        self.ledger.note_budgets()
+        for order in quota.second_tries(self.ledger, less_protected):
+            self.queue(order.path).tell(order)
 
 
 def _is_idle(queue: QueueAccount) -> bool:

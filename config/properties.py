@@ -29,6 +29,7 @@ class QueueRules:
     gang_victims: bool = False
     preempt_within: bool = False
     min_runtime_ms: int = 0
+    enforce_budgets: bool = False
 
     @property
     def kind_preemption(self) -> bool:
@@ -98,6 +99,7 @@ PROPERTIES: dict[str, _Reader] = {
     "muster.preemption.victims": _switch("gang_victims", off="allocation", on="gang"),
     "muster.preemption.within": _switch("preempt_within", off="none", on="priority"),
     "muster.preemption.minruntime": _duration("min_runtime_ms"),
+    "muster.preemption.budgets": _switch("enforce_budgets", off="prefer", on="enforce"),
 }
 
 

@@ -191,6 +191,21 @@ class AddForeign(_Command, frozen=True):
     constraints: Constraints | None = None
 
 
+class SetBudget(_Command, frozen=True):
+    """Make or change a disruption budget. An ask that ends leaves it, and keys of no live ask are ignored."""
+
+    id: str
+    allowed: int  # How many more of its allocations may be evicted. Those being released are counted against this.
+    added: tuple[str, ...] = ()  # Keys that it covers from now on,
+    dropped: tuple[str, ...] = ()  # and that it covers no longer.
+    whole: bool = False  # It covers no keys but `added`.
+    partition: str = DEFAULT_PARTITION
+
+
+class RemoveBudget(_Command, frozen=True):
+    id: str
+
+
 class BeginReconcile(_Command, frozen=True):
     """Hold timers and decisions while the manager reports what is true."""
 
@@ -201,6 +216,7 @@ class EndReconcile(_Command, frozen=True):
     nodes: tuple[str, ...] = ()
     apps: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()  # Asks and foreign allocations.
+    budgets: tuple[str, ...] = ()
 
 
 class SetAside(_Command, frozen=True):
@@ -226,6 +242,8 @@ Command = (
     | ReturnAsk
     | ForceRelease
     | AddForeign
+    | SetBudget
+    | RemoveBudget
     | BeginReconcile
     | EndReconcile
     | SetAside

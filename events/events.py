@@ -68,7 +68,7 @@ class ReconcileEnded(ClusterEvent, frozen=True):
 
 
 class Rejected(ClusterEvent, frozen=True):
-    kind: str  # app, ask, node, config or request
+    kind: str  # app, ask, node, budget, config or request
     id: str
     reason: str
     app: str = ""  # A rejected ask's.
@@ -101,6 +101,20 @@ class ForeignAdded(PartitionEvent, frozen=True):
 
 class ForeignRemoved(PartitionEvent, frozen=True):
     key: str
+
+
+class BudgetSet(PartitionEvent, frozen=True):
+    """A disruption budget was made or changed. Only the keys that joined or left it are given."""
+
+    partition: str
+    budget: str
+    allowed: int
+    added: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+
+
+class BudgetRemoved(PartitionEvent, frozen=True):
+    budget: str
 
 
 class QueueConfigured(QueueEvent, frozen=True):
@@ -286,6 +300,8 @@ Event = (
     | NodeRemoved
     | ForeignAdded
     | ForeignRemoved
+    | BudgetSet
+    | BudgetRemoved
     | QueueConfigured
     | QueueDraining
     | QueueRemoved

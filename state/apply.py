@@ -11,7 +11,7 @@ from ..events import events as e
 from ..events.fingerprint import fingerprint
 from ..events.turn import Pause, Request, Turn
 from .format1 import implied_by
-from .model import NEW, RESUMING, Answer, App, Ask, Cluster, Partition, PendingRelease, Promise, Queue
+from .model import NEW, RESUMING, Answer, App, Ask, Budget, Cluster, Partition, PendingRelease, Promise, Queue
 
 _ANSWERS_DROPPED_AT_ONCE = 256  # Part of the format: it decides which answers a snapshot holds.
 
@@ -120,6 +120,30 @@ def _(state: Cluster, event: e.ForeignAdded) -> None:
 @_applies(e.ForeignRemoved)
 def _(state: Cluster, event: e.ForeignRemoved) -> None:
     del state.foreign[event.key]
+
+
+@_applies(e.BudgetSet)
+def _(state: Cluster, event: e.BudgetSet) -> None:
+    budget = state.budgets.setdefault(event.budget, Budget(event.partition))
+    budget.allowed = event.allowed
+    for key in event.dropped:
+        _uncover(state, event.budget, key)
+    for key in event.added:
+        budget.keys[key] = None
+        state.list_under(event.budget, key)
+
+
+@_applies(e.BudgetRemoved)
+def _(state: Cluster, event: e.BudgetRemoved) -> None:
+    for key in list(state.budgets[event.budget].keys):
+        _uncover(state, event.budget, key)
+    del state.budgets[event.budget]
+
+
+def _uncover(state: Cluster, budget: str, key: str) -> None:
+    del state.budgets[budget].keys[key]
+    if others := tuple(name for name in state.covered.pop(key) if name != budget):
+        state.covered[key] = others
 
 
 def _queue(state: Cluster, event: e.QueueEvent) -> Queue:
@@ -321,6 +345,9 @@ def _(state: Cluster, event: e.AskEnded) -> None:
     app = state.apps[event.app]
     ask = app.asks.pop(event.key)
     del state.asks[event.key]
+    if state.covered:
+        for budget in state.covered.pop(event.key, ()):
+            del state.budgets[budget].keys[event.key]
     _uncount(app, ask)
 
 

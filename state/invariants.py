@@ -39,6 +39,17 @@ def check_state(state: Cluster) -> None:
     require(count == len(state.asks), "books balance", "the directory of asks has strays")
     for key, foreign in state.foreign.items():
         require(foreign.node in state.nodes, "books balance", f"foreign {key} is on a node that is gone")
+    _check_budgets(state)
+
+
+def _check_budgets(state: Cluster) -> None:
+    covered: dict[str, tuple[str, ...]] = {}
+    for name, budget in sorted(state.budgets.items()):
+        require(budget.partition in state.partitions, "books balance", f"budget {name} is in a partition that is gone")
+        for key in budget.keys:
+            require(key in state.asks, "books balance", f"budget {name} covers {key}, which has ended")
+            covered[key] = (*covered.get(key, ()), name)
+    require(covered == state.covered, "books balance", "the directory of budgets is wrong")
 
 
 def _check_app(state: Cluster, app: App) -> None:

@@ -140,6 +140,14 @@ class Partition(_Record):
     user_groups: dict[str, tuple[int, tuple[str, ...]]] = {}  # By user, oldest first: when last given, and which.
 
 
+class Budget(_Record):
+    """A disruption budget: how many more of some allocations may be evicted, by the resource manager's count."""
+
+    partition: str
+    allowed: int = 0
+    keys: dict[str, None] = {}  # Of live asks only.
+
+
 class Answer(_Record):
     """What a request was told, kept so that a repeat is told the same."""
 
@@ -164,6 +172,11 @@ class Cluster:
     answers: dict[str, Answer] = field(default_factory=dict)
     paused_until: int = 0  # Nothing is decided before then, after a fault with no application to blame.
     memory: MemoryLimits = FIRST_MEMORY_LIMITS
+    budgets: dict[str, Budget] = field(default_factory=dict)
+    covered: dict[str, tuple[str, ...]] = field(default_factory=dict)  # A directory: each key's budgets, sorted.
+
+    def list_under(self, budget: str, key: str) -> None:
+        self.covered[key] = tuple(sorted((*self.covered.get(key, ()), budget)))
 
     def live_victims(self, claimant: Ask) -> list[Ask]:
         """Those of its victims that have not gone yet. A key may have been used again since."""

@@ -99,6 +99,12 @@ class StoredPartition(_Stored):
     user_groups: dict[str, tuple[int, tuple[str, ...]]]
 
 
+class StoredBudget(_Stored):
+    partition: str
+    allowed: int
+    keys: dict[str, None]
+
+
 class StoredAnswer(_Stored):
     fingerprint: int
     seq: int
@@ -119,6 +125,7 @@ class StoredCluster(_Stored):
     answers: dict[str, StoredAnswer]
     paused_until: int
     memory: MemoryLimits
+    budgets: dict[str, StoredBudget]
 
 
 class _Envelope(msgspec.Struct):
@@ -132,7 +139,7 @@ def _lift_from_1(cluster: list[Any]) -> list[Any]:
         app += [0, None]
         for ask in app[10].values():
             ask.append(None)
-    return [*cluster, *[0][len(cluster) - 11 :], msgspec.to_builtins(FIRST_MEMORY_LIMITS)]
+    return [*cluster, *[0][len(cluster) - 11 :], msgspec.to_builtins(FIRST_MEMORY_LIMITS), {}]
 
 
 # Each takes a stored cluster of its format, as plain lists and dicts, to the next format.
@@ -155,6 +162,9 @@ def decode_state(payload: bytes) -> Cluster:
     state = msgspec.convert(_lifted(envelope), Cluster, from_attributes=True)
     for app in state.apps.values():
         state.asks.update(app.asks)
+    for name, budget in state.budgets.items():
+        for key in budget.keys:
+            state.list_under(name, key)
     return state
 
 

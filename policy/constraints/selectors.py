@@ -70,6 +70,9 @@ class _Buckets(Generic[_Item]):
         self._buckets: dict[_Label | None, dict[_Item, None]] = {}
         self._filed: dict[_Item, list[_Label | None]] = {}
 
+    def __len__(self) -> int:
+        return len(self._filed)
+
     def remove(self, item: _Item) -> None:
         for label in self._filed.pop(item):
             del self._buckets[label][item]

@@ -52,6 +52,8 @@ def _book_placed(ledger: Ledger, booking: Booking) -> None:
         if account.awaiting:
             ledger.changed.swappers[account] = None
     if ask.release is not None:
+        if spec.key in ledger.state.covered:
+            ledger.note_budgets()
         if ask.release.reason is Reason.PREEMPTED:
             book_extras(ledger, booking)
         elif spec.constraints is not None and ask.release.reason is Reason.REPLACED:
@@ -86,6 +88,8 @@ def _close(ledger: Ledger, booking: Booking) -> None:
     _unbook_waiting(ledger, booking)
     if booking.node is not None:
         _uncharge(ledger, booking, booking.node)
+        if ledger.state.budgets and booking.ask.release is not None:
+            ledger.note_budgets()
     if extras is not None:
         claimant = ledger.bookings.get(extras.preempted_for or "")
         if claimant is not None and claimant.ask.victims:

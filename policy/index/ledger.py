@@ -66,6 +66,11 @@ class Ledger:
         self.predictions: list[tuple[int, int, Booking]] = []  # Ends that are only predicted, in order.
         self.predicted_apps: dict[str, tuple[object, dict[AppAccount, None]]] = {}  # By user, with their history.
 
+    def note_budgets(self) -> None:
+        """What a disruption budget has left may differ, so those who found no victims look again."""
+        self.version += 1
+        self.changed.asks.update({holder: None for holder in self.holders if holder.spec.required_node})
+
     def _may_have_promises(self) -> bool:
         settings = [queue.settings for queue in self.partition.queues.values()]
         properties = [each.properties for each in settings] + [s.template.properties for s in settings if s.template]

@@ -1,4 +1,4 @@
-"""Whom a unit may preempt: scope, priority and guarantees."""
+"""Whom a unit may preempt: scope, priority, guarantees and disruption budgets."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from ...events.commands import ATTEMPT_TAG
 from ...events.resources import Resources, add_to, shortfall, take_from, total_of, within
 from ..index.accounts import Booking, QueueAccount
 from ..index.ledger import Ledger
+from .budgets import Spending
 from .units import Unit
 
 RETRY_MS = 15_000
@@ -36,20 +37,21 @@ def may_ever_preempt(ledger: Ledger, booking: Booking) -> bool:
     return leaf.rules.preempt_within or any(queue.guaranteed for queue in leaf.chain)
 
 
-def scopes(ledger: Ledger, unit: Unit) -> list["PreemptionScope"]:
+def scopes(ledger: Ledger, unit: Unit, enforce_budgets: bool = True) -> list["PreemptionScope"]:
     """Other queues first; then, where the queue allows it, its own."""
     sides = (False, True) if unit.account.queue.rules.preempt_within else (False,)
-    return [scope for inside in sides if (scope := PreemptionScope(ledger, unit, inside)).exposed]
+    return [scope for inside in sides if (scope := PreemptionScope(ledger, unit, inside, enforce_budgets)).exposed]
 
 
 class PreemptionScope:
     """The rules for one preemptor. `inside` means lower priorities of its own queue, not other queues."""
 
-    def __init__(self, ledger: Ledger, unit: Unit, inside: bool) -> None:
+    def __init__(self, ledger: Ledger, unit: Unit, inside: bool, enforce_budgets: bool = True) -> None:
         self._ledger = ledger
         self._asker = unit.lead
         self._need = unit.total
         self.inside = inside
+        self.spending = Spending(ledger, enforce_budgets)  # With nobody chosen.
         self._leaf = leaf = unit.account.queue
         self._whole_need = _need_of_its_whole_gang(unit)
         app = unit.account.app

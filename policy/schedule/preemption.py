@@ -1,6 +1,6 @@
 """Preemption: who evicts together with whom, and the claim that keeps the room for them until the victims have gone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from ...events.resources import add_to, fits, shortfall, take_from, total_of
 from ..index.accounts import AppAccount, Booking, Hold, NodeAccount
@@ -9,15 +9,16 @@ from ..index.order import ask_rank
 from ..index.sketch import Sketch
 from ..rules import gates
 from ..rules.attempt import attempt, attempt_now, binds, place, placing
+from ..rules.budgets import Spending
 from ..rules.decisions import Decision, Evict, Reserve, Unreserve
 from ..rules.reservations import STALE_MS
 from ..rules.scope import is_within_guarantee, may_be_victim, scopes
 from ..rules.units import Unit, is_gang_member, needed_members, together
-from .victim_search import VictimSearch
+from .victim_search import Plan, VictimSearch
 from .victims import Selection, Victim
 
 
-def plan_preemption(ledger: Ledger, waiting: Unit) -> Decision:
+def plan_preemption(ledger: Ledger, waiting: Unit, enforce_budgets: bool = True) -> Decision:
     """The evictions and reservations that would place it, or nothing. It changes nothing."""
     now, was_requeued = Sketch(ledger), _gathers_again(waiting.account)
     all_or_none = waiting.account.queue.rules.gang_victims or was_requeued
@@ -28,18 +29,28 @@ def plan_preemption(ledger: Ledger, waiting: Unit) -> Decision:
     if not lacks_quota and not isinstance(place(unit, now), gates.Blocker):
         return _pass_promises(ledger, unit)  # There is room, and a promise or a back-off keeps it waiting.
     as_one = all_or_none or is_gang_member(unit.lead) or unit.labelled_gang is not None
-    for scope in scopes(ledger, unit):
+    if (plan := _best_plan(ledger, unit, as_one, enforce_budgets)) is None:
+        return []
+    lead, members = unit.lead, set(unit.members)
+    keys = tuple(victim.spec.key for victim in plan.victims)
+    nodes = dict.fromkeys(node for _, node in plan.placements)
+    displaced = sorted((h for node in nodes for h in node.holders if h not in members), key=ask_rank)
+    claims = [
+        Reserve(lead.spec.app, member.spec.key, node.id, keys if member is lead else (), lead.spec.key * as_one)
+        for member, node in plan.placements
+    ]
+    return [*(Unreserve(h.spec.app, h.spec.key) for h in displaced), *_evictions(ledger, plan.victims, lead), *claims]
+
+
+def _best_plan(ledger: Ledger, unit: Unit, as_one: bool, enforce_budgets: bool) -> Plan | None:
+    """That of the first scope that has one, unless a later scope's is kinder to disruption budgets."""
+    plans = []
+    for scope in scopes(ledger, unit, enforce_budgets):
         if plan := VictimSearch(ledger, unit, scope).best_plan(_nodes_it_may_take(ledger, unit, as_one)):
-            lead, members = unit.lead, set(unit.members)
-            keys = tuple(victim.spec.key for victim in plan.victims)
-            nodes = dict.fromkeys(node for _, node in plan.placements)
-            displaced = sorted((h for node in nodes for h in node.holders if h not in members), key=ask_rank)
-            claims = [
-                Reserve(lead.spec.app, member.spec.key, node.id, keys if member is lead else (), lead.spec.key * as_one)
-                for member, node in plan.placements
-            ]
-            return [*(Unreserve(h.spec.app, h.spec.key) for h in displaced), *_evictions(plan.victims, lead), *claims]
-    return []
+            plans.append(plan)
+            if not plan.cost[0]:
+                break
+    return min(plans, key=lambda plan: plan.cost[0], default=None)
 
 
 def use_claim(ledger: Ledger, unit: Unit) -> Decision:
@@ -54,7 +65,9 @@ def use_claim(ledger: Ledger, unit: Unit) -> Decision:
     return [Unreserve(lead.spec.app, lead.spec.key)]
 
 
-def preempt_on_required_node(ledger: Ledger, booking: Booking, node: NodeAccount) -> Decision:
+def preempt_on_required_node(
+    ledger: Ledger, booking: Booking, node: NodeAccount, enforce_budgets: bool = True
+) -> Decision:
     """An ask that can run on one node only clears room there, whatever the guarantees."""
     if _gathers_again(booking.account):
         return []
@@ -68,7 +81,7 @@ def preempt_on_required_node(ledger: Ledger, booking: Booking, node: NodeAccount
     candidates = (other for other in node.bookings if may_be_victim(other) and other.spec.priority <= spec.priority)
     if booking.account.app.spec.gang is not None:  # Its victim, or itself, could start again whole and do the same.
         candidates = (other for other in candidates if other.account.app.spec.gang is None)
-    chosen = Selection(None)
+    chosen = Selection(None, Spending(ledger, enforce_budgets))
     if (
         not chosen.cover(shortfall(spec.resources, room), sorted(map(_on_a_required_node, candidates)))
         or not chosen.gone
@@ -77,7 +90,7 @@ def preempt_on_required_node(ledger: Ledger, booking: Booking, node: NodeAccount
     keys = tuple(victim.spec.key for victim in chosen.gone)
     if ledger.topology.node_filter(spec.constraints, keys)(node.spec) is not None:
         return []
-    return [*_evictions(chosen.gone, booking), Reserve(spec.app, spec.key, node.id, keys)]
+    return [*_evictions(ledger, chosen.gone, booking), Reserve(spec.app, spec.key, node.id, keys)]
 
 
 def _gathers_again(account: AppAccount) -> bool:
@@ -154,6 +167,7 @@ def _nodes_it_may_take(ledger: Ledger, unit: Unit, as_one: bool) -> Iterator[Nod
             yield node
 
 
-def _evictions(victims: Iterable[Booking], preemptor: Booking) -> Decision:
+def _evictions(ledger: Ledger, victims: Collection[Booking], preemptor: Booking) -> Decision:
     detail = f"for application {preemptor.spec.app} in {preemptor.account.queue.path}"
-    return [Evict(victim.spec.app, victim.spec.key, preemptor.spec.key, detail) for victim in victims]
+    spending = Spending(ledger).after(victims)
+    return [Evict(v.spec.app, v.spec.key, preemptor.spec.key, detail + spending.remark(v)) for v in victims]

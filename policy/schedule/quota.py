@@ -1,8 +1,12 @@
 """Quota-change preemption: bring a queue that stays above its max back under it."""
 
+from collections.abc import Iterable
+from itertools import product
+
 from ...events.resources import Resources, excess, shortfall, take_from, total_of, within
 from ..index.accounts import Booking, QueueAccount
 from ..index.ledger import Ledger
+from ..rules.budgets import Spending
 from ..rules.decisions import Decision, EnforceQuota, Evict, SetQuotaTimer
 from ..rules.scope import may_be_victim
 
@@ -24,15 +28,23 @@ def next_quota_step(ledger: Ledger) -> Decision:
             return [SetQuotaTimer(queue.path, ledger.now if over else None)]
         deadline = quota_deadline(ledger, queue)
         if deadline is not None and deadline <= ledger.now:
-            victims = _victims(queue, excess(_staying(queue), {}, queue.max))
+            victims, spending = _victims(queue, excess(_staying(queue), {}, queue.max), Spending(ledger))
             detail = f"to bring {queue.path} within its max"
             left = _staying(queue)
             take_from(left, total_of(victim.spec.resources for victim in victims))
             return [
                 EnforceQuota(queue.path, {kind: left.get(kind, 0) for kind in queue.max}),
-                *(Evict(v.spec.app, v.spec.key, "", detail) for v in victims),
+                *(Evict(v.spec.app, v.spec.key, "", detail + spending.remark(v)) for v in victims),
             ]
     return []
+
+
+def second_tries(ledger: Ledger, less_protected: Iterable[str]) -> list[SetQuotaTimer]:
+    """For queues that were left above their max, where a disruption budget over these keys may have been why."""
+    left_over = [queue for queue in ledger.quota_queues if excess(queue.queue.quota_enforced_on or {}, {}, queue.max)]
+    leaves = {ledger.bookings[key].account.queue for key in less_protected} if left_over else ()
+    above = {queue for leaf in leaves if leaf.rules.enforce_budgets for queue in leaf.chain}
+    return [SetQuotaTimer(queue.path, queue.queue.over_max_since) for queue in left_over if queue in above]
 
 
 def _staying(queue: QueueAccount) -> Resources:
@@ -41,10 +53,10 @@ def _staying(queue: QueueAccount) -> Resources:
     return usage
 
 
-def _victims(queue: QueueAccount, surplus: Resources) -> list[Booking]:
+def _victims(queue: QueueAccount, surplus: Resources, spending: Spending) -> tuple[list[Booking], Spending]:
     """A parent splits the surplus among its children by how far each is above its guarantee."""
     if not queue.children:
-        return _victims_in_leaf(queue, surplus)
+        return _victims_in_leaf(queue, surplus, spending)
     above = {}
     own = _staying(queue)  # A leaf that a reload made a parent may still have applications.
     for _, child in sorted(queue.children.items()):
@@ -56,20 +68,22 @@ def _victims(queue: QueueAccount, surplus: Resources) -> list[Booking]:
     victims = []
     for holder, amounts in above.items():
         part = {kind: min(amount, surplus[kind] * amount // totals[kind]) for kind, amount in amounts.items() if amount}
-        victims += _victims_in_leaf(queue, part) if holder is queue else _victims(holder, part)
-    return victims
+        more, spending = (_victims_in_leaf if holder is queue else _victims)(holder, part, spending)
+        victims += more
+    return victims, spending
 
 
-def _victims_in_leaf(queue: QueueAccount, surplus: Resources) -> list[Booking]:
-    victims = []
+def _victims_in_leaf(queue: QueueAccount, surplus: Resources, spending: Spending) -> tuple[list[Booking], Spending]:
+    victims: dict[Booking, None] = {}
     left = dict(surplus)
     own = (booking for account in queue.apps.values() for booking in account.bookings.values())
-    for candidate in sorted(filter(may_be_victim, own), key=_order):
+    for may_break, candidate in product((False, True), sorted(filter(may_be_victim, own), key=_order)):
         held = candidate.spec.resources
-        if not left.keys().isdisjoint(held) and within(held, {}, left):
-            victims.append(candidate)
-            left = {kind: amount - held.get(kind, 0) for kind, amount in left.items()}
-    return victims
+        if candidate not in victims and not left.keys().isdisjoint(held) and within(held, {}, left):
+            if (after := spending.if_allowed([candidate], may_break)) is not None:
+                victims[candidate], spending = None, after
+                left = {kind: amount - held.get(kind, 0) for kind, amount in left.items()}
+    return list(victims), spending
 
 
 def _order(booking: Booking) -> tuple[bool, bool, int, int, int]:

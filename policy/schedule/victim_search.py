@@ -28,11 +28,11 @@ from .victims import Cost, LeastLoss, NewestFirst, Selection, Tariff, Victim
 
 FEW_CANDIDATES = 12
 FEW_SETS_OF_RACKS = 8
-_ONE_ORDINARY_VICTIM = (False, False, 1)
+_ONE_ORDINARY_VICTIM = (0, False, False, 1)
 
 
 class Plan(NamedTuple):
-    cost: Cost
+    cost: Cost  # First by how many evictions it overdraws disruption budgets, then the tariff's.
     victims: list[Booking]
     placements: Placements
 
@@ -67,10 +67,10 @@ class VictimSearch:
     def _for_one_member(self, nodes: Iterable[NodeAccount]) -> Plan | None:
         lead, now, best = self._unit.lead, Sketch(self._ledger), None
         for node in nodes:
-            if best is not None and not self._by_loss and (False, False, self._fewest_victims(node)) >= best.cost:
+            if best is not None and not self._by_loss and (0, False, False, self._fewest_victims(node)) >= best.cost:
                 continue
             if could_hold(node, lead.spec):
-                chosen = self._clear(node, lead.spec, node.free, Selection(self._scope), now)
+                chosen = self._clear(node, lead.spec, node.free, self._nobody(), now)
                 if chosen is not None and (plan := self._complete(chosen, {lead: node}, best)):
                     if (best := plan).cost == _ONE_ORDINARY_VICTIM:
                         break
@@ -87,7 +87,7 @@ class VictimSearch:
 
     def _member_by_member(self, choices: Iterable[tuple[Sequence[Booking], Sequence[NodeAccount]]]) -> Plan | None:
         """Given like members, and the nodes that they may have."""
-        chosen, cleared = Selection(self._scope), Sketch(self._ledger)
+        chosen, cleared = self._nobody(), Sketch(self._ledger)
         homes: dict[Booking, NodeAccount] = {}
         taken: dict[NodeAccount, Resources] = {}
         for run, nodes in choices:
@@ -127,7 +127,23 @@ class VictimSearch:
                 yield from filter(None, (booking.node for booking in victim.bookings[0].account.bookings.values()))
 
     def _added_cost(self, more: Selection, chosen: Selection) -> Cost:
-        return self._tariff.cost([victim for victim in more.victims if not chosen.has_stopped(victim)])
+        overdraft = more.spending.overdraft - chosen.spending.overdraft
+        cost = self._tariff.cost([victim for victim in more.victims if not chosen.has_stopped(victim)])
+        return (overdraft, *cost) if overdraft or cost else ()
+
+    def _cost(self, victims: Sequence[Victim]) -> Cost:
+        return (self._overdraft(victims), *self._tariff.cost(victims))
+
+    def _overdraft(self, victims: Sequence[Victim]) -> int:
+        if not (spending := self._scope.spending).covered:
+            return 0
+        return spending.after({booking for victim in victims for booking in victim.bookings}).overdraft
+
+    def _rank(self, victim: Victim) -> Cost:
+        return self._overdraft([victim]) > 0, victim.order
+
+    def _nobody(self) -> Selection:
+        return Selection(self._scope, self._scope.spending)
 
     def _clear(
         self, node: NodeAccount, spec: AddAsk, room: Resources, base: Selection, sketch: Sketch
@@ -185,7 +201,7 @@ class VictimSearch:
         victims = chosen.victims
         if (self._by_loss or len(unit.members) > 1) and not self._crowded:
             victims = self._needed(chosen, homes)
-        if not victims or (to_beat is not None and self._tariff.cost(victims) >= to_beat.cost):
+        if not victims or (to_beat is not None and self._cost(victims) >= to_beat.cost):
             return None
         nodes = dict.fromkeys(homes.values())
         return self._tested(victims, list(nodes), homes)
@@ -203,7 +219,7 @@ class VictimSearch:
             slack[queue] = {kind: most - taken[kind] for kind, most in queue.max.items() if kind in unit.total}
         whole = {victim.stops for victim in chosen.victims if len(victim.bookings) > 1}
         needed = set()
-        for victim in sorted(chosen.victims, key=lambda victim: victim.order, reverse=True):
+        for victim in sorted(chosen.victims, key=self._rank, reverse=True):
             account = victim.bookings[0].account
             gives: dict[object, Resources] = {}
             if victim.is_surplus and account in whole:
@@ -225,7 +241,7 @@ class VictimSearch:
         if not self._limits_allow(sketch, any(booking.account.app.spec.gang for booking in sketch.gone)):
             return None
         found = place(self._unit, sketch, homes)
-        return None if isinstance(found, gates.Blocker) else Plan(self._tariff.cost(victims), list(sketch.gone), found)
+        return None if isinstance(found, gates.Blocker) else Plan(self._cost(victims), list(sketch.gone), found)
 
     def _without(self, victims: Sequence[Victim], nodes: Sequence[NodeAccount]) -> Sketch:
         ledger, unit = self._ledger, self._unit
@@ -257,7 +273,7 @@ class VictimSearch:
             nonlocal best
             for number in range(start, len(choices)):
                 more, longer = Selection(self._scope, chosen), [*victims, choices[number]]
-                if (best is not None and self._tariff.cost(longer) >= best.cost) or not more.add(choices[number]):
+                if (best is not None and self._cost(longer) >= best.cost) or not more.add(choices[number]):
                     continue
                 gone = frozenset(booking for victim in longer for booking in victim.bookings)
                 if gone not in seen:
@@ -273,7 +289,7 @@ class VictimSearch:
             rules = rules_of(self._unit.members)
             needs_company = any(each.affinity or each.spread for each in rules)
             if needs_company or not isinstance(place(self._unit, emptied), gates.Blocker):
-                extend(Selection(self._scope), [], 0)
+                extend(self._nobody(), [], 0)
         return best
 
     def _victims_on(self, node: NodeAccount) -> list[Victim]:
@@ -287,7 +303,8 @@ class VictimSearch:
 
     def _in_order(self, bookings: Iterable[Booking]) -> list[Victim]:
         victims = {victim.order: victim for booking in bookings for victim in self._tariff.victims(booking)}
-        return [victims[order] for order in sorted(victims)]
+        in_order = [victims[order] for order in sorted(victims)]
+        return sorted(in_order, key=self._rank) if self._scope.spending.covered else in_order
 
     def _fewest_victims(self, node: NodeAccount) -> int:
         """A quick lower bound, to pass over nodes that cannot beat the best plan so far."""

@@ -7,6 +7,7 @@ from ...events.resources import Resources, add_to, shortfall, total_of
 from ...state.gangs import Headcount
 from ..index.accounts import AppAccount, Booking, NodeAccount
 from ..index.ledger import Ledger
+from ..rules.budgets import Spending
 from ..rules.scope import Freed, PreemptionScope
 
 Cost = tuple[Any, ...]  # Lower is cheaper, and () is nothing.
@@ -112,12 +113,17 @@ def _is_in_its_gang(booking: Booking) -> bool:
     return gang is not None and (booking.spec.placeholder or gang.has_member(booking.spec.task_group))
 
 
-class Selection:
-    """Victims that the guarantees allow together. One made on a base holds only what it adds to that."""
+def _freed_on(node: NodeAccount | None, bookings: Iterable[Booking]) -> Resources:
+    return total_of(booking.spec.resources for booking in bookings if node is None or booking.node is node)
 
-    def __init__(self, scope: PreemptionScope | None, base: "Selection | None" = None) -> None:
+
+class Selection:
+    """Victims that guarantees and budgets allow together. One made on a base holds only what it adds to that."""
+
+    def __init__(self, scope: PreemptionScope | None, start: "Selection | Spending") -> None:
         self._scope = scope
-        self._base = base
+        self._base = base = start if isinstance(start, Selection) else None
+        self.spending: Spending = start.spending if isinstance(start, Selection) else start  # The base's included.
         self.victims: list[Victim] = []
         self.gone: dict[Booking, None] = {}
         self.stopped: set[Booking | AppAccount] = set()
@@ -130,12 +136,14 @@ class Selection:
     def has_stopped(self, victim: Victim) -> bool:
         return victim.stops in self.stopped or (self._base is not None and self._base.has_stopped(victim))
 
-    def add(self, victim: Victim) -> list[Booking]:
+    def add(self, victim: Victim, may_break: bool = True) -> list[Booking]:
         """Returns what goes that was not going already, which is nothing if it may not be taken."""
         new = [booking for booking in victim.bookings if not self.has(booking)]
         account, taken = victim.bookings[0].account, total_of(booking.spec.resources for booking in new)
         is_a_gang = victim.stops is account
         if not new or (self._scope and not self._scope.guarantees_allow(account.queue, taken, self.freed, is_a_gang)):
+            return []
+        if (spending := self.spending.if_allowed(new, may_break)) is None:
             return []
         if victim.is_surplus:
             if not can_spare(left := self._left_of(account), new[0]):
@@ -143,6 +151,7 @@ class Selection:
             if _is_in_its_gang(new[0]):
                 self._left[account] = left = Headcount(left)
                 left.add(new[0].spec, -1)
+        self.spending = spending
         self.victims.append(victim)
         self.stopped.add(victim.stops)
         self.gone.update(dict.fromkeys(new))
@@ -152,15 +161,38 @@ class Selection:
 
     def cover(self, short: Resources, candidates: Iterable[Victim], node: NodeAccount | None = None) -> bool:
         """Add victims, in order, until nothing is short: on that node, or else anywhere."""
+        if short and self.spending.covered:
+            candidates = self._sparing_budgets(short, list(candidates), node)
+        return not self._take(short, candidates, node)
 
-        def amounts(bookings: Iterable[Booking]) -> Resources:
-            return total_of(booking.spec.resources for booking in bookings if node is None or booking.node is node)
-
+    def _take(
+        self, short: Resources, candidates: Iterable[Victim], node: NodeAccount | None, may_break: bool = True
+    ) -> Resources:
+        """Returns what is still short."""
         for victim in candidates if short else ():
-            if not short.keys().isdisjoint(amounts(victim.bookings)):
-                if not (short := shortfall(short, amounts(self.add(victim)))):
+            if not short.keys().isdisjoint(_freed_on(node, victim.bookings)):
+                if not (short := shortfall(short, _freed_on(node, self.add(victim, may_break)))):
                     break
-        return not short
+        return short
+
+    def _sparing_budgets(self, short: Resources, candidates: list[Victim], node: NodeAccount | None) -> list[Victim]:
+        """The order in which to take them so that no budget is broken, or else few are."""
+        if not any(each.spec.key in self.spending.covered for victim in candidates for each in victim.bookings):
+            return candidates
+
+        def use(victim: Victim) -> float:
+            freed = _freed_on(node, victim.bookings)
+            return sum(min(freed.get(kind, 0) / amount, 1) for kind, amount in short.items()) / len(victim.bookings)
+
+        # A budget counts heads, so large victims may do where the usual order runs out.
+        for order in candidates, sorted(candidates, key=use, reverse=True):
+            trial = Selection(self._scope, self)
+            if not (rest := trial._take(short, order, node, may_break=False)):
+                return trial.victims
+        harmless = len(trial.victims)
+        trial._take(rest, candidates, node)
+        order = trial.victims[harmless:] + trial.victims[:harmless]  # Those that must go anyway may spare the others.
+        return candidates if Selection(self._scope, self)._take(short, order, node) else order
 
     def _left_of(self, account: AppAccount) -> Headcount:
         if account not in self._left:

@@ -279,7 +279,8 @@ def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:
                 commands.append(c.SetAside(step.application))
             case FinishReconciling():
                 apps = tuple(name for name, app in state.apps.items() if app.state not in FINISHED)
-                commands.insert(0, c.EndReconcile(tuple(state.nodes), apps, (*state.asks, *state.foreign)))
+                keys = (*state.asks, *state.foreign)
+                commands.insert(0, c.EndReconcile(tuple(state.nodes), apps, keys, tuple(state.budgets)))
     commands += _submitted_again([s for s in steps if isinstance(s, SetTimeLimit | RaisePriority)], state, asks)
     return [*([c.LoadConfig(edit.text())] if edit.changed else []), *commands, *asks.values()]
 

@@ -9,9 +9,10 @@ from ...policy.index.accounts import AppAccount, Booking
 from ...policy.index.order import ask_rank, overall_rank
 from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, scope
-from ...policy.rules.decisions import Evict
+from ...policy.rules.budgets import Spending
+from ...policy.rules.decisions import Decision, Evict
 from ...policy.rules.units import Unit
-from ...policy.schedule.preemption import plan_preemption
+from ...policy.schedule.preemption import plan_preemption, preempt_on_required_node
 from ..names import name_of
 from ..wording import amounts, counted, listed
 from .holders import MOST_LISTED
@@ -64,6 +65,10 @@ def _outlook(ledger: Ledger, unit: Unit) -> tuple[str, str]:
     if not gates.only_room_is_lacking(unit, Sketch(ledger), despite=gates.BACK_OFF):
         return "not-room", "it frees only nodes and queue quota, and something else blocks this"
     if spec.required_node:
+        node = ledger.nodes.by_id.get(spec.required_node)
+        if node and ledger.state.covered and not preempt_on_required_node(ledger, booking, node):
+            if stopped := _stopped_by_budgets(ledger, preempt_on_required_node(ledger, booking, node, False)):
+                return stopped
         return "required-node", "it may evict only work of no higher priority on its node, and that is not enough"
     if not scope.may_ever_preempt(ledger, booking):
         if not ledger.partition.settings.preemption:
@@ -71,11 +76,14 @@ def _outlook(ledger: Ledger, unit: Unit) -> tuple[str, str]:
         if not spec.preempt_other:
             return "opted-out", "this ask may not preempt others"
         return "no-guarantee", f"neither {leaf.path} nor a queue above it has a guarantee"
-    if evictions := [order for order in plan_preemption(ledger, unit) if isinstance(order, Evict)]:
-        victims = [name_of(ledger.bookings[order.key].spec) for order in evictions]
+    if victims := _victims(ledger, plan_preemption(ledger, unit)):
         due = booking.ask.created + leaf.rules.preemption_delay_ms
         when = f"from {format_time(due)}" if due > ledger.now else "at its next attempt"
-        return "due", f"as things stand it will evict {listed(victims)} {when}"
+        broken = Spending(ledger).after(victims).broken
+        harm = f", breaking the disruption budget {listed(broken)}" if broken else ""
+        return "due", f"as things stand it will evict {listed([name_of(each.spec) for each in victims])} {when}{harm}"
+    if ledger.state.covered and (stopped := _stopped_by_budgets(ledger, plan_preemption(ledger, unit, False))):
+        return stopped
     scopes = scope.scopes(ledger, unit)
     if not scopes and not scope.PreemptionScope(ledger, unit, False).justified({}):
         queue = next(queue for queue in leaf.chain if queue.guaranteed)
@@ -93,3 +101,18 @@ def _outlook(ledger: Ledger, unit: Unit) -> tuple[str, str]:
     if any(scope.is_too_young(other, ledger.now) for other in placed):
         return "too-young", "the work that it might evict has not had its minimum run time"
     return "no-victim", "the work that it might evict has a higher priority, needs its node, or is going already"
+
+
+def _victims(ledger: Ledger, decision: Decision) -> list[Booking]:
+    return [ledger.bookings[order.key] for order in decision if isinstance(order, Evict)]
+
+
+def _stopped_by_budgets(ledger: Ledger, if_not_enforced: Decision) -> tuple[str, str] | None:
+    victims = _victims(ledger, if_not_enforced)
+    spending = Spending(ledger).after(victims)
+    if not (names := spending.forbidden):
+        return None
+    budgets = listed([f"{name} ({counted(spending.left(name), 'more eviction')} allowed)" for name in names])
+    covered = (each.account.queue for each in victims if set(names) & set(spending.covered.get(each.spec.key, ())))
+    queues = listed(sorted({queue.path for queue in covered if queue.rules.enforce_budgets}))
+    return "budget", f"it would have to break the disruption budget {budgets}, which is enforced in {queues}"

@@ -14,7 +14,7 @@ from muster.state.lifecycle import MOVES, Trigger
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 ACTORS = [
     ("Cluster", "The configuration, the mode, and all refusals", ClusterActor, e.ClusterEvent),
-    ("Partition", "Nodes, foreign allocations and the ledger", PartitionActor, e.PartitionEvent),
+    ("Partition", "Nodes, foreign allocations, disruption budgets and the ledger", PartitionActor, e.PartitionEvent),
     ("Queue", "Its settings and quota timer", QueueActor, e.QueueEvent),
     ("Application", "Its state, pending asks and allocations", ApplicationActor, e.AppEvent),
 ]

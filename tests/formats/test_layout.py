@@ -44,6 +44,6 @@ def test_a_snapshot_leaves_no_field_out(in_memory, stored):
     assert set(in_memory.__struct_fields__) == set(stored.__struct_fields__)
 
 
-def test_only_the_directory_of_asks_is_rebuilt():
+def test_only_the_directories_are_rebuilt():
     names = {field.name for field in dataclasses.fields(state.Cluster)}
-    assert names - set(snapshot.StoredCluster.__struct_fields__) == {"asks"}
+    assert names - set(snapshot.StoredCluster.__struct_fields__) == {"asks", "covered"}

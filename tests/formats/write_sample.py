@@ -107,6 +107,8 @@ def play_more(rig):
         rig.wait(number + 1)
         rig.send(c.Release("run"))
     rig.run_gang("wide", "root.a", 2, 3)
+    rig.send(c.SetBudget("kept", 1, ("wide-0", "wide-1")), c.SetBudget("removed", 0, ("wide-0",)))
+    rig.send(c.SetBudget("kept", 2, dropped=("wide-1",)), c.RemoveBudget("removed"))
     rig.send(c.RemoveNode("n1"))
     rig.send(c.LoadConfig(configuration(4, with_extras=False, backfill="easy")))
     for name in "withdrawn", "promised":
