@@ -45,6 +45,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "verify": ("log", "Check the log: checksums, invariants and snapshots."),
     "whatif": ("whatif", "Play the recorded jobs under another configuration or cluster size."),
     "lint": ("lint", "Check the gangs and annotations of Kubernetes manifests."),
+    "webhook": ("webhook", "Run the Kubernetes admission webhook."),
     "backup": ("storage", "Copy a data folder, even while its service runs."),
     "restore": ("storage", "Put a backup back."),
     "repair": ("storage", "Rebuild a damaged log from its good records."),

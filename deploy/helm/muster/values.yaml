@@ -28,6 +28,30 @@ identity:
   trustedGroups:
     - "^system:masters$"
 
+# The admission webhook, which gives pods to Muster and stamps them with their user: docs/webhook.md.
+# Its pods share the image, podLabels, priorityClassName, nodeSelector, tolerations and affinity.
+webhook:
+  enabled: false
+  replicas: 2
+  # While it is down, work that names Muster or states a user is always refused. Ignore admits the rest unchanged.
+  failurePolicy: Ignore
+  # Here it is asked only about work that names Muster or states a user. It never sees kube-system or the release's.
+  excludedNamespaces: []
+  # Operators' resources to stamp and check, such as jobsets.jobset.x-k8s.io.
+  customResources: []
+  # A kubernetes.io/tls Secret of your own, with the PEM text of its CA or annotations that have that injected.
+  existingSecret: ""
+  caBundle: ""
+  annotations: {} # Of the two webhook configurations.
+  # https://HOST:PORT, for an API server that cannot reach the Service.
+  url: ""
+  resources:
+    requests:
+      cpu: 100m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+
 # The event log. The claim outlives `helm uninstall`.
 persistence:
   size: 20Gi

@@ -1,0 +1,51 @@
+"""Where in an object its pods are described: in the object itself, in one template, or anywhere in a custom one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ..objects import Described, Meta
+from .review import GroupKind, Json, Pointer
+
+_TEMPLATE = ("spec", "template")
+BUILT_IN: dict[tuple[str, str], Pointer] = {
+    ("", "Pod"): (),
+    ("", "ReplicationController"): _TEMPLATE,
+    ("apps", "DaemonSet"): _TEMPLATE,
+    ("apps", "Deployment"): _TEMPLATE,
+    ("apps", "ReplicaSet"): _TEMPLATE,
+    ("apps", "StatefulSet"): _TEMPLATE,
+    ("batch", "CronJob"): ("spec", "jobTemplate", *_TEMPLATE),
+    ("batch", "Job"): _TEMPLATE,
+}
+
+
+def metadata_of(item: Json) -> Meta:
+    return msgspec.convert({"metadata": item.get("metadata") or {}}, Described).metadata
+
+
+def pod_templates(kind: GroupKind, item: Json) -> dict[Pointer, Meta]:
+    """The metadata of each. A pod is its own template."""
+    pointer = BUILT_IN.get((kind.group, kind.kind))
+    if pointer is None:
+        return {at: metadata_of(part) for at, part in mappings_in(item) if at and _has_containers(part)}
+    found: Any = item
+    for key in pointer:
+        found = found.get(key) if isinstance(found, dict) else None
+    return {pointer: metadata_of(found)} if isinstance(found, dict) else {}
+
+
+def mappings_in(item: Json) -> Iterator[tuple[Pointer, Json]]:
+    """Every mapping at any depth, outside the status, which only reports."""
+    todo: list[tuple[Pointer, Any]] = [((), {key: part for key, part in item.items() if key != "status"})]
+    while todo:
+        pointer, part = todo.pop()
+        if isinstance(part, dict):
+            yield pointer, part
+        children = part.items() if isinstance(part, dict) else enumerate(part)
+        todo += [((*pointer, str(key)), child) for key, child in children if isinstance(child, dict | list)]
+
+
+def _has_containers(part: Json) -> bool:
+    return isinstance(spec := part.get("spec"), dict) and isinstance(spec.get("containers"), list)
