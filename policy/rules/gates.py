@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from ...events.events import AppState
 from ...events.resources import Resources, add_to, excess, fits, shortfall, take_from, within
-from ...state.model import ACCEPTED, FAILING, RESUMING
 from ..index.accounts import Allowance, AppAccount, Booking, Hold, Meter, QueueAccount
 from ..index.sketch import Sketch, has_slack
 from .units import Unit, is_gang_member, is_incomplete
@@ -29,7 +29,7 @@ SEARCH_CUT_SHORT = "search-cut-short"
 
 SLOT_CODES = frozenset({QUEUE_MAX_APPS, USER_MAX_APPS, GROUP_MAX_APPS})
 NODE_CODES = frozenset({NO_NODE, NO_UNPROMISED_NODE, PROMISED_NEIGHBOURS, SEARCH_CUT_SHORT})
-_WINDING_DOWN = frozenset({FAILING, RESUMING})
+_WINDING_DOWN = frozenset({AppState.FAILING, AppState.RESUMING})
 
 
 class Blocker(NamedTuple):
@@ -62,7 +62,7 @@ def blockers_of(
         yield Blocker(BACK_OFF)
     if app.state in _WINDING_DOWN:
         yield Blocker(RELEASING)
-    elif leaf.accepted and app.state is ACCEPTED:
+    elif leaf.accepted and app.state is AppState.ACCEPTED:
         # A preemptor keeps its turn, or its victim could come back, take the room and be evicted again.
         if leaf.starting or not (leaf.accepted[0][2] is account or (claimant and claimant.ask.victims)):
             yield Blocker(STATEAWARE)
