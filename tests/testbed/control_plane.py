@@ -152,6 +152,13 @@ class ControlPlane:
             "--tls-private-key-file=tls.key",
             "--token-auth-file=tokens.csv",
             "--client-ca-file=tls.crt",
+            "--requestheader-client-ca-file=front.crt",
+            "--requestheader-allowed-names=front-proxy",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
+            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+            "--proxy-client-cert-file=front.crt",
+            "--proxy-client-key-file=front.key",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://127.0.0.1",
             "--service-account-key-file=sa.key",
@@ -215,6 +222,7 @@ class ControlPlane:
         self._openssl(
             f"req -x509 {_NEW_KEY} -subj /CN=testbed -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt"
         )
+        self._openssl(f"req -x509 {_NEW_KEY} -subj /CN=front-proxy -keyout front.key -out front.crt")
         lines = [
             ",".join(filter(None, (self._tokens[user], user, user, group))) + "\n" for user, group in USERS.items()
         ]

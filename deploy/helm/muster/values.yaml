@@ -52,6 +52,11 @@ webhook:
     limits:
       memory: 1Gi
 
+# Lets the cluster's users run `muster jobs`, `why` and `history` with their kubeconfig: docs/owners.md.
+# It registers an APIService, and while any APIService is down, the deletion of a namespace waits.
+owners:
+  enabled: false
+
 # The event log. The claim outlives `helm uninstall`.
 persistence:
   size: 20Gi
