@@ -25,7 +25,7 @@ def test_every_command_has_examples_and_json_and_describes_its_options():
     for name, command in leaves():
         flags = {flag for parameter in command.params for flag in parameter.opts}
         assert f"muster {name}" in command.help.partition("Example")[2], name
-        assert "--json" in flags or name in ("serve", "demo"), name
+        assert "--json" in flags or name in ("serve", "demo", "webhook"), name
         assert ("--all" in flags) == ("-a" in flags), name
         assert all(each.help for each in command.params if isinstance(each, click.Option)), name
 
@@ -114,6 +114,8 @@ MALFORMED = {
     "--gang": ["0", "100000"],
     "--priority": ["high", "9" * 12],
     "--grace": ["10", "1d"],
+    "--trusted-user": ["("],
+    "--trusted-group": ["("],
     **{flag: ["x"] for flag in ("--cpu", "--memory", "--gpu", "--rank", "--port", "--by", "--log-format")},
     **{flag: ["x"] for flag in ("--seeds", "--seed", "--first", "--minutes", "--workers", "--grpc-port")},
     **{flag: ["10"] for flag in ("--time-limit", "--timeout", "--retain", "--grpc-quiet", "--audit-every")},

@@ -39,7 +39,7 @@ def settle_identity(request: AdmissionRequest, settings: AdmissionSettings, stam
     stamp = _stamp(request, trusted, before) if stamps else ""
     for pointer, meta in pod_templates(request.kind, request.object).items():
         label = meta.labels.get(USERNAME, "")
-        passed_on = label and trusted
+        passed_on = label and trusted and request.old_object is None
         if stamp and not meta.annotations.get(USER_INFO) and not passed_on:
             answer.put(request.object, (*pointer, "metadata", "annotations", USER_INFO), stamp)
             if label not in ("", requester.username) and (USERNAME, label) not in before:

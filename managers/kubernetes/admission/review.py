@@ -17,14 +17,14 @@ class Requester(Object):
     groups: tuple[str, ...] = ()
 
 
-class GroupKind(Object):
+class ReviewedKind(Object):
     kind: str
     group: str = ""
 
 
 class AdmissionRequest(Object):
     uid: str
-    kind: GroupKind
+    kind: ReviewedKind
     user_info: Requester
     object: Json
     namespace: str = ""

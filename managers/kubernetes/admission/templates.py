@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ..objects import Described, Meta
-from .review import GroupKind, Json, Pointer
+from .review import ReviewedKind, Json, Pointer
 
 _TEMPLATE = ("spec", "template")
 BUILT_IN: dict[tuple[str, str], Pointer] = {
@@ -25,7 +25,7 @@ def metadata_of(item: Json) -> Meta:
     return msgspec.convert({"metadata": item.get("metadata") or {}}, Described).metadata
 
 
-def pod_templates(kind: GroupKind, item: Json) -> dict[Pointer, Meta]:
+def pod_templates(kind: ReviewedKind, item: Json) -> dict[Pointer, Meta]:
     """The metadata of each. A pod is its own template."""
     pointer = BUILT_IN.get((kind.group, kind.kind))
     if pointer is None:

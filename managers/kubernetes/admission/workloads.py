@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from ..annotations import APP_ID
 from ..objects import Meta
 from .identity import refuse_changed_identity, refuse_identity_in_binding, settle_identity
-from .review import AdmissionRequest, Admitted, GroupKind
+from .review import AdmissionRequest, Admitted, ReviewedKind
 from .settings import AdmissionSettings
 from .templates import metadata_of
 
-_POD, _BINDING = GroupKind("Pod"), GroupKind("Binding")
+_POD, _BINDING = ReviewedKind("Pod"), ReviewedKind("Binding")
 _ID_LABELS = (APP_ID, "applicationId")  # Both are written, since people select pods by the older one.
 
 
