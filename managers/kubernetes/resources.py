@@ -11,7 +11,8 @@ def pod_resources(pod: Pod) -> Resources:
     infeasible = _resize_is_infeasible(pod.status)
 
     def need(container: Container) -> Resources:
-        return _container_resources(container, statuses.get(container.name), infeasible)
+        wanted, status = _requests(container.resources), statuses.get(container.name)
+        return _while_resizing(wanted, status, infeasible) if status else wanted
 
     sidecars: Resources = {}
     while_starting: Resources = {}
@@ -25,20 +26,21 @@ def pod_resources(pod: Pod) -> Resources:
 
     if whole := pod.spec.resources:
         stated = {**parse_resources(whole.limits), **total, **parse_resources(whole.requests)}
+        if pod.status.resources:
+            wanted = parse_resources(whole.requests)
+            resized = _while_resizing(wanted, pod.status, infeasible)
+            stated |= {kind: resized.get(kind, total.get(kind, 0)) for kind in wanted}
         total |= {kind: n for kind, n in stated.items() if kind in (VCORE, MEMORY) or kind.startswith("hugepages-")}
     add_to(total, parse_resources(pod.spec.overhead))
     total[PODS] = 1
     return {kind: min(amount, MAX_AMOUNT) for kind, amount in total.items() if amount}
 
 
-def _container_resources(container: Container, status: ContainerStatus | None, infeasible: bool) -> Resources:
-    """During a resize, the larger of what it has and what it is to have."""
-    if status and status.resources and infeasible:
-        return parse_resources(status.resources.requests)
-    need = _requests(container.resources)
-    if status:
-        _raise_to(need, parse_resources(status.allocated_resources))
-        _raise_to(need, parse_resources(status.resources.requests if status.resources else {}))
+def _while_resizing(wanted: Resources, status: ContainerStatus | PodStatus, infeasible: bool) -> Resources:
+    """The largest of what it has, what it was granted and what it wants, unless the node can never give that."""
+    need = {} if infeasible and status.resources else dict(wanted)
+    _raise_to(need, parse_resources(status.allocated_resources))
+    _raise_to(need, parse_resources(status.resources.requests if status.resources else {}))
     return need
 
 
