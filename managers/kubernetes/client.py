@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -127,7 +128,7 @@ class KubeClient:
                 used.server + path,
                 params=query,
                 data=data,
-                headers={**headers, "Authorization": used.authorization} if used.authorization else headers,
+                headers=(*headers.items(), *used.headers),
                 ssl=used.tls,
                 server_hostname=used.tls_server_name,
                 proxy=used.proxy,
@@ -142,7 +143,7 @@ class KubeClient:
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error, aiohttp.ClientSSLError | aiohttp.ClientOSError):
                 await self._reload(used)  # A rotated certificate is refused before there is any HTTP status.
-            raise KubeError(NO_ANSWER, f"no answer from {used.server}: {_cause(error)}") from None
+            raise KubeError(NO_ANSWER, f"no answer from {_route(used)}: {_cause(error)}") from None
 
     async def _reload(self, refused: Credentials) -> None:
         async with self._reloading:
@@ -154,7 +155,16 @@ class KubeClient:
                 self._reloaded_at = time.monotonic()
 
 
+def _route(credentials: Credentials) -> str:
+    if not credentials.proxy:
+        return credentials.server
+    address = urlsplit(credentials.proxy).netloc.rpartition("@")[2]  # Without the password.
+    return f"{credentials.server} through the proxy {address}"
+
+
 def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientResponseError):  # Its own text has the proxy's whole URL.
+        return f"{error.status} {error.message}"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return str(error.certificate_error)
     if isinstance(error, aiohttp.ClientConnectorError):

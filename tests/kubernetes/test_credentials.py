@@ -1,13 +1,17 @@
 import asyncio
+import base64
+import json
 import re
 from pathlib import Path
 
+import psutil
 import pytest
 from click.testing import CliRunner
 from muster.cli.serve import serve
 from muster.events.errors import MusterError
 from muster.managers.kubernetes.credentials import load_credentials
 from muster.managers.kubernetes.lease import seat_of
+from testbed.api import wait_for
 
 KUBECONFIG = """\
 current-context: work
@@ -25,8 +29,30 @@ def load(tmp_path, content):
     return asyncio.run(load_credentials(tmp_path / "config"))
 
 
-def test_a_kubeconfig_saved_on_windows(tmp_path):
-    found = load(tmp_path, KUBECONFIG.replace("\n", "\r\n").encode("utf-8-sig"))
+def with_user(settings):
+    return KUBECONFIG.replace("token: hunter2", settings)
+
+
+def with_cluster(settings):
+    return KUBECONFIG.replace("{server:", f"{{{settings}, server:")
+
+
+def with_plugin(script):
+    return with_user("exec: " + json.dumps({"apiVersion": "v1", "command": "sh", "args": ["-c", script]}))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(KUBECONFIG.replace("\n", "\r\n").encode("utf-8-sig"), id="Notepad"),
+        pytest.param(KUBECONFIG.encode("utf-16"), id="PowerShell"),
+        pytest.param(f"---\n{KUBECONFIG}---\n", id="document markers"),
+        pytest.param(with_user("token: hunter2, exec: null, as: '', as-groups: ~"), id="empty fields"),
+        pytest.param(KUBECONFIG + "- {name: old, user: {exec: 3}}\n- {name: older}\n", id="broken users not in use"),
+    ],
+)
+def test_a_kubeconfig_as_editors_and_tools_leave_it(tmp_path, content):
+    found = load(tmp_path, content)
     assert (found.server, found.namespace, found.authorization) == (
         "https://cluster.invalid:6443",
         "batch",
@@ -35,16 +61,41 @@ def test_a_kubeconfig_saved_on_windows(tmp_path):
     assert "hunter2" not in repr(found)
 
 
+def test_a_value_that_looks_like_a_number_stays_as_typed(tmp_path):
+    found = load(tmp_path, with_user("username: no, password: 010, as: 1.10"))
+    assert dict(found.headers) == {"Authorization": "Basic bm86MDEw", "Impersonate-User": "1.10"}
+
+
 @pytest.mark.parametrize(
     ("content", "named"),
     [
-        (KUBECONFIG.replace("hunter2}}", "hunter2}}}"), "line 7 is not valid YAML"),
-        (KUBECONFIG.replace("user: {token", "usr: {token"), "Expected key user"),
-        (KUBECONFIG.replace("server:", "sever:"), "has a server"),
-        (KUBECONFIG.encode("utf-16"), "not UTF-8"),
+        (KUBECONFIG.replace("hunter2}}", "hunter2}}}"), "line 7: not valid YAML"),
+        (with_user("password: *hunter2"), "line 7: put a value .* in quotes"),
+        (with_user("password: !hunter2 "), "line 7: put a value .* in quotes"),
+        (KUBECONFIG.replace("user: {token", "usr: {token"), "user .me.: put its settings under `user:`"),
+        (KUBECONFIG.replace("user: me", "user: you"), "user .you., which is not under `users:`"),
+        (KUBECONFIG.replace("server:", "sever:"), "cluster .main.: .*`server`"),
+        (KUBECONFIG.replace("https://", ""), "server of cluster .main. must be like https://"),
+        (with_cluster("proxy-url: 'http://me:hunter2@proxy:port'"), "proxy-url must be like"),
+        (with_cluster("insecure-skip-tls-verify: never"), "insecure-skip-tls-verify must be true or false"),
+        (with_cluster("certificate-authority: absent.crt"), "certificate-authority: cannot read .*absent.crt"),
+        (with_cluster("certificate-authority-data: DATA+OMITTED"), "certificate-authority holds no PEM"),
+        (with_user("client-certificate-data: YQ==, client-key-data: hunter2"), "client-key-data is not base64"),
+        (with_user("client-certificate-data: YQ=="), "client-key must be a PEM pair"),
+        (with_user("tokenFile: absent"), "tokenFile .*absent: cannot be read"),
+        (with_user(r'token: "hunter2\nhunter2"'), "the token has a line break"),
+        (with_user("token: hunter2, as-groups: [ops]"), "add `as:`"),
+        (with_user("token: hunter2, as: zoe, as-groups: ops"), "Expected `array`.*as-groups"),
+        (with_user("exec: {apiVersion: v1, command: ./absent, installHint: ask ops}"), "cannot run .*: ask ops"),
+        (with_plugin("echo log in first >&2; exit 3"), r"returned 3\. log in first"),
+        (with_plugin("echo hunter2"), "must print an ExecCredential"),
+        (with_plugin("""echo '{"status": {}}'"""), "must print an ExecCredential"),
+        (with_user("auth-provider: {name: oidc, config: {id-token: hunter2}}"), "auth-provider oidc: .*JWT"),
+        (KUBECONFIG.replace("batch", "équipe").encode("latin-1"), "line 3: this is not UTF-8"),
+        ("hunter2", "Expected `object`"),
         ("", "current context"),
     ],
-    ids=["syntax", "misspelt user", "no server", "UTF-16", "empty"],
+    ids=lambda value: value if len(value) < 60 else "",
 )
 def test_a_bad_kubeconfig_is_named_without_showing_its_secrets(tmp_path, content, named):
     with pytest.raises(
@@ -71,25 +122,34 @@ def test_options_that_make_no_sense_are_refused_before_anything_starts(tmp_path,
     assert not (tmp_path / "data").exists()
 
 
-def test_a_plugin_that_fails_or_hangs_is_named(tmp_path, monkeypatch):
-    plugin = "exec: {apiVersion: v1, command: sh, args: [-c, 'echo log in first >&2; exit 3']}"
-    config = KUBECONFIG.replace("token: hunter2", plugin)
-    with pytest.raises(MusterError, match=r"returned 3\. log in first"):
-        load(tmp_path, config)
-    monkeypatch.setattr("muster.managers.kubernetes.credentials.LOGIN_SECONDS", 0.01)
-    monkeypatch.setattr("kubernetes_asyncio.config.exec_provider.ExecProvider.run", lambda _: asyncio.Event().wait())
+def test_a_plugin_that_hangs_is_named_and_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr("muster.managers.kubernetes.credentials.LOGIN_SECONDS", 0.2)
+    before = set(psutil.Process().children())
     with pytest.raises(MusterError, match="login did not finish"):
+        load(tmp_path, with_plugin("exec sleep 600"))
+    wait_for(lambda: set(psutil.Process().children()) <= before, "the plugin to end")
+
+
+def test_a_plugin_may_write_more_warnings_than_a_pipe_holds(tmp_path):
+    script = """head -c 1000000 /dev/zero >&2; echo '{"status": {"token": "granted"}}'"""
+    assert load(tmp_path, with_plugin(script)).authorization == "Bearer granted"
+
+
+def test_only_an_auth_provider_needs_the_extra(tmp_path, monkeypatch):
+    token = f"head.{base64.b64encode(b'{  }').decode().rstrip('=')}.signature"
+    config = with_user(f"auth-provider: {{name: oidc, config: {{id-token: {token}}}}}")
+    assert load(tmp_path, config).authorization == f"Bearer {token}"
+    monkeypatch.setattr("muster.managers.kubernetes.credentials.find_spec", lambda name: None)
+    assert load(tmp_path, KUBECONFIG).authorization == "Bearer hunter2"
+    with pytest.raises(MusterError, match=r"an auth-provider needs the kubernetes extra: .*pip install"):
         load(tmp_path, config)
 
 
-@pytest.mark.parametrize(("has_extra", "named"), [(True, "there is no kubeconfig at"), (False, "pip install")])
-def test_a_missing_kubeconfig_or_extra_is_named_before_a_log_is_made(tmp_path, monkeypatch, has_extra, named):
+def test_a_missing_kubeconfig_is_named_before_a_log_is_made(tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     monkeypatch.setattr("muster.service.logs.configure", lambda style: None)
-    if not has_extra:
-        monkeypatch.setattr("muster.managers.kubernetes.credentials.find_spec", lambda name: None)
     result = CliRunner().invoke(serve, ["--data", str(tmp_path / "data"), "--kubernetes"])
-    assert named in str(result.exception)
+    assert "there is no kubeconfig at" in str(result.exception)
     assert not (tmp_path / "data").exists()
 
 
