@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from muster.events.errors import MusterError
 from muster.managers.kubernetes.admission.certificate import ServingCertificate
 from muster.managers.kubernetes.admission.config_maps import review_config_map
-from muster.managers.kubernetes.admission.review import AdmissionRequest, ReviewedKind, NotAdmitted, Requester
+from muster.managers.kubernetes.admission.review import AdmissionRequest, NotAdmitted, Requester, ReviewedKind
 from muster.managers.kubernetes.admission.settings import TrustDefaults, read_admission_settings
 from muster.managers.kubernetes.admission.workloads import review_workload
 from muster.managers.kubernetes.annotations import read_identity
@@ -153,6 +153,11 @@ def test_a_custom_resource_is_searched_for_names_outside_its_templates():
     for key, value in (f"spark.kubernetes.driver.annotation.{INFO}", BOB), (LABEL, "bob"):
         with pytest.raises(NotAdmitted, match="only your own user"):
             review(template(sparkConf={key: value}), "JobSet")
+
+
+def test_a_custom_resource_too_deep_to_search_is_refused():
+    with pytest.raises(NotAdmitted, match="too deep to check"):
+        review(template(deep=json.loads("[" * 100 + "1" + "]" * 100)), "JobSet")
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from ..objects import Described, Meta
-from .review import ReviewedKind, Json, Pointer
+from .review import Json, NotAdmitted, Pointer, ReviewedKind
 
+MAX_DEPTH = 64
 _TEMPLATE = ("spec", "template")
 BUILT_IN: dict[tuple[str, str], Pointer] = {
     ("", "Pod"): (),
@@ -38,13 +39,17 @@ def pod_templates(kind: ReviewedKind, item: Json) -> dict[Pointer, Meta]:
 
 def mappings_in(item: Json) -> Iterator[tuple[Pointer, Json]]:
     """Every mapping at any depth, outside the status, which only reports."""
-    todo: list[tuple[Pointer, Any]] = [((), {key: part for key, part in item.items() if key != "status"})]
-    while todo:
-        pointer, part = todo.pop()
-        if isinstance(part, dict):
-            yield pointer, part
-        children = part.items() if isinstance(part, dict) else enumerate(part)
-        todo += [((*pointer, str(key)), child) for key, child in children if isinstance(child, dict | list)]
+    return _walk((), {key: part for key, part in item.items() if key != "status"})
+
+
+def _walk(pointer: Pointer, part: Json | list[Any]) -> Iterator[tuple[Pointer, Json]]:
+    if len(pointer) > MAX_DEPTH:
+        raise NotAdmitted(f"{pointer[0]} is nested more than {MAX_DEPTH} levels deep, which is too deep to check")
+    if isinstance(part, dict):
+        yield pointer, part
+    for key, child in part.items() if isinstance(part, dict) else enumerate(part):
+        if child and isinstance(child, dict | list):
+            yield from _walk((*pointer, str(key)), child)
 
 
 def _has_containers(part: Json) -> bool:
