@@ -29,6 +29,7 @@ KINDS = {
     "PersistentVolumeClaim": ("v1", "persistentvolumeclaims", True),
     "Pod": ("v1", "pods", True),
     "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", False),
+    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
     "ReplicaSet": ("apps/v1", "replicasets", True),
     "ResourceQuota": ("v1", "resourcequotas", True),
     "Role": ("rbac.authorization.k8s.io/v1", "roles", True),

@@ -14,7 +14,7 @@ EXPIRED = b'{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expir
 
 @dataclass
 class Fault:
-    request: str  # A regular expression, searched for in "METHOD /path".
+    request: str  # A regular expression, searched for in "METHOD /path", which for a dry run ends in " dry".
     status: int
     times: float
     forward: bool  # The server acts on the request, but its answer is lost.
@@ -26,6 +26,7 @@ class Proxy:
         self.requests = []
         self.faults = []
         self.muted = set()  # Plurals, such as "pods", whose open watches pass nothing on from now on.
+        self.rewrite = lambda answer: answer  # To play a newer server.
         self._bed = bed
         self._watches = {}
         self._loop = asyncio.new_event_loop()
@@ -74,7 +75,7 @@ class Proxy:
         await self._session.close()
 
     async def _handle(self, request):
-        self.requests.append(line := f"{request.method} {request.path}")
+        self.requests.append(line := f"{request.method} {request.path}{' dry' * ('dryRun' in request.query)}")
         fault = next((each for each in self.faults if each.hits < each.times and re.search(each.request, line)), None)
         if fault:
             fault.hits += 1
@@ -90,7 +91,8 @@ class Proxy:
         async with self._session.request(request.method, request.rel_url, headers=headers, data=body or None) as answer:
             if "watch" in request.query and answer.ok:
                 return await self._relay(request, answer)
-            response = web.Response(status=answer.status, body=await answer.read(), content_type=answer.content_type)
+            body = self.rewrite(await answer.read())
+            response = web.Response(status=answer.status, body=body, content_type=answer.content_type)
             return refusal if fault else response
 
     async def _relay(self, request, answer):
@@ -100,7 +102,7 @@ class Proxy:
         try:
             async for line in answer.content:
                 if plural not in self.muted:
-                    await response.write(line)
+                    await response.write(self.rewrite(line))
         except asyncio.CancelledError as ending:
             if not ending.args:
                 raise

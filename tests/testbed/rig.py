@@ -82,7 +82,8 @@ class Rig:
         self.put(self.objects[name])
 
     def drop(self, name):
-        self.cache.drop(self.objects.pop(name)["kind"], "", name)
+        item = self.objects.pop(name)
+        self.cache.drop(item["kind"], item["metadata"].get("namespace", ""), name)
 
     def start(self):
         asyncio.run(self.sync.reconcile())
