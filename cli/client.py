@@ -95,7 +95,7 @@ class Client:
         self, method: str, path: str, body: object, query: dict[str, object], timeout: float | None
     ) -> Iterator[http.client.HTTPResponse]:
         connection = self._connect(timeout)
-        target = urlsplit(self._url).path.rstrip("/") + PREFIX + path + _query_string(query)
+        target = urlsplit(self._url).path.rstrip("/") + PREFIX + path + query_string(query)
         headers = self._headers if body is None else {**self._headers, "Content-Type": "application/json"}
         try:
             connection.request(method, target, None if body is None else json.dumps(body).encode(), headers)
@@ -163,7 +163,7 @@ def _address(url: str) -> tuple[bool, str, int]:
     raise MusterError(f"{quoted(url)} is not an address like http://127.0.0.1:9080")
 
 
-def _query_string(query: dict[str, object]) -> str:
+def query_string(query: dict[str, object]) -> str:
     given = {name: str(v).lower() if isinstance(v, bool) else v for name, v in query.items() if v is not None}
     return f"?{urlencode(given, doseq=True, errors='replace')}" if given else ""
 

@@ -12,6 +12,7 @@ from .completion import job_names
 from .options import json_option, span
 from .output import print_json, print_note, print_table, printable, resources_cell, time_cell
 from .retry import BUSY, with_retries
+from .through_cluster import owner_options
 
 RECENT_JOBS = 20
 HOLD_SECONDS = 30  # How long the service may hold back an answer until there is news.
@@ -41,18 +42,19 @@ def find_job(client: Client, name: str) -> Any:
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=job_names)
 @click.option("--all", "-a", "show_all", is_flag=True, help=f"All finished jobs, not only the last {RECENT_JOBS}.")
-@client_options
+@owner_options
 @json_option
 def jobs(client: Client, names: tuple[str, ...], show_all: bool, as_json: bool) -> None:
     """List jobs, with why each waiting one waits and when it may start.
 
     A queued job's status has its position in its queue, and its START is an estimate. A failed one's has its exit
-    status. The reason for either is on the line below.
+    status. The reason for either is on the line below. On a cluster, a job is an application.
 
     \b
     Examples:
       muster jobs
       muster jobs train --json
+      muster jobs --kubernetes
       muster jobs --json | jq -r '.[] | select(.status == "failed") | .name'
     """
     found = [client.get(job_path(name)) for name in names] or client.get("/jobs")
@@ -62,7 +64,12 @@ def jobs(client: Client, names: tuple[str, ...], show_all: bool, as_json: bool) 
     finished = sorted((job for job in found if job["ended_at"]), key=lambda job: job["ended_at"])
     hidden = set() if show_all or names else {job["id"] for job in finished[:-RECENT_JOBS]}
     shown = [job for job in found if job["id"] not in hidden]
-    print_table(_HEADER, map(_row, shown), dict(enumerate(map(_note, shown))))
+    header, rows = list(_HEADER), [_row(job) for job in shown]
+    if any(job.get("namespaces") for job in shown):
+        header.insert(1, "NAMESPACE")
+        for row, job in zip(rows, shown, strict=True):
+            row.insert(1, ",".join(job["namespaces"]) or "-")
+    print_table(header, rows, dict(enumerate(map(_note, shown))))
     if hidden:
         click.echo(f"Older finished jobs: {len(hidden)}; --all shows them.", err=True)
 
@@ -73,8 +80,8 @@ def _row(job: dict[str, Any]) -> list[object]:
     detail = f"#{job['position']}" if job["position"] else job["exit_code"] if job["status"] == "failed" else None
     return [
         job["name"],
-        job["user"],
-        job["queue"],
+        job["user"] or "-",
+        job["queue"] or "-",
         job["status"] if detail is None else f"{job['status']} ({detail})",
         job["members"],
         resources_cell(job["resources"]),

@@ -11,7 +11,7 @@ import click
 from ..service import logs, reaper
 from .options import FILE, checked, own_data_option, span
 from .serve_grpc import grpc_manager, grpc_options
-from .serve_kubernetes import kubernetes_manager, kubernetes_options
+from .serve_kubernetes import cluster_parts, kubernetes_manager, kubernetes_options
 
 if TYPE_CHECKING:
     from aiohttp.web import RouteTableDef
@@ -40,7 +40,7 @@ def _check_capacity(text: str) -> None:
     help="Drop history older than this, such as 30d. [default: keep all]",
 )
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve HTTP too; 0 takes any free port.")
-@click.option("--host", metavar="ADDRESS", help="The address for --port. [default: 127.0.0.1]")
+@click.option("--host", metavar="ADDRESS", help="The address for --port and --owners-port. [default: 127.0.0.1]")
 @click.option("--tls-cert", type=FILE, metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
 @click.option("--tls-key", type=FILE, metavar="FILE", help="Its private key, if that is in another file.")
 @click.option("--token-file", type=FILE, metavar="FILE", help="The operator's token. [default: DIR/token]")
@@ -93,10 +93,10 @@ def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: st
     remote = grpc_manager(config, options)
     if cluster := kubernetes_manager(data.absolute(), config, options) or remote:
         from ..config import YUNIKORN_DEFAULT
-        from ..service import no_jobs_api
+        from ..service import cluster_jobs_api
 
-        settings = server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms)
-        return server.serve(settings, cluster, [no_jobs_api.routes])
+        settings = server.Settings(data, config, YUNIKORN_DEFAULT, http, retain_ms, kubernetes=cluster_parts(options))
+        return server.serve(settings, cluster, [cluster_jobs_api.routes])
     manager, routes = _choose_manager(data.absolute(), config, options)
     settings = server.Settings(data, config, http=http, retain_ms=retain_ms, starts_on_full_disk=True)
     server.serve(settings, manager, routes)
@@ -104,7 +104,7 @@ def serve(data: Path, config: Path | None, retain_ms: int | None, log_format: st
 
 def _check_http_options(options: dict[str, Any]) -> None:
     for name in _NEED_PORT:
-        if options[name] and options["port"] is None:
+        if options[name] and options["port"] is None and (name != "host" or options["owners_port"] is None):
             raise click.UsageError(f"--{name.replace('_', '-')} needs --port")
     if options["tls_key"] and not options["tls_cert"]:
         raise click.UsageError("--tls-key needs --tls-cert")

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ..events.errors import quoted
-from .options import span
+from .options import FILE, span
 
 if TYPE_CHECKING:
     from ..managers.port import Manager
+    from ..service.cluster_parts import ClusterParts
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -41,6 +42,14 @@ _OPTIONS = (
     click.option(
         "--audit-every", type=span(1000), metavar="SPAN", help="Compare everything with the cluster. [default: 10m]"
     ),
+    click.option(
+        "--owners-port",
+        type=click.IntRange(0, 65535),
+        metavar="N",
+        help="Answer jobs, why and history here for the cluster's users, each about their own namespaces.",
+    ),
+    click.option("--owners-cert", type=FILE, metavar="FILE", help="That port's PEM certificate chain."),
+    click.option("--owners-key", type=FILE, metavar="FILE", help="Its private key, if that is in another file."),
 )
 
 
@@ -52,6 +61,7 @@ def kubernetes_options(command: _Command) -> _Command:
 
 def kubernetes_manager(data: Path, config: Path | None, options: dict[str, Any]) -> Manager | None:
     """None without --kubernetes."""
+    _check_owners_options(options)
     if not options["kubernetes"]:
         for name in ("kubeconfig", "scheduler_name", "namespace", "shadow", "audit_every"):
             if options[name]:
@@ -65,11 +75,10 @@ def kubernetes_manager(data: Path, config: Path | None, options: dict[str, Any])
 
     from ..managers.kubernetes.manager import KubernetesManager, KubernetesOptions
 
-    default_names = ("default-scheduler", "yunikorn") if options["shadow"] else ("muster",)
     return KubernetesManager(
         KubernetesOptions(
             folder=data,
-            scheduler_names=options["scheduler_name"] or default_names,
+            scheduler_names=_scheduler_names(options),
             kubeconfig=options["kubeconfig"],
             namespace=namespace,
             shadow=options["shadow"],
@@ -77,3 +86,30 @@ def kubernetes_manager(data: Path, config: Path | None, options: dict[str, Any])
             audit_ms=options["audit_every"] or 600_000,
         )
     )
+
+
+def cluster_parts(options: dict[str, Any]) -> ClusterParts | None:
+    """None without --kubernetes."""
+    if not options["kubernetes"]:
+        return None
+
+    from ..service.cluster_link import ClusterLink
+    from ..service.cluster_parts import ClusterParts, OwnersPort
+
+    port, host = options["owners_port"], options["host"] or "127.0.0.1"
+    owners = None if port is None else OwnersPort(port, host, options["owners_cert"], options["owners_key"])
+    return ClusterParts(ClusterLink(options["kubeconfig"], _scheduler_names(options)), owners)
+
+
+def _scheduler_names(options: dict[str, Any]) -> tuple[str, ...]:
+    return options["scheduler_name"] or (("default-scheduler", "yunikorn") if options["shadow"] else ("muster",))
+
+
+def _check_owners_options(options: dict[str, Any]) -> None:
+    if options["owners_port"] is None:
+        if options["owners_cert"] or options["owners_key"]:
+            raise click.UsageError("--owners-cert and --owners-key need --owners-port")
+    elif not options["kubernetes"]:
+        raise click.UsageError("--owners-port needs --kubernetes")
+    elif not options["owners_cert"]:
+        raise click.UsageError("--owners-port needs --owners-cert: users' tokens must not travel in the clear")

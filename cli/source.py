@@ -5,7 +5,7 @@ import gc
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ import click
 
 from ..replay.debugger import Debugger
 from ..replay.moments import check_moment
+from ..replay.names import UnknownName
 from ..service.address import socket_path
 from ..service.clock_note import ClockNote, Host, continued_time
-from .client import Client, client_options, other_owner
+from .client import Client, ServiceError, Unreachable, client_options, other_owner
 from .options import checked
 
 MOMENT = checked(check_moment)
@@ -79,6 +80,29 @@ def open_source(client: Client, check: bool = False) -> Source:
     live = is_served(folder)
     gc.set_threshold(500_000)  # A state is millions of objects, and none of them garbage.
     return Debugger.open(folder, clock=functools.partial(service_time, folder) if live else None, check=check)
+
+
+def about_name(client: Client, method: str, name: str, at: str | None) -> Any:
+    """`why` or `history`. A live service is asked too where the log falls short, since it can see a cluster's pods."""
+    with closing(open_source(client)) as source:
+        ask = functools.partial(getattr(source, method), name=name, at=at)
+        if (
+            isinstance(source, RemoteDebugger)
+            or at not in (None, "now")
+            or not (client.data and is_served(client.data))
+        ):
+            return ask()
+        try:
+            answer = ask()
+        except UnknownName as unknown:
+            try:
+                return client.get(f"/{method}", name=name)
+            except (Unreachable, ServiceError) as error:
+                raise error if getattr(error, "status", 0) in (400, 404) else unknown from None
+        if method == "why" and name != answer["application"] and (not answer["ask"] or not answer["queue"]):
+            with suppress(Unreachable, ServiceError):  # It is about an earlier pod, or a guess from the name.
+                return client.get("/why", name=name)
+        return answer
 
 
 def service_time(folder: Path) -> int:

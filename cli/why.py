@@ -5,11 +5,13 @@ from typing import Any
 
 import click
 
-from ..replay.wording import amounts, counted, gang_timeout, listed, span
+from ..replay.wording import MOST_NAMED, amounts, counted, gang_timeout, listed, span
+from .client import Client
 from .completion import job_names
 from .options import json_option
 from .output import print_json, print_lines, time_cell
-from .source import Source, at_option, source_options
+from .source import about_name, at_option
+from .through_cluster import owner_options
 
 _STORY_LINES = 200
 _RELEASES_SHOWN = 5
@@ -18,9 +20,9 @@ _RELEASES_SHOWN = 5
 @click.command()
 @click.argument("name", shell_complete=job_names)
 @at_option
-@source_options
+@owner_options
 @json_option
-def why(name: str, at: str | None, source: Source, as_json: bool) -> None:
+def why(name: str, at: str | None, client: Client, as_json: bool) -> None:
     """Explain why NAME waits: an application, an ask, or a pod (NAME or NAMESPACE/NAME).
 
     It gives every blocker with its numbers, who is ahead, whether preemption will help, and the smallest
@@ -31,9 +33,10 @@ def why(name: str, at: str | None, source: Source, as_json: bool) -> None:
       muster why train
       muster why train --at 2026-03-01T02:30:00Z
       muster why research/worker-3 --at -10m
+      muster why worker-3 --kubernetes
       muster why train --json | jq -r '.waits[].reasons[].code'
     """
-    answer = source.why(name=name, at=at)
+    answer = about_name(client, "why", name, at)
     if as_json:
         print_json(answer)
     else:
@@ -49,8 +52,7 @@ def why_lines(answer: dict[str, Any]) -> Iterator[str]:
     for wait in answer["waits"]:
         yield ""
         if wait["asks"]:
-            names = wait["names"] + [""] * (wait["asks"] - len(wait["names"]))
-            yield f"{listed(names)} ({amounts(wait['need'])}):"
+            yield f"{_some_of(wait['names'], wait['asks'], 'ask')} ({amounts(wait['need'])}):"
         for reason in wait["reasons"]:
             yield f"  {reason['code']}, {'never' if reason['never'] else 'not yet'}: {reason['text']}."
     if notes := list(_notes(answer)):
@@ -59,6 +61,14 @@ def why_lines(answer: dict[str, Any]) -> Iterator[str]:
         yield ""
         yield f"To start it now ({'tried on a copy of the state' if change['tested'] else 'an estimate, not tried'}):"
         yield from (f"  {step['text']}." for step in change["steps"])
+
+
+def _some_of(names: list[str], count: int, noun: str) -> str:
+    """An answer names only the first few, and to a cluster's user only their own."""
+    if len(names) == count:
+        return listed(names)
+    shown = names[:MOST_NAMED]
+    return f"{', '.join(shown)} and {count - len(shown):,} more" if shown else counted(count, noun)
 
 
 def _notes(answer: dict[str, Any]) -> Iterator[str]:
@@ -70,8 +80,8 @@ def _notes(answer: dict[str, Any]) -> Iterator[str]:
         yield f"Outstanding: {counted(len(releases) - _RELEASES_SHOWN, 'more release')}."
     if ahead := answer["ahead"]:
         names = [row["application"] for row in ahead["first"]]
-        names += [""] * (ahead["applications"] - len(names))
-        yield f"Ahead: {listed(names)} ({ahead['in_queue']:,} in the same queue)." if names else "Ahead: nobody."
+        who = _some_of(names, ahead["applications"], "application")
+        yield f"Ahead: {who} ({ahead['in_queue']:,} in the same queue)." if who else "Ahead: nobody."
     if preemption := answer["preemption"]:
         yield f"Preemption {'will help' if preemption['helps'] else 'does not help'}: {preemption['text']}."
     if promise := answer.get("promise"):  # An older service gives none.
@@ -86,9 +96,9 @@ def _notes(answer: dict[str, Any]) -> Iterator[str]:
 @click.argument("name", shell_complete=job_names)
 @at_option
 @click.option("--all", "-a", "everything", is_flag=True, help=f"Do not cut a story of over {_STORY_LINES} lines.")
-@source_options
+@owner_options
 @json_option
-def history(name: str, at: str | None, everything: bool, source: Source, as_json: bool) -> None:
+def history(name: str, at: str | None, everything: bool, client: Client, as_json: bool) -> None:
     """Tell the story of the application NAME, or of the one that the ask or pod NAME belongs to.
 
     \b
@@ -96,7 +106,7 @@ def history(name: str, at: str | None, everything: bool, source: Source, as_json
       muster history train
       muster history train --at -1h --json
     """
-    answer = source.history(name=name, at=at)
+    answer = about_name(client, "history", name, at)
     if as_json:
         print_json(answer)
     else:

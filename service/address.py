@@ -8,6 +8,8 @@ from pathlib import Path
 from ..events.errors import MusterError
 
 PREFIX = "/muster/v1"
+OWNERS_GROUP_VERSION = "muster.internal/v1"  # The API server passes this group on to the owners' port.
+OWNERS_PREFIX = f"/apis/{OWNERS_GROUP_VERSION}/answers"
 SHARED_FOLDER = Path("/var/lib/muster")  # Where clients look for a service that the whole machine uses.
 SOCKET_FILE = "muster.sock"
 TOKEN_FILE = "token"

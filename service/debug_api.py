@@ -15,7 +15,7 @@ from ..simulate.whatif.answer import WhatIfQuestion
 from .access import Role
 from .long_reads import long_read
 from .view import View
-from .web import PREFIX, RUNTIME, ApiError, allow, read, read_body
+from .web import CLUSTER, PREFIX, READS, RUNTIME, ApiError, allow, read, read_body
 
 routes = web.RouteTableDef()
 
@@ -38,12 +38,12 @@ class ConfigToPlan(msgspec.Struct, forbid_unknown_fields=True):
 
 @routes.get(f"{PREFIX}/why")
 async def get_why(request: web.Request) -> web.Response:
-    return await _ask(request, "why", name=_required(request, "name"), at=request.query.get("at"))
+    return await _about(request, "why")
 
 
 @routes.get(f"{PREFIX}/history")
 async def get_history(request: web.Request) -> web.Response:
-    return await _ask(request, "history", name=_required(request, "name"), at=request.query.get("at"))
+    return await _about(request, "history")
 
 
 @routes.get(f"{PREFIX}/state")
@@ -53,7 +53,7 @@ async def get_state(request: web.Request) -> web.Response:
 
 @routes.get(f"{PREFIX}/diff")
 async def get_diff(request: web.Request) -> web.Response:
-    return await _ask(request, "diff", since=_required(request, "from"), until=request.query.get("to"))
+    return await _ask(request, "diff", since=required(request, "from"), until=request.query.get("to"))
 
 
 @routes.get(f"{PREFIX}/turn")
@@ -73,7 +73,7 @@ async def get_log(request: web.Request) -> web.Response:
 
 @routes.get(f"{PREFIX}/find")
 async def get_find(request: web.Request) -> web.Response:
-    arguments = {"condition": _required(request, "condition"), "backwards": _flag(request, "backwards")}
+    arguments = {"condition": required(request, "condition"), "backwards": _flag(request, "backwards")}
     return await long_read(request, _now(request), "find", at=request.query.get("at"), **arguments)
 
 
@@ -141,6 +141,21 @@ def log_page(
     return msgspec.json.encode({"entries": entries, "after": reader.after, "more": more})
 
 
+async def _about(request: web.Request, method: str) -> web.Response:
+    name, at = required(request, "name"), request.query.get("at")
+    if CLUSTER not in request.app:
+        return await _ask(request, method, name=name, at=at)
+    from .live_pods import about_name  # Only a service on Kubernetes needs its modules.
+
+    reads, now = request.app[READS], _now(request) or 0
+
+    async def from_log(name: str) -> bytes:
+        return await reads.run(answer, now, method, (("name", name), ("at", at)))
+
+    body = await about_name(request.app[CLUSTER], reads, now, method, name, at, from_log)
+    return web.Response(body=body, content_type="application/json")
+
+
 async def _ask(request: web.Request, method: str, **arguments: Any) -> web.Response:
     return await read(request, answer, _now(request), method, tuple(arguments.items()))
 
@@ -154,7 +169,7 @@ def _period(request: web.Request) -> dict[str, str | None]:
     return {"since": request.query.get("from"), "until": request.query.get("to")}
 
 
-def _required(request: web.Request, name: str) -> str:
+def required(request: web.Request, name: str) -> str:
     if not request.query.get(name):
         raise ApiError(400, f"this route needs `{name}` in its query")
     return request.query[name]

@@ -12,7 +12,7 @@ tags:
   - {name: service, description: The process itself.}
   - {name: cluster, description: "The present, and what the operator may change."}
   - {name: debugger, description: "The past. These change nothing, and the read-only token is enough."}
-  - {name: jobs, description: "Jobs on the service's machine. Absent with --kubernetes or --grpc-port."}
+  - {name: jobs, description: "Jobs on the service's machine. A cluster's applications can only be listed."}
   - {name: page, description: "What the web page reads. They change with the page, so do not build on them."}
 
 # Short names for what recurs below. The document is served with them written out.
@@ -210,7 +210,7 @@ paths:
                 required: [at, application, summary]
                 properties:
                   at: *moment
-                  application: *text
+                  application: {type: [string, "null"], description: Null for a pod that the scheduler does not have.}
                   ask: *maybe-text
                   queue: *maybe-text
                   user: *maybe-text
@@ -659,4 +659,4 @@ components:
          priority: *whole, time_limit_seconds: *maybe-number, attempt: *whole, gpus: {type: [array, "null"]},
          submitted_at: *time, started_at: *maybe-time, ended_at: *maybe-time, run_seconds: *maybe-number,
          exit_code: *maybe-whole, message: *text, reason: *maybe-object, position: *maybe-whole,
-         estimated_start: *maybe-time}
+         estimated_start: *maybe-time, namespaces: *texts}

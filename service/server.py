@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
@@ -37,8 +37,11 @@ from .timekeeper import Timekeeper
 from .ui.reader import OnDemandReads
 from .ui.routes import add_page, sign_in_link
 from .upkeep import Duties
-from .web import MANAGER, RUNTIME, TIMEKEEPER, URL
+from .web import CLUSTER, MANAGER, RUNTIME, TIMEKEEPER, URL
 from .ws import api as yunikorn_api
+
+if TYPE_CHECKING:  # Only a service on Kubernetes needs its modules.
+    from .cluster_parts import ClusterParts
 
 STOP_SECONDS = 10.0  # For each part to wind up.
 # A young collection stays within a few milliseconds, and the whole heap is seldom walked.
@@ -67,6 +70,7 @@ class Settings:
     http: Http | None = None
     retain_ms: int | None = None
     starts_on_full_disk: bool = False  # The manager copes with running before `BeginReconcile` is written.
+    kubernetes: "ClusterParts | None" = None
 
 
 def serve(settings: Settings, manager: Manager, routes: Sequence[web.RouteTableDef] = ()) -> None:
@@ -83,6 +87,7 @@ async def _serve(settings: Settings, manager: Manager, routes: Sequence[web.Rout
     folder = settings.folder.absolute()
     config = read_and_warn(settings.config_file) if settings.config_file else None
     async with AsyncExitStack() as stack:
+        cluster = await stack.enter_async_context(settings.kubernetes) if settings.kubernetes else None
         log, listeners, access = _open(stack.enter_context(ExitStack()), folder, settings.http)
         scheduler = Scheduler(log, snapshots=False)
         timekeeper = Timekeeper(folder, scheduler.state.time, has_work=bool(scheduler.state.asks))
@@ -97,7 +102,10 @@ async def _serve(settings: Settings, manager: Manager, routes: Sequence[web.Rout
         app = make_app(folder, reads, access, (*LIVE_ROUTES, *routes))
         app[RUNTIME], app[MANAGER], app[URL] = runtime, manager, listeners[1].url if settings.http else ""
         app[TIMEKEEPER] = timekeeper
-        add_page(app, OnDemandReads(folder, lambda: runtime.state.seq), runtime.now)
+        peoples_reads = OnDemandReads(folder, lambda: runtime.state.seq)
+        add_page(app, peoples_reads, runtime.now)
+        if cluster:
+            app[CLUSTER] = cluster.link
         runtime.on_commit += [lambda commit: _notify(manager, commit), lambda _: reads.log_grew(), Collector(runtime)]
         yunikorn_api.add_to(app)
         metrics.add_to(app, log)
@@ -111,6 +119,8 @@ async def _serve(settings: Settings, manager: Manager, routes: Sequence[web.Rout
         parts.append(manager.run(ManagerPort(runtime, reads)))
         tasks = [await stack.enter_async_context(_running(part)) for part in parts]
         await stack.enter_async_context(serving(app, listeners))
+        if cluster:
+            await stack.enter_async_context(cluster.serving_owners(peoples_reads, runtime.now))
         where = {"socket": folder / SOCKET_FILE, **({"url": app[URL]} if app[URL] else {})}
         logger.info("listening", extra={**where, "seq": runtime.state.seq})
         if app[URL] and sys.stderr.isatty():  # Never into a file or a journal, since it holds a token.

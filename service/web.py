@@ -15,11 +15,13 @@ from .address import PREFIX
 from .errors import ApiError
 
 if TYPE_CHECKING:  # The follower imports the route modules too, and has no need of the scheduler.
+    from .cluster_link import ClusterLink
     from .reads import Reads
     from .runtime import Runtime
     from .timekeeper import Timekeeper
 
 __all__ = [
+    "CLUSTER",
     "FOLDER",
     "MANAGER",
     "PREFIX",
@@ -44,6 +46,7 @@ RUNTIME: web.AppKey[Runtime] = web.AppKey("runtime")
 MANAGER: web.AppKey[Manager] = web.AppKey("manager")
 TIMEKEEPER: web.AppKey[Timekeeper] = web.AppKey("timekeeper")
 URL = web.AppKey("url", str)  # Empty without HTTP.
+CLUSTER: web.AppKey[ClusterLink] = web.AppKey("cluster")  # Only on Kubernetes.
 CALLER = web.RequestKey("caller", Caller)
 
 _Handler = TypeVar("_Handler", bound=Callable[..., object])

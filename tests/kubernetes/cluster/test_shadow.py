@@ -25,7 +25,7 @@ def test_beside_kube_scheduler_it_writes_nothing_and_its_usage_is_the_clusters(b
         assert len(muster.asks()) == 9
         assert agree(1)
         assert "Muster would place this now" in muster.command("why", "x0")
-        assert "runs no local jobs" in muster.command("jobs", status=1)
+        assert "runs no local jobs" in muster.command("cancel", "x0", status=1)
 
         with bed.kube_scheduler():
             muster.wait_for(lambda: agree(8), "kube-scheduler's placements to be reported")

@@ -48,6 +48,11 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --host=0.0.0.0
             - --port=9080
+            {{- if (.Values.owners).enabled }}
+            - --owners-port=9443
+            - --owners-cert=/owners/tls.crt
+            - --owners-key=/owners/tls.key
+            {{- end }}
             {{- if .Values.shadow }}
             - --shadow
             {{- end }}
@@ -63,6 +68,10 @@ spec:
           ports:
             - name: http
               containerPort: 9080
+            {{- if (.Values.owners).enabled }}
+            - name: owners
+              containerPort: 9443
+            {{- end }}
           # The port opens once the log has been read.
           startupProbe:
             httpGet: {path: /muster/v1/live, port: http}
@@ -85,9 +94,17 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
+            {{- if (.Values.owners).enabled }}
+            - {name: owners, mountPath: /owners, readOnly: true}
+            {{- end }}
       volumes:
         - name: data
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default .Release.Name | quote }}
         - name: tmp
           emptyDir: {}
+        {{- if (.Values.owners).enabled }}
+        - name: owners
+          secret:
+            secretName: {{ printf "%s-owners" .Release.Name | quote }}
+        {{- end }}
