@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
+from yarl import URL
 
 EXPIRED = b'{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired","message":"too old"}}\n'
 
@@ -26,7 +27,8 @@ class Proxy:
         self.requests = []
         self.faults = []
         self.muted = set()  # Plurals, such as "pods", whose open watches pass nothing on from now on.
-        self.rewrite = lambda answer: answer  # To play a newer server.
+        self.rewrite = lambda answer: answer  # To play a newer server,
+        self.stand_ins = {}  # whose kinds CRDs stand in for, by the start of their paths.
         self._bed = bed
         self._watches = {}
         self._loop = asyncio.new_event_loop()
@@ -87,8 +89,14 @@ class Proxy:
             for name in ("Authorization", "Content-Type", "Accept")
             if name in request.headers
         }
-        body = await request.read()
-        async with self._session.request(request.method, request.rel_url, headers=headers, data=body or None) as answer:
+        body, url = await request.read(), str(request.rel_url)
+        for played, custom in self.stand_ins.items():
+            if url.startswith(played):
+                url = url.replace(played, custom)
+                headers = {name: value.replace("strategic-merge", "merge") for name, value in headers.items()}
+        async with self._session.request(
+            request.method, URL(url, encoded=True), headers=headers, data=body or None
+        ) as answer:
             if "watch" in request.query and answer.ok:
                 return await self._relay(request, answer)
             body = self.rewrite(await answer.read())
