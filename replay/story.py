@@ -287,5 +287,6 @@ def _of_the_whole(event: e.Event) -> str:
 
 
 def _as_what(spec: AddApp) -> str:
-    gang = f" as a {'Hard' if spec.gang.hard else 'Soft'} gang of {amounts(spec.gang.total)}" if spec.gang else ""
+    kind = spec.gang and ("an atomic" if spec.gang.atomic else "a Hard" if spec.gang.hard else "a Soft")
+    gang = f" as {kind} gang of {amounts(spec.gang.total)}" if spec.gang else ""
     return gang + (f" with a time limit of {span(spec.time_limit_ms)}" if spec.time_limit_ms else "")

@@ -52,6 +52,7 @@ _PROMISE_OF = {
     **dict.fromkeys((Check.FIT, Check.FEWEST_RACKS), CheckedPromise.WHAT_FITS_STARTS),
     **dict.fromkeys((Check.PROMISED, Check.PROMISE_BINDS, Check.NO_ROOM_KEPT_IN_VAIN), CheckedPromise.NOBODY_STARVES),
     **dict.fromkeys((Check.EVICTIONS_STOP, Check.LEAST_VICTIMS, Check.RECLAIM), CheckedPromise.LEAST_EVICTIONS),
+    Check.BUDGETS: CheckedPromise.LEAST_EVICTIONS,
     Check.FORECAST: CheckedPromise.FORECASTS,
 }
 

@@ -33,6 +33,7 @@ FEATURES = {
     "gang victims": 0.25,
     "within": 0.2,
     "minruntime": 0.15,
+    "budgets": 0.6,
 }
 
 
@@ -76,7 +77,7 @@ class Configs(Protocol):
     def reload(self) -> Data | str:
         """The next configuration, which may be one that must be refused."""
 
-    def halved(self, millicores: int) -> Data | str:
+    def halved(self, millicores: int, properties: dict[str, str]) -> Data | str:
         """One in which the first two queues are each guaranteed half of that, if it may be made up."""
 
 
@@ -105,7 +106,7 @@ class GivenConfig:
     def reload(self) -> Data | str:
         return "partitions: [" if self._dice.chance(0.3) else f"{self._text}\n# {self._dice.randrange(1000)}\n"
 
-    def halved(self, millicores: int) -> Data | str:
+    def halved(self, millicores: int, properties: dict[str, str]) -> Data | str:
         return self._text
 
 
@@ -114,11 +115,13 @@ def _real_names(names: list[str], spare: str) -> list[str]:
 
 
 class RandomConfigs:
-    def __init__(self, dice: Dice, theme: Theme, several_partitions: bool = False) -> None:
+    def __init__(self, dice: Dice, theme: Theme, several_partitions: bool = False, fair_gangs: bool = False) -> None:
         self._dice, self._theme, self._several_partitions = dice, theme, several_partitions
         shares = dict(FEATURES)
         if theme.gangs:
             shares |= {"fair": 0, "atomic": 0.4, "requeue": 0.4}
+        if fair_gangs:
+            shares["fair"] = 0.5
         if theme.preemption:
             shares |= {"guarantees": 1, "within": 0.4, "gang victims": 0.4, "maxapplications": 0.1, "limits": 0.1}
             shares |= {"max": 0.35, "stateaware": 0.1}
@@ -172,9 +175,10 @@ class RandomConfigs:
         self._history.append(partition)
         return self._with_others(partition)
 
-    def halved(self, millicores: int) -> Data | str:
+    def halved(self, millicores: int, properties: dict[str, str]) -> Data | str:
         halves = [{"name": name, "resources": {"guaranteed": {VCORE: f"{millicores // 2}m"}}} for name in "ab"]
-        root = {"name": "root", "submitacl": "*", "properties": self._properties(leaf=False), "queues": halves}
+        inherited = self._properties(leaf=False) | properties
+        root = {"name": "root", "submitacl": "*", "properties": inherited, "queues": halves}
         return self._with_others({"name": DEFAULT_PARTITION, "queues": [root]})
 
     def _with_others(self, default: Data) -> Data:
@@ -270,5 +274,6 @@ class RandomConfigs:
             ("gang victims", "muster.preemption.victims", "gang"),
             ("within", "muster.preemption.within", "priority"),
             ("minruntime", "muster.preemption.minruntime", "45s"),
+            ("budgets", "muster.preemption.budgets", "enforce"),
         ]
         return {key: value for feature, key, value in choices if self._uses(feature, 0.5 if leaf else 0.35)}

@@ -62,4 +62,5 @@ def _gang_item(gang: Gang) -> GangItem:
         same_label=gang.same_label,
         same_label_required=gang.same_label_required,
         direct=gang.direct,
+        atomic=gang.atomic,
     )

@@ -75,7 +75,7 @@ def _is_eligible(state: Cluster, app: App, ask: Ask) -> bool:
     gang = app.spec.gang
     if app.backoff_until is not None:
         return False
-    if gang and (gang.same_label or leaf_property(state, app, "muster.gang.admission")):
+    if gang and (gang.atomic or gang.same_label or leaf_property(state, app, "muster.gang.admission")):
         return False
     if ask.spec.placeholder and (app.requeuing or leaf_property(state, app, "muster.gang.admission")):
         return False

@@ -141,6 +141,7 @@ class Rig:
         state = self.state
         parts = {"the configuration": state.config, "a queue": state.partitions, "a node": state.nodes}
         parts |= {"a foreign allocation": state.foreign, **{f"application {id}": app for id, app in state.apps.items()}}
+        parts |= {f"budget {id}": budget for id, budget in state.budgets.items()}
         return {name: msgspec.msgpack.encode(part) for name, part in parts.items()}
 
     def check_unchanged(self, before: dict[str, bytes], promise: CheckedPromise, cause: str) -> None:

@@ -85,7 +85,8 @@ def run_seed(seed: int, config: str | None = None, data: Path | None = None) -> 
     dice = Dice(seed)
     theme = dice.choice([*Theme, Theme.BACKFILL])
     extras = draw_extras(dice, theme)
-    configs = RandomConfigs(dice, theme, Extra.PARTITIONS in extras) if config is None else GivenConfig(config, dice)
+    wanted = Extra.PARTITIONS in extras, Extra.ATOMIC_GANGS in extras
+    configs = RandomConfigs(dice, theme, *wanted) if config is None else GivenConfig(config, dice)
     scenario = Scenario(checks=True, config=configs.first, steps=[])
     with scratch_rig(data) as rig, cpu_limit(MOST_CPU_SECONDS):
         player = ChaosPlayer(rig)

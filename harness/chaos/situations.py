@@ -7,7 +7,9 @@ from ...events.commands import Reason
 from ...events.resources import GPU
 from ...simulate.scenario.format import Restart
 from ...state.model import App, Ask, Cluster
+from .oracle.budgets import overdraft
 from .shapes import RACK
+from .tally import leaf_property
 
 RESTARTED_IN_SETTLE = "job restarted whole while settling"
 _BESIDE_A_PARTITION = "placed while another partition has work"
@@ -15,6 +17,8 @@ _PARTITION_ADDED, _PARTITION_REMOVED = "partition added beside another", "partit
 _SHADOW_ENTERED, _SHADOW_LEFT = "shadow mode entered", "shadow mode left with asks waiting"
 _REPORTED_IN_SHADOW = "placement reported in shadow mode"
 _UNLIKE_GANG, _LARGE_GANG = "gang gathered on nodes with and without GPUs", "gang of six or more gathered"
+_WITHIN_A_BUDGET, _PAST_A_BUDGET = "evicted within a disruption budget", "evicted past a disruption budget"
+_ATOMIC = ("in a fair queue", "by its total", "beside placeholders", "after part was found running")
 _RULES = ("taint", "node affinity", "pod affinity", "anti-affinity", "spread", "three or more racks")
 _ROLES = ("ask", "placeholder", "swap")
 
@@ -27,6 +31,10 @@ def stopped_for(loss: Reason) -> str:
     return f"job stopped for one member ({loss})"
 
 
+def _atomic(how: str) -> str:
+    return f"atomic gang made whole {how}"
+
+
 def _placed_under(rule: str, role: str) -> str:
     return f"placed under {rule} ({role})"
 
@@ -35,7 +43,7 @@ SITUATIONS = (
     *(_BESIDE_A_PARTITION, _PARTITION_ADDED, _PARTITION_REMOVED, _SHADOW_ENTERED, _SHADOW_LEFT, _REPORTED_IN_SHADOW),
     *(_placed_under(rule, role) for rule in _RULES for role in _ROLES),
     *(_UNLIKE_GANG, _LARGE_GANG, stopped_for(Reason.PREEMPTED), stopped_for(Reason.NODE_REMOVED)),
-    *(*map(restarted, Restart), RESTARTED_IN_SETTLE),
+    *(*map(restarted, Restart), RESTARTED_IN_SETTLE, _WITHIN_A_BUDGET, _PAST_A_BUDGET, *map(_atomic, _ATOMIC)),
 )
 
 
@@ -50,6 +58,8 @@ def situations_of(state: Cluster, event: e.Event) -> Iterator[str]:
             yield from _of_placement(state, state.asks[event.key], event.node, "swap")
         case e.GangCompleted():
             yield from _of_gang(state, state.apps[event.app])
+        case e.ReleaseRequested(reason=Reason.PREEMPTED) if event.key in state.covered:
+            yield _PAST_A_BUDGET if overdraft(state, [state.asks[event.key]]) else _WITHIN_A_BUDGET
         case e.ShadowSet(on=True):
             yield _SHADOW_ENTERED
         case e.ShadowSet() if any(not ask.node for ask in state.asks.values()):
@@ -77,3 +87,8 @@ def _of_gang(state: Cluster, app: App) -> Iterator[str]:
         yield _UNLIKE_GANG
     if len(hosts) >= 6:
         yield _LARGE_GANG
+    if (gang := app.spec.gang) is not None and gang.atomic and gang.direct:
+        is_fair = leaf_property(state, app, "application.sort.policy") == "fair"
+        was_found = any(ask.spec.node for ask in app.asks.values())
+        shapes = zip(_ATOMIC, (is_fair, not gang.groups, app.placeholders and app.running, was_found), strict=True)
+        yield from (_atomic(how) for how, applies in shapes if applies)

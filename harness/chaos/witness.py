@@ -106,7 +106,7 @@ def _check_gang(state: Cluster, app: App, ask: Ask, node: str, rest_of_turn: lis
     gang, id = app.spec.gang, app.spec.id
     if gang is None or not ask.spec.placeholder:
         return
-    if leaf_property(state, app, "muster.gang.admission") == "atomic":
+    if gang.atomic or leaf_property(state, app, "muster.gang.admission") == "atomic":
         placed = {event.key for event in rest_of_turn if isinstance(event, e.Allocated)}
         left = [
             key for key, other in app.asks.items() if other.spec.placeholder and not other.node and key not in placed

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from ...events.commands import FORCE_TAG
 from ...events.config import DEFAULT_PARTITION
 from ...events.resources import VCORE, times, total_of
-from ...simulate.scenario.format import AppItem, AskItem, ForeignItem, GangItem, GroupItem, Restart, Step
+from ...simulate.scenario.format import AppItem, AskItem, BudgetItem, ForeignItem, GangItem, GroupItem, Restart, Step
 from ...simulate.scenario.manager import SimulatedManager, Task
 from ...state.model import FINISHED
-from . import restarts
+from . import atomic_gangs, restarts
 from .configs import Configs, Theme
 from .dice import Dice
 from .extras import Extra
@@ -56,12 +56,16 @@ class ChaosWorkload:
             self._moves = {move: weight / 3 for move, weight in self._moves.items()}
             self._moves |= {self._batch: 8, self._gang: 3, self._wait: 6, self._confirm: 8, self._release: 6}
             self._odd, self._priorities = self._odd / 4, dice.one_of((0,), (0,), (0, 0, 0, 5))
-        if extras & {Extra.UNLIKE_GANGS, Extra.RESTARTS}:
+        if extras & {Extra.UNLIKE_GANGS, Extra.RESTARTS, Extra.ATOMIC_GANGS}:
             self._moves[self._gang] = max(self._moves[self._gang], 7)
         if Extra.RESTARTS in extras:
             self._moves[self._nodes.lose] = 3
         if Extra.PARTITIONS in extras:
             self._moves[self._reload] = max(self._moves[self._reload], 3)
+        if Extra.ATOMIC_GANGS in extras:
+            self._moves[self._later_member] = 10
+        if Extra.BUDGETS in extras:
+            self._moves[self._budget] = 9
         if Extra.SHADOW in extras:
             self._moves |= {self._switch_shadow: 7, self._placements_in_shadow: 15}
         self._moves[self._members] = self._moves[self._gang]
@@ -77,15 +81,41 @@ class ChaosWorkload:
             sizes = [written(self._shapes.size(1, 2)) for _ in "ab"]
             fill = [replace(self._ask(hog.id), count=5, priority=0, resources=size) for size in sizes]
             self._next += [Step(apps=[hog]), Step(asks=fill)]
+            if Extra.BUDGETS in self._extras:
+                keys = [f"{item.key}-{number}" for item in fill for number in range(1, 6)]
+                self._next.append(Step(budgets=[self._budget_over(keys, DEFAULT_PARTITION)]))
         return self._nodes.for_new_partitions()
 
     def last_steps(self) -> Iterator[Step]:
-        """Now and then the cluster is left to two gangs that restart whole, have guarantees and do not both fit."""
-        if not (self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.25)):
-            return
+        """Now and then the cluster is left to a contest that chance seldom brings."""
+        if self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.25):
+            yield from self._rival_gangs()
+        elif Extra.BUDGETS in self._extras and self._dice.chance(0.7):
+            yield from self._preemptors_against_a_budget()
+
+    def _two_equal_queues(self, properties: dict[str, str]) -> Iterator[Step]:
         yield from (Step(remove_app=id) for id in self._live_apps())
+        capacity = total_of(self._nodes.capacities(DEFAULT_PARTITION))
+        yield Step(config=self._configs.halved(capacity.get(VCORE, 0), properties))
+
+    def _preemptors_against_a_budget(self) -> Iterator[Step]:
+        """One queue fills the nodes, the other reclaims its half, and later the budget is eased."""
+        dice = self._dice
+        yield from self._two_equal_queues({"muster.preemption.budgets": dice.one_of("prefer", "enforce")})
+        nodes = [node for node in self._manager.nodes.values() if node.partition == DEFAULT_PARTITION]
+        halves = [written({VCORE: max(node.capacity.get(VCORE, 0) // 2, 1)}) for node in nodes * 2]
+        queues = self._names.queues
+        hog, rival = (AppItem(self._name("job"), queue=queue) for queue in (queues[0], queues[:2][-1]))
+        fill = [AskItem(self._name("k"), hog.id, half) for half in halves]
+        budget = self._budget_over([item.key for item in fill], DEFAULT_PARTITION)
+        yield from (Step(apps=[hog, rival]), Step(asks=fill), Step(budgets=[budget]))
+        yield Step(asks=[AskItem(self._name("k"), rival.id, half) for half in dice.some(halves, 3)])
+        yield from (Step(wait=65), Step(budgets=[replace(budget, allowed=budget.allowed + 1)]), Step(wait=31))
+
+    def _rival_gangs(self) -> Iterator[Step]:
+        """They restart whole, have guarantees and do not both fit."""
+        yield from self._two_equal_queues({})
         capacities = self._nodes.capacities(DEFAULT_PARTITION)
-        yield Step(config=self._configs.halved(total_of(capacities).get(VCORE, 0)))
         for queue in self._names.queues[:2]:
             rival = replace(self._new_app(), id=self._name("job"), queue=queue, partition=DEFAULT_PARTITION)
             yield from self._gang_steps(rival, self._shapes.large_gang(capacities), rank=0)
@@ -202,6 +232,13 @@ class ChaosWorkload:
             direct=no_placeholders and dice.chance(0.7),
             on_member_loss=dice.choice(list(Restart)) if Extra.RESTARTS in self._extras else None,
         )
+        if Extra.ATOMIC_GANGS in self._extras and dice.chance(0.6):
+            members = [AskItem(self._name("k"), app.id, g.resources, g.count, rank, g.name) for g in groups]
+            members = [replace(item, pod=self._shapes.pod(app.id)) for item in members]
+            nodes = [id for id, node in self._manager.nodes.items() if node.partition == app.partition]
+            yield from atomic_gangs.steps(dice, app, members, nodes if self._calm else [])
+            return
+        app.gang.atomic = Extra.ATOMIC_GANGS in self._extras and dice.chance(0.3)
         yield Step(apps=[app])
         placeholders = [AskItem(self._name("ph"), app.id, g.resources, g.count, rank, g.name, True) for g in groups]
         if no_placeholders:
@@ -229,6 +266,28 @@ class ChaosWorkload:
         if dice.chance(0.2):
             members.append(self._ask(app, task_group=dice.choice("dw")))  # Its group may have no placeholder.
         return Step(asks=members)
+
+    def _later_member(self) -> Step | None:
+        steps = atomic_gangs.later_member(self._dice, self._manager, self._name("k"))
+        self._next += steps[1:]
+        return steps[0] if steps else None
+
+    def _budget(self) -> Step | None:
+        dice, known = self._dice, list(self._manager.budgets.values())
+        if known and dice.chance(0.5):
+            budget = dice.choice(known)
+            if dice.chance(0.2):
+                return Step(remove_budget=budget.id)
+            return Step(budgets=[BudgetItem(budget.id, dice.one_of(0, 1, 2, 4), budget.added, budget.partition)])
+        tasks = self._tasks("pending", "allocated", "releasing")
+        keys = [task.spec.key for task in tasks]
+        return Step(budgets=[self._budget_over(keys, self._nodes.some_partition())]) if keys else None
+
+    def _budget_over(self, keys: list[str], partition: str) -> BudgetItem:
+        dice = self._dice
+        share = dice.one_of(0.3, 0.6, 1.0)
+        covered = tuple(key for key in keys if dice.chance(share))
+        return BudgetItem(f"{partition}-{dice.choice('xyz')}", dice.one_of(0, 0, 1, 1, 2), covered, partition)
 
     def _resize(self) -> Step | None:
         tasks = self._dice.some(self._tasks("pending", "allocated", "releasing"), 1)

@@ -28,10 +28,10 @@ def gathering(account: AppAccount) -> list[Booking]:
 
 def _members(account: AppAccount, gang: Gang) -> list[Booking]:
     headcount, members = Headcount(), []
-    for booking in sorted(account.bookings.values(), key=lambda booking: (booking.pending, ask_rank(booking))):
+    for booking in sorted(account.bookings.values(), key=lambda b: (b.pending, not b.spec.placeholder, ask_rank(b))):
         spec = booking.spec
         counts = gang.has_member(spec.task_group) and booking.ask.release is None
-        if counts and headcount.lacks(gang, spec, account.app.gang_size):
+        if counts and booking not in account.awaiting and headcount.lacks(gang, spec, account.app.gang_size):
             headcount.add(spec)
             members.append(booking)
     return members
@@ -57,9 +57,9 @@ def is_gathering_member(booking: Booking) -> bool:
 
 
 def counts_members(account: AppAccount) -> bool:
-    """It has no placeholders to stand for them."""
+    """It has no placeholders to stand for them. Those of an atomic direct gang stand beside its members."""
     gang = account.app.spec.gang
-    if gang is None or account.placeholders:
+    if gang is None or (account.placeholders and not (gang.atomic and gang.direct)):
         return False
     return gang.direct or (account.gang is not None and bool(account.gang.pending))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...events.commands import AddNode
+from ...events.commands import AddNode, SetBudget
 from ...events.resources import nonzero
 from ...state.model import Cluster
 from .manager import SimulatedManager
@@ -23,6 +23,11 @@ def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
             "foreign allocation",
             {key: (other.node, nonzero(other.resources)) for key, other in manager.foreign.items()},
             {key: (other.node, nonzero(other.resources)) for key, other in state.foreign.items()},
+        ),
+        *_differences(
+            "budget",
+            {id: (budget.allowed, _live_keys(budget, state)) for id, budget in manager.budgets.items()},
+            {id: (budget.allowed, sorted(budget.keys)) for id, budget in state.budgets.items()},
         ),
         *_differences(
             "app",
@@ -46,6 +51,11 @@ def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
             },
         ),
     ]
+
+
+def _live_keys(budget: SetBudget, state: Cluster) -> list[str]:
+    live = state.asks.keys() & budget.added
+    return sorted(key for key in live if state.apps[state.asks[key].spec.app].spec.partition == budget.partition)
 
 
 def _node_facts(node: AddNode) -> tuple[object, ...]:

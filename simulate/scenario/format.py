@@ -67,7 +67,7 @@ OWN_FAULTS: dict[str, tuple[StepFault, ...]] = {
 COMMON_FAULTS = tuple(fault for fault in StepFault if not any(fault in own for own in OWN_FAULTS.values()))
 REQUESTS = (
     *("nodes", "resize_node", "drain", "undrain", "remove_node", "apps", "remove_app", "asks", "foreign"),
-    *("release", "release_app", "confirm", "return_asks", "force", "config", "shadow"),
+    *("release", "release_app", "confirm", "return_asks", "force", "config", "shadow", "budgets", "remove_budget"),
 )
 HARNESS_ACTIONS = ("jump", "snapshot", "deliver", "reconcile", "settle", "finish")
 ACTIONS = (*REQUESTS, "wait", "restart", *HARNESS_ACTIONS)
@@ -134,6 +134,7 @@ class GangItem(ScenarioPart):
     same_label: str = ""
     same_label_required: bool = False
     direct: bool = False
+    atomic: bool = False
     on_member_loss: Restart | None = None
 
     def __post_init__(self) -> None:
@@ -183,6 +184,13 @@ class ForeignItem(ScenarioPart):
         _check(self.resources)
 
 
+class BudgetItem(ScenarioPart):
+    id: Name
+    allowed: Count
+    covers: tuple[Name, ...] = ()
+    partition: Name = DEFAULT_PARTITION
+
+
 class Step(ScenarioPart):
     """Exactly one of `ACTIONS` is set."""
 
@@ -195,6 +203,8 @@ class Step(ScenarioPart):
     remove_app: Name | None = None
     asks: list[AskItem] | None = None
     foreign: list[ForeignItem] | None = None
+    budgets: list[BudgetItem] | None = None
+    remove_budget: Name | None = None
     release: list[Name] | None = None
     release_app: Name | None = None
     confirm: list[Name] | Literal["all"] | None = None

@@ -20,8 +20,10 @@ from ...events.commands import (
     Release,
     ReleaseAll,
     RemoveApp,
+    RemoveBudget,
     RemoveNode,
     ReturnAsk,
+    SetBudget,
     SetShadow,
     UpdateNode,
 )
@@ -71,6 +73,7 @@ class SimulatedManager:
         self.partitions: list[str] = []
         self.nodes: dict[str, AddNode] = {}
         self.foreign: dict[str, AddForeign] = {}
+        self.budgets: dict[str, SetBudget] = {}  # Each with all its keys, live or not.
         self.jobs: dict[str, SimulatedJob] = {}
         self.tasks: dict[str, Task] = {}
 
@@ -111,6 +114,10 @@ class SimulatedManager:
                     self.shadow = on
                 case AddForeign(key, node) if node in self.nodes:
                     self.foreign[key] = command
+                case SetBudget(id, whole=True) if self.budgets.get(id, command).partition == command.partition:
+                    self.budgets[id] = command
+                case RemoveBudget(id):
+                    self.budgets.pop(id, None)
 
     def hear(self, notices: Iterable[Notice]) -> None:
         """Notices about an ask may come twice and in any order: its use number says which are stale."""
@@ -140,12 +147,13 @@ class SimulatedManager:
             for id, job in live.items()
         ]
         asks = [replace(task.spec, node=task.node, created=task.created) for task in self.tasks.values()]
-        end = EndReconcile(tuple(self.nodes), tuple(self.jobs), (*self.tasks, *self.foreign))
-        return [*self.nodes.values(), *apps, *asks, *self.foreign.values(), end]
+        end = EndReconcile(tuple(self.nodes), tuple(self.jobs), (*self.tasks, *self.foreign), tuple(self.budgets))
+        return [*self.nodes.values(), *apps, *asks, *self.foreign.values(), *self.budgets.values(), end]
 
     def keep_partitions(self, names: Iterable[str]) -> None:
-        """Those of the configuration in force. Nodes go with their partition, and no notice says so."""
+        """Those of the configuration in force. Nodes and budgets go with their partition, and no notice says so."""
         self.partitions = list(names)
+        self.budgets = {id: budget for id, budget in self.budgets.items() if budget.partition in self.partitions}
         if any(node.partition not in self.partitions for node in self.nodes.values()):
             self.nodes = {id: node for id, node in self.nodes.items() if node.partition in self.partitions}
             self.foreign = {key: other for key, other in self.foreign.items() if other.node in self.nodes}
@@ -218,6 +226,8 @@ def _accepted(commands: Sequence[Command], rejected: Sequence[Rejected]) -> list
                 name = ("app", id)
             case AddNode(id) | UpdateNode(id):
                 name = ("node", id)
+            case SetBudget(id):
+                name = ("budget", id)
             case _:
                 name = ("", "")
         if refusals[name]:

@@ -18,8 +18,10 @@ from ...events.commands import (
     Release,
     ReleaseAll,
     RemoveApp,
+    RemoveBudget,
     RemoveNode,
     ReturnAsk,
+    SetBudget,
     SetShadow,
     TaskGroup,
     UpdateNode,
@@ -57,6 +59,7 @@ def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
         yield RemoveApp(step.remove_app)
     for ask in step.asks or ():
         yield from _asks(ask)
+    yield from _budgets(step, manager)
     for other in step.foreign or ():
         for key in _names(other.key, other.count):
             yield AddForeign(key, other.node, amounts(other.resources), constraints=constraints_of(other.pod, {}))
@@ -76,6 +79,18 @@ def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
         yield load_config(step.config)
     if step.shadow is not None:
         yield SetShadow(step.shadow)
+
+
+def _budgets(step: Step, manager: SimulatedManager) -> Iterator[Command]:
+    """As a selector would, a budget covers each later use of its keys too."""
+    for item in step.budgets or ():
+        yield SetBudget(item.id, item.allowed, item.covers, whole=True, partition=item.partition)
+    if step.remove_budget:
+        yield RemoveBudget(step.remove_budget)
+    for budget in manager.budgets.values():
+        asked = (key for ask in step.asks or () for key in _names(ask.key, ask.count))
+        if added := tuple(filter(set(budget.added).__contains__, asked)):
+            yield SetBudget(budget.id, budget.allowed, added, partition=budget.partition)
 
 
 def _names(name: str, count: int | None) -> list[str]:
@@ -100,6 +115,7 @@ def _gang(item: GangItem) -> Gang:
         same_label=item.same_label,
         same_label_required=item.same_label_required,
         direct=item.direct,
+        atomic=item.atomic,
     )
 
 

@@ -33,6 +33,7 @@ from ...events.events import (
     Rejected,
     ReleaseRequested,
 )
+from ...events.resources import Resources, shortfall
 from ...events.turn import Turn
 from ...state.model import FINISHED
 from ...store.log import Log
@@ -195,14 +196,15 @@ class TracePlayer:
         attempt = _Attempt(job, job.arrival if again else 0, unfinished=sum(group.count for group in job.members))
         self._attempts[job.app.id] = attempt
         self._send(job.app)
-        self._ask_in_time(attempt, job.placeholders or (group for group in job.members if not group.after_start))
+        at_first = () if job.members_follow else (group for group in job.members if not group.after_start)
+        self._ask_in_time(attempt, (*job.placeholders, *at_first))
         if job.give_up_after_ms is not None and not again:
             self._at(self._now + job.give_up_after_ms, _Phase.END, attempt, partial(self._give_up, attempt))
 
     def _admit(self, attempt: _Attempt) -> None:
         attempt.admitted = True
         job = attempt.job
-        self._ask_in_time(attempt, (group for group in job.members if group.after_start or job.placeholders))
+        self._ask_in_time(attempt, (group for group in job.members if group.after_start or job.members_follow))
 
     def _ask_in_time(self, attempt: _Attempt, groups: Iterable[AlikeMembers]) -> None:
         by_delay: dict[int, list[AlikeMembers]] = {}
@@ -226,6 +228,17 @@ class TracePlayer:
                 ask = replace(group.ask, key=f"{app}/{next(attempt.numbers)}", app=app, created=attempt.created)
                 attempt.asks[ask.key] = (ask, group)
                 self._outbox.append(ask)
+                if attempt.admitted and attempt.job.placeholders and not attempt.job.members_follow:
+                    self._hand_over(app, ask.resources)
+
+    def _hand_over(self, app_id: str, need: Resources) -> None:
+        """A direct gang's placeholders shrink by what a later member needs."""
+        attempt, app = self._attempts[app_id], self._scheduler.state.apps.get(app_id)
+        for key, (ask, group) in list(attempt.asks.items()):
+            if need and ask.placeholder and ask.resources and app is not None and key in app.asks:
+                left, need = shortfall(ask.resources, need), shortfall(need, ask.resources)
+                attempt.asks[key] = (replace(ask, resources=left), group)
+                self._send(attempt.asks[key][0] if left else Release(key))
 
     def _run(self, attempt: _Attempt, allocations: list[Allocated]) -> None:
         """Start what has been placed. The members of a direct gang start when it is complete."""

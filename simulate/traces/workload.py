@@ -1,8 +1,10 @@
 """What the player plays: jobs and changes to the cluster, each with its time."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ...events.commands import AddApp, AddAsk, Command, Outcome
+from ...events.resources import Resources, shortfall
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +24,14 @@ class TraceJob:
     app: AddApp  # Its id is unique in the workload.
     arrival: int
     members: tuple[AlikeMembers, ...]
-    placeholders: tuple[AlikeMembers, ...] = ()  # Only in a recorded log. The members are asked for after them.
+    placeholders: tuple[AlikeMembers, ...] = ()  # Only in a recorded log. Members follow them, or are beside them.
     outcome: Outcome | None = None
     give_up_after_ms: int | None = None  # It is withdrawn if it has not started by then.
+
+    @property
+    def members_follow(self) -> bool:
+        """Its placeholders stand for all its members. Those of a direct gang hold only the room of later ones."""
+        return bool(self.placeholders) and not (self.app.gang is not None and self.app.gang.direct)
 
     @property
     def gang_minimum(self) -> tuple[AlikeMembers, ...]:
@@ -32,8 +39,20 @@ class TraceJob:
         gang = self.app.gang
         if gang is None or not gang.direct:
             return self.placeholders
+        if not gang.groups:
+            return tuple(_covering(gang.total, (*self.placeholders, *self.members)))
         shapes = {some.ask.task_group: some.ask for some in reversed(self.members)}
         return tuple(AlikeMembers(shapes[group.name], group.count) for group in gang.groups if group.name in shapes)
+
+
+def _covering(total: Resources, groups: Iterable[AlikeMembers]) -> Iterator[AlikeMembers]:
+    """The first members that add up to a gang's total."""
+    for group in groups:
+        count = 0
+        while total and count < group.count and group.ask.task_group:
+            total, count = shortfall(total, group.ask.resources), count + 1
+        if count:
+            yield AlikeMembers(group.ask, count)
 
 
 @dataclass(slots=True)

@@ -182,6 +182,8 @@ def _assumptions(recording: Recording, doubts: Counter[str], new_cluster: bool, 
     said += [f"{text} ({count:,} job{'' if count == 1 else 's'})." for text, count in counted.items() if count]
     if recording.resumed:
         said.append("Run-time prediction starts with no history.")
+    if recording.has_budgets:
+        said.append("Disruption budgets are not played, since their numbers followed what ran then.")
     if has_end:
         said.append("Jobs that came after the period are played too, and are not compared.")
     if recording.shadow:

@@ -9,7 +9,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from ...events.commands import FORCE_TAG, AddApp, AddAsk, Outcome
-from ...events.resources import Resources, add_to, fits, nonzero
+from ...events.resources import Resources, add_to, fits, nonzero, shortfall, total_of
 from ..traces.tally import JobRecord
 from ..traces.workload import AlikeMembers, TraceJob
 
@@ -98,7 +98,9 @@ class Draft:
 
     def _all_placeholders(self) -> list[AddAsk]:
         gang = self.spec.gang
-        if gang is None or gang.direct or nonzero(gang.total) == nonzero(self.placeholder_total):
+        if gang is not None and gang.direct:
+            return self._beside_its_members(gang.total)
+        if gang is None or nonzero(gang.total) == nonzero(self.placeholder_total):
             return self.placeholders
         # A watched scheduler makes no placeholders, but the task groups say what they would be.
         real = {life.shape.task_group: life.shape for life in self.lives}
@@ -106,6 +108,16 @@ class Draft:
         for group in gang.groups:
             like = real.get(group.name) or AddAsk("", "", {}, group.name)
             shapes += [replace(like, resources=group.resources, placeholder=True)] * group.count
+        return shapes
+
+    def _beside_its_members(self, total: Resources) -> list[AddAsk]:
+        """Cut to what the members that it started with left of its total, since they shrank as those came."""
+        early = (life.shape for life in self.lives if life.shape.task_group and not life.after_start)
+        rest, shapes = shortfall(total, total_of(shape.resources for shape in early)), []
+        for shape in self.placeholders:
+            if held := {kind: min(amount, rest[kind]) for kind, amount in shape.resources.items() if kind in rest}:
+                shapes.append(replace(shape, resources=held))
+                rest = shortfall(rest, held)
         return shapes
 
 

@@ -31,6 +31,7 @@ class Recording:
         self.rejected = 0
         self.still_running = 0
         self.shadow = False
+        self.has_budgets = False
         self.resumed = False  # It starts from a state, and not from the log's first record.
         self._until = until
         self._reconciling = False
@@ -41,6 +42,7 @@ class Recording:
             events.ConfigLoaded: lambda event: self._change(LoadConfig(event.config.text)),
             events.ForeignAdded: lambda event: self._change(event.foreign),
             events.ForeignRemoved: lambda event: self._change(Release(event.key)),
+            events.BudgetSet: self._budget_set,
             events.NodeAdded: self._node_set,
             events.NodeChanged: self._node_set,
             events.NodeRemoved: self._node_removed,
@@ -78,7 +80,7 @@ class Recording:
             base = max(base, log.first)
         if base:
             state = load_state(log, base)
-            self.resumed = True
+            self.resumed, self.has_budgets = True, bool(state.budgets)
             self.tally.now = max(since or 0, state.time)
             for event in _as_events(state, self.tally.now):
                 self._see(event)
@@ -132,6 +134,9 @@ class Recording:
     def _shadow_set(self, event: events.ShadowSet) -> None:
         self.shadow |= event.on
 
+    def _budget_set(self, event: events.BudgetSet) -> None:
+        self.has_budgets = True
+
     def _reconcile(self, event: events.ReconcileBegan | events.ReconcileEnded) -> None:
         self._reconciling = isinstance(event, events.ReconcileBegan)
 
@@ -172,7 +177,8 @@ class Recording:
         else:
             follows = draft.admitted_at is not None and not node
             anchor = draft.admitted_at if follows and draft.admitted_at is not None else draft.added_at
-            delay = self.tally.now - anchor if follows or not draft.placeholders else 0
+            is_direct = draft.spec.gang is not None and draft.spec.gang.direct
+            delay = self.tally.now - anchor if follows or is_direct or not draft.placeholders else 0
             self._lives[spec.key] = Life(shape, delay, follows)
             draft.lives.append(self._lives[spec.key])
 

@@ -17,11 +17,13 @@ from muster.harness.chaos import run_seed, runner
 from muster.harness.chaos.broken import CheckedPromise
 from muster.policy.constraints import neighbours, nodes
 from muster.policy.index import asks as ask_books
-from muster.policy.index.accounts import Allowance
+from muster.policy.index.accounts import Allowance, GangAccount
+from muster.policy.index.ledger import Ledger
 from muster.policy.index.nodes import NodeIndex
 from muster.policy.index.sketch import Sketch
 from muster.policy.rules import attempt, gates, placement, swaps
 from muster.policy.rules import scope as victims
+from muster.policy.rules.budgets import Spending
 from muster.policy.schedule import scheduling, victim_search
 from muster.policy.schedule.victims import Selection
 from muster.state import apply
@@ -277,6 +279,35 @@ def half_a_gang(patch):
     @around(patch, scheduling, "placing")
     def _(original, ledger, unit, placements):
         return original(ledger, unit, placements[: (len(placements) + 1) // 2])
+
+
+@bug(CheckedPromise.WHOLE_OR_NOTHING)
+def gang_found_running_in_part_has_no_first_claim(patch):
+    patch.setattr(GangAccount, "has_first_claim", property(lambda gang: gang.is_under_way))
+
+
+@bug(CheckedPromise.LEAST_EVICTIONS)
+def enforced_budget_is_only_preferred(patch):
+    patch.setattr(Spending, "forbidden", [])
+
+
+@bug(CheckedPromise.LEAST_EVICTIONS)
+def budget_forgets_evictions_under_way(patch):
+    patch.setattr(Spending, "left", lambda spending, name: spending._state.budgets[name].allowed)
+
+
+@bug(CheckedPromise.LEAST_EVICTIONS)
+def budget_that_is_not_enforced_is_ignored(patch):
+    @around(patch, Spending, "after")
+    def _(original, spending, victims):
+        return original(spending, [victim for victim in victims if victim.account.queue.rules.enforce_budgets])
+
+    patch.setattr(Spending, "remark", lambda spending, victim: "")
+
+
+@bug(CheckedPromise.RESTART, CheckedPromise.PROGRESS)
+def changed_budget_wakes_nobody(patch):
+    patch.setattr(Ledger, "note_budgets", lambda ledger: None)
 
 
 @pytest.mark.chaos

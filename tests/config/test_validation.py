@@ -272,6 +272,7 @@ def test_children_inherit_properties_and_templates_but_not_fences_or_offsets():
         ("muster.preemption.victims", "gang", "allocation", {"gang_victims": True}),
         ("muster.preemption.within", "priority", "none", {"preempt_within": True}),
         ("muster.preemption.minruntime", "5m", "0", {"min_runtime_ms": 300_000}),
+        ("muster.preemption.budgets", "enforce", "prefer", {"enforce_budgets": True}),
     ],
 )
 def test_a_property_is_inherited_until_a_child_switches_it_off(key, on, off, meaning):

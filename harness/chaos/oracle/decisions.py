@@ -12,6 +12,7 @@ from ....events.resources import fits, total_of
 from ....state.model import App, Cluster, Promise
 from ..constraints import allows
 from ..tally import leaf_property, path_of
+from .budgets import overdraft
 from .findings import Check, Objection
 from .jobs import (
     Job,
@@ -25,7 +26,7 @@ from .jobs import (
 )
 from .placements import can_be_packed, open_rooms, racks
 from .promises import Promised, earliest_start, fits_without, is_owed_a_start, promised, will_be_kept
-from .victims import cheaper_victims
+from .victims import cheaper_victims, harmless_victim
 
 
 def findings_on_event(state: Cluster, events: Sequence[e.Event], position: int) -> Iterator[Objection]:
@@ -38,7 +39,9 @@ def findings_on_event(state: Cluster, events: Sequence[e.Event], position: int) 
             yield from _judge_start(state, state.apps[event.app], placed, event.predicted_ms)
     elif isinstance(event, e.StartPromised):
         yield from _judge_promise(state, state.apps[event.app], event)
-    elif isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED and event.for_key:
+    elif isinstance(event, e.ReleaseRequested) and event.reason is Reason.PREEMPTED:
+        if overdraft(state, [state.asks[event.key]], only_enforced=True):
+            yield Objection(Check.BUDGETS, f"{event.key} was evicted past a disruption budget that its queue enforces")
         yield from _judge_eviction(state, event, events[position:])
 
 
@@ -101,6 +104,8 @@ def _requires_a_node(job: Job) -> bool:
 
 
 def _may_have_first_claim(state: Cluster, app: App) -> bool:
+    if app.spec.gang is not None and app.spec.gang.atomic and staying(app):
+        return True
     return starts_whole(state, app) and app.gang_complete and (bool(staying(app)) or not app.running_since)
 
 
@@ -108,8 +113,11 @@ def _judge_gang(state: Cluster, job: Job, placed: dict[str, str]) -> Iterator[Ob
     app, gang = job.app, job.app.spec.gang
     assert gang is not None
     members = [spec for spec in job.specs if spec.placeholder or is_member(gang, spec)]
-    if not members or any(spec.required_node for spec in members) or staying(app):
+    if not members or any(spec.required_node for spec in members):
         return
+    if staying(app) and (app.gang_complete or not gang.atomic):
+        return
+    members += [ask.spec for ask in staying(app)]  # Found running: the rest must make it whole.
     by_count = all(sum(spec.task_group == group.name for spec in members) >= group.count for group in gang.groups)
     by_amount = fits(gang.total, total_of(spec.resources for spec in members))
     if not (by_amount or (by_count if gang.groups else 0 < app.gang_size <= len(members))):
@@ -219,5 +227,8 @@ def _judge_eviction(state: Cluster, first: e.ReleaseRequested, events: Sequence[
     app = state.apps[claim.app]
     members = [event.key for event in claims if event.lead == claim.lead] if claim.lead else [claim.key]
     job = Job(app, [app.asks[key] for key in dict.fromkeys(members)])
-    if cheaper := cheaper_victims(state, job, [state.asks[key] for key in claim.victims]):
+    taken = [state.asks[key] for key in claim.victims]
+    if harmless := harmless_victim(state, job, taken):
+        yield Objection(Check.BUDGETS, f"{job.name} broke a budget with {claim.victims}, where {harmless} would do")
+    if cheaper := cheaper_victims(state, job, taken):
         yield Objection(Check.LEAST_VICTIMS, f"{job.name} evicted {list(claim.victims)}, where {cheaper} would do")

@@ -14,6 +14,7 @@ class Check(StrEnum):
     NO_ROOM_KEPT_IN_VAIN = "no room is kept for a job that can never start"
     EVICTIONS_STOP = "evictions stop, even if whole jobs are restarted"
     LEAST_VICTIMS = "evictions take the least"
+    BUDGETS = "a disruption budget is broken last, and never where it is enforced"
     RECLAIM = "a guarantee can be reclaimed"
     FORECAST = "a job starts when it was estimated to"
 

@@ -76,11 +76,14 @@ def _jobs_of(state: Cluster, app: App) -> Iterator[Job]:
         return
     members = [ask for ask in pending if ask.spec.placeholder or is_member(gang, ask.spec)]
     yield from (Job(app, [ask]) for ask in pending if ask not in members)
-    if not members or len({ask.spec.placeholder for ask in members}) > 1:
-        return
-    if any(ask.spec.required_node or ask.reserved for ask in members):
+    if not members or any(ask.spec.required_node or ask.reserved for ask in members):
         return
     held = [ask.spec for ask in staying(app) if ask.spec.placeholder or is_member(gang, ask.spec)]
+    if gang.atomic and gang.direct and not gang.groups:
+        yield from _by_total(app, gang, held, members)
+        return
+    if len({ask.spec.placeholder for ask in members}) > 1:
+        return
     specs = [*held, *(ask.spec for ask in members)]
     counts = Counter(spec.task_group for spec in specs)
     none_spare = bool(gang.groups) and all(counts[group.name] <= group.count for group in gang.groups)
@@ -88,7 +91,19 @@ def _jobs_of(state: Cluster, app: App) -> Iterator[Job]:
         if none_spare:
             yield Job(app, members, replaces_lost_members=True)
     elif is_whole(gang, specs) and (none_spare or members[0].spec.placeholder):
-        yield Job(app, members)
+        yield Job(app, members, replaces_lost_members=gang.atomic and bool(held))
+
+
+def _by_total(app: App, gang: Gang, held: list[AddAsk], pending: list[Ask]) -> Iterator[Job]:
+    """Its placeholders start with as many members as its total still needs."""
+    needed = [ask for ask in pending if ask.spec.placeholder]
+    for ask in pending:
+        if not ask.spec.placeholder and not is_whole(gang, [*held, *(each.spec for each in needed)]):
+            needed.append(ask)
+    if not needed:
+        yield from (Job(app, [ask]) for ask in pending)
+    elif (held and app.gang_complete) or is_whole(gang, [*held, *(each.spec for each in needed)]):
+        yield Job(app, [ask for ask in pending if ask in needed], replaces_lost_members=bool(held))
 
 
 def only_room_is_lacking(state: Cluster, job: Job, or_any_limit: bool = False) -> bool:

@@ -6,6 +6,7 @@ from itertools import combinations
 from ....events.resources import Resources, fits, total_of, within
 from ....state.model import App, Ask, Cluster
 from ..tally import caps_of, is_under, leaf_property, path_of
+from .budgets import overdraft
 from .jobs import Job, has_priority_rules, is_choosy, only_room_is_lacking, starts_whole, staying
 from .promises import fits_without
 
@@ -17,16 +18,32 @@ def cheaper_victims(state: Cluster, job: Job, taken: list[Ask]) -> list[str]:
     """A set that plainly costs less than the one taken, from the same queues, or none."""
     if not any(leaf_property(state, job.app, name) for name in _PROPERTIES) or not _is_simple(state, job):
         return []
+    for victims in _victim_sets(state, job, _open_queues(state, job, taken)):
+        if _costs_less(state, victims, taken) and _makes_room(state, job, victims):
+            return [victim.spec.key for victim in victims]
+    return []
+
+
+def harmless_victim(state: Cluster, job: Job, taken: list[Ask]) -> str:
+    """In any order of victims: one allocation that would have made room, where those taken break a budget."""
+    if not overdraft(state, taken) or job.app.spec.gang is not None or not _is_simple(state, job):
+        return ""
+    if any(cap.max_resources for cap in caps_of(state, job.app)):
+        return ""
+    for victims in _victim_sets(state, job, _open_queues(state, job, taken)):
+        if len(victims) == 1 and _app(state, victims[0]).spec.gang is None and not overdraft(state, victims):
+            if _makes_room(state, job, victims):
+                return victims[0].spec.key
+    return ""
+
+
+def _open_queues(state: Cluster, job: Job, taken: list[Ask]) -> dict[str, int]:
+    """Those that it has shown that it may take from, each with the highest priority taken."""
     highest: dict[str, int] = {}
     for victim in taken:
         queue = _app(state, victim).queue
         highest[queue] = max(highest.get(queue, victim.spec.priority), victim.spec.priority)
-    if job.app.queue not in highest and not path_of(state, job.app)[job.app.queue].guaranteed:
-        return []
-    for victims in _victim_sets(state, job, highest):
-        if _costs_less(state, victims, taken) and _makes_room(state, job, victims):
-            return [victim.spec.key for victim in victims]
-    return []
+    return highest if job.app.queue in highest or path_of(state, job.app)[job.app.queue].guaranteed else {}
 
 
 def missed_eviction(state: Cluster, job: Job) -> list[str]:
@@ -89,6 +106,8 @@ def _victim_sets(state: Cluster, job: Job, highest: dict[str, int]) -> Iterator[
 
 
 def _makes_room(state: Cluster, job: Job, victims: list[Ask]) -> bool:
+    if overdraft(state, victims, only_enforced=True):
+        return False
     return _keeps_guarantees(state, job, victims) and fits_without(state, job, [ask.spec.key for ask in victims])
 
 
@@ -114,6 +133,8 @@ def _keeps_guarantees(state: Cluster, job: Job, victims: list[Ask]) -> bool:
 
 def _costs_less(state: Cluster, some: Sequence[Ask], others: Sequence[Ask]) -> bool:
     """In a way that does not turn on which members of a gang are surplus."""
+    if overdraft(state, some) != overdraft(state, others):
+        return overdraft(state, some) < overdraft(state, others)
     dearest = max(_standing(_stops_with(state, victim)) for victim in some)
     cheapest = max(_standing([victim]) for victim in others)
     if dearest != cheapest:
