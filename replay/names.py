@@ -44,8 +44,8 @@ def find_subject(state: Cluster, name: str) -> Subject | None:
 
 def holds_pods_back(app: App) -> bool:
     """It is a Kubernetes gang that is gathering, so its pods have no asks, and the log may name only its first."""
-    gathering = app.spec.gang is not None and not (app.gang_complete or app.gang_timed_out or app.state in FINISHED)
-    return gathering and bool(pod_names(app.spec.tags))
+    gang, is_over = app.spec.gang, app.gang_complete or app.gang_timed_out or app.state in FINISHED
+    return gang is not None and not (gang.direct or is_over) and bool(pod_names(app.spec.tags))
 
 
 def _is_held_sibling(app: App, name: str) -> bool:

@@ -26,12 +26,14 @@ PLACEHOLDER = "internal." + PREFIX + "placeholder"
 OLD_PLACEHOLDER = PREFIX + "placeholder"
 REQUIRE_SAME_LABEL = "muster/require-same-label"
 PREFER_SAME_LABEL = "muster/prefer-same-label"
+GANG = "muster/gang"
+PLACEHOLDER_OF = "muster/placeholder-of"  # A label.
 
 NOBODY = "nobody"
 _UNIQUE_SUFFIX = "-uniqueautogen"
 _POD_ANNOTATIONS = (
     *(APP_ID, QUEUE, USER_INFO, TASK_GROUPS, TASK_GROUP_NAME, PARAMETERS, ALLOW_PREEMPTION, OLD_PLACEHOLDER),
-    *(REQUIRE_SAME_LABEL, PREFER_SAME_LABEL),
+    *(REQUIRE_SAME_LABEL, PREFER_SAME_LABEL, GANG),
 )
 
 
@@ -49,14 +51,19 @@ class _UserInfo(msgspec.Struct):
     groups: tuple[str, ...] | None = None
 
 
-def read_identity(meta: Meta, unique_ids: bool = False) -> tuple[PodOwnership, list[str]]:
-    """`unique_ids` gives each pod without an application id one of its own, in place of its namespace's."""
+def read_identity(meta: Meta, unique_ids: bool = False, namespaced_ids: bool = False) -> tuple[PodOwnership, list[str]]:
+    """`unique_ids` gives each pod without an application id one of its own, in place of its namespace's.
+
+    `namespaced_ids` puts the namespace before an id, unless it is there already.
+    """
     warnings: list[str] = []
     app = _first_of(meta, APP_ID, ("applicationId", "spark-app-selector"), warnings)
     if app.endswith(_UNIQUE_SUFFIX):
         app = f"{app.removesuffix(_UNIQUE_SUFFIX)}-{meta.uid}"
     elif not app:
         app = f"{meta.namespace[:26]}-{meta.uid}" if unique_ids else f"yunikorn-{meta.namespace}-autogen"[:63]
+    if namespaced_ids:
+        app = f"{meta.namespace}.{app.removeprefix(f'{meta.namespace}.')}"
     queue = _first_of(meta, QUEUE, ("queue",), warnings)
 
     info = _UserInfo(meta.labels.get(USERNAME, ""))

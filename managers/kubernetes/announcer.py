@@ -4,11 +4,14 @@ import logging
 from collections.abc import Iterable, Sequence
 
 from ...events.commands import Reason
+from ...events.errors import quoted
 from ...events.events import GangTimedOut, Notice, Rejected
-from ..read_only import ReadOnlyApp, ReadOnlyRelease
+from ...state.model import FINISHED
+from ..read_only import ReadOnlyApp, ReadOnlyRelease, ReadOnlyState
 from . import gangs
 from .annotations import namespace_tags
-from .cache import Cache, Members
+from .cache import Cache
+from .members import Members
 from .objects import Meta
 from .pods import PodFacts, PodVerdict
 from .recorder import EventRecorder
@@ -24,9 +27,11 @@ class Announcer:
         self._cache = cache
         self._recorder = recorder
 
-    def pods_seen(self, uids: Iterable[str]) -> None:
+    def pods_seen(self, uids: Iterable[str], state: ReadOnlyState) -> None:
         for uid in uids:
             pod = self._cache.pods.get(uid)
+            if pod and pod.identity and not pod.progress.warned_of_app and pod.identity.app in state.apps:
+                self._warn_of_its_application(pod, state.apps[pod.identity.app])
             if pod and pod.identity and not pod.progress.warned:
                 pod.progress.warned = True
                 for warning in pod.gang_warnings:
@@ -34,17 +39,39 @@ class Announcer:
                 for warning in (*pod.warnings, *self._namespace_warnings(pod)):
                     self._recorder.warning(pod, "Scheduling", warning)
 
+    def _warn_of_its_application(self, pod: PodFacts, app: ReadOnlyApp) -> None:
+        """The first pod has fixed what a later one may want otherwise."""
+        assert pod.identity
+        native = self._cache.native_gang(pod)
+        if pod.gates or app.state in FINISHED or (native and native.problem):
+            return
+        pod.progress.warned_of_app = True
+        if pod.node or pod.placeholder:
+            return
+        for warning in native.warnings if native else ():
+            self._recorder.warning(pod, GANG, warning)
+        spec, queue, is_abroad = app.spec, pod.identity.queue, app.spec.tags.get("namespace") != pod.namespace
+        lost = [f"the queue {quoted(queue)}"] if queue and queue.lower() not in (spec.queue.lower(), app.queue) else []
+        if pod.gang and self._cache.settings.gangs and (first := self._first_pod(spec.id)):
+            lost += ["its own task groups"] if first.gang is None or first.gang.gang != pod.gang.gang else []
+        if lost or is_abroad:
+            note = f"It joins application {spec.id}{' of another namespace' * is_abroad}, in queue {app.queue}"
+            note += f", and so does not get {' or '.join(lost)}" if lost else ""
+            self._recorder.warning(pod, "Scheduling", f"{note}. Give it an application id of its own", "SharedId")
+
     def notices(self, notices: Sequence[Notice]) -> None:
         for notice in notices:
             if isinstance(notice, GangTimedOut) and (first := self._first_pod(notice.app)):
                 then = "the gang goes back in line" if notice.requeue else "its placeholders are released"
+                if first.membership:
+                    then = "room is no longer held for pods that have not been made"
                 self._recorder.warning(first, GANG, f"The gang's timeout has passed: {then}", "PlaceholderTimeOut")
 
     def gang_moved(self, app: ReadOnlyApp, members: Members, before: object, stage: gangs.GangStage) -> None:
         first = gangs.first_pod(members)
-        if first is None or first.node or app.spec.gang is None:
+        if first is None or first.node or app.spec.gang is None or app.spec.gang.direct:
             return
-        if before is None and stage.short:
+        if before is None and stage.bare:
             count = sum(group.count for group in app.spec.gang.groups)
             self._recorder.normal(
                 first, GANG, f"Holding room for {count} pods with placeholders", "CreatingPlaceholders"
@@ -52,14 +79,15 @@ class Announcer:
         elif before is None and not stage.gathering and not stage.given_up and gangs.is_incomplete(app):
             note = "The gang's timeout passed before it could be scheduled, so no placeholders are made"
             self._recorder.warning(first, GANG, note, "PlaceholderTimeout")
-        elif isinstance(before, gangs.GangStage) and before.held and not stage.held:
+        elif isinstance(before, gangs.GangStage) and before.held and not (stage.held or before.between_runs):
             if app.gang_timed_out:
                 self._recorder.warning(first, GANG, "The pods are now scheduled one by one", "GangSchedulingFailed")
             else:
                 self._recorder.normal(first, GANG, "The whole gang has room", "GangReservationComplete")
 
-    def placeholder_refused(self, first: PodFacts, reason: str) -> None:
-        note = f"The pods are scheduled one by one, since a placeholder cannot be made: {reason}"
+    def placeholder_refused(self, first: PodFacts, reason: str, stays_whole: bool) -> None:
+        how = "placed together once all of them exist" if stays_whole else "scheduled one by one"
+        note = f"The pods are {how}, since a placeholder cannot be made: {reason}"
         self._recorder.warning(first, GANG, note, "PlaceholderCreateFailed")
 
     def bound(self, pod: PodFacts, node: str) -> None:
@@ -68,6 +96,9 @@ class Announcer:
 
     def not_bound(self, pod: PodFacts, node: str, reason: str, error: Exception) -> None:
         self._recorder.warning(pod, reason, f"To be scheduled again, since it cannot be bound to {node}: {error}")
+
+    def start_undone(self, pod: PodFacts, note: str) -> None:
+        self._recorder.warning(pod, GANG, note, "GangStartUndone")
 
     def evicted(self, pod: PodFacts, release: ReadOnlyRelease) -> None:
         if release.reason is Reason.PREEMPTED:

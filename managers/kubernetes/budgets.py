@@ -30,7 +30,7 @@ class _Meta(Object):
     generation: int = 0
 
 
-class _Spec(Object):
+class _BudgetSpec(Object):
     selector: LabelSelector | None = None
     unhealthy_pod_eviction_policy: str | None = None
 
@@ -45,7 +45,7 @@ class _Status(Object):
 
 class _Object(Object):
     metadata: _Meta
-    spec: _Spec = msgspec.field(default_factory=_Spec)
+    spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
     status: _Status = msgspec.field(default_factory=_Status)
 
 

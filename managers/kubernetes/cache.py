@@ -2,23 +2,32 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from ...events.commands import AddNode, Outcome
+from ...events.constraints import Constraints
 from ...events.resources import nonzero
 from .annotations import allows_preemption
+from .budgets import Budgets
 from .constraints import Translator
+from .groups.definitions import read_definition
+from .groups.kinds import GROUP_KINDS, GroupKey, GroupKind
+from .groups.observed import ObservedStatus, observe
+from .groups.registry import Groups, NativeGang
+from .members import Members, Successes
 from .objects import ConfigMap, Described, Node, Pod
 from .pods import PodFacts, read_facts, read_outcome
 from .quantities import parse_resources
 from .settings import CONFIG_MAPS, ClusterSettings
 
 CLUSTER_KINDS = ("Node", "Pod", "PriorityClass", *Translator.KINDS)
+BUDGETS = "poddisruptionbudgets.policy"
+# With their versions. Each may be absent, or beyond the roles of an installation that has not been upgraded.
+OPTIONAL_KINDS = {BUDGETS: ("v1",), **{name: kind.versions for name, kind in GROUP_KINDS.items()}}
 
 _decode_pod = msgspec.json.Decoder(Pod).decode
 _decode_node = msgspec.json.Decoder(Node).decode
@@ -32,57 +41,6 @@ class Dirty:
     nodes: dict[str, None] = field(default_factory=dict)
     apps: dict[str, None] = field(default_factory=dict)
     pods: dict[str, None] = field(default_factory=dict)
-
-
-@dataclass(slots=True)
-class Members:
-    """The pods of one application."""
-
-    real: dict[str, PodFacts] = field(default_factory=dict)  # Unfinished ones.
-    placeholders: dict[str, PodFacts] = field(default_factory=dict)
-    being_made: set[str] = field(default_factory=set)  # Names of placeholders that the watch has yet to show.
-    gang_refused: bool = False  # The API server will not have its placeholders.
-    superseded: bool = False  # Its first pod now describes another gang than the scheduler has.
-    stage: object = None  # Of its gang, when its pods were last looked at.
-    outcome: Outcome | None = None  # Of the pod that ended last.
-    ended_at: int = 0
-
-    def __iter__(self) -> Iterator[PodFacts]:
-        yield from self.real.values()
-        yield from self.placeholders.values()
-
-    def table_for(self, pod: PodFacts) -> dict[str, PodFacts]:
-        return self.placeholders if pod.placeholder else self.real
-
-
-class Success(NamedTuple):
-    """A gang's member that has Succeeded."""
-
-    controller: str
-    ended_at: int
-
-
-class Successes:
-    """Of the pods that still exist, so that a restart finds the same ones."""
-
-    def __init__(self) -> None:
-        self._by_app: dict[str, dict[tuple[str, str], Success]] = {}
-        self._app_of: dict[tuple[str, str], str] = {}
-
-    def of_app(self, app_id: str) -> Collection[Success]:
-        return self._by_app.get(app_id, {}).values()
-
-    def add(self, app_id: str, pod: PodFacts, ended_at: int) -> None:
-        self._app_of[pod.namespace, pod.name] = app_id
-        self._by_app.setdefault(app_id, {})[pod.namespace, pod.name] = Success(pod.controller, ended_at)
-
-    def discard(self, namespace: str, name: str) -> str | None:
-        """Returns its application, if it was one."""
-        if (app_id := self._app_of.pop((namespace, name), None)) is not None:
-            del self._by_app[app_id][namespace, name]
-            if not self._by_app[app_id]:
-                del self._by_app[app_id]
-        return app_id
 
 
 class Cache:
@@ -100,11 +58,16 @@ class Cache:
         self.namespaces: dict[str, dict[str, str]] = {}  # Their annotations.
         self.protected_classes: set[str] = set()
         self.translator = Translator()
+        self.groups = Groups()
+        self.statuses: dict[GroupKey, ObservedStatus] = {}  # Of PodGroups.
+        self.statuses_due: dict[GroupKey, None] = {}
+        self.budgets = Budgets()
+        self.tolerating_cordons: set[str] = set()  # Unbound pods.
         self.dirty = Dirty()
         self.changed = asyncio.Event()
         self.changes = 0
         self._on_node: dict[str, dict[str, None]] = {}
-        self._scheduler_names = scheduler_names
+        self.scheduler_names = scheduler_names
         self._now = now
 
     def put(self, kind: str, raw: bytes) -> None:
@@ -112,6 +75,10 @@ class Cache:
             self._put_pod(raw)
         elif kind == "Node":
             self._put_node(raw)
+        elif kind in GROUP_KINDS:
+            self._put_group(GROUP_KINDS[kind], raw)
+        elif kind == BUDGETS:
+            self.budgets.put(raw)
         elif kind == "ConfigMap":
             config_map = msgspec.json.decode(raw, type=ConfigMap)
             if config_map.metadata.name in CONFIG_MAPS:
@@ -136,10 +103,18 @@ class Cache:
                 self._note_end(pod, self._now(), Outcome("cancelled"))
                 self._remove(pod)
                 self.translator.drop_pod(pod.uid)
+                self.budgets.drop_pod(pod.uid)
         elif kind == "Node":
             self.nodes.pop(name, None)
             self.dirty.nodes[name] = None
             self._touch_pods_on(name)
+        elif kind in GROUP_KINDS:
+            key = GroupKey(GROUP_KINDS[kind], namespace, name)
+            self.groups.definitions.pop(key, None)
+            self.statuses.pop(key, None)
+            self._touch_group(key)
+        elif kind == BUDGETS:
+            self.budgets.drop(namespace, name)
         elif kind == "ConfigMap":
             self.dirty.config |= self.config_maps.pop(name, None) is not None
         elif kind == "PriorityClass":
@@ -156,6 +131,28 @@ class Cache:
                 if members.being_made:
                     members.being_made.clear()
                     self.touch_app(app_id)
+
+    def set_readable(self, kind: str, why_not: str) -> None:
+        if (group_kind := GROUP_KINDS.get(kind)) is not None:
+            self.groups.unreadable.pop(group_kind, None)
+            if why_not:
+                self.groups.unreadable[group_kind] = why_not
+            for key in [key for key in self.groups.pods if key.kind is group_kind]:
+                self._touch_group(key)
+            self._changed()
+
+    def is_wanted(self, kind: str) -> bool:
+        return any(key.kind.name == kind for key in self.groups.pods)
+
+    def native_gang(self, pod: PodFacts | None) -> NativeGang | None:
+        return None if pod is None or pod.membership is None else self.groups.gang_of(pod.membership)
+
+    def constraints(self, pod: PodFacts) -> Constraints:
+        """Of one of our pods. One whose gang is unknown fits no node, which is how `why` comes to know of it."""
+        constraints = self.translator.constraints(pod.uid)
+        if not pod.node and self.settings.gangs and (native := self.native_gang(pod)) and native.problem:
+            return replace(constraints, unsupported=native.problem)
+        return constraints
 
     def touch_pod(self, uid: str) -> None:
         self.dirty.pods[uid] = None
@@ -179,7 +176,8 @@ class Cache:
 
     def adopt(self, settings: ClusterSettings, at_start: bool) -> None:
         """How ids are generated cannot change later, or a pod would change its application."""
-        self.settings = settings if at_start else dataclasses.replace(settings, unique_ids=self.settings.unique_ids)
+        old = settings if at_start else self.settings
+        self.settings = dataclasses.replace(settings, unique_ids=old.unique_ids, namespaced_ids=old.namespaced_ids)
 
     def forget_if_empty(self, app_id: str) -> None:
         if (members := self.apps.get(app_id)) and not members.real and not members.placeholders:
@@ -192,6 +190,9 @@ class Cache:
     def peek_dirty(self) -> Dirty:
         stale = self.translator.take_stale()
         self.dirty.pods.update(dict.fromkeys(stale.pods))
+        for pod in filter(None, map(self.pods.get, stale.pods)):
+            if pod.identity and pod.task_group and not pod.node:  # Its gang may now be able to run, or unable.
+                self.touch_app(pod.identity.app)
         for name in filter(self.nodes.__contains__, stale.nodes):
             self.nodes[name] = replace(self.nodes[name], attach_limits=self.translator.attach_limits(name))
             self.dirty.nodes[name] = None
@@ -206,6 +207,32 @@ class Cache:
             self.dirty.pods[uid] = None
             if identity := self.pods[uid].identity:
                 self.dirty.apps[identity.app] = None
+
+    def _put_group(self, kind: GroupKind, raw: bytes) -> None:
+        meta = msgspec.json.decode(raw, type=Described).metadata
+        key, definition = GroupKey(kind, meta.namespace, meta.name), read_definition(kind, raw)
+        if kind.kind == "PodGroup":
+            self.statuses[key] = observe(raw, self.statuses.get(key), self._now())
+            self.statuses_due[key] = None
+        if self.groups.definitions.get(key) != definition:
+            self.groups.definitions[key] = definition
+            self._touch_group(key, exists=True)
+
+    def _touch_group(self, key: GroupKey, exists: bool = False) -> None:
+        """Pods keep their application when the object goes, since they are about to follow it."""
+        for pod in [self.pods[uid] for uid in self.groups.pods.get(key, ())]:
+            assert pod.identity and pod.membership
+            if exists and self.groups.gang_of(pod.membership).app != pod.identity.app:
+                self._remove(pod)
+                self._name_its_gang(pod)
+                self._insert(pod)
+            self.dirty.apps[pod.identity.app] = None
+            if not pod.node:
+                self.dirty.pods[pod.uid] = None
+
+    def _name_its_gang(self, pod: PodFacts) -> None:
+        if pod.identity and (native := self.native_gang(pod)):
+            pod.identity = replace(pod.identity, app=native.app)
 
     def _put_node(self, raw: bytes) -> None:
         node, facts = _decode_node(raw), self.translator.node_facts(raw)
@@ -224,7 +251,8 @@ class Cache:
 
     def _put_pod(self, raw: bytes) -> None:
         pod = _decode_pod(raw)
-        facts = read_facts(pod, self._scheduler_names, self.settings.unique_ids)
+        facts = read_facts(pod, self.scheduler_names, self.settings.unique_ids, self.settings.namespaced_ids)
+        self._name_its_gang(facts)
         if self.uids.get((facts.namespace, facts.name), facts.uid) != facts.uid:
             self.drop("Pod", facts.namespace, facts.name)  # It was deleted and made again while the watch was away.
         self._forget_success(facts.namespace, facts.name)
@@ -238,6 +266,12 @@ class Cache:
             facts.progress = old.progress
             facts.created = self._now() if old.gates else old.created  # Time behind a gate is not time waited.
             facts.identity, facts.placeholder = old.identity, old.placeholder  # Editing a label moves no pod.
+            facts.membership = old.membership
+        if facts.identity:
+            running = pod.status.phase == "Running" and not facts.deleting
+            ready = running and any((each.type, each.status) == ("Ready", "True") for each in pod.status.conditions)
+            labels = pod.metadata.labels
+            self.budgets.put_pod(facts.uid, facts.namespace, facts.name, labels, running=running, ready=ready)
         if facts.finished:
             ended_at, outcome = read_outcome(pod)
             self._note_end(facts, self._now() if old else ended_at, outcome)
@@ -271,6 +305,12 @@ class Cache:
             members.table_for(pod)[pod.uid] = pod
             members.being_made.discard(pod.name)
             self.dirty.apps[pod.identity.app] = None
+            if pod.membership:
+                self.groups.join(pod.membership, pod.uid)
+                self._note_progress(pod.membership.key)
+            if pod.waiting and not pod.required_node and self.translator.tolerates_cordon(pod.uid):
+                self._note_cordons_matter(not self.tolerating_cordons)
+                self.tolerating_cordons.add(pod.uid)
 
     def _remove(self, pod: PodFacts) -> None:
         del self.pods[pod.uid], self.uids[pod.namespace, pod.name]
@@ -281,3 +321,17 @@ class Cache:
         if pod.identity:
             del self.apps[pod.identity.app].table_for(pod)[pod.uid]
             self.dirty.apps[pod.identity.app] = None
+            if pod.membership:
+                self.groups.leave(pod.membership, pod.uid)
+                self._note_progress(pod.membership.key)
+            if pod.uid in self.tolerating_cordons:
+                self.tolerating_cordons.remove(pod.uid)
+                self._note_cordons_matter(not self.tolerating_cordons)
+
+    def _note_progress(self, key: GroupKey) -> None:
+        if key in self.statuses:
+            self.statuses_due[key] = None
+
+    def _note_cordons_matter(self, has_changed: bool) -> None:
+        if has_changed:
+            self.dirty.nodes.update({name: None for name, node in self.nodes.items() if node.drained})

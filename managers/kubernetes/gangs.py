@@ -1,16 +1,18 @@
 """Where a gang stands. Every answer comes from its pods and the scheduler's state, so a restart changes none."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from ...config.properties import queue_rules
+from ...config.properties import QueueRules, queue_rules
 from ...events.commands import FORCE_TAG, Gang
 from ...events.events import AppState
 from ...state.model import FINISHED
 from ..read_only import ReadOnlyApp, ReadOnlyState
-from .cache import Cache, Members, Success
+from .cache import Cache
+from .members import Members, Success
 from .placeholders import placeholder_name
 from .pods import PodFacts
+from .quantities import PODS
 
 
 class Slot(NamedTuple):
@@ -22,14 +24,24 @@ class Slot(NamedTuple):
     owner: str  # The UID of the application's first pod.
 
 
+class GangStart(NamedTuple):
+    """The check before any of a gang's pods is bound."""
+
+    app: str
+
+
+Write = str | Slot | GangStart  # A string is a pod's UID.
+
+
 class GangStage(NamedTuple):
     """While this stays the same, nothing changes for a pod that has not changed itself."""
 
     gathering: bool
-    short: bool
+    bare: bool  # It gathers, and has no placeholder pod.
     held: bool
     given_up: bool
     partly_done: bool
+    between_runs: bool
 
 
 def live_app(state: ReadOnlyState, app_id: str) -> ReadOnlyApp | None:
@@ -50,8 +62,27 @@ def first_pod(members: Members) -> PodFacts | None:
     )
 
 
+def rules_of(state: ReadOnlyState, app: ReadOnlyApp) -> QueueRules:
+    return queue_rules(state.partitions[app.spec.partition].queues[app.queue].settings.properties)
+
+
+def has_placeholder_pods(app: ReadOnlyApp) -> bool:
+    return app.spec.gang is not None and not app.spec.gang.direct
+
+
 def is_incomplete(app: ReadOnlyApp) -> bool:
-    return app.spec.gang is not None and not app.gang_complete and not app.gang_timed_out
+    """It is yet to gather its placeholder pods."""
+    return has_placeholder_pods(app) and not app.gang_complete and not app.gang_timed_out
+
+
+def is_atomic(state: ReadOnlyState, app: ReadOnlyApp) -> bool:
+    """The scheduler itself places it whole, every time."""
+    gang = app.spec.gang
+    return gang is not None and (gang.atomic or bool(gang.same_label) or rules_of(state, app).atomic)
+
+
+def never_starts_in_part(state: ReadOnlyState, app: ReadOnlyApp) -> bool:
+    return app.spec.gang is not None and (app.spec.gang.hard or is_atomic(state, app))
 
 
 def is_given_up(app: ReadOnlyApp, members: Members) -> bool:
@@ -67,9 +98,8 @@ def is_too_old(state: ReadOnlyState, app: ReadOnlyApp, members: Members) -> bool
     gang = app.spec.gang
     if gang is None or app.state is not AppState.NEW or members.placeholders or FORCE_TAG in app.spec.tags:
         return False
-    queue = state.partitions[app.spec.partition].queues[app.queue]
     expired = 0 < gang.timeout_ms < app.added_at - app.spec.created - 1000  # Creation times are rounded down.
-    return expired and not queue_rules(queue.settings.properties).requeue
+    return expired and not rules_of(state, app).requeue
 
 
 def is_gathering(state: ReadOnlyState, app: ReadOnlyApp | None, members: Members) -> bool:
@@ -81,7 +111,7 @@ def is_gathering(state: ReadOnlyState, app: ReadOnlyApp | None, members: Members
 
 def holds_real_pods(app: ReadOnlyApp, members: Members) -> bool:
     """They are kept from the scheduler until every placeholder is bound, or the gang has timed out."""
-    if app.state in (AppState.FAILING, AppState.RESUMING) or is_incomplete(app):
+    if app.state in (AppState.FAILING, AppState.RESUMING) or is_incomplete(app) or has_lost_placeholders(app, members):
         return True
     unbound = any(not pod.node and pod.uid in app.asks for pod in members.placeholders.values())
     return unbound and all(ask.spec.placeholder for ask in app.asks.values())
@@ -99,8 +129,38 @@ def is_partly_done(gang: Gang, since: int, members: Members, successes: Collecti
         return True
     # For bare pods, and gangs of several Jobs: a run is over once a gang's worth has Succeeded and left nobody behind.
     ends = [each.ended_at for each in successes if each.ended_at >= since]
-    last_end, size = max(ends, default=0), sum(group.count for group in gang.groups)
+    last_end, size = max(ends, default=0), size_of(gang)
     return 0 < len(ends) < size or any(pod.created < last_end for pod in left)
+
+
+def size_of(gang: Gang) -> int:
+    return sum(group.count for group in gang.groups) or gang.total.get(PODS, 0)
+
+
+def staying(app: ReadOnlyApp, pods: Iterable[PodFacts]) -> Iterator[PodFacts]:
+    """Those that have room, or are getting a placeholder's, and are not on their way out."""
+    for pod in pods:
+        ask = app.asks.get(pod.uid)
+        has_room = pod.node or (ask is not None and (ask.node or ask.swap_placeholder))
+        if has_room and not (pod.deleting or pod.finished or (ask is not None and ask.release)):
+            yield pod
+
+
+def is_between_runs(state: ReadOnlyState, app: ReadOnlyApp, members: Members) -> bool:
+    """Its waiting pods belong to its next run, and must not be taken for replacements in the last."""
+    if not (
+        app.gang_complete and app.running_since and (waiting := [pod for pod in members.real.values() if pod.waiting])
+    ):
+        return False
+    running = [pod for pod in staying(app, members.real.values()) if pod.node]
+    if not running:
+        return not (is_atomic(state, app) or app.gang_timed_out or any(staying(app, members)))
+    controllers = {pod.controller_name: pod.controller for pod in running}
+    oldest = min(pod.attempt for pod in running)
+    return any(
+        pod.attempt > oldest or controllers.get(pod.controller_name, pod.controller) != pod.controller
+        for pod in waiting
+    )
 
 
 def shortages(app: ReadOnlyApp, members: Members) -> dict[str, int]:
@@ -112,12 +172,22 @@ def shortages(app: ReadOnlyApp, members: Members) -> dict[str, int]:
     return {group: count for group, count in counts.items() if count > 0}
 
 
+def has_lost_placeholders(app: ReadOnlyApp, members: Members) -> bool:
+    """It was counted complete, but some have gone before any of its pods could ask for their room."""
+    if not (has_placeholder_pods(app) and app.gang_complete) or app.gang_timed_out or app.running_since:
+        return False
+    return all(ask.spec.placeholder for ask in app.asks.values()) and bool(shortages(app, members))
+
+
 def stage_of(state: ReadOnlyState, app: ReadOnlyApp, members: Members, successes: Collection[Success]) -> GangStage:
     gathering = is_gathering(state, app, members)
-    short = gathering and bool(shortages(app, members))
-    gang = None if app.placeholders else app.spec.gang  # While a placeholder is left, a member can take its room.
+    bare = gathering and all(pod.finished for pod in members.placeholders.values())
+    # While a placeholder pod is left, a member can take its room.
+    gang = None if app.placeholders and has_placeholder_pods(app) else app.spec.gang
     partly_done = gang is not None and is_partly_done(gang, app.spec.created, members, successes)
-    return GangStage(gathering, short, holds_real_pods(app, members), is_given_up(app, members), partly_done)
+    between_runs = not partly_done and is_between_runs(state, app, members)
+    held = between_runs or holds_real_pods(app, members)
+    return GangStage(gathering, bare, held, is_given_up(app, members), partly_done, between_runs)
 
 
 def empty_slots(cache: Cache, app: ReadOnlyApp, members: Members) -> list[Slot]:

@@ -12,10 +12,12 @@ from ...events.errors import MusterError
 from ...events.events import Notice
 from ..port import Port
 from .announcer import Announcer
-from .cache import CLUSTER_KINDS, Cache
+from .cache import CLUSTER_KINDS, OPTIONAL_KINDS, Cache
 from .client import KubeClient, KubeError
 from .credentials import find_kubeconfig
+from .group_status import GroupStatusWriter
 from .lease import Lease, seat_of
+from .optional_watch import OptionalWatch
 from .recorder import EventRecorder
 from .status_reporter import StatusReporter
 from .sync import Sync
@@ -82,24 +84,27 @@ class KubernetesManager:
         await sync.load_settings()  # How a pod is read depends on them.
         if self._options.reads_queues and not cache.config_maps:
             logger.warning("no ConfigMap holds queues here; check --namespace", extra={"namespace": namespace})
-        watches = [Watch(client, kind, cache) for kind in CLUSTER_KINDS]
+        optional = {kind: OptionalWatch(client, kind, versions, cache) for kind, versions in OPTIONAL_KINDS.items()}
+        await _until_one_fails(*(watch.start() for watch in optional.values()))  # They say whose a pod is.
+        watches: list[Watch | OptionalWatch] = [Watch(client, kind, cache) for kind in CLUSTER_KINDS]
         await _until_one_fails(*(watch.start() for watch in watches))
         await sync.reconcile()
 
-        watches.append(settings)
+        watches += [settings, *optional.values()]
         parts = [sync.run(), self._audit(sync, watches), *(watch.follow() for watch in watches)]
         if writer and lease:
             parts += [
                 writer.run(),
                 recorder.run(writer.queue.has_backlog),
                 StatusReporter(port, cache, client, lease, recorder).run(),
+                GroupStatusWriter(port, cache, client, lease, optional).run(),
             ]
         await _until_one_fails(*parts)
 
-    async def _audit(self, sync: Sync, watches: list[Watch]) -> None:
+    async def _audit(self, sync: Sync, watches: list[Watch | OptionalWatch]) -> None:
         seconds = self._options.audit_ms / 1000
 
-        async def check(watch: Watch) -> None:
+        async def check(watch: Watch | OptionalWatch) -> None:
             try:
                 if missed := await watch.audit(min(seconds, _WATCH_LAG_SECONDS)):
                     extra = {"kind": watch.kind, "objects": missed}

@@ -13,6 +13,7 @@ class Object(msgspec.Struct, rename="camel", gc=False):
 
 
 class Owner(Object):
+    api_version: str = ""
     kind: str = ""
     name: str = ""
     uid: str = ""

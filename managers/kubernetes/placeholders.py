@@ -40,6 +40,10 @@ def placeholder_pod(
     }
     # The scheduler creates these pods, so a user could otherwise have it vouch for any identity or application.
     labels, notes = (_without_ours(values) for values in (group.labels, group.annotations))
+    affinity = group.affinity
+    if gang.gang.same_label_required:
+        labels[annotations.PLACEHOLDER_OF] = hashlib.blake2b(first.identity.app.encode(), digest_size=8).hexdigest()
+        affinity = _kept_together(affinity, gang.gang.same_label, labels[annotations.PLACEHOLDER_OF])
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -67,7 +71,7 @@ def placeholder_pod(
             "imagePullSecrets": [{"name": secret} for secret in first.pull_secrets],
             "nodeSelector": group.node_selector,
             "tolerations": group.tolerations,
-            "affinity": group.affinity,
+            "affinity": affinity,
             "topologySpreadConstraints": group.topology_spread_constraints,
             "securityContext": {
                 "runAsNonRoot": True,
@@ -76,6 +80,16 @@ def placeholder_pod(
             },
         },
     }
+
+
+def _kept_together(affinity: dict[str, Any], topology_key: str, gang_label: str) -> dict[str, Any]:
+    """So that an autoscaler sees what the gang needs. The scheduler itself has it from the gang."""
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    term = {"labelSelector": {"matchLabels": {annotations.PLACEHOLDER_OF: gang_label}}, "topologyKey": topology_key}
+    own = affinity.get("podAffinity") or {}
+    if not isinstance(own, dict) or not isinstance(terms := own.get(required) or [], list):
+        return affinity  # The API server will say what is wrong with it.
+    return {**affinity, "podAffinity": {**own, required: [*terms, term]}}
 
 
 def _without_ours(values: dict[str, str]) -> dict[str, str]:

@@ -81,7 +81,9 @@ class Survey:
         app = gangs.live_app(self._port.state, app_id)
         if app is None or app.spec.gang is None:
             return None
-        count = sum(group.count for group in app.spec.gang.groups)
+        if app.gang_complete and not app.placeholders:
+            return WaitStatus("last run", f"Waiting for the pods of the last run of application {app_id} to go")
+        count = gangs.size_of(app.spec.gang)
         text = f"Waiting for its gang: application {app_id} has room for {app.placeholders} of {count} placeholders"
         reason = self._why().first_reason_of_app(app_id)
         return WaitStatus(("gang", reason.code), f"{text}. {reason.text}") if reason else WaitStatus("gang", text)

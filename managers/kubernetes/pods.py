@@ -11,6 +11,7 @@ from ...events.commands import Outcome
 from ...events.resources import Resources
 from . import annotations
 from .annotations import PodOwnership
+from .groups.membership import Membership, read_attempt, read_membership
 from .objects import Pod
 from .resources import pod_resources
 from .task_groups import GangSpec, read_gang
@@ -31,12 +32,15 @@ class Progress(msgspec.Struct, gc=False):
     """Saves repeating a write before the watch shows its effect. Losing it in a restart changes no result."""
 
     reported: bool = False  # The scheduler has had it as an ask.
+    cleared_use: int = 0  # The allocation that was found bindable together with the rest of its gang.
     bound: bool = False
+    marked_as_disrupted: bool = False
     deleted: bool = False
     failed: bool = False
     provisioning_use: int = 0  # The allocation for which its volumes have been asked for.
     verdict: PodVerdict | None = None
     warned: bool = False
+    warned_of_app: bool = False
     surveyed: object = None  # Its standing when the reason for its wait was last worked out,
     surveyed_at: int = 0
     told: object = None  # and the reason that its latest event gives.
@@ -49,7 +53,7 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     name: str
     version: str
     created: int
-    node: str
+    node: str  # Or the one for which another scheduler has nominated it.
     finished: bool
     deleting: bool
     resources: Resources
@@ -61,8 +65,13 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     placeholder: bool = False
     task_group: str = ""
     gang: GangSpec | None = None
+    membership: Membership | None = None  # Of a native gang.
+    attempt: int = 0
     owner_pod: str = ""  # The UID of a placeholder's first pod, or of a Spark executor's driver.
     controller: str = ""  # The UID of its Job, or of whatever else made it.
+    controller_name: str = ""  # With its kind.
+    is_driver: bool = False  # It makes the rest of its gang once it runs.
+    nominated: str = ""
     replaced_at_once: bool = False  # If it fails, its controller makes another, without end.
     required_node: str = ""
     allow_preemption: bool | None = None
@@ -71,9 +80,14 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     priority_class: str = ""
     scheduler: str = ""
     pull_secrets: tuple[str, ...] = ()
-    unschedulable: bool = False  # It has the condition that autoscalers look for.
+    unscheduled_for: str = ""  # The reason in its PodScheduled condition.
     warnings: tuple[str, ...] = ()
     gang_warnings: tuple[str, ...] = ()
+
+    @property
+    def unschedulable(self) -> bool:
+        """It has the condition that autoscalers look for."""
+        return self.unscheduled_for == "Unschedulable"
 
     @property
     def waiting(self) -> bool:
@@ -81,7 +95,9 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
         return not (self.node or self.finished or self.deleting or self.gates or self.progress.verdict)
 
 
-def read_facts(pod: Pod, scheduler_names: Collection[str], unique_ids: bool = False) -> PodFacts:
+def read_facts(
+    pod: Pod, scheduler_names: Collection[str], unique_ids: bool = False, namespaced_ids: bool = False
+) -> PodFacts:
     meta, spec = pod.metadata, pod.spec
     owners = {owner.kind: owner.uid for owner in meta.owner_references}
     facts = PodFacts(
@@ -99,14 +115,23 @@ def read_facts(pod: Pod, scheduler_names: Collection[str], unique_ids: bool = Fa
         progress=Progress(),
     )
     if spec.scheduler_name not in scheduler_names or facts.static:
+        if not (facts.node or facts.deleting):
+            facts.node = pod.status.nominated_node_name  # Its victims are leaving, and the room is not ours to give.
         return facts
-    facts.identity, warnings = annotations.read_identity(meta, unique_ids)
+    facts.identity, warnings = annotations.read_identity(meta, unique_ids, namespaced_ids)
     facts.gang, gang_warnings = read_gang(meta.annotations)
     facts.gates = tuple(gate.name for gate in spec.scheduling_gates)
     facts.placeholder = annotations.is_placeholder(meta)
     facts.task_group = meta.annotations.get(annotations.TASK_GROUP_NAME, "")
+    if not facts.placeholder and (membership := read_membership(pod, gang_warnings)):
+        facts.membership, facts.gang, facts.task_group = membership, None, membership.task
+    facts.attempt = read_attempt(meta)
     facts.owner_pod = owners.get("Pod", "")
-    facts.controller = next((owner.uid for owner in meta.owner_references if owner.controller), "")
+    for owner in meta.owner_references:
+        if owner.controller:
+            facts.controller, facts.controller_name = owner.uid, sys.intern(f"{owner.kind}/{owner.name}")
+    facts.is_driver = meta.labels.get("spark-role") == "driver"
+    facts.nominated = pod.status.nominated_node_name
     facts.replaced_at_once = not owners.keys().isdisjoint(_KEEPERS)
     facts.required_node = _pinned_node(pod) if "DaemonSet" in owners else ""
     facts.allow_preemption = annotations.allows_preemption(meta)
@@ -115,7 +140,7 @@ def read_facts(pod: Pod, scheduler_names: Collection[str], unique_ids: bool = Fa
     facts.priority_class = spec.priority_class_name
     facts.scheduler = sys.intern(spec.scheduler_name)
     facts.pull_secrets = tuple(secret.name for secret in spec.image_pull_secrets)
-    facts.unschedulable = any((c.type, c.reason) == ("PodScheduled", "Unschedulable") for c in pod.status.conditions)
+    facts.unscheduled_for = next((each.reason for each in pod.status.conditions if each.type == "PodScheduled"), "")
     if not facts.node and not facts.placeholder:
         facts.warnings = (*warnings, *annotations.spelling_warnings(meta))
         facts.gang_warnings = tuple(gang_warnings)

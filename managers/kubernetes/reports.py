@@ -6,30 +6,25 @@ same thing, and an event that is late, repeated or merged with another does no h
 
 from msgspec.structs import replace
 
-from ...actors.app_index import NAMESPACE_TAG, POD_NAME_TAG
-from ...actors.saga import GANG_TIMEOUT
 from ...events.commands import (
-    FORCE_TAG,
-    AddApp,
     AddAsk,
-    AddForeign,
     Command,
     Confirm,
-    Gang,
     Reason,
     Release,
-    RemoveApp,
     RemoveNode,
     ReturnAsk,
-    SetOutcome,
     UpdateNode,
 )
 from ...events.events import AppState
 from ..read_only import ReadOnlyApp, ReadOnlyAsk, ReadOnlyState
 from . import gangs
-from .annotations import namespace_tags
-from .cache import Cache, Members
-from .pods import PodFacts, PodVerdict
+from .applications import Applications, pod_tags
+from .cache import Cache
+from .constraints import CORDON
+from .held_room import adjust_held_room, is_held_room
+from .members import Members
+from .pods import PodFacts
 
 _NODE_FIELDS = ("capacity", "labels", "taints", "drained", "attach_limits")
 
@@ -40,12 +35,16 @@ class Reports:
     def __init__(self, cache: Cache, state: ReadOnlyState) -> None:
         self._cache = cache
         self._state = state
-        self._stages: dict[str, gangs.GangStage] = {}
+        self._apps = Applications(cache, state)
+        self.of_app, self.stage = self._apps.of_app, self._apps.stage
 
     def of_node(self, name: str) -> list[Command]:
         actual, known = self._cache.nodes.get(name), self._state.nodes.get(name)
         if actual is None:
             return [RemoveNode(name)] if known else []
+        if actual.drained and self._cache.tolerating_cordons:
+            # A drained node is closed to all. While a pod waits that may go there, its taint keeps the others off.
+            actual = replace(actual, drained=False, taints=tuple(dict.fromkeys((*actual.taints, CORDON))))
         if known is None:
             # A node that comes with pods is closed until the next look, by which time they have been reported.
             occupied = self._cache.has_pods_on(name) and not self._state.reconciling
@@ -54,39 +53,38 @@ class Reports:
         changes = {field: value for field, value in changes.items() if value != getattr(known, field)}
         return [UpdateNode(name, **changes)] if changes else []
 
-    def of_app(self, app_id: str) -> list[Command]:
-        """This also passes verdicts on the pods of an application that has failed."""
-        members = self._cache.apps.get(app_id) or Members()
-        app = self._state.apps.get(app_id)
-        if app is not None and app.state in (AppState.FAILING, AppState.FAILED):
-            self._condemn(members, PodVerdict(app.cause or GANG_TIMEOUT, _failure(app)), _failed_at(app))
-        app = gangs.live_app(self._state, app_id)
-        if app is None:
-            return [self._add_app(app_id, members)] if any(map(self._needs_app, members)) else []
-
-        if gangs.is_incomplete(app) and not self._state.shadow and (anew := self._start_gang_anew(app, members)):
-            return [RemoveApp(app_id), anew]
-        if self._is_new_run_of_a_gang(app, members):
-            return [RemoveApp(app_id), self._add_app(app_id, members)]
-        if app.state is AppState.NEW and not any(map(self._needs_app, members)):
-            return [RemoveApp(app_id)]  # Its only pod went before it had an ask, and New has no timeout.
-        if app.state is AppState.COMPLETING and members.outcome and members.outcome != app.outcome:
-            return [SetOutcome(app_id, members.outcome)]
-        return []
-
     def of_pod(self, uid: str) -> list[Command]:
         pod, ask = self._cache.pods.get(uid), self._state.asks.get(uid)
+        if ask is not None and is_held_room(ask.spec):
+            return []
         if pod is None or pod.finished:
             return self._end(ask) if ask else [Release(uid)] if uid in self._state.foreign else []
         if pod.node and pod.node not in self._state.nodes:
             return [Release(uid, ask.use)] if ask else []  # It is looked at again if the node comes.
-        if ask is None and (pod.identity is None or self._is_remnant(pod)):
-            return self._foreign(pod)
+        if ask is None and (pod.identity is None or self._apps.is_remnant(pod)):
+            return self._apps.as_foreign(pod)
         if ask is None:
             return self._first_report(pod)
         if pod.identity is None:  # It was ours under other scheduler names.
-            return [Release(uid, ask.use), *self._foreign(pod)]
+            return [Release(uid, ask.use), *self._apps.as_foreign(pod)]
+        if ask.spec.app != pod.identity.app and not ask.release:  # An upgrade or a setting has changed its id.
+            return [Release(uid, ask.use), *self._first_report(pod)]
         return self._update(pod, ask)
+
+    def of_held_room(self, app_id: str) -> list[Command]:
+        """It goes with the commands for the application's pods, and after them."""
+        app = gangs.live_app(self._state, app_id)
+        if app is None or app.spec.gang is None or not app.spec.gang.direct or app.spec.gang.groups:
+            return []
+        if app.gang_complete and not app.placeholders:
+            return []
+        members, stage = self._cache.apps.get(app_id) or Members(), self.stage(app)
+        pods = [pod for pod in members.real.values() if pod.task_group and not pod.deleting]
+        pods = [pod for pod in pods if pod.node or (pod.waiting and not stage.held)]
+        is_over = self._state.shadow or (app.gang_complete and not any(gangs.staying(app, pods)))
+        first = None if is_over else gangs.first_pod(members)
+        native = self._cache.native_gang(first)
+        return adjust_held_room(app, first, pods, native.members if native else 1)
 
     def unmarked(self) -> list[Command]:
         """What is due for nodes and pods that nothing has marked as changed. Anything here is a fault."""
@@ -100,105 +98,18 @@ class Reports:
         due += [self.of_pod(uid) for uid in settled if uid not in marked.pods]
         return [command for commands in due for command in commands]
 
-    def stage(self, app: ReadOnlyApp) -> gangs.GangStage:
-        if app.spec.id not in self._stages:
-            members = self._cache.apps.get(app.spec.id) or Members()
-            self._stages[app.spec.id] = gangs.stage_of(
-                self._state, app, members, self._cache.successes.of_app(app.spec.id)
-            )
-        return self._stages[app.spec.id]
-
-    def _start_gang_anew(self, app: ReadOnlyApp, members: Members) -> AddApp | None:
-        """What takes the place of a gang that will never gather, once it holds nothing."""
-        assert app.spec.gang
-        first = gangs.first_pod(members)
-        members.superseded = bool(first and first.gang and first.gang.gang != app.spec.gang)
-        too_old = gangs.is_too_old(self._state, app, members)
-        if too_old and app.spec.gang.hard:
-            self._condemn(members, PodVerdict(GANG_TIMEOUT, "the gang's timeout passed before it could be scheduled"))
-        if members.placeholders or app.asks or not any(map(self._needs_app, members)):
-            return None
-        if too_old or members.gang_refused:
-            return replace(app.spec, gang=None)
-        deleted_and_made_again = members.superseded or app.state is AppState.COMPLETING
-        return self._add_app(app.spec.id, members) if deleted_and_made_again else None
-
-    def _is_new_run_of_a_gang(self, app: ReadOnlyApp, members: Members) -> bool:
-        """The application that has just emptied ran as no gang, and the pods that would revive it are one."""
-        if app.spec.gang is not None or app.state is not AppState.COMPLETING or app.asks:
-            return False
-        return any(map(self._needs_app, members)) and self._gang_of(app.spec.id, members) is not None
-
-    def _gang_of(self, app_id: str, members: Members) -> Gang | None:
-        """For a new application. The last pods of a run that is partly done need no room for a whole gang."""
-        first = gangs.first_pod(members)
-        if first is None or first.gang is None or not self._cache.settings.gangs:
-            return None
-        gang, successes = first.gang.gang, self._cache.successes.of_app(app_id)
-        is_remainder = gangs.is_partly_done(gang, first.created, members, successes)
-        return None if is_remainder and not any(pod.node for pod in members) else gang
-
-    def _condemn(self, members: Members, verdict: PodVerdict, created_by: int | None = None) -> None:
-        """Pods that came after the failure are a new attempt under the same id."""
-        for pod in () if self._state.shadow else members.real.values():
-            if pod.waiting and (created_by is None or pod.created <= created_by):
-                pod.progress.verdict = verdict
-                self._cache.touch_pod(pod.uid)
-
-    def _needs_app(self, pod: PodFacts) -> bool:
-        if pod.finished or pod.uid in self._state.asks:
-            return False
-        if pod.node:
-            return pod.node in self._cache.nodes and not self._is_remnant(pod)
-        return pod.waiting and (self._state.shadow or not pod.placeholder)
-
-    def _is_remnant(self, pod: PodFacts) -> bool:
-        """An operator forced its release, yet it lingers: it fills its node, but no queue is charged for it again."""
-        if not (pod.node and pod.deleting):
-            return False
-        return pod.uid in self._state.foreign or (pod.progress.reported and not self._state.reconciling)
-
-    def _add_app(self, app_id: str, members: Members) -> AddApp:
-        first = gangs.first_pod(members)
-        assert first and first.identity
-        members.outcome, members.stage, members.gang_refused, members.superseded = None, None, False, False
-        tags = {"namespace": first.namespace, **_pod_tags(first)}
-        tags |= namespace_tags(self._cache.namespaces.get(first.namespace, {}))[0]
-        if any(pod.node for pod in members):
-            tags[FORCE_TAG] = "true"
-        gang = self._gang_of(app_id, members)
-        before = self._state.apps.get(app_id)
-        failed_at = before.state_since if before and before.state is AppState.FAILED else 0
-        return AddApp(
-            app_id,
-            queue=first.identity.queue,
-            user=first.identity.user,
-            groups=first.identity.groups,
-            tags=tags,
-            gang=gang,
-            time_limit_ms=first.time_limit_ms if gang else 0,
-            created=max(first.created, failed_at),  # Waiting for the last attempt to end uses none of its timeout.
-        )
-
     def _end(self, ask: ReadOnlyAsk) -> list[Command]:
         key, app = ask.spec.key, self._state.apps[ask.spec.app]
-        if ask.spec.placeholder and not self._state.shadow and self.stage(app).short:
-            return []  # Until its successor exists, or the gang would seem to have ended.
+        if ask.spec.placeholder and not self._state.shadow and self.stage(app).bare and key == next(iter(app.asks)):
+            return []  # Or the gang would seem to have ended. It goes before it could be counted beside others.
         # Confirming would make a requeued placeholder pending again, though its pod has gone.
         return [Confirm(key, ask.use) if ask.release and not app.requeuing else Release(key, ask.use)]
-
-    def _foreign(self, pod: PodFacts) -> list[Command]:
-        if not pod.node:
-            return []
-        constraints = self._cache.translator.constraints(pod.uid, foreign=True)
-        actual = AddForeign(pod.uid, pod.node, pod.resources, pod.priority, pod.static, _pod_tags(pod), constraints)
-        return [] if actual == self._state.foreign.get(pod.uid) else [actual]
 
     def _first_report(self, pod: PodFacts) -> list[Command]:
         assert pod.identity
         app = gangs.live_app(self._state, pod.identity.app)
-        if app is None or self._outlives(pod, app):
-            return self._foreign(pod)  # Even if its application was refused, it takes room.
+        if app is None or self._outlives(pod, app) or (pod.placeholder and app.spec.gang and app.spec.gang.direct):
+            return self._apps.as_foreign(pod)  # Even if its application was refused, it takes room.
         if not pod.node and not (pod.waiting and self._may_ask(pod, app)):
             return []
         was_foreign: list[Command] = [Release(pod.uid)] if pod.uid in self._state.foreign else []
@@ -218,7 +129,7 @@ class Reports:
         return self.stage(app).gathering if pod.placeholder else not self.stage(app).held
 
     def _add_ask(self, pod: PodFacts, app: ReadOnlyApp) -> AddAsk:
-        tags = _pod_tags(pod)
+        tags = pod_tags(pod)
         protected = pod.priority_class in self._cache.protected_classes
         return AddAsk(
             pod.uid,
@@ -235,7 +146,7 @@ class Reports:
             created=pod.created,
             time_limit_ms=pod.time_limit_ms,
             tags=tags,
-            constraints=self._cache.translator.constraints(pod.uid),
+            constraints=self._cache.constraints(pod),
         )
 
     def _task_group(self, pod: PodFacts, app: ReadOnlyApp) -> str:
@@ -252,7 +163,7 @@ class Reports:
         app = self._state.apps[ask.spec.app]
         if not (ask.node or pod.node or ask.swap_placeholder) and ask.spec.task_group != self._task_group(pod, app):
             return [Release(pod.uid, ask.use), self._add_ask(pod, app)]  # A live ask's task group cannot change.
-        constraints = self._cache.translator.constraints(pod.uid)
+        constraints = self._cache.constraints(pod)
         moved = bool(pod.node) and pod.node != ask.node
         if not moved and (pod.resources, constraints) == (ask.spec.resources, ask.spec.constraints):
             return []
@@ -266,7 +177,9 @@ class Reports:
         state = self._state
         if ask.release is None:
             # A shadow reports the pods of a gathering gang, which a scheduler must hold back.
-            held = not (state.shadow or pod.placeholder) and gangs.is_incomplete(state.apps[ask.spec.app])
+            app = state.apps[ask.spec.app]
+            held = not (state.shadow or pod.placeholder or app.spec.gang is None)
+            held = held and (gangs.is_incomplete(app) or (not ask.node and self.stage(app).between_runs))
             return not pod.node and (held or not pod.waiting)
         if state.shadow:
             return True
@@ -274,21 +187,3 @@ class Reports:
             preemptor = self._cache.pods.get(ask.release.for_key)
             return preemptor is None or not preemptor.waiting
         return False
-
-
-def _pod_tags(pod: PodFacts) -> dict[str, str]:
-    return {NAMESPACE_TAG: pod.namespace, POD_NAME_TAG: pod.name}
-
-
-def _failed_at(app: ReadOnlyApp) -> int:
-    """Less a second, since creation times are rounded down and a pod made just afterwards must be spared."""
-    gang, failed_at = app.spec.gang, app.state_since
-    if gang and gang.timeout_ms > 0 and app.started_at is not None:
-        failed_at = min(failed_at, app.started_at + gang.timeout_ms)  # It may have been Failing for long.
-    return max(failed_at - 1000, app.spec.created)
-
-
-def _failure(app: ReadOnlyApp) -> str:
-    if app.gang_timed_out:
-        return f"the gang of application {app.spec.id} did not get all its room before its timeout"
-    return f"application {app.spec.id} has failed"

@@ -27,6 +27,7 @@ class ClusterSettings:
     volume_timeout_ms: int = 600_000
     gangs: bool = True
     unique_ids: bool = False
+    namespaced_ids: bool = False
 
 
 class BadSetting(MusterError):
@@ -36,7 +37,7 @@ class BadSetting(MusterError):
 
 
 def read_settings(config_maps: Mapping[str, ConfigMap]) -> ClusterSettings:
-    keys = _Keys([config_maps[name] for name in reversed(CONFIG_MAPS) if name in config_maps])
+    keys = SettingKeys([config_maps[name] for name in reversed(CONFIG_MAPS) if name in config_maps])
     queues_key = f"{keys.text('service.policyGroup') or 'queues'}.yaml"
     defaults = ClusterSettings()
     return ClusterSettings(
@@ -47,10 +48,11 @@ def read_settings(config_maps: Mapping[str, ConfigMap]) -> ClusterSettings:
         volume_timeout_ms=keys.duration("service.volumeBindTimeout") or defaults.volume_timeout_ms,
         gangs=not keys.flag("service.disableGangScheduling"),
         unique_ids=keys.flag("admissionController.filtering.generateUniqueAppId"),
+        namespaced_ids=keys.flag("muster.namespacedAppIds"),
     )
 
 
-class _Keys:
+class SettingKeys:
     def __init__(self, strongest_first: list[ConfigMap]) -> None:
         self._maps = strongest_first
         self.sources: dict[str, Meta] = {}

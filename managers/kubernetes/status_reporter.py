@@ -9,6 +9,7 @@ from ...events.errors import MusterError
 from ..port import Port
 from .cache import Cache
 from .client import STRATEGIC_PATCH, KubeClient, KubeError, path_of
+from .evictions import nominee_node
 from .lease import Lease
 from .pod_status import Survey, WaitStatus
 from .pods import PodFacts
@@ -71,15 +72,18 @@ class StatusReporter:
         being_bound = ask is not None and ask.node and progress.provisioning_use != ask.use
         if pod.node or pod.deleting or pod.finished or progress.bound or being_bound:
             return
+        if pod.nominated != nominee_node(ask):  # No notice tells of a claim that is given up.
+            self._cache.touch_pod(pod.uid)
         asked = ask and (ask.spec.constraints, ask.node, ask.swap_placeholder, survey.wins_quota(pod.uid))
-        standing = (asked, pod.gates, progress.verdict, pod.unschedulable)
+        standing = (asked, pod.gates, progress.verdict, pod.unscheduled_for)
         if standing == progress.surveyed and now < progress.surveyed_at + REVIEW_MS:
             return
         began = time.monotonic()
         if status := survey.status(pod):
             self._record(pod, status)
         await _rest_after(began)
-        if status and status.unschedulable != pod.unschedulable:
+        has_lost_its_gates = pod.unscheduled_for == "SchedulingGated" and not pod.gates
+        if status and (status.unschedulable != pod.unschedulable or has_lost_its_gates):
             await self._set_condition(pod, status)
         elif status:
             progress.surveyed, progress.surveyed_at = standing, now

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...config import YUNIKORN_DEFAULT, check_config
-from ...events.commands import AddAsk, Command, EndReconcile, LoadConfig, SetShadow
+from ...events.commands import AddAsk, Command, EndReconcile, LoadConfig, Reason, SetShadow
 from ...events.errors import MusterError
 from ...events.events import (
     Allocated,
@@ -26,7 +26,8 @@ from ..config_warnings import log_warnings
 from ..port import Port
 from . import gangs
 from .announcer import Announcer
-from .cache import Cache, Members
+from .cache import Cache
+from .members import Members
 from .pods import PodVerdict
 from .reports import Reports
 from .settings import BadSetting, read_settings
@@ -45,7 +46,7 @@ class Sync:
         port: Port,
         cache: Cache,
         announcer: Announcer,
-        writes: WorkQueue[str | gangs.Slot] | None,
+        writes: WorkQueue[gangs.Write] | None,
         reads_queues: bool,
     ) -> None:
         """With no `writes` it is in shadow mode. `reads_queues` is whether the ConfigMaps' queues apply."""
@@ -65,12 +66,21 @@ class Sync:
             if isinstance(notice, Allocated | AskEnded | AskRequeued | ReleaseRequested):
                 cache.touch_pod(notice.key)
                 cache.touch_app(notice.app)
+                if isinstance(notice, ReleaseRequested) and notice.reason is Reason.PREEMPTED:
+                    self._touch_claimants(notice.for_key)
             elif isinstance(notice, AppAdded | AppRemoved | AppStateChanged | GangTimedOut):
                 running = isinstance(notice, AppStateChanged) and notice.state is AppState.RUNNING
                 cache.touch_app(notice.app, with_pods=not running)
             elif isinstance(notice, NodeAdded):
                 cache.touch_node(notice.node.id)
         self._announcer.notices(notices)
+
+    def _touch_claimants(self, lead: str) -> None:
+        """So that they are nominated before their victims go."""
+        if lead not in self._cache.dirty.pods and (ask := self._port.state.asks.get(lead)) is not None:
+            others = self._port.state.apps[ask.spec.app].asks.values() if ask.claim_lead else ()
+            for key in (lead, *(other.spec.key for other in others if other.claim_lead == lead)):
+                self._cache.touch_pod(key)
 
     async def reconcile(self) -> None:
         """The scheduler decides nothing until it knows of everything that runs, so the listing order is no matter."""
@@ -81,7 +91,8 @@ class Sync:
             await self.look()
         state = self._port.state
         # What has gone was released above, with its outcome, so all that is left is known.
-        await self._submit([EndReconcile(tuple(state.nodes), tuple(state.apps), (*state.asks, *state.foreign))])
+        keys = (*state.asks, *state.foreign)
+        await self._submit([EndReconcile(tuple(state.nodes), tuple(state.apps), keys, tuple(state.budgets))])
 
     async def run(self) -> None:
         while True:
@@ -132,7 +143,7 @@ class Sync:
         reports = Reports(cache, self._port.state)
         commands = [command for name in dirty.nodes for command in reports.of_node(name)]
         added = [command for app_id in dirty.apps for command in reports.of_app(app_id)]
-        await self._submit(commands + added)
+        await self._submit([*commands, *added, *cache.budgets.commands(self._port.state)])
 
         # What is marked now stays marked, since its application may not have been looked at yet.
         later = cache.peek_dirty()
@@ -140,11 +151,12 @@ class Sync:
         uids = dirty.pods | later.pods
         for app_id in dirty.apps:
             uids |= self._pods_moved_by_gang(reports, app_id)
-        per_pod = [reports.of_pod(uid) for uid in uids]
         # Facts before wishes, and new placeholders before the end of those that they succeed.
-        await self._submit([command for each in sorted(filter(None, per_pod), key=self._order) for command in each])
+        per_pod = sorted(filter(None, map(reports.of_pod, uids)), key=self._order)
+        await self._submit([command for each in (*per_pod, *map(reports.of_held_room, dirty.apps)) for command in each])
+        await self._submit(cache.budgets.commands(self._port.state, uids))
 
-        self._announcer.pods_seen(uids)
+        self._announcer.pods_seen(uids, self._port.state)
         if self._writes is not None:
             self._pass_on(self._writes, uids, dirty.apps)
         for app_id in dirty.apps:
@@ -170,7 +182,7 @@ class Sync:
         self._announcer.gang_moved(app, members, before, stage)
         return dict.fromkeys((*app.asks, *members.real, *members.placeholders))
 
-    def _pass_on(self, writes: WorkQueue[str | gangs.Slot], uids: dict[str, None], app_ids: dict[str, None]) -> None:
+    def _pass_on(self, writes: WorkQueue[gangs.Write], uids: dict[str, None], app_ids: dict[str, None]) -> None:
         state = self._port.state
         for uid in uids:
             if (pod := self._cache.pods.get(uid)) and pod.identity:
@@ -180,6 +192,8 @@ class Sync:
             if app and members and gangs.is_gathering(state, app, members):
                 for slot in gangs.empty_slots(self._cache, app, members):
                     writes.add(slot)
+            elif app and app.running and gangs.never_starts_in_part(state, app):
+                writes.add(gangs.GangStart(app_id))
 
     async def _submit(self, commands: Sequence[Command]) -> None:
         for start in range(0, len(commands), TURN_COMMANDS):
@@ -214,4 +228,5 @@ class Sync:
         cache.dirty.nodes |= dict.fromkeys((*state.nodes, *cache.nodes))
         cache.dirty.apps |= dict.fromkeys((*live, *cache.apps))
         cache.dirty.pods |= dict.fromkeys((*state.asks, *state.foreign, *cache.pods))
+        cache.budgets.mark_everything()
         cache.changed.set()

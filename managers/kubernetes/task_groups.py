@@ -31,7 +31,7 @@ _DEFINING = (TASK_GROUPS, PARAMETERS, REQUIRE_SAME_LABEL, PREFER_SAME_LABEL)
 
 class GroupSpec(msgspec.Struct, rename="camel", frozen=True):
     name: Annotated[str, msgspec.Meta(min_length=1)]
-    min_member: Annotated[int, msgspec.Meta(gt=0)]
+    min_member: Annotated[int, msgspec.Meta(ge=0)]
     min_resource: Annotated[Quantities, msgspec.Meta(min_length=1)]
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
@@ -50,6 +50,7 @@ class GangSpec(msgspec.Struct, frozen=True):
     gang: Gang  # What the scheduler is told.
     groups: tuple[GroupSpec, ...]  # What placeholders are made from.
     annotations: dict[str, str]  # Copied to placeholders, so that any one of them describes the gang.
+    empty: tuple[str, ...] = ()  # Task groups of no members, as a Ray worker group that scales from zero is.
 
 
 def read_gang(annotations: Mapping[str, str]) -> tuple[GangSpec | None, list[str]]:
@@ -58,7 +59,7 @@ def read_gang(annotations: Mapping[str, str]) -> tuple[GangSpec | None, list[str
         return None, []
     spec, warnings = _read_gang(tuple((key, annotations[key]) for key in _DEFINING if annotations.get(key)))
     member_of = annotations.get(TASK_GROUP_NAME)
-    if spec and member_of and member_of not in (names := [group.name for group in spec.groups]):
+    if spec and member_of and member_of not in (names := [*(group.name for group in spec.groups), *spec.empty]):
         unknown = f"{TASK_GROUP_NAME}: {quoted(member_of)} is not among the task groups, so no room is held for the pod"
         return spec, [*warnings, unknown + suggestion(member_of, names)]
     return spec, list(warnings)
@@ -68,13 +69,14 @@ def read_gang(annotations: Mapping[str, str]) -> tuple[GangSpec | None, list[str
 def _read_gang(defining: tuple[tuple[str, str], ...]) -> tuple[GangSpec | None, tuple[str, ...]]:
     annotations = dict(defining)
     warnings: list[str] = []
-    hard, timeout_ms = _read_parameters(annotations.get(PARAMETERS, ""), warnings)
+    hard, timeout_ms = read_parameters(annotations.get(PARAMETERS, ""), warnings)
     try:
         groups = _read_groups(annotations.get(TASK_GROUPS, "[]"), warnings)
     except MusterError as error:
         return None, (*warnings, f"{TASK_GROUPS}: {error}. The pods are scheduled one by one, not as a gang")
+    empty, groups = tuple(g.name for g in groups if not g.min_member), tuple(g for g in groups if g.min_member)
     if not groups:
-        return None, tuple(warnings)
+        return None, (*warnings, *[f"{TASK_GROUPS}: every minMember is 0, so there is no gang"] * bool(empty))
     gang = Gang(
         total=_total(groups),
         hard=hard,
@@ -83,10 +85,10 @@ def _read_gang(defining: tuple[tuple[str, str], ...]) -> tuple[GangSpec | None, 
         same_label=annotations.get(REQUIRE_SAME_LABEL) or annotations.get(PREFER_SAME_LABEL, ""),
         same_label_required=REQUIRE_SAME_LABEL in annotations,
     )
-    return GangSpec(gang, groups, annotations), tuple(warnings)
+    return GangSpec(gang, groups, annotations, empty), tuple(warnings)
 
 
-def _read_parameters(text: str, warnings: list[str]) -> tuple[bool, int]:
+def read_parameters(text: str, warnings: list[str]) -> tuple[bool, int]:
     hard, timeout_ms = False, 0
     for word in text.split():
         key, _, value = word.partition("=")

@@ -57,11 +57,11 @@ _decode_change = msgspec.json.Decoder(_WatchEvent).decode
 
 
 class Watch:
-    def __init__(self, client: KubeClient, kind: str, sink: Sink, namespace: str = "") -> None:
+    def __init__(self, client: KubeClient, kind: str, sink: Sink, namespace: str = "", path: str = "") -> None:
         self.kind = kind
         self._client = client
         self._sink = sink
-        self._path = path_of(kind, namespace)
+        self._path = path or path_of(kind, namespace)
         self._versions: dict[_Name, str] = {}
         self._resume_from = ""  # Empty when it must list.
         self._heard: set[_Name] | None = None  # During an audit: the objects that have changed since it began.
@@ -78,16 +78,21 @@ class Watch:
                 logger.warning("cannot list", extra={"kind": self.kind, "reason": str(error)})
                 await asyncio.sleep(error.retry_seconds)
 
-    async def follow(self) -> None:
+    async def follow(self, until_gone: bool = False) -> None:
+        """For ever or, with `until_gone`, until the kind is no longer served."""
         failures = 0
         while True:
-            began = time.monotonic()
+            began, told_to_wait = time.monotonic(), 0.0
             try:
                 if not self._resume_from:
                     await self._list()
                 await self._watch()
                 failures = 0
             except (KubeError, msgspec.DecodeError) as error:
+                if isinstance(error, KubeError) and error.code == 404 and until_gone:
+                    return
+                if isinstance(error, KubeError) and error.code in (429, 503):
+                    told_to_wait = error.retry_seconds
                 # Too old a version, or, after etcd was restored from a backup, too new.
                 if not isinstance(error, KubeError) or error.code in (410, 504):
                     self._resume_from = ""
@@ -95,7 +100,11 @@ class Watch:
                     logger.warning("a watch failed", extra={"kind": self.kind, "reason": str(error)})
                 failures += 1
             pause = min(0.1 * 2 ** min(failures, 10), _MAX_PAUSE_SECONDS) * random.uniform(0.5, 1)
-            await asyncio.sleep(pause - (time.monotonic() - began))
+            await asyncio.sleep(max(pause - (time.monotonic() - began), told_to_wait))
+
+    def forget_all(self) -> None:
+        for name in sorted(self._versions):
+            self._drop(name)
 
     async def audit(self, settle_seconds: float) -> int:
         """Compare with a fresh list, start over if the watch has missed anything, and return how much it missed.

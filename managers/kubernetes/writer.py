@@ -6,39 +6,34 @@ A worker takes a key and only then works out what it needs, so nothing that has 
 import asyncio
 import logging
 
-import msgspec
-
-from ...events.commands import ReturnAsk
-from ...policy.constraints import static_mismatch
+from ...events.commands import Reason
 from ..port import Port
 from ..read_only import ReadOnlyAsk
-from . import gangs
+from . import evictions, gangs
 from .announcer import Announcer
+from .binding import TRIES, Binder
 from .cache import Cache
 from .client import STRATEGIC_PATCH, KubeClient, KubeError, path_of
 from .gangs import Slot
 from .lease import Lease
-from .objects import Pod
 from .placeholders import placeholder_pod
 from .pods import PodFacts, PodVerdict
-from .provisioning import Provisioning, VolumesFailed
 from .work_queue import WorkQueue
 
 WORKERS = 32  # Fewer leave the API server idle, and many more are answered with 429.
-TRIES = 4  # Of a binding before its room is given back, and of a placeholder before its gang is given up.
 
 logger = logging.getLogger(__name__)
 
 
 class Writer:
     def __init__(self, port: Port, cache: Cache, client: KubeClient, lease: Lease, announcer: Announcer) -> None:
-        self.queue: WorkQueue[str | Slot] = WorkQueue()
+        self.queue: WorkQueue[gangs.Write] = WorkQueue()
         self._port = port
         self._cache = cache
         self._client = client
         self._lease = lease
         self._announcer = announcer
-        self._provisioning = Provisioning(port, cache, client)
+        self._binder = Binder(port, cache, client, announcer, self.queue)
 
     async def run(self) -> None:
         await asyncio.gather(*(self._work() for _ in range(WORKERS)))
@@ -48,7 +43,10 @@ class Writer:
             key = await self.queue.take()
             await self._lease.held()
             try:
-                await (self._make_placeholder(key) if isinstance(key, Slot) else self._serve_pod(key))
+                if isinstance(key, str):
+                    await self._serve_pod(key)
+                else:
+                    await (self._make_placeholder(key) if isinstance(key, Slot) else self._binder.start_gang(key))
             except KubeError as error:
                 if error.passing:  # Any other key would fare no better, so the worker pauses too.
                     self.queue.failed(key, error.retry_seconds)
@@ -64,8 +62,8 @@ class Writer:
         if pod is None or pod.deleting or pod.progress.deleted:
             return
         if ask and ask.release and not pod.placeholder and not pod.node:
-            if not await self._is_bound(pod):  # It never ran, so its room can be had without deleting it.
-                await self._give_back(pod, ask.use)
+            if not await self._binder.is_bound(pod):  # It never ran, so its room can be had without deleting it.
+                await self._binder.give_back((pod, ask.use))
         elif (ask and ask.release) or (pod.placeholder and self._is_spare(pod, ask)):
             await self._delete(pod, ask)
         elif pod.node or pod.progress.bound:
@@ -73,7 +71,9 @@ class Writer:
         elif (verdict := pod.progress.verdict) and verdict.final:
             await self._fail(pod, verdict)
         elif ask and ask.node:
-            await self._place(pod, ask)
+            await self._binder.place(pod, ask)
+        elif pod.nominated != (node := evictions.nominee_node(ask)):
+            await evictions.nominate(self._client, pod, node)
 
     def _is_spare(self, placeholder: PodFacts, ask: ReadOnlyAsk | None) -> bool:
         assert placeholder.identity
@@ -81,19 +81,16 @@ class Writer:
         app = gangs.live_app(state, placeholder.identity.app)
         if placeholder.finished or (placeholder.node and placeholder.node not in self._cache.nodes):
             return True
-        if app and (app.spec.gang is None or gangs.is_given_up(app, members)):
+        if app and (not gangs.has_placeholder_pods(app) or gangs.is_given_up(app, members)):
             return True
         return ask is None and not placeholder.node and not gangs.is_gathering(state, app, members)
 
     async def _delete(self, pod: PodFacts, ask: ReadOnlyAsk | None) -> None:
-        """The scheduler hears nothing of it until the watch shows that the pod has gone."""
         release = ask.release if ask else None
-        try:
-            await self._client.send("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}})
-        except KubeError as error:
-            if error.code not in (404, 409):  # It has gone, and perhaps another pod has its name.
-                raise
-        pod.progress.deleted = True
+        if release and not pod.placeholder:
+            cause = "preempted" if release.reason is Reason.PREEMPTED else "its gang has timed out"
+            await evictions.mark_as_disrupted(self._client, pod, cause, self._port.now())
+        await evictions.delete(self._client, pod)
         if release:
             self._announcer.evicted(pod, release)
 
@@ -115,56 +112,6 @@ class Writer:
         else:
             pod.progress.failed = True
             self._announcer.failed(pod, verdict)
-
-    async def _place(self, pod: PodFacts, ask: ReadOnlyAsk) -> None:
-        node, use = ask.node, ask.use
-        try:
-            if self._node_has_changed(ask):
-                if not await self._is_bound(pod):
-                    await self._give_back(pod, use)
-            elif await self._provisioning.ready(pod, ask):
-                await self._bind(pod, node)
-        except VolumesFailed as error:
-            self._announcer.not_bound(pod, node, "PodVolumesBindFailure", error)
-            await self._give_back(pod, use)
-            raise
-        except KubeError as error:
-            if error.passing:
-                raise
-            # A conflict may be our own earlier binding, whose answer was lost, and a timeout may have bound it too.
-            if await self._is_bound(pod):
-                return
-            if (self.queue.failures(pod.uid) + 1) % TRIES == 0:
-                self._announcer.not_bound(pod, node, "PodBindFailure", error)
-                await self._give_back(pod, use)
-            raise
-
-    def _node_has_changed(self, ask: ReadOnlyAsk) -> bool:
-        """The decision may be old: from before a restart, an outage or the wait for a volume."""
-        spec, node = ask.spec, self._port.state.nodes[ask.node]
-        closed = ask.node not in self._cache.nodes or (node.drained and not spec.required_node)
-        overfull = self._port.is_overfull(ask.node, spec.resources)
-        return closed or overfull or static_mismatch(spec.constraints, node) is not None
-
-    async def _bind(self, pod: PodFacts, node: str) -> None:
-        binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node}}
-        await self._client.send("POST", _path(pod, "binding"), binding)
-        pod.progress.bound = True
-        self._announcer.bound(pod, node)
-
-    async def _is_bound(self, pod: PodFacts) -> bool:
-        """Or gone. Either way, the watch will bring the truth."""
-        try:
-            actual = msgspec.json.decode(await self._client.get(_path(pod)), type=Pod)
-        except KubeError as error:
-            if error.code != 404:
-                raise
-            return True
-        pod.progress.bound = bool(actual.spec.node_name) or actual.metadata.uid != pod.uid
-        return pod.progress.bound
-
-    async def _give_back(self, pod: PodFacts, use: int) -> None:
-        await self._port.submit([ReturnAsk(pod.uid, use)], wait=True)
 
     async def _make_placeholder(self, slot: Slot) -> None:
         state, members = self._port.state, self._cache.apps.get(slot.app)
@@ -189,9 +136,11 @@ class Writer:
             self._refuse_gang(slot, first, str(error))
 
     def _refuse_gang(self, slot: Slot, first: PodFacts, reason: str) -> None:
-        if (members := self._cache.apps.get(slot.app)) and not members.gang_refused:
+        state, members = self._port.state, self._cache.apps.get(slot.app)
+        app = gangs.live_app(state, slot.app)
+        if app and members and gangs.is_gathering(state, app, members):
             members.gang_refused = True
-            self._announcer.placeholder_refused(first, reason)
+            self._announcer.placeholder_refused(first, reason, gangs.never_starts_in_part(state, app))
             self._cache.touch_app(slot.app)
 
 

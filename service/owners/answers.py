@@ -56,7 +56,7 @@ def history(view: View, grants: Grants, now: int, name: str, at: str | None) -> 
         life = _life(view, sight, own, name, moment)
     else:
         lives = past.lives_of(view.log, sight, own, subject.app, moment.seq)
-        life = lives[-1] if lives else past.Life(subject.app, [], whole=False)
+        life = lives[-1] if lives else past.AppLife(subject.app, [], whole=False)
     story = Story()
     for turn in life.turns:
         story.add(turn)
@@ -83,7 +83,7 @@ def _subject(own: Cluster, name: str) -> names.Subject | None:
         raise ApiError(400, str(error)) from None
 
 
-def _life(view: View, sight: Sight, own: Cluster, name: str, moment: Moment) -> past.Life:
+def _life(view: View, sight: Sight, own: Cluster, name: str, moment: Moment) -> past.AppLife:
     if (life := past.life_named(view.log, sight, own, name, moment.seq)) is None:
         raise ApiError(404, str(names.unknown("application or pod", name, names.known_names(own), " that you may see")))
     return life

@@ -21,7 +21,7 @@ from ..web import json_response
 from . import answers
 from .allowance import Allowances
 from .front_proxy import FrontProxy
-from .reviews import Reviews, User
+from .reviews import AccessReviews, User
 from .sight import Grants
 
 MOST_AT_ONCE = 32
@@ -45,7 +45,7 @@ class Owners:
     now: Callable[[], int]
 
     def __post_init__(self) -> None:
-        self._reviews = Reviews(self.link)
+        self._reviews = AccessReviews(self.link)
         self._allowances = Allowances(BUSY_SECONDS, BUSY_SHARE, time.monotonic)
         self._asking: list[str] = []
 

@@ -21,7 +21,7 @@ _TURNS_AT_A_TIME = 50_000
 _RULES = ("provided", "user", "tag", "fixed", "default", "recovery")
 
 
-class Life(NamedTuple):
+class AppLife(NamedTuple):
     """One use of an application's id."""
 
     app: str
@@ -29,7 +29,7 @@ class Life(NamedTuple):
     whole: bool  # The log has its start.
 
 
-def life_named(log: Log, sight: Sight, own: Cluster, name: str, upto: int) -> Life | None:
+def life_named(log: Log, sight: Sight, own: Cluster, name: str, upto: int) -> AppLife | None:
     """The latest that had this id, ask or pod, of those in which the user had a part. Others hide none of them."""
     for app in _candidates(log, sight, name, upto):
         for life in reversed(lives_of(log, sight, own, app, upto)):
@@ -38,7 +38,7 @@ def life_named(log: Log, sight: Sight, own: Cluster, name: str, upto: int) -> Li
     return None
 
 
-def lives_of(log: Log, sight: Sight, own: Cluster, app: str, upto: int) -> list[Life]:
+def lives_of(log: Log, sight: Sight, own: Cluster, app: str, upto: int) -> list[AppLife]:
     """Oldest first. `own` says whose the work is that came before the log's start."""
     lives = [_Copier(app, sight, whole=log.first == 1)]
     if (live := own.apps.get(app)) is not None and live.added_seq < log.first:
@@ -53,7 +53,7 @@ def lives_of(log: Log, sight: Sight, own: Cluster, app: str, upto: int) -> list[
             if isinstance(event, e.AppAdded):
                 lives.append(_Copier(app, sight, whole=True))
             next(life for life in reversed(lives) if not life.refused).add(turn, event)
-    return [Life(app, life.turns, life.whole) for life in lives if life.turns]
+    return [AppLife(app, life.turns, life.whole) for life in lives if life.turns]
 
 
 def _candidates(log: Log, sight: Sight, name: str, upto: int) -> Iterator[str]:

@@ -49,7 +49,7 @@ class _Recent(Generic[_Answer]):
         return answer
 
 
-class Reviews:
+class AccessReviews:
     def __init__(self, link: ClusterLink, clock: Callable[[], float] = time.monotonic) -> None:
         self._link = link
         self._users: _Recent[User | None] = _Recent(clock)

@@ -61,9 +61,9 @@ def test_a_gang_made_again_is_marked_whole_or_not_at_all(rig):
     cluster.settle()
     assert cluster.helped_by_a_node() == []
 
-    cluster.put(pod("new2", app="train", queue="root.ml", annotations=gang(3)))
-    cluster.settle()
-    assert cluster.helped_by_a_node() == ["new0", "new1", "new2"]
+    placeholders = cluster.make_placeholders()
+    assert len(placeholders) == 3
+    assert cluster.helped_by_a_node() == sorted(placeholders)
 
     cluster.put(pod("urgent", cpu="2", app="urgent", queue="root.ml", priority=9))
     cluster.settle()

@@ -30,6 +30,10 @@ def end(cluster, *phases):
     cluster.wait(5)
 
 
+def gathers_for(cluster, name):
+    return name not in cluster.state.asks and len(cluster.make_placeholders()) == 3
+
+
 def asked(cluster, name):
     ask = cluster.state.asks[name]
     return ask.spec.task_group, ask.node
@@ -76,7 +80,7 @@ def test_the_successes_of_a_finished_run_do_not_free_the_next_one(running, befor
     cluster.put(member("later", after))
     cluster.settle()
 
-    assert cluster.state.asks["later"].spec.task_group == "workers"
+    assert gathers_for(cluster, "later")
 
 
 def test_a_job_that_starts_over_by_deleting_its_pods_is_a_gang_again(running):
@@ -89,7 +93,7 @@ def test_a_job_that_starts_over_by_deleting_its_pods_is_a_gang_again(running):
 
     cluster.drop("first0")
     cluster.settle()
-    assert asked(cluster, "later") == ("workers", "")
+    assert gathers_for(cluster, "later")
 
 
 def test_a_new_run_just_after_a_late_retry_gathers(running):
@@ -105,8 +109,7 @@ def test_a_new_run_just_after_a_late_retry_gathers(running):
     cluster.put(member("new", "another"))
     cluster.settle()
 
-    assert "new" not in cluster.state.asks
-    assert len(cluster.make_placeholders()) == 3
+    assert gathers_for(cluster, "new")
 
 
 def test_a_deleted_member_is_reported_as_terminating_and_its_clean_exit_is_no_success(running):
@@ -119,4 +122,4 @@ def test_a_deleted_member_is_reported_as_terminating_and_its_clean_exit_is_no_su
     end(cluster, "Succeeded", "Succeeded", "Succeeded")
     cluster.put(member("later"))
     cluster.settle()
-    assert cluster.state.asks["later"].spec.task_group == "workers"
+    assert gathers_for(cluster, "later")

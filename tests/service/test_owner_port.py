@@ -1,4 +1,4 @@
-"""Reviews, refusals and limits of the owners' port, with a stand-in for the API server."""
+"""AccessReviews, refusals and limits of the owners' port, with a stand-in for the API server."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ from muster.service.cluster_link import ClusterLink
 from muster.service.errors import ApiError
 from muster.service.owners import api, reviews
 from muster.service.owners.allowance import Allowances
-from muster.service.owners.reviews import Reviews, User
+from muster.service.owners.reviews import AccessReviews, User
 
 TOKEN = "the-token-of-ann"
 
@@ -50,7 +50,7 @@ class Cluster:
 def test_a_review_is_used_briefly_and_never_outlasts_the_api_server():
     async def check():
         cluster = Cluster()
-        asked = Reviews(cluster, lambda: cluster.time)
+        asked = AccessReviews(cluster, lambda: cluster.time)
         for _ in range(3):
             assert await asked.grants(await asked.holder_of(TOKEN), ()) == (("ann", 1000),)
         assert cluster.reviews == 4
@@ -69,7 +69,7 @@ def test_a_review_is_used_briefly_and_never_outlasts_the_api_server():
 def test_reviews_are_bounded_for_strangers_and_for_large_clusters():
     async def check():
         cluster = Cluster()
-        asked = Reviews(cluster, lambda: cluster.time)
+        asked = AccessReviews(cluster, lambda: cluster.time)
         ann = await asked.holder_of(TOKEN)
         refusals = await asyncio.gather(*(asked.holder_of(f"guess-{n}") for n in range(100)), return_exceptions=True)
         assert {refusal.status for refusal in refusals} == {401, 429}
@@ -166,7 +166,7 @@ def test_a_refusal_that_quotes_a_token_is_not_repeated(tmp_path, caplog):
         async with refusing_server([]) as url:
             link = ClusterLink(kubeconfig(tmp_path, url, {}), ())
             with pytest.raises(Unavailable, match="status 422") as refusal:
-                await Reviews(link).holder_of(TOKEN)
+                await AccessReviews(link).holder_of(TOKEN)
             await link.aclose()
         assert TOKEN not in f"{refusal.value} {caplog.text}"
 

@@ -7,7 +7,7 @@ from ....config.acl import compile_pattern
 from ....events.errors import MusterError
 from ..annotations import PREFIX
 from ..objects import ConfigMap
-from ..settings import CONFIG_MAPS, BadSetting, _Keys
+from ..settings import CONFIG_MAPS, BadSetting, SettingKeys
 from .review import Requester
 
 SECTION = "admissionController."
@@ -52,7 +52,7 @@ class AdmissionSettings:
 
 
 def read_admission_settings(config_maps: Mapping[str, ConfigMap], defaults: TrustDefaults) -> AdmissionSettings:
-    keys = _Keys([config_maps[name] for name in reversed(CONFIG_MAPS) if name in config_maps])
+    keys = SettingKeys([config_maps[name] for name in reversed(CONFIG_MAPS) if name in config_maps])
     known: list[str] = []
 
     def flag(name: str, default: bool = False) -> bool:

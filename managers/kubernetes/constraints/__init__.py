@@ -1,6 +1,6 @@
 """Read where a pod may run from Kubernetes objects, as data for the log. `policy.constraints` evaluates it."""
 
 from .pods import template_constraints
-from .translator import Translator
+from .translator import CORDON, Translator
 
-__all__ = ["Translator", "template_constraints"]
+__all__ = ["CORDON", "Translator", "template_constraints"]

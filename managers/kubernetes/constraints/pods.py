@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import msgspec
 
 from ....events.constraints import Constraints, HostPort, Labels, PodSelector, PodTerm, Requirement, Spread, Toleration
+from ..annotations import PLACEHOLDER_OF
 from .selectors import LabelSelector, NodeSelector, PlacementFields, Unsupported, equal_to
 
 _T = TypeVar("_T")
@@ -130,7 +131,7 @@ def shared(value: _T) -> _T:
 def read_pod(raw: bytes) -> PodRules:
     pod = _decode(raw)
     meta, spec = pod.metadata, pod.spec
-    terms = spec.affinity.pod_anti_affinity.required + spec.affinity.pod_affinity.required
+    terms = spec.affinity.pod_anti_affinity.required + _affinity_terms(spec)
     try:
         own = _own_constraints(meta, spec)
         selectors = tuple(_namespace_requirements(term) for term in terms)
@@ -167,11 +168,17 @@ def _own_constraints(meta: _PodMetaFields, spec: _Spec) -> Constraints:
         ),
         node_affinity=None if node_affinity is None else node_affinity.terms(),
         anti_affinity=tuple(_pod_term(term, meta) for term in spec.affinity.pod_anti_affinity.required),
-        affinity=tuple(_pod_term(term, meta) for term in spec.affinity.pod_affinity.required),
+        affinity=tuple(_pod_term(term, meta) for term in _affinity_terms(spec)),
         spread=tuple(_spread(each, meta) for each in spreads),
         host_ports=_host_ports(spec),
         unsupported=_refusal(spec),
     )
+
+
+def _affinity_terms(spec: _Spec) -> tuple[_PodTermFields, ...]:
+    """But for the one that tells autoscalers of a gang's rack."""
+    terms = spec.affinity.pod_affinity.required
+    return tuple(t for t in terms if t.label_selector is None or PLACEHOLDER_OF not in t.label_selector.match_labels)
 
 
 def _refusal(spec: _Spec) -> str:

@@ -1,18 +1,22 @@
 """Turn Kubernetes objects into the log's constraints, and know whose translation a change has touched. No I/O."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from ....events.commands import AddNode
-from ....events.constraints import Constraints, PodTerm, Requirement, Taint
+from ....events.constraints import Constraints, PodTerm, Requirement, Taint, Toleration
+from ....policy.constraints import static_mismatch
 from ....policy.constraints.selectors import labels_match
 from .pods import PodRules, read_pod, shared
 from .selectors import PlacementFields, Unsupported
 from .storage import Capacity, Claim, ClaimKey, CsiNode, Driver, PersistentVolume, PlacementObject, StorageClass
 from .volumes import Volumes
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
@@ -135,6 +139,9 @@ class Translator:
             )
         )
 
+    def tolerates_cordon(self, uid: str) -> bool:
+        return _tolerates_cordon(self._pods[uid].own.tolerations)
+
     def node_facts(self, raw: bytes) -> NodeFacts:
         node = msgspec.json.decode(raw, type=_NodeFields)
         taints = tuple(Taint(each.key, each.value, each.effect) for each in node.spec.taints)
@@ -220,6 +227,11 @@ class Translator:
             return own if foreign else replace(own, volume_affinity=self._volumes.affinity(uid, rules.claims))
         except Unsupported as error:
             return replace(own, unsupported=own.unsupported or str(error))
+
+
+@lru_cache(maxsize=1024)
+def _tolerates_cordon(tolerations: tuple[Toleration, ...]) -> bool:
+    return static_mismatch(Constraints(tolerations=tolerations), AddNode("", {}, taints=(CORDON,))) is None
 
 
 def _store(table: dict[_Key, _Item], key: _Key, item: _Item | None) -> bool:

@@ -129,7 +129,7 @@ def test_gangs_that_cannot_gather_go_on_one_by_one_or_go_back_in_line(api, accou
 
     brief = "placeholderTimeoutInSeconds=2"
     driver("soft", gang(2, brief, nodeSelector={"pool": "soft"}))
-    driver("refused", gang(2, "gangSchedulingStyle=Hard", labels={"not a label": "x"}))
+    driver("refused", gang(2, labels={"not a label": "x"}))
     driver("broken", gang(0))
     hard = gang(2, f"{brief} gangSchedulingStyle=Hard", nodeSelector={"pool": "patient"})
     driver("patient", hard, "root.patient", pool="patient")

@@ -1,0 +1,1 @@
+"""Native gangs: those that a PodGroup, a JobSet, a LeaderWorkerSet or a Job describes."""

@@ -1,0 +1,216 @@
+"""What each kind of object says of its gang."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from ....events.errors import MusterError, quoted
+from ....events.resources import MAX_AMOUNT, Resources, nonzero, times, total_of
+from ..objects import Described, Object, Pod, Quantities
+from ..quantities import PODS, parse_resources
+from ..resources import pod_resources
+from ..task_groups import MAX_MEMBERS
+from .kinds import COSCHEDULING, JOB, JOB_SET, LEADER_WORKER_SET, UPSTREAM, VOLCANO, GroupKind
+
+_SpecType = TypeVar("_SpecType")
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class GangSize(NamedTuple):
+    members: int  # Pods that must exist before any starts. 0 is no gang.
+    least: Resources = {}
+    everyone: Resources = {}  # noqa: RUF012. All its pods by their templates, in case they come in stages.
+    tasks: tuple[tuple[str, int], ...] = ()
+
+
+class Definition(NamedTuple):
+    uid: str = ""
+    size: GangSize = GangSize(0)
+    stages: dict[str, GangSize] | None = None  # By replicated job, where those start one after another.
+    queue: str = ""
+    same_label: str = ""
+    problem: str = ""  # Why its pods cannot be scheduled.
+    ignored: tuple[str, ...] = ()  # Fields that have no effect here.
+
+
+def read_definition(kind: GroupKind, raw: bytes) -> Definition:
+    """It also serves for a manifest that the API server has not filled in."""
+    spec_type, read = _READERS[kind]
+    try:
+        item = msgspec.json.decode(raw, type=_GroupObject[spec_type], strict=False)  # type: ignore[valid-type]
+        definition = read(item.spec, item.status)
+        for size in (definition.size, *(definition.stages or {}).values()):
+            if max(size.members, size.least.get(PODS, 0), size.everyone.get(PODS, 0)) > MAX_MEMBERS:
+                raise MusterError(f"a gang may have at most {MAX_MEMBERS:,} members")
+            if max((*size.least.values(), *size.everyone.values()), default=0) >= MAX_AMOUNT:
+                raise MusterError("the gang's total is too large: an amount must be below 2^63")
+    except (msgspec.ValidationError, MusterError) as error:
+        return Definition(problem=str(error).replace("`$.", "`"))
+    return definition._replace(uid=item.metadata.uid)
+
+
+class _Progress(Object):
+    succeeded: int = 0
+
+
+class _GroupObject(Described, Generic[_SpecType], kw_only=True):
+    spec: _SpecType | None = None
+    status: _Progress = msgspec.field(default_factory=_Progress)
+
+
+class _PodGroupSpec(Object):
+    min_member: _Count = 1
+    min_resources: Quantities | None = None
+    min_task_member: dict[str, _Count] | None = None
+    queue: str = ""
+    network_topology: dict[str, Any] | None = None
+    sub_group_policy: list[Any] | None = None
+
+
+def _pod_group(spec: _PodGroupSpec | None, _: _Progress) -> Definition:
+    """Coscheduling's and Volcano's."""
+    spec = spec or _PodGroupSpec()
+    tasks = spec.min_task_member or {}
+    # Volcano's own Jobs name each resource up to three times, as a ResourceQuota would.
+    wanted = {
+        name.removeprefix("requests."): amount
+        for name, amount in (spec.min_resources or {}).items()
+        if not name.startswith(("limits.", "count/"))
+    }
+    try:
+        least = nonzero(parse_resources(wanted))
+    except MusterError as error:
+        raise MusterError(f"spec.minResources: {error}") from None
+    counts_by_task = sum(tasks.values()) == spec.min_member
+    ignored = {
+        "spec.networkTopology": spec.network_topology,
+        "spec.subGroupPolicy": spec.sub_group_policy,
+        "spec.minTaskMember, which does not add up to minMember,": tasks and not counts_by_task,
+    }
+    return Definition(
+        size=GangSize(max(spec.min_member, 1), least, tasks=tuple(sorted(tasks.items())) if counts_by_task else ()),
+        queue="" if spec.queue == "default" else spec.queue,  # Volcano fills that in.
+        ignored=tuple(field for field, value in ignored.items() if value),
+    )
+
+
+class _GangPolicy(Object):
+    min_count: Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Policy(Object):
+    basic: dict[str, Any] | None = None
+    gang: _GangPolicy | None = None
+
+
+class _TopologyKey(Object):
+    key: str
+
+
+class _GroupConstraints(Object):
+    topology: tuple[_TopologyKey, ...] = ()
+
+
+class _UpstreamSpec(Object):
+    scheduling_policy: _Policy
+    scheduling_constraints: _GroupConstraints = msgspec.field(default_factory=_GroupConstraints)
+    resource_claims: list[Any] | None = None
+    parent_composite_pod_group_name: str = ""
+
+
+def _upstream(spec: _UpstreamSpec | None, _: _Progress) -> Definition:
+    if spec is None or ((policy := spec.scheduling_policy).gang is None and policy.basic is None):
+        raise MusterError("spec.schedulingPolicy has neither `gang` nor `basic`")
+    if spec.resource_claims:
+        raise MusterError("spec.resourceClaims: Muster does not allocate resource claims (DRA)")
+    same_label = next((each.key for each in spec.scheduling_constraints.topology), "")
+    members = policy.gang.min_count if policy.gang else int(bool(same_label))
+    ignored = ("spec.parentCompositePodGroupName",) if spec.parent_composite_pod_group_name else ()
+    return Definition(size=GangSize(members), same_label=same_label, ignored=ignored)
+
+
+class _JobSpec(Object):
+    parallelism: _Count = 1
+    completions: _Count | None = None
+
+    def at_once(self, succeeded: int = 0) -> int:
+        left = self.parallelism if self.completions is None else self.completions - succeeded
+        return max(min(self.parallelism, left), 0)
+
+
+def _job(spec: _JobSpec | None, progress: _Progress) -> Definition:
+    return Definition(size=GangSize(max((spec or _JobSpec()).at_once(progress.succeeded), 1)))
+
+
+class _JobSpecWithPod(_JobSpec):
+    template: Pod = msgspec.field(default_factory=Pod)
+
+
+class _JobTemplate(Object):
+    spec: _JobSpecWithPod = msgspec.field(default_factory=_JobSpecWithPod)
+
+
+class _ReplicatedJob(Object):
+    name: str
+    replicas: _Count = 1
+    template: _JobTemplate = msgspec.field(default_factory=_JobTemplate)
+    depends_on: list[Any] | None = None
+
+    @property
+    def size(self) -> GangSize:
+        members = self.replicas * self.template.spec.at_once()
+        return GangSize(members, everyone=nonzero(times(pod_resources(self.template.spec.template), members)))
+
+
+class _StartupPolicy(Object):
+    startup_policy_order: str = ""
+
+
+class _JobSetSpec(Object):
+    replicated_jobs: tuple[_ReplicatedJob, ...] = ()
+    startup_policy: _StartupPolicy | None = None
+
+
+def _job_set(spec: _JobSetSpec | None, _: _Progress) -> Definition:
+    if spec is None or not spec.replicated_jobs:
+        raise MusterError("spec.replicatedJobs is empty")
+    sizes = {job.name: job.size for job in spec.replicated_jobs}
+    is_in_order = spec.startup_policy is not None and spec.startup_policy.startup_policy_order == "InOrder"
+    if is_in_order or any(job.depends_on for job in spec.replicated_jobs):
+        return Definition(stages=sizes)
+    everyone = total_of(size.everyone for size in sizes.values())
+    return Definition(size=GangSize(everyone.get(PODS, 0), everyone=everyone))
+
+
+class _LeaderWorkerTemplate(Object):
+    size: Annotated[int, msgspec.Meta(ge=1)] = 1
+    worker_template: Pod = msgspec.field(default_factory=Pod)
+    leader_template: Pod | None = None
+
+
+class _LeaderWorkerSetSpec(Object):
+    leader_worker_template: _LeaderWorkerTemplate = msgspec.field(default_factory=_LeaderWorkerTemplate)
+    startup_policy: str = "LeaderCreated"
+
+
+def _leader_worker_set(spec: _LeaderWorkerSetSpec | None, _: _Progress) -> Definition:
+    spec = spec or _LeaderWorkerSetSpec()
+    if spec.startup_policy not in ("LeaderCreated", "LeaderReady"):
+        raise MusterError(f"spec.startupPolicy: {quoted(spec.startup_policy)} is neither LeaderCreated nor LeaderReady")
+    group = spec.leader_worker_template
+    workers = times(pod_resources(group.worker_template), group.size - 1)
+    everyone = nonzero(total_of((pod_resources(group.leader_template or group.worker_template), workers)))
+    if spec.startup_policy == "LeaderReady":
+        return Definition(size=GangSize(1, least=everyone))
+    return Definition(size=GangSize(group.size, everyone=everyone))
+
+
+_READERS: dict[GroupKind, tuple[type, Callable[[Any, _Progress], Definition]]] = {
+    COSCHEDULING: (_PodGroupSpec, _pod_group),
+    VOLCANO: (_PodGroupSpec, _pod_group),
+    UPSTREAM: (_UpstreamSpec, _upstream),
+    JOB: (_JobSpec, _job),
+    JOB_SET: (_JobSetSpec, _job_set),
+    LEADER_WORKER_SET: (_LeaderWorkerSetSpec, _leader_worker_set),
+}

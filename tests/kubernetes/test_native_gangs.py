@@ -1,0 +1,270 @@
+"""Gangs that a PodGroup, a JobSet, a LeaderWorkerSet or a Job describes, on the real scheduler and log."""
+
+import pytest
+from muster.events.durations import format_time
+from testbed import groups as g
+from testbed.objects import gang, node, pod, queues
+
+FAIR = queues({"name": "default", "properties": {"application.sort.policy": "fair"}}, "other")
+
+
+def member(name, joins=None, owner=None, **more):
+    made = pod(name, **{"queue": "root.default", **(joins or {}), **more})
+    made["metadata"] |= {"namespace": "ml", "ownerReferences": [owner] if owner else []}
+    return made
+
+
+def group(kind, name, spec, **more):
+    return {"kind": getattr(kind, "name", kind), "metadata": {"name": name, "namespace": "ml"}, "spec": spec, **more}
+
+
+def job_of(name, uid=None):
+    return {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid or name, "controller": True}
+
+
+def placed(cluster):
+    return sorted(key for key, ask in cluster.state.asks.items() if ask.node and not ask.spec.placeholder)
+
+
+def held_cores(cluster):
+    held = (ask for ask in cluster.state.asks.values() if ask.node and ask.spec.placeholder)
+    return sum(ask.spec.resources.get("vcore", 0) for ask in held) / 1000
+
+
+def reason(cluster, name):
+    return cluster.why(name)["waits"][0]["reasons"][0]["text"]
+
+
+def started(rig, *items, config=FAIR):
+    cluster = rig(config)
+    cluster.put(*items)
+    cluster.start()
+    return cluster
+
+
+def put(cluster, *items):
+    cluster.put(*items)
+    cluster.settle()
+
+
+def upstream(version):
+    kind = g.UPSTREAM._replace(version=version)
+    spec = {
+        "schedulingPolicy": {"gang": {"minCount": 3}},
+        "disruptionMode": "Pod" if "alpha2" in version else {"all": {}},
+    }
+    return group(kind, "train", spec), {"schedulingGroup": {"podGroupName": "train"}}
+
+
+KINDS = {
+    "coscheduling": (group(g.COSCHEDULING, "train", {"minMember": 3}), g.in_coscheduling("train")),
+    "volcano": (group(g.VOLCANO, "train", {"minMember": 3, "queue": "default"}), g.in_volcano("train")),
+    "upstream v1alpha2": upstream("v1alpha2"),
+    "upstream v1beta1": upstream("v1beta1"),
+    "jobset": (
+        group(g.JOB_SET, "train", {"replicatedJobs": [g.replicated_job("a", 1, 1), g.replicated_job("b", 2, 1)]}),
+        g.in_job_set("train"),
+    ),
+    "leaderworkerset": (
+        group(g.LEADER_WORKER_SET, "train", g.leader_worker_set(3)),
+        g.in_leader_worker_set("train", 3),
+    ),
+    "job": (
+        group("jobs.batch", "train", {"parallelism": 5, "completions": 3}),
+        {"annotations": {"muster/gang": "true"}, "owner": job_of("train")},
+    ),
+}
+
+
+def members_of(kind, *names, **more):
+    joins = dict(KINDS[kind][1])
+    return [
+        member(name, owner=joins.get("owner"), joins={k: v for k, v in joins.items() if k != "owner"}, **more)
+        for name in names
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_members_start_together_once_all_exist_and_fit(rig, kind):
+    cluster = started(rig, node("a", cpu="2"), KINDS[kind][0], *members_of(kind, "m0", "m1"))
+    assert placed(cluster) == []
+    put(cluster, *members_of(kind, "m2"), member("lone", app="lone"))
+    assert placed(cluster) == ["lone"]
+
+    put(cluster, node("b", cpu="2"))
+    assert placed(cluster) == ["lone", "m0", "m1", "m2"]
+    assert (held_cores(cluster), cluster.make_placeholders()) == (0, [])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "leaderworkerset"])
+def test_pods_wait_for_their_group_and_say_so(rig, kind):
+    cluster = started(rig, node("a"), *members_of(kind, "m0", "m1", "m2"))
+    assert placed(cluster) == []
+    assert "ml/train does not exist" in reason(cluster, "m0")
+
+    put(cluster, KINDS[kind][0])
+    assert placed(cluster) == ["m0", "m1", "m2"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "named"),
+    [
+        ({"minMember": "many"}, "spec.minMember"),
+        ({"minMember": -1}, "spec.minMember"),
+        ({"minMember": 10**6}, "at most 20,000 members"),
+        ({"minMember": 1, "minResources": {"cpu": "lots"}}, "spec.minResources: 'lots'"),
+    ],
+)
+def test_a_faulty_group_is_named_on_its_pods(rig, spec, named):
+    cluster = started(rig, node("a"), group(g.COSCHEDULING, "train", spec), *members_of("coscheduling", "m0"))
+    assert placed(cluster) == []
+    assert named in reason(cluster, "m0")
+
+
+def test_groups_of_one_name_in_two_namespaces_are_two_gangs(rig):
+    abroad = members_of("volcano", "x0")[0]
+    abroad["metadata"]["namespace"] = "other"
+    cluster = started(rig, node("a"), KINDS["volcano"][0], *members_of("volcano", "m0", "m1"), abroad)
+    assert placed(cluster) == []
+
+
+def test_a_volcano_group_gives_its_queue_and_counts_by_task(rig):
+    spec = {"minMember": 2, "minTaskMember": {"ps": 1, "worker": 1}, "queue": "other"}
+    spec["minResources"] = {"count/pods": "2", "pods": "2", "cpu": "2", "requests.cpu": "2", "limits.cpu": "64"}
+
+    def task(name, task):
+        return member(name, g.in_volcano("train", **{"volcano.sh/task-spec": task}), queue="")
+
+    cluster = started(rig, node("a"), group(g.VOLCANO, "train", spec), task("w0", "worker"), task("w1", "worker"))
+    assert placed(cluster) == []
+    put(cluster, task("ps", "ps"))
+    assert placed(cluster) == ["ps", "w0", "w1"]
+    assert cluster.state.apps["ml.podgroup.train"].queue == "root.other"
+
+
+def test_a_job_set_in_stages_is_a_gang_for_each(rig):
+    jobs = [g.replicated_job("fetch", 1, 1), g.replicated_job("train", 1, 2, dependsOn=[{"name": "fetch"}])]
+    cluster = started(rig, node("a", cpu="2"), member("fetch", g.in_job_set("set", "fetch")))
+    put(cluster, group(g.JOB_SET, "set", {"replicatedJobs": jobs}))
+    cluster.bind_all()
+    put(cluster, *(member(name, g.in_job_set("set", "train")) for name in ("t0", "t1")))
+    assert placed(cluster) == ["fetch"]
+
+    cluster.change("fetch", "status", phase="Succeeded")
+    cluster.settle()
+    assert placed(cluster) == ["t0", "t1"]
+
+
+def test_each_group_of_a_leader_worker_set_is_a_gang_whatever_task_groups_its_template_has(rig):
+    def of_group(index):
+        joins = g.in_leader_worker_set("vllm", 2, index)
+        joins["annotations"] |= gang(2)
+        return [member(f"g{index}-{number}", joins, app="vllm") for number in range(2)]
+
+    cluster = started(rig, node("a", cpu="3"), *of_group(0))
+    put(cluster, *of_group(1))
+    assert placed(cluster) == ["g0-0", "g0-1"]
+
+
+def test_a_job_set_can_opt_out(rig):
+    free = members_of("jobset", "m0", annotations={"muster/gang": "false"})
+    assert placed(started(rig, node("a"), KINDS["jobset"][0], *free)) == ["m0"]
+
+
+STAGED = {
+    "spark": (group(g.COSCHEDULING, "it", {"minMember": 1, "minResources": {"cpu": "3"}}), g.in_coscheduling("it")),
+    "leader ready": (
+        group(g.LEADER_WORKER_SET, "it", g.leader_worker_set(3, "LeaderReady")),
+        g.in_leader_worker_set("it", 3),
+    ),
+}
+
+
+@pytest.mark.parametrize("restart", [None, "with its log", "without"])
+@pytest.mark.parametrize("kind", STAGED)
+def test_room_is_held_for_pods_that_come_in_stages(rig, kind, restart):
+    definition, joins = STAGED[kind]
+    cluster = started(rig, node("a", cpu="2"), definition, member("first", joins))
+    assert placed(cluster) == []
+    put(cluster, node("b", cpu="1"))
+    assert (placed(cluster), held_cores(cluster)) == (["first"], 2)
+
+    cluster.bind_all()
+    if restart == "with its log":
+        cluster.forget()
+        cluster.start()
+    rival = member("rival", app="rival", priority=5, preemptionPolicy="Never")
+    if restart == "without":
+        cluster = started(rig, *cluster.objects.values(), rival)
+    put(cluster, rival)
+    for count, name in enumerate(("second", "third"), 1):
+        put(cluster, member(name, joins))
+        assert (name in placed(cluster), held_cores(cluster)) == (True, 2 - count)
+    assert "rival" not in placed(cluster)
+
+
+@pytest.mark.parametrize("ending", ["its time passes", "its first pod goes"])
+def test_held_room_is_given_up(rig, ending):
+    definition, joins = STAGED["spark"]
+    cluster = started(rig, node("a", cpu="3"), definition, member("first", joins))
+    cluster.bind_all()
+    put(cluster, member("rival", app="rival", cpu="2"))
+    cluster.wait(14 * 60)
+    cluster.settle()
+    assert placed(cluster) == ["first"]
+
+    cluster.wait(61) if ending == "its time passes" else cluster.drop("first")
+    cluster.settle()
+    assert (held_cores(cluster), "rival" in placed(cluster)) == (0, True)
+
+
+def test_a_gang_found_half_bound_with_no_log_gets_the_next_room(rig):
+    older = member("rival", app="rival")
+    older["metadata"]["creationTimestamp"] = format_time(1_600_000_000_000)
+    half = [*members_of("coscheduling", "m0", "m1", nodeName="a"), *members_of("coscheduling", "m2")]
+    cluster = started(rig, node("a", cpu="3"), KINDS["coscheduling"][0], older, *half)
+    assert placed(cluster) == ["m0", "m1", "m2"]
+
+
+@pytest.mark.parametrize("told_by", ["its attempt", "its new Job"])
+@pytest.mark.parametrize("native", [True, False], ids=["native", "annotated"])
+def test_a_pod_of_the_next_run_is_no_replacement_in_the_last(rig, native, told_by):
+    def run(number, *names, **more):
+        joins = g.in_job_set("train", attempt=number * (told_by == "its attempt"))
+        joins |= {} if native else {"annotations": gang(3, "gangSchedulingStyle=Hard"), "app": "train"}
+        owner = job_of("train", f"uid-{number}") if told_by == "its new Job" else None
+        return [member(name, joins, owner, **more) for name in names]
+
+    old = run(0, "old0", "old1", "old2", nodeName="a")
+    cluster = started(rig, node("a", cpu="3"), KINDS["jobset"][0], *old, config=queues("default"))
+    cluster.drop("old0")
+    put(cluster, *run(1, "new0", "new1", "new2"))
+    assert placed(cluster) == ["old1", "old2"]
+
+    put(cluster, member("rival", app="rival"))
+    cluster.drop("old1")
+    cluster.drop("old2")
+    cluster.settle()
+    cluster.make_placeholders()
+    assert placed(cluster) == ["rival"]
+
+    cluster.drop("rival")
+    cluster.settle()
+    if not native:
+        cluster.bind_all()
+        for name in cluster.to_be_deleted():
+            cluster.drop(name)
+        cluster.settle()
+    assert placed(cluster) == ["new0", "new1", "new2"]
+
+
+def test_pods_that_an_older_release_logged_under_their_namespace_move_to_their_gang(rig):
+    cluster = started(rig, node("a", cpu="3"), member("m0", nodeName="a"), member("m1", nodeName="a"))
+    for name in "m0", "m1":
+        cluster.objects[name]["metadata"]["labels"] |= g.in_coscheduling("train")["labels"]
+    cluster.objects["train"] = KINDS["coscheduling"][0]
+    cluster.forget()
+    cluster.start()
+    put(cluster, *members_of("coscheduling", "m2"))
+
+    assert placed(cluster) == sorted(cluster.state.apps["ml.podgroup.train"].asks) == ["m0", "m1", "m2"]
