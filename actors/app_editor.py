@@ -53,6 +53,8 @@ class AppEditor:
         replaces_a_lost_one = app.lost_members > 0 and not (ask.reserved or ask.swap_placeholder)
         self.emit(e.Allocated(self.id, spec.key, ask.use, node, reported, predicted_ms))
         self.touched.append(spec.key)
+        if app.placeholders and app.running == 1 and not spec.placeholder and app.spec.gang and app.spec.gang.direct:
+            self.touched += app.asks  # The time of its placeholders runs from now too.
         only_holds_room = spec.placeholder or (
             not app.gang_complete and app.spec.gang is not None and app.gathers_members
         )

@@ -20,9 +20,11 @@ from .victims import Selection, Victim
 
 def plan_preemption(ledger: Ledger, waiting: Unit, enforce_budgets: bool = True) -> Decision:
     """The evictions and reservations that would place it, or nothing. It changes nothing."""
-    now, was_requeued = Sketch(ledger), _gathers_again(waiting.account)
-    all_or_none = waiting.account.queue.rules.gang_victims or was_requeued
-    unit = waiting if not all_or_none or waiting.account.gang is not None else _with_its_gang(waiting, was_requeued)
+    now, account, was_requeued = Sketch(ledger), waiting.account, _gathers_again(waiting.account)
+    if was_requeued and account.gang and account.app.gathers_members and not is_gang_member(waiting.lead):
+        return []  # It would not make its gang whole, so the next timeout would take the room back.
+    all_or_none = account.queue.rules.gang_victims or was_requeued
+    unit = waiting if not all_or_none or account.gang is not None else _with_its_gang(waiting, was_requeued)
     if unit is None or not gates.only_room_is_lacking(unit, now, despite=gates.BACK_OFF):
         return []
     lacks_quota = any(blocker.code == gates.QUEUE_MAX for blocker in gates.blockers(unit, now))

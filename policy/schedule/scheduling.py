@@ -11,7 +11,7 @@ from ..index.order import ask_rank
 from ..index.sketch import Sketch
 from ..rules import gates, node_choice, reservations
 from ..rules.attempt import attempt_now, placing
-from ..rules.decisions import Decision, Reserve, Unreserve
+from ..rules.decisions import Decision, Place, Reserve, Unreserve
 from ..rules.packing import minds_neighbours
 from ..rules.swaps import next_swaps
 from ..rules.units import Unit, is_gang_member, unit_of
@@ -196,4 +196,6 @@ class SchedulingPass:
             return []
         if not (decision := preemption.plan_preemption(ledger, unit)):
             in_vain.add(kind)
+        elif self._promises is not None and type(decision[0]) is Place:  # It takes promised room, ahead of older jobs.
+            return self._promises.ahead_of(unit) or decision
         return decision
