@@ -1,6 +1,6 @@
-"""Binding speed beside kube-scheduler, and memory on a large cluster, against a real control plane on loopback.
+"""Binding speed beside kube-scheduler, a gang's start, and memory, against a real control plane on loopback.
 
-    python benchmarks/kubernetes.py [bind] [anti-affinity] [memory] [--rounds N] [--scale X]
+    python benchmarks/kubernetes.py [bind] [anti-affinity] [gang] [memory] [--rounds N] [--scale X]
 
 Each run starts from a copy of one etcd folder, in which the pods are already pending, and contenders take turns.
 The rate runs from the first binding to the last, as a separate watch sees them. None is in system:masters.
@@ -19,18 +19,22 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import psutil
+from muster.events.events import AskAdded
 from muster.managers.kubernetes.client import KubeClient, path_of
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from testbed import groups
 from testbed.control_plane import ControlPlane
-from testbed.objects import node, pod
+from testbed.objects import gang, node, pod
 from testbed.scheduler import Account, Muster
 
-PARTS = ("bind", "anti-affinity", "memory")
+PARTS = ("bind", "anti-affinity", "gang", "memory")
 APPS = 30
 NAME = "default-scheduler"  # Muster takes this name too, so that every contender gets the very same pods.
 IN_FLIGHT = 32
@@ -90,12 +94,12 @@ def run_ceiling(bed, nodes, pods):
         process.join()
 
 
-def binding_times(api, version, count):
+def binding_times(api, version, count, selector=""):
     """When each binding was seen. It reads little of each event, to leave the cores to the contender."""
     seen = {}
     while len(seen) < count:
         connection = api.connect()
-        query = f"watch=true&resourceVersion={version}"
+        query = f"watch=true&resourceVersion={version}&labelSelector={selector}"
         connection.request("GET", f"{api.path('Pod')}?{query}", headers={"Authorization": f"Bearer {api.token}"})
         for line in connection.getresponse():
             version = int(re.search(rb'"resourceVersion":"(\d+)"', line)[1])
@@ -157,6 +161,44 @@ def race(folder, nodes, pods, apart, rounds):
     return medians
 
 
+def gang_start(folder, members, rounds):
+    """From the creation of a gang's last pod to the last binding. The others are made just before it, as by a Job."""
+    kinds = {
+        "PodGroup": groups.in_coscheduling,
+        "placeholders": lambda name: {"app": name, "annotations": gang(members, "gangSchedulingStyle=Hard")},
+    }
+    figures = {kind: {"seconds": [], "pods_made": []} for kind in kinds}
+    with ControlPlane(folder / "gang", controllers="") as bed:
+        populate(bed, members, [])
+        groups.COSCHEDULING.install(bed.api)
+        muster = Muster(bed.folder / "muster", Account(bed).kubeconfig()).start()
+        try:
+            for number, (kind, joins) in product(range(rounds), kinds.items()):
+                api = bed.api.create_namespace(name := f"{kind.lower()}-{number}")
+                groups.COSCHEDULING.create(api, name, {"minMember": members})
+                pods = [pod(f"member-{n}", **joins(name)) for n in range(members)]
+                for each in pods:
+                    each["metadata"]["labels"]["member"] = "yes"
+                with ThreadPoolExecutor(1) as watcher:
+                    times = watcher.submit(binding_times, api, latest_version(api), members, "member")
+                    api.create_all(pods[:-1])
+                    api.create(pods[-1])
+                    created = time.monotonic()
+                    figures[kind]["seconds"].append(times.result()[-1] - created)
+                made = sum(event.app == name for event in muster.events(AskAdded) if event.spec.placeholder)
+                figures[kind]["pods_made"].append(made)
+                api.delete("Pod")
+                time.sleep(3)  # For its events to be written.
+        finally:
+            muster.kill()
+    print(f"a gang of {members}: seconds from its last pod's creation to its last binding")
+    for kind, runs in figures.items():
+        seconds = sorted(runs["seconds"])
+        spread = f"{statistics.median(seconds):.2f} ({seconds[0]:.2f} to {seconds[-1]:.2f})"
+        print(f"  {kind:15}{spread}, with {max(runs['pods_made'])} extra pods")
+    return figures
+
+
 def memory(folder, nodes, pods):
     """Nine pods in ten already run. Muster binds the rest, and answers a query, which loads its follower too."""
     pending = pods // 10
@@ -184,7 +226,7 @@ def memory(folder, nodes, pods):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--rounds", type=int, help="runs of each contender; by default 2, and 1 with anti-affinity")
+    parser.add_argument("--rounds", type=int, help="runs of each; by default 2, or 1 with anti-affinity, or 5 gangs")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of nodes and pods")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures there too")
     options = parser.parse_args()
@@ -196,6 +238,8 @@ def main():
         with tempfile.TemporaryDirectory(prefix="muster-benchmark-") as folder:
             if part == "memory":
                 figures[part] = memory(Path(folder), nodes, pods)
+            elif part == "gang":
+                figures[part] = gang_start(Path(folder), round(64 * options.scale), options.rounds or 5)
             else:
                 apart = part == "anti-affinity"
                 figures[part] = race(Path(folder), nodes, pods, apart, options.rounds or (1 if apart else 2))

@@ -28,7 +28,7 @@ class Receipt(Protocol):
 
 
 class WaitReasons(Protocol):
-    """Why asks wait, as `muster why` has it. Good until the state changes."""
+    """Why asks wait, as `muster why` has it for their owners: with no names of others. Good until the state changes."""
 
     def is_blocked(self, key: str) -> bool: ...
 

@@ -10,6 +10,7 @@ from ..managers.port import Receipt
 from ..managers.read_only import ReadOnlyState
 from ..replay.demand import order_matters, started_by_new_nodes
 from ..replay.why import Explainer
+from .owners.pod_reasons import PodReasons
 from .reads import Reads
 from .runtime import Runtime
 from .view import View
@@ -30,8 +31,8 @@ class ManagerPort:
     async def submit(self, commands: Sequence[Command], request_id: str = "", *, wait: bool = False) -> Receipt:
         return await self._runtime.submit(commands, request_id, wait=wait)
 
-    def why(self) -> Explainer:
-        return Explainer(self._runtime.state, self._runtime.books, self.now())
+    def why(self) -> PodReasons:
+        return PodReasons(Explainer(self._runtime.state, self._runtime.books, self.now()))
 
     async def asks_wanting_nodes(self) -> Set[str] | None:
         if not order_matters(self._runtime.books):

@@ -103,7 +103,9 @@ class Announcer:
     def evicted(self, pod: PodFacts, release: ReadOnlyRelease) -> None:
         if release.reason is Reason.PREEMPTED:
             other = self._cache.pods.get(release.for_key)
-            why = f"for {other.namespace}/{other.name}" if other else "by the scheduler"
+            why = "by the scheduler" if other is None else "for a pod of another namespace"
+            if other is not None and other.namespace == pod.namespace:
+                why = f"for {other.namespace}/{other.name}"
             self._recorder.warning(pod, "Preempted", f"Preempted {why}")
 
     def failed(self, pod: PodFacts, verdict: PodVerdict) -> None:

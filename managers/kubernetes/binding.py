@@ -44,7 +44,11 @@ class Binder:
 
     async def place(self, pod: PodFacts, ask: ReadOnlyAsk) -> None:
         node, use, app = ask.node, ask.use, self._port.state.apps[ask.spec.app]
-        if pod.progress.cleared_use != use and _is_member(app, ask) and self._is_yet_to_start(app):
+        if (
+            pod.progress.cleared_use != use
+            and _is_member(app, ask)
+            and gangs.never_starts_in_part(self._port.state, app)
+        ):
             return self._queue.add(gangs.GangStart(app.spec.id))
         try:
             if await self._bind(pod, ask):
@@ -74,27 +78,29 @@ class Binder:
     async def start_gang(self, key: gangs.GangStart) -> None:
         """Clear its members for binding, or else give back the room of them all."""
         app = gangs.live_app(self._port.state, key.app)
-        if app is None or not self._is_yet_to_start(app) or any(ask.swap_placeholder for ask in app.asks.values()):
+        if app is None or key.app not in self._cache.apps:
             return
         pods = gangs.staying(app, self._cache.apps[key.app].real.values())
-        cohort = [(pod, app.asks[pod.uid]) for pod in pods if pod.uid in app.asks]
-        cohort = [(pod, ask) for pod, ask in cohort if _is_member(app, ask)]
+        cohort = [(pod, app.asks[pod.uid]) for pod in pods if not pod.node and pod.uid in app.asks]
+        cohort = [(pod, ask) for pod, ask in cohort if ask.node and _is_member(app, ask)]
         if all(pod.progress.cleared_use == ask.use for pod, ask in cohort):
             return
         uses = [(pod, ask.use) for pod, ask in cohort]
+        if not self._is_yet_to_start(app):
+            return self._clear(uses)
+        if any(ask.swap_placeholder for ask in app.asks.values()):
+            return
         answers = await asyncio.gather(*(self._rehearse(*each) for each in cohort)) if self._is_whole(app) else []
         app = gangs.live_app(self._port.state, key.app)
         if app is None or not self._is_yet_to_start(app):
-            return
+            return self._queue.add(key)
         current = [(pod, use) for pod, use in uses if pod.uid in app.asks and app.asks[pod.uid].use == use]
         refused = {pod.uid: no for (pod, _), no in zip(uses, answers, strict=False) if isinstance(no, KubeError)}
         unready = {pod.uid for (pod, _), answer in zip(uses, answers, strict=False) if answer is False}
         if current != uses or (not answers and self._is_whole(app)):
             return self._queue.add(key)
         if self._is_whole(app, without={*refused, *unready}):
-            for pod, use in uses:
-                pod.progress.cleared_use = use
-                self._queue.add(pod.uid)
+            self._clear(uses)
         elif not self._is_whole(app, without=refused.keys()):
             await self._fail_to_start(key, uses, refused)
 
@@ -111,6 +117,12 @@ class Binder:
 
     async def give_back(self, *uses: tuple[PodFacts, int]) -> None:
         await self._port.submit([ReturnAsk(pod.uid, use) for pod, use in uses], wait=True)
+
+    def _clear(self, uses: list[tuple[PodFacts, int]]) -> None:
+        for pod, use in uses:
+            if pod.progress.cleared_use != use:
+                pod.progress.cleared_use = use
+                self._queue.add(pod.uid)
 
     async def _bind(self, pod: PodFacts, ask: ReadOnlyAsk, dry_run: bool = False) -> bool:
         """False while its volumes are not ready."""

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from muster.managers.kubernetes.pod_status import Survey
 from testbed.objects import Y, gang, node, pod, queues
 
 ATOMIC = {"muster.gang.admission": "atomic"}
@@ -117,3 +118,16 @@ def test_the_marked_pods_are_those_that_start_when_nodes_are_added(rig, seed):
 
     new = [node(f"new-{pool}", cpu="100", labels={"pool": pool}) for pool in "xy"]
     assert marked == started_by_adding(cluster, new)
+
+
+@pytest.mark.parametrize("limits", [{"resources": {"max": {"vcore": "2"}}}, {"maxapplications": 1}, {}])
+def test_a_pods_events_name_no_other_application(rig, limits):
+    cluster = rig(queues({"name": "ml", **limits}))
+    running = pod("secret-pod", cpu="2", app="secret-job", queue="root.ml", nodeName="a")
+    cluster.put(node("a", cpu="2"), running, pod("waits", app="mine", queue="root.ml"))
+    cluster.start()
+
+    assert "secret" in str(cluster.why("waits"))
+    told = Survey(cluster.port, None).status(cluster.cache.pods["waits"]).text
+    assert "secret" not in told
+    assert ("root.ml" if limits else "No node has room") in told

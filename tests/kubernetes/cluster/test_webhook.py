@@ -52,7 +52,7 @@ class Release:
 
     def helm(self, *settings, flags=(), check=True):
         always = ("webhook.enabled=true", f"webhook.url={self.url}", "webhook.customResources={drills.example.test}")
-        flags = [*flags, *(f"--set={each}" for each in (*always, "identity.enabled=false", *settings))]
+        flags = [*flags, *(f"--set={each}" for each in (*always, *settings))]
         return self.bed.run("helm", "upgrade", "--install", "muster", CHART, "-n", HOME, *flags, check=check)
 
     def secret(self):

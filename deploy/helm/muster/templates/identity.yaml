@@ -1,4 +1,4 @@
-{{- if and .Values.identity.enabled (not .Values.shadow) }}
+{{- if and .Values.identity.enabled (not .Values.shadow) (not (.Values.webhook).enabled) }}
 {{- /*
 CEL cannot parse JSON, so only the plain form of a claim is accepted: no escapes, no repeated or extra fields, and no
 brackets inside names. Such a text has one reading, and regular expressions can take it apart.
