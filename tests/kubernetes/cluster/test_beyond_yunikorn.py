@@ -25,7 +25,8 @@ def test_an_atomic_gang_waits_for_one_rack_and_only_short_pods_go_ahead(api, acc
     assert "Estimated start" in muster.command("why", "train-1")
 
     api.create(pod("long", app="long", queue="root.ml", activeDeadlineSeconds=7200))
-    muster.wait_for(lambda: "train" in api.notes("long"), "the long pod to be told whom it would delay")
+    muster.wait_for(lambda: "would delay a job" in api.notes("long"), "the long pod to be told of the promise")
+    assert "train" in muster.command("why", "long")
     api.create(pod("short", app="short", queue="root.ml", activeDeadlineSeconds=600))
     assert muster.wait_for(lambda: api.node_of("short"), "the short pod to go ahead") == "a2"
     api.delete("Pod", "long")
