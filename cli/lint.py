@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from ..config import check_wrapped, wraps_config
+from ..config import check_file, check_wrapped, wraps_config
 from ..config.yaml_text import YamlError, read_text
+from ..events.config import DEFAULT_PARTITION, Config
 from ..events.errors import MusterError
 from ..managers.kubernetes.lint.fields import ERROR, Finding
 from ..managers.kubernetes.lint.manifests import Linter
@@ -25,20 +26,28 @@ _STDIN = "-"
     "manifests", nargs=-1, required=True, metavar="MANIFEST...", type=click.Path(readable=False, path_type=Path)
 )
 @click.option("--strict", is_flag=True, help="Exit 1 for warnings as well as errors.")
+@click.option(
+    "--config",
+    "config_file",
+    metavar="FILE",
+    type=click.Path(readable=False, path_type=Path),
+    help="Compare each gang with its queue's max. By default the queues come from a ConfigMap among the manifests.",
+)
 @json_option
-def lint(manifests: tuple[Path, ...], strict: bool, as_json: bool) -> None:
-    """Check the scheduling annotations of Kubernetes manifests, and compare task groups with the pods' real sizes.
+def lint(manifests: tuple[Path, ...], strict: bool, config_file: Path | None, as_json: bool) -> None:
+    """Check the scheduling annotations of Kubernetes manifests, and compare each gang with its pods.
 
-    It knows where Spark, Ray, Kubeflow and Kubernetes' own objects keep their pods, and needs no cluster.
+    It knows PodGroups, JobSets, LeaderWorkerSets, Volcano, Spark, Ray, Kubeflow and Kubernetes' own objects, and
+    needs no cluster.
     MANIFEST is a file, a folder, or - for standard input. It exits 1 if it finds an error.
 
     \b
     Examples:
       muster lint spark-job.yaml
-      muster lint --strict manifests/
+      muster lint --strict --config queues.yaml manifests/
       helm template ./training | muster lint -
     """
-    linter = Linter()
+    linter, given, found = Linter(), _read_config(config_file) if config_file else None, []
     for path in dict.fromkeys(file for manifest in manifests for file in _files(manifest)):
         try:
             text = read_text(path)
@@ -46,11 +55,14 @@ def lint(manifests: tuple[Path, ...], strict: bool, as_json: bool) -> None:
             if wraps_config(text):  # Queues are no workload, so what is wrong with them is no finding.
                 queues = check_wrapped(text)
                 show_warnings(path, queues.errors + queues.warnings)
+                found += [queues.config] if queues.config else []
         except YamlError as error:
             linter.unreadable(str(path), error.line, error.problem)
         except MusterError as error:
             linter.unreadable(str(path), 0, str(error).removeprefix(f"{path}: "))
-    findings = linter.findings()
+    # Of several, there is no telling which is in force.
+    config = given or (found[0] if len({each.checksum for each in found}) == 1 else None)
+    findings = linter.findings(config.partitions.get(DEFAULT_PARTITION) if config else None)
     errors = sum(finding.severity == ERROR for finding in findings)
     if as_json:
         print_json({"findings": [finding._asdict() for finding in findings], "pods": _pods(linter)})
@@ -61,6 +73,13 @@ def lint(manifests: tuple[Path, ...], strict: bool, as_json: bool) -> None:
         click.echo(f"{read}: {counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}")
     if errors or (strict and findings):
         sys.exit(1)
+
+
+def _read_config(file: Path) -> Config:
+    checked = check_file(file)
+    config = checked.require(str(file))
+    show_warnings(file, checked.warnings)
+    return config
 
 
 def _files(path: Path) -> Iterator[Path]:
@@ -75,7 +94,13 @@ def _files(path: Path) -> Iterator[Path]:
 
 def _pods(linter: Linter) -> list[dict[str, object]]:
     return [
-        {"file": each.file, "subject": each.subject, "role": pods.role, "count": pods.count, "resources": pods.size}
+        {
+            "file": each.source.file,
+            "subject": each.source.subject,
+            "role": pods.role,
+            "count": pods.count,
+            "resources": pods.size,
+        }
         for each in linter.workloads
         for pods in each.templates
     ]

@@ -4,48 +4,10 @@ import sys
 
 import pytest
 import yaml
-from click.testing import CliRunner
-from muster.cli.lint import lint
+from lint_rig import check, job, says, template
 from testbed.objects import Y, gang, pod
 
 MI = 2**20
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(*documents, options=()):
-        """Each argument is a file: text, bytes, an object or a list of objects."""
-        paths = [tmp_path / f"{number}.yaml" for number in range(len(documents))]
-        for path, item in zip(paths, documents, strict=True):
-            if not isinstance(item, str | bytes):
-                item = yaml.safe_dump_all(item if isinstance(item, list) else [item])
-            path.write_bytes(item.encode() if isinstance(item, str) else item)
-        return check(*paths, *options)
-
-    return run
-
-
-def check(*arguments):
-    result = CliRunner().invoke(lint, ["--json", *map(str, arguments)], catch_exceptions=False)
-    report = json.loads(result.output)
-    report["said"] = [f"{each['severity']}: {each['message']}" for each in report["findings"]]
-    return {**report, "exit": result.exit_code}
-
-
-def says(report, *fragments):
-    assert len(report["said"]) == len(fragments), report["said"]
-    for fragment in fragments:
-        assert any(fragment in line for line in report["said"]), (fragment, report["said"])
-
-
-def template(**fields):
-    item = pod("unused", **{"app": "train", **fields})
-    return {"metadata": {key: item["metadata"][key] for key in ("labels", "annotations")}, "spec": item["spec"]}
-
-
-def job(parallelism=4, **fields):
-    spec = {"parallelism": parallelism, "template": template(**fields)}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}, "spec": spec}
 
 
 def spark(executor=None, conf=None, **spec):

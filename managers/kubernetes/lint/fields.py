@@ -11,6 +11,12 @@ ERROR = "error"  # It will not do what its author meant.
 WARNING = "warning"  # It works, but wastes room or depends on luck.
 
 
+class Remark(NamedTuple):
+    line: int
+    severity: str
+    message: str
+
+
 class Finding(NamedTuple):
     file: str
     line: int

@@ -10,8 +10,7 @@ from ..annotations import TASK_GROUP_NAME, TASK_GROUPS, read_identity, suggestio
 from ..constraints import template_constraints
 from ..quantities import CPU, PODS
 from ..task_groups import GangSpec, GroupSpec, read_gang
-from .fields import ERROR, WARNING
-from .metadata import Remark
+from .fields import ERROR, WARNING, Remark
 from .templates import PodTemplate
 
 _WASTEFUL = 1.5  # A placeholder this many times its pod's size is more than rounding up.
@@ -20,7 +19,7 @@ _ALWAYS_TOLERATED = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreach
 
 
 def gang_of(template: PodTemplate) -> GangSpec | None:
-    return read_gang(template.meta.annotations)[0]
+    return None if template.membership else read_gang(template.meta.annotations)[0]
 
 
 def application_of(template: PodTemplate) -> str:
@@ -56,7 +55,7 @@ def check_member(template: PodTemplate, gang: GangSpec | None) -> Iterator[Remar
     if name in groups:
         for severity, message in (*_compare_size(template, groups[name]), *_compare_place(template, groups[name])):
             yield Remark(membership.line, severity, message)
-    elif not defines:  # Otherwise reading its own annotations has already said so.
+    elif not defines and name not in gang.empty:  # Otherwise reading its own annotations has already said so.
         yield Remark(membership.line, ERROR, f"its application has no task group {name}{suggestion(name, groups)}")
 
 
@@ -91,16 +90,16 @@ def _compare_size(template: PodTemplate, group: GroupSpec) -> Iterator[tuple[str
     spare = [kind for kind, amount in held.items() if amount > size.get(kind, 0) * _WASTEFUL]
     note = f" ({template.size_note})" if template.size_note else ""
     if short:
-        needs = _amounts(size, short) + (note if MEMORY in short else "")
-        message = f"the pod needs {needs} but task group {group.name} holds {_amounts(held, short)}"
+        needs = amounts(size, short) + (note if MEMORY in short else "")
+        message = f"the pod needs {needs} but task group {group.name} holds {amounts(held, short)}"
         yield ERROR, f"{message}, so its placeholder is thrown away; raise minResource"
     if spare:
-        needs = _amounts(size, spare) + (note if MEMORY in spare else "")
-        message = f"task group {group.name} holds {_amounts(held, spare)} but the pod needs only {needs}"
+        needs = amounts(size, spare) + (note if MEMORY in spare else "")
+        message = f"task group {group.name} holds {amounts(held, spare)} but the pod needs only {needs}"
         yield WARNING, f"{message}; lower minResource"
 
 
-def _amounts(resources: Resources, kinds: list[str]) -> str:
+def amounts(resources: Resources, kinds: list[str]) -> str:
     return ", ".join(
         f"{CPU if kind == VCORE else kind}={format_amount(kind, resources.get(kind, 0))}" for kind in kinds
     )

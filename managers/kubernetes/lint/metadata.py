@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ....config.yaml_text import Scalar
 from ....events.errors import quoted
 from .. import annotations as names
 from ..annotations import namespace_tags, read_identity, spelling_warnings, suggestion
+from ..groups.membership import COSCHEDULING_LABEL, VOLCANO_ANNOTATIONS
 from ..objects import Meta
 from ..task_groups import read_gang
-from .fields import ERROR, WARNING, Field, texts
-from .templates import PodTemplate
+from .fields import ERROR, WARNING, Field, Remark, texts
+from .joining import check_joining
+from .templates import PodTemplate, api_group
 
 _OLD_LABELS = ("applicationId", "queue")
 _LABELS = (names.APP_ID, names.QUEUE, names.USERNAME, *_OLD_LABELS)
@@ -21,22 +22,23 @@ _ANNOTATIONS_ONLY = (
     names.PARAMETERS,
     names.USER_INFO,
     names.ALLOW_PREEMPTION,
+    names.GANG,
+    names.REQUIRE_SAME_LABEL,
+    names.PREFER_SAME_LABEL,
 )
 _NAMESPACE_SETTINGS = ("quota", "guaranteed", "maxApps", "max.cpu", "max.memory", "enableYuniKorn", "generateAppId")
 _NAMESPACE_KEYS = (*(f"{names.PREFIX}namespace.{name}" for name in _NAMESPACE_SETTINGS), names.PREFIX + "parentqueue")
+_JOINING = (COSCHEDULING_LABEL, *VOLCANO_ANNOTATIONS)
+_VOLCANO_SIZE = "scheduling.volcano.sh/group-min-member"
 _NOT_TEXT = re.compile(r"true|false|yes|no|on|off|[+-]?[0-9]+(\.[0-9]*)?", re.IGNORECASE)
-
-
-class Remark(NamedTuple):
-    line: int
-    severity: str
-    message: str
 
 
 def check_template(template: PodTemplate) -> Iterator[Remark]:
     labels, annotations, meta = template.labels, template.annotations, template.meta
     for message in (*read_identity(meta)[1], *spelling_warnings(meta), *read_gang(meta.annotations)[1]):
-        yield Remark(_line_of(message, {**labels, **annotations}, template.at), ERROR, message)
+        severity = WARNING if message.endswith("so there is no gang") else ERROR  # It may be scaled to zero.
+        yield Remark(_line_of(message, {**labels, **annotations}, template.at), severity, message)
+    yield from check_joining(template)
     yield from _unquoted(labels)
     yield from _unquoted(annotations)
     for key, field in labels.items():
@@ -47,12 +49,15 @@ def check_template(template: PodTemplate) -> Iterator[Remark]:
     for key in _OLD_LABELS:
         if key in annotations and key not in labels:
             yield Remark(annotations[key].line, ERROR, f"{key} is ignored as an annotation; make it a label")
-    if template.at.path.endswith("template"):
+    if template.at.path.lower().endswith("template"):
         for misplaced in filter(None, (template.at["labels"], template.at["annotations"])):
             yield Remark(misplaced.line, ERROR, f"{misplaced.path} never reach the pods; put them under metadata")
-    if template.constraints.unsupported:
-        yield Remark(template.at.line, ERROR, f"the pod will stay pending: {template.constraints.unsupported}")
-    if not template.finds_scheduler and any(map(_is_ours, (*labels, *annotations))):
+    if (reason := template.constraints.unsupported) and template.finds_scheduler:
+        yield Remark(template.at.line, ERROR, f"the pod will stay pending: {reason}")
+    elif reason:
+        yield Remark(template.at.line, WARNING, f"if a webhook gives the pod to Muster, it will stay pending: {reason}")
+    is_ours = template.pod_group or any(map(_is_ours, {*labels, *annotations} - _opting_out(template)))
+    if is_ours and not template.finds_scheduler:
         message = "no scheduler is named, so kube-scheduler gets the pod unless an admission webhook steps in"
         yield Remark(template.at.line, WARNING, f"{message}; set schedulerName")
 
@@ -60,10 +65,16 @@ def check_template(template: PodTemplate) -> Iterator[Remark]:
 def check_owner(document: Field, templates: list[PodTemplate]) -> Iterator[Remark]:
     """The scheduler sees only pods, and what is said on their owner is not passed on to them."""
     said = {key for template in templates for key in (*template.labels, *template.annotations)}
-    for part in ("labels", "annotations"):
-        for key, field in document["metadata"][part].entries().items():
-            if templates and _is_ours(key) and not said.intersection(_synonyms(key)):
-                yield Remark(field.line, ERROR, f"{key} is not passed on to the pods; put it in the pod template")
+    for owner in _owners(document) if templates else ():
+        for part in ("labels", "annotations"):
+            for key, field in owner["metadata"][part].entries().items():
+                # An operator may well pass on the name of a PodGroup.
+                is_lost = _is_ours(key) and (key not in _JOINING or api_group(document) in ("apps", "batch"))
+                if is_lost and not said.intersection(_synonyms(key)):
+                    yield Remark(field.line, ERROR, f"{key} is not passed on to the pods; put it in the pod template")
+                elif key == _VOLCANO_SIZE and not any(template.membership for template in templates):
+                    message = f"Muster does not read {key}, so the pods may start one by one; give them a PodGroup"
+                    yield Remark(field.line, WARNING, message)
 
 
 def check_namespace(document: Field) -> Iterator[Remark]:
@@ -84,8 +95,21 @@ def check_priority_class(document: Field) -> Iterator[Remark]:
         yield Remark(_line_of(message, annotations, document), ERROR, message)
 
 
+def _owners(document: Field) -> list[Field]:
+    """The object, and the templates of the Jobs that it makes."""
+    if document["kind"].text() == "CronJob":
+        return [document, document["spec"]["jobTemplate"]]
+    if document["kind"].text() == "JobSet":
+        return [document, *(job["template"] for job in document["spec"]["replicatedJobs"].items())]
+    return [document]
+
+
+def _opting_out(template: PodTemplate) -> set[str]:
+    return {names.GANG} if template.meta.annotations.get(names.GANG) == "false" else set()
+
+
 def _is_ours(key: str) -> bool:
-    return key.startswith(names.PREFIX) or key in _OLD_LABELS
+    return key.startswith((names.PREFIX, "muster/")) or key in _OLD_LABELS or key in _JOINING
 
 
 def _synonyms(key: str) -> tuple[str, ...]:
