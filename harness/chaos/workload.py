@@ -9,7 +9,17 @@ from msgspec.structs import replace
 from ...events.commands import FORCE_TAG
 from ...events.config import DEFAULT_PARTITION
 from ...events.resources import VCORE, times, total_of
-from ...simulate.scenario.format import AppItem, AskItem, BudgetItem, ForeignItem, GangItem, GroupItem, Restart, Step
+from ...simulate.scenario.format import (
+    AppItem,
+    AskItem,
+    BudgetItem,
+    ForeignItem,
+    GangItem,
+    GroupItem,
+    Restart,
+    Step,
+    StepFault,
+)
 from ...simulate.scenario.manager import SimulatedManager, Task
 from ...state.model import FINISHED
 from . import atomic_gangs, restarts
@@ -87,11 +97,14 @@ class ChaosWorkload:
         return self._nodes.for_new_partitions()
 
     def last_steps(self) -> Iterator[Step]:
-        """Now and then the cluster is left to a contest that chance seldom brings."""
-        if self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.25):
+        """Now and then the cluster is left to a contest that chance seldom brings, or a gang loses a node."""
+        if self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.6):
             yield from self._rival_gangs()
         elif Extra.BUDGETS in self._extras and self._dice.chance(0.7):
             yield from self._preemptors_against_a_budget()
+        elif Extra.RESTARTS in self._extras and self._dice.chance(0.5):
+            hosts = [task.node for task in self._tasks("allocated") if task.spec.task_group]
+            yield from (Step(remove_node=node) for node in self._dice.some(hosts, 1))
 
     def _two_equal_queues(self, properties: dict[str, str]) -> Iterator[Step]:
         yield from (Step(remove_app=id) for id in self._live_apps())
@@ -111,6 +124,7 @@ class ChaosWorkload:
         yield from (Step(apps=[hog, rival]), Step(asks=fill), Step(budgets=[budget]))
         yield Step(asks=[AskItem(self._name("k"), rival.id, half) for half in dice.some(halves, 3)])
         yield from (Step(wait=65), Step(budgets=[replace(budget, allowed=budget.allowed + 1)]), Step(wait=31))
+        yield Step(confirm="all", fault=StepFault.ACKS_REORDERED)
 
     def _rival_gangs(self) -> Iterator[Step]:
         """They restart whole, have guarantees and do not both fit."""

@@ -80,6 +80,9 @@ class Remedies:
                 yield from self._missing_members()
             case WaitCode.BACKFILL if self._a_time_limit_would_help(details["seconds_left"]):
                 yield ch.SetTimeLimit(booking.spec.app, details["seconds_left"])
+            case WaitCode.BACKFILL if not self._on_behalf_of:
+                # Two promises may each wait for the other. Then it needs room of its own.
+                yield from list(self._for_another(details["key"])) or [self._more_room(reason)]
             case WaitCode.AWAITING_PLACEHOLDER | WaitCode.BACKFILL:
                 yield from self._for_another(details.get("placeholder") or details["key"])
             case WaitCode.REQUIRED_NODE:

@@ -316,10 +316,10 @@ def test_a_planted_bug_is_caught(name, monkeypatch):
     plant, promises, seeds = BUGS[name]
     with monkeypatch.context() as patch:
         plant(patch)
-        failure = next((found for seed in range(1, seeds + 1) for found in run_seed(seed).failures), None)
+        failures = (found for seed in range(1, seeds + 1) for found in run_seed(seed).failures)
+        failure = next((found for found in failures if found.promise in promises), None)  # Others may see it first.
     assert failure is not None
     print(failure)
-    assert failure.promise in promises
     assert run_seed(failure.seed).failures == [], "the seed must fail because of the bug"
 
 
