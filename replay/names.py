@@ -35,11 +35,19 @@ def find_subject(state: Cluster, name: str) -> Subject | None:
     ]
     # A gang's first pod has no ask while its placeholders gather.
     found = found or [Subject(app.spec.id) for app in state.apps.values() if name in pod_names(app.spec.tags)]
+    if not found and (gangs := [each for each in _native_gang_ids(name) if each in state.apps]):
+        return Subject(gangs[0])
     found = found or [Subject(app.spec.id) for app in state.apps.values() if _is_held_sibling(app, name)]
     pods = {pod_names(state.asks[key].spec.tags if key else state.apps[app].spec.tags)[-1] for app, key in found}
     if len(pods) > 1:
         raise MusterError(f"several pods are named {quoted(name)}: say {' or '.join(sorted(pods)[:_SUGGESTIONS])}")
     return found[-1] if found else None
+
+
+def _native_gang_ids(name: str) -> list[str]:
+    """The ids that the application of an object called NAMESPACE/NAME would have."""
+    namespace, _, own = name.partition("/")
+    return [f"{namespace}.{kind}.{own}" for kind in ("podgroup", "jobset", "job")] if own else []
 
 
 def holds_pods_back(app: App) -> bool:

@@ -64,7 +64,7 @@ def _row(app: App, now: int, estimate: Estimate | None, reason: _Reason) -> dict
         "user": app.spec.user,
         "queue": app.queue,
         "status": _fate(app) if ended is not None else "running" if runs else "queued",
-        "members": len(asks),
+        "members": sum(not ask.spec.placeholder for ask in asks) if _is_direct(app) else len(asks),
         "resources": total_of(ask.spec.resources for ask in asks),
         "priority": max((ask.spec.priority for ask in asks), default=0),
         "time_limit_seconds": max([app.spec.time_limit_ms, *(ask.spec.time_limit_ms for ask in asks)]) / 1000 or None,
@@ -85,9 +85,14 @@ def _row(app: App, now: int, estimate: Estimate | None, reason: _Reason) -> dict
 def _members(app: App) -> list[Ask]:
     """A real ask that waits takes a placeholder's room, so the two are not added up."""
     asks = list(app.asks.values())
-    if any(ask.spec.placeholder for ask in asks):
+    if any(ask.spec.placeholder for ask in asks) and not _is_direct(app):
         return [ask for ask in asks if ask.spec.placeholder or ask.node]
     return asks
+
+
+def _is_direct(app: App) -> bool:
+    """Its placeholders are no members: they hold room for pods that are yet to be made."""
+    return app.spec.gang is not None and app.spec.gang.direct
 
 
 def _ended_at(app: App) -> int | None:

@@ -4,13 +4,14 @@ from msgspec.structs import replace
 
 from ...actors.app_index import NAMESPACE_TAG, POD_NAME_TAG
 from ...actors.saga import GANG_TIMEOUT
-from ...events.commands import FORCE_TAG, NEVER, AddApp, AddForeign, Command, Gang, RemoveApp, SetOutcome, TaskGroup
+from ...events.commands import FORCE_TAG, AddApp, AddForeign, Command, Gang, RemoveApp, SetOutcome, TaskGroup
 from ...events.events import AppState
 from ...state.lifecycle import DEFAULT_GANG_TIMEOUT_MS
 from ..read_only import ReadOnlyApp, ReadOnlyState
 from . import gangs
 from .annotations import namespace_tags
 from .cache import Cache
+from .groups.kinds import JOB
 from .groups.registry import NativeGang
 from .members import Members
 from .pods import PodFacts, PodVerdict
@@ -50,8 +51,18 @@ class Applications:
         if app.spec.id not in self._stages:
             members = self._cache.apps.get(app.spec.id) or Members()
             successes = self._cache.successes.of_app(app.spec.id)
-            self._stages[app.spec.id] = gangs.stage_of(self._state, app, members, successes)
+            stage = gangs.stage_of(self._state, app, members, successes)
+            if self._is_outgrown(app, members):
+                stage = stage._replace(held=True, between_runs=True)
+            self._stages[app.spec.id] = stage
         return self._stages[app.spec.id]
+
+    def _is_outgrown(self, app: ReadOnlyApp, members: Members) -> bool:
+        """Its last run is going, and the next is another gang than the scheduler has."""
+        gang = app.spec.gang
+        if gang is None or not (gang.direct and app.gang_complete) or any(gangs.staying(app, members.real.values())):
+            return False
+        return self._gang_of(app.spec.id, members, NO_PLACEHOLDERS_TAG in app.spec.tags) != gang
 
     def is_remnant(self, pod: PodFacts) -> bool:
         """An operator forced its release, yet it lingers: it fills its node, but no queue is charged for it again."""
@@ -132,8 +143,14 @@ class Applications:
         if first is None or not self._cache.settings.gangs:
             return None
         has_started = any(pod.node and not pod.deleting for pod in members.real.values())
-        if (native := self._cache.native_gang(first)) is not None:
-            hold_ends = first.created + (native.hold_ms or DEFAULT_GANG_TIMEOUT_MS)
+        successes = self._cache.successes.of_app(app_id)
+        if first.membership and (native := self._cache.native_gang(first)):
+            is_a_job = first.membership.key.kind is JOB  # Its status has counted them.
+            done = sum(each.run == first.run for each in successes) if first.run else 0
+            if done and native.members:
+                left = native.members if is_a_job else max(native.members - done, 1)
+                return _as_gang(native._replace(members=left, tasks=()), holds_no_room=True)
+            hold_ends = (first.bound_at or first.created) + (native.hold_ms or DEFAULT_GANG_TIMEOUT_MS)
             gang = _as_gang(native, self._state.shadow or (has_started and hold_ends < self._state.time))
         elif first.gang is None:
             return None
@@ -141,7 +158,7 @@ class Applications:
             gang = _as_direct(first.gang.gang, first.is_driver)
         else:
             gang = first.gang.gang
-        if gang is None or not gangs.is_partly_done(gang, first.created, members, self._cache.successes.of_app(app_id)):
+        if gang is None or not gangs.is_partly_done(gang, first.created, members, successes):
             return gang
         return gang if not gang.direct and any(pod.node for pod in members) else None
 
@@ -180,7 +197,7 @@ class Applications:
         tags |= namespace_tags(self._cache.namespaces.get(first.namespace, {}))[0]
         if any(pod.node for pod in (members.real.values() if is_direct else members)):
             tags[FORCE_TAG] = "true"
-        elif is_direct:
+        if is_direct:
             not_before = self._state.time  # Its timeout is for the room that it holds once it has started.
         if placeholders_failed:
             tags[NO_PLACEHOLDERS_TAG] = "true"
@@ -208,7 +225,7 @@ def _as_gang(native: NativeGang, holds_no_room: bool) -> Gang | None:
     total = {PODS: native.members} if holds_no_room else native.total
     return Gang(
         total,
-        timeout_ms=NEVER if native.tasks or total == {PODS: native.members} else native.hold_ms,
+        timeout_ms=native.hold_ms,
         groups=tuple(TaskGroup(name, count, {PODS: 1}) for name, count in native.tasks),
         same_label=native.same_label,
         same_label_required=native.same_label_required,
@@ -220,7 +237,7 @@ def _as_gang(native: NativeGang, holds_no_room: bool) -> Gang | None:
 def _as_direct(gang: Gang, comes_in_stages: bool) -> Gang:
     """With no task groups, room is held for the pods that do not exist yet."""
     gang = replace(gang, hard=False, direct=True, atomic=True)
-    return replace(gang, groups=()) if comes_in_stages else replace(gang, timeout_ms=NEVER)
+    return replace(gang, groups=()) if comes_in_stages else gang
 
 
 def _failed_at(app: ReadOnlyApp) -> int:

@@ -127,7 +127,7 @@ class Binder:
     async def _bind(self, pod: PodFacts, ask: ReadOnlyAsk, dry_run: bool = False) -> bool:
         """False while its volumes are not ready."""
         node = ask.node
-        if self._node_has_changed(ask):
+        if pod.uid not in self._cache.pods or self._node_has_changed(ask):
             raise UnfitNode
         if not await self._provisioning.ready(pod, ask):
             return False
@@ -168,7 +168,9 @@ class Binder:
         assert refused.identity
         state, ask = self._port.state, self._port.state.asks.get(refused.uid)
         app = gangs.live_app(state, refused.identity.app)
-        if app is None or ask is None or not (_is_member(app, ask) and gangs.never_starts_in_part(state, app)):
+        if app is None or ask is None or refused.uid not in self._cache.pods:
+            return
+        if not (_is_member(app, ask) and gangs.never_starts_in_part(state, app)):
             return
         is_a_replacement = refused.created > app.running_since or FORCE_TAG in app.spec.tags
         if is_a_replacement or self._is_whole(app, without={refused.uid}):
@@ -191,7 +193,7 @@ class Binder:
             return False
         assert app.spec.gang
         successes = self._cache.successes.of_app(app.spec.id)
-        return not gangs.is_partly_done(app.spec.gang, app.spec.created, members, successes)
+        return app.spec.gang.direct or not gangs.is_partly_done(app.spec.gang, app.spec.created, members, successes)
 
     def _is_whole(self, app: ReadOnlyApp, without: Collection[str] = ()) -> bool:
         assert app.spec.gang

@@ -185,6 +185,8 @@ def stage_of(state: ReadOnlyState, app: ReadOnlyApp, members: Members, successes
     # While a placeholder pod is left, a member can take its room.
     gang = None if app.placeholders and has_placeholder_pods(app) else app.spec.gang
     partly_done = gang is not None and is_partly_done(gang, app.spec.created, members, successes)
+    if partly_done and not has_placeholder_pods(app):  # Once none runs, those that are left are a smaller gang.
+        partly_done = app.gang_complete and any(staying(app, members.real.values()))
     between_runs = not partly_done and is_between_runs(state, app, members)
     held = between_runs or holds_real_pods(app, members)
     return GangStage(gathering, bare, held, is_given_up(app, members), partly_done, between_runs)

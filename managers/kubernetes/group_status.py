@@ -77,7 +77,8 @@ class GroupStatusWriter:
         pods = [cache.pods[uid] for uid in cache.groups.pods.get(key, ())]
         if not (pods or observed.written):
             return GroupProgress(Phase.LACKS_PODS) if self._is_unanswered(key, observed) else None
-        needed, staying = max(definition.size.members, 1), [pod for pod in pods if not pod.deleting]
+        native, staying = cache.native_gang(pods[0] if pods else None), [pod for pod in pods if not pod.deleting]
+        needed = max(native.members if native else definition.size.members, 1)
         running = sum(bool(pod.node) for pod in staying)
         succeeded = len(cache.successes.of_app(f"{key.namespace}.podgroup.{key.name}"))
         if running + succeeded >= needed:

@@ -1,7 +1,10 @@
 """Room for the pods of a gang that are yet to be made. It is held by placeholder asks that have no pod.
 
-They make up the difference between the gang's total and the pods that exist, and shrink as more come. Those then have
-first claim on the room, since their gang lacks them.
+Where pods come in stages, pieces make up the difference between the gang's total and the pods that exist, and shrink as
+more come. Those then have first claim on the room, since their gang lacks them.
+
+A member that is lost gets a stand-in, since its controller may pause before it makes another. That is then swapped in.
+The gang's timeout ends both.
 """
 
 from collections import Counter
@@ -9,7 +12,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ...actors.app_index import NAMESPACE_TAG
+from ...actors.app_index import NAMESPACE_TAG, POD_NAME_TAG
 from ...events.commands import AddAsk, Command, Release
 from ...events.constraints import Constraints, Toleration
 from ...events.resources import MEMORY, VCORE, Resources, fits, nonzero, shortfall, take_from, total_of
@@ -24,23 +27,44 @@ _ANYWHERE = Constraints(tolerations=(Toleration(),))
 
 
 def is_held_room(spec: AddAsk) -> bool:
-    return spec.placeholder and spec.task_group == HELD_ROOM
+    return spec.placeholder and POD_NAME_TAG not in (spec.tags or ())
 
 
-def adjust_held_room(app: ReadOnlyApp, first: PodFacts | None, pods: Collection[PodFacts], least: int) -> list[Command]:
+def stand_in_for_lost(
+    app: ReadOnlyApp, lost: list[ReadOnlyAsk], missing: int | None, a_pod_waits: bool
+) -> list[Command]:
+    """`lost` are just ending. `missing` is how many more pods the gang needs than exist, or None if its run is over."""
+    held = [ask for ask in app.asks.values() if is_held_room(ask.spec)]
+    commands: list[Command] = [Release(ask.spec.key, ask.use) for ask in held if ask.release]
+    held = [ask for ask in held if not ask.release]
+    # One that has no room itself would only keep a pod waiting behind it.
+    useless = [ask for ask in held if missing is None or (a_pod_waits and not ask.node)]
+    commands += [Release(ask.spec.key, ask.use) for ask in useless if ask.spec.task_group != HELD_ROOM]
+    if missing is None:
+        return commands
+    for ask in lost[: max(missing - sum(ask.spec.resources.get(PODS, 0) for ask in held), 0)]:
+        spec, rules = ask.spec, ask.spec.constraints
+        tags = {NAMESPACE_TAG: (spec.tags or {}).get(NAMESPACE_TAG, "")}
+        stand_in = replace(spec, key=f"{spec.app}.held-for-{ask.use}", node="", placeholder=True, tags=tags)
+        commands.append(replace(stand_in, originator=False, constraints=rules and replace(rules, terminating=False)))
+    return commands
+
+
+def hold_for_later_stages(
+    app: ReadOnlyApp, first: PodFacts | None, pods: Collection[PodFacts], least: int, nodes: Constraints | None
+) -> list[Command]:
     """`pods` are the members that run or have asked. No room is held for fewer than `least` of them."""
     assert app.spec.gang
-    pieces = [ask for ask in app.asks.values() if is_held_room(ask.spec)]
-    going: list[Command] = [Release(ask.spec.key, ask.use) for ask in pieces if ask.release]
+    pieces = [ask for ask in app.asks.values() if ask.spec.task_group == HELD_ROOM and is_held_room(ask.spec)]
     pieces = [ask for ask in pieces if not ask.release]
     wanted: Resources = {}
     if first is not None and not app.gang_timed_out and len(pods) >= (1 if app.gang_complete else least):
         wanted = shortfall(app.spec.gang.total, total_of(pod.resources for pod in pods))
     held = total_of(ask.spec.resources for ask in pieces)
     if app.gang_complete or fits(wanted, held):
-        return going + _shrink(pieces, shortfall(held, wanted))
+        return _shrink(pieces, shortfall(held, wanted))
     assert first is not None
-    return [*going, *_shrink(pieces, held), *_ask_for(app.spec.id, wanted, first)]
+    return [*_shrink(pieces, held), *_ask_for(app.spec.id, wanted, first, nodes or _ANYWHERE)]
 
 
 def _shrink(pieces: list[ReadOnlyAsk], surplus: Resources) -> list[Command]:
@@ -56,7 +80,9 @@ def _shrink(pieces: list[ReadOnlyAsk], surplus: Resources) -> list[Command]:
     return commands
 
 
-def _ask_for(app_id: str, wanted: Resources, first: PodFacts) -> list[AddAsk]:
+def _ask_for(app_id: str, wanted: Resources, first: PodFacts, nodes: Constraints) -> list[AddAsk]:
+    # An admission plugin may let a pod that asks for a device onto the nodes that are tainted with its name.
+    nodes = replace(nodes, tolerations=(*nodes.tolerations, *(Toleration(kind) for kind in wanted if "/" in kind)))
     asks: list[AddAsk] = []
     left = dict(wanted)
     for remaining in range(_count_pieces(wanted, first.resources), 0, -1):
@@ -73,7 +99,7 @@ def _ask_for(app_id: str, wanted: Resources, first: PodFacts) -> list[AddAsk]:
                     preempt_other=first.preempts,
                     created=first.created,
                     tags={NAMESPACE_TAG: first.namespace},
-                    constraints=_ANYWHERE,
+                    constraints=nodes,
                 )
             )
     return asks

@@ -36,6 +36,7 @@ class Success(NamedTuple):
 
     controller: str
     ended_at: int
+    run: str
 
 
 class Successes:
@@ -50,7 +51,7 @@ class Successes:
 
     def add(self, app_id: str, pod: PodFacts, ended_at: int) -> None:
         self._app_of[pod.namespace, pod.name] = app_id
-        self._by_app.setdefault(app_id, {})[pod.namespace, pod.name] = Success(pod.controller, ended_at)
+        self._by_app.setdefault(app_id, {})[pod.namespace, pod.name] = Success(pod.controller, ended_at, pod.run)
 
     def discard(self, namespace: str, name: str) -> str | None:
         """Returns its application, if it was one."""

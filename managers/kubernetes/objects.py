@@ -117,6 +117,7 @@ class PodCondition(Object):
     type: str = ""
     status: str = ""
     reason: str = ""
+    last_transition_time: str | None = None
 
 
 class PodStatus(Object):

@@ -11,7 +11,7 @@ from ...events.commands import Outcome
 from ...events.resources import Resources
 from . import annotations
 from .annotations import PodOwnership
-from .groups.membership import Membership, read_attempt, read_membership
+from .groups.membership import Membership, read_attempt, read_membership, read_run
 from .objects import Pod
 from .resources import pod_resources
 from .task_groups import GangSpec, read_gang
@@ -67,6 +67,8 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     gang: GangSpec | None = None
     membership: Membership | None = None  # Of a native gang.
     attempt: int = 0
+    run: str = ""  # The same for the pods of one attempt at a JobSet, or else of one controller.
+    bound_at: int = 0  # For a member of a native gang, if its condition says.
     owner_pod: str = ""  # The UID of a placeholder's first pod, or of a Spark executor's driver.
     controller: str = ""  # The UID of its Job, or of whatever else made it.
     controller_name: str = ""  # With its kind.
@@ -130,6 +132,7 @@ def read_facts(
     for owner in meta.owner_references:
         if owner.controller:
             facts.controller, facts.controller_name = owner.uid, sys.intern(f"{owner.kind}/{owner.name}")
+    facts.run = read_run(meta) or facts.controller
     facts.is_driver = meta.labels.get("spark-role") == "driver"
     facts.nominated = pod.status.nominated_node_name
     facts.replaced_at_once = not owners.keys().isdisjoint(_KEEPERS)
@@ -140,7 +143,10 @@ def read_facts(
     facts.priority_class = spec.priority_class_name
     facts.scheduler = sys.intern(spec.scheduler_name)
     facts.pull_secrets = tuple(secret.name for secret in spec.image_pull_secrets)
-    facts.unscheduled_for = next((each.reason for each in pod.status.conditions if each.type == "PodScheduled"), "")
+    for condition in pod.status.conditions:
+        if condition.type == "PodScheduled":
+            facts.unscheduled_for = condition.reason
+            facts.bound_at = parse_time(condition.last_transition_time) if facts.node and facts.membership else 0
     if not facts.node and not facts.placeholder:
         facts.warnings = (*warnings, *annotations.spelling_warnings(meta))
         facts.gang_warnings = tuple(gang_warnings)

@@ -22,7 +22,8 @@ from . import gangs
 from .applications import Applications, pod_tags
 from .cache import Cache
 from .constraints import CORDON
-from .held_room import adjust_held_room, is_held_room
+from .groups.registry import NativeGang
+from .held_room import hold_for_later_stages, is_held_room, stand_in_for_lost
 from .members import Members
 from .pods import PodFacts
 
@@ -74,17 +75,23 @@ class Reports:
     def of_held_room(self, app_id: str) -> list[Command]:
         """It goes with the commands for the application's pods, and after them."""
         app = gangs.live_app(self._state, app_id)
-        if app is None or app.spec.gang is None or not app.spec.gang.direct or app.spec.gang.groups:
+        if app is None or app.spec.gang is None or not app.spec.gang.direct:
             return []
-        if app.gang_complete and not app.placeholders:
-            return []
-        members, stage = self._cache.apps.get(app_id) or Members(), self.stage(app)
-        pods = [pod for pod in members.real.values() if pod.task_group and not pod.deleting]
+        gang, members, stage = app.spec.gang, self._cache.apps.get(app_id) or Members(), self.stage(app)
+        pods = [pod for pod in members.real.values() if gang.has_member(pod.task_group) and not pod.deleting]
         pods = [pod for pod in pods if pod.node or (pod.waiting and not stage.held)]
+        runs = any(pod.node for pod in gangs.staying(app, pods))
+        lost = [ask for key, ask in app.asks.items() if key not in members.real and ask.node and not ask.release]
+        lost = [ask for ask in lost if gang.has_member(ask.spec.task_group) and not ask.spec.placeholder]
+        goes_on = app.gang_complete and runs and not (stage.partly_done or stage.held or self._state.shadow)
+        missing = gangs.size_of(gang) - len(pods) if goes_on else None
+        commands = stand_in_for_lost(app, lost, missing, a_pod_waits=not all(pod.node for pod in pods))
+        if gang.groups:
+            return commands
         is_over = self._state.shadow or (app.gang_complete and not any(gangs.staying(app, pods)))
         first = None if is_over else gangs.first_pod(members)
-        native = self._cache.native_gang(first)
-        return adjust_held_room(app, first, pods, native.members if native else 1)
+        native = self._cache.native_gang(first) or NativeGang(app_id, members=1)
+        return commands + hold_for_later_stages(app, first, pods, native.members, native.workers)
 
     def unmarked(self) -> list[Command]:
         """What is due for nodes and pods that nothing has marked as changed. Anything here is a fault."""

@@ -153,7 +153,8 @@ class Sync:
             uids |= self._pods_moved_by_gang(reports, app_id)
         # Facts before wishes, and new placeholders before the end of those that they succeed.
         per_pod = sorted(filter(None, map(reports.of_pod, uids)), key=self._order)
-        await self._submit([command for each in (*per_pod, *map(reports.of_held_room, dirty.apps)) for command in each])
+        held_room = map(reports.of_held_room, dirty.apps | later.apps)
+        await self._submit([command for each in (*per_pod, *held_room) for command in each])
         await self._submit(cache.budgets.commands(self._port.state, uids))
 
         self._announcer.pods_seen(uids, self._port.state)

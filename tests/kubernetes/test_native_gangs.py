@@ -3,7 +3,7 @@
 import pytest
 from muster.events.durations import format_time
 from testbed import groups as g
-from testbed.objects import gang, node, pod, queues
+from testbed.objects import gang, job, node, pod, queues
 
 FAIR = queues({"name": "default", "properties": {"application.sort.policy": "fair"}}, "other")
 
@@ -88,6 +88,7 @@ def members_of(kind, *names, **more):
 def test_members_start_together_once_all_exist_and_fit(rig, kind):
     cluster = started(rig, node("a", cpu="2"), KINDS[kind][0], *members_of(kind, "m0", "m1"))
     assert placed(cluster) == []
+    assert "only 2 of its 3 pods" in reason(cluster, "m0" if kind == "leaderworkerset" else "ml/train")
     put(cluster, *members_of(kind, "m2"), member("lone", app="lone"))
     assert placed(cluster) == ["lone"]
 
@@ -268,3 +269,113 @@ def test_pods_that_an_older_release_logged_under_their_namespace_move_to_their_g
     put(cluster, *members_of("coscheduling", "m2"))
 
     assert placed(cluster) == sorted(cluster.state.apps["ml.podgroup.train"].asks) == ["m0", "m1", "m2"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("then", ["it is replaced", "its time passes", "the rest go"])
+def test_a_lost_members_room_is_held_until_its_controller_makes_another(rig, then, restart):
+    cluster = started(rig, node("a", cpu="3"), KINDS["job"][0], *members_of("job", "m0", "m1", "m2"))
+    cluster.bind_all()
+    put(cluster, member("rival", app="rival"))
+    cluster.change("m2", "status", phase="Failed")
+    cluster.settle()
+    if restart:
+        cluster.forget()
+        cluster.start()
+    cluster.wait(60)
+    assert placed(cluster) == ["m0", "m1"]
+
+    if then == "it is replaced":
+        cluster.put(*members_of("job", "m3"))
+    elif then == "its time passes":
+        cluster.wait(15 * 60)
+    else:
+        cluster.drop("m0")
+        cluster.drop("m1")
+    cluster.settle()
+    expected = {
+        "it is replaced": ["m0", "m1", "m3"],
+        "its time passes": ["m0", "m1", "rival"],
+        "the rest go": ["rival"],
+    }
+    assert (placed(cluster), held_cores(cluster)) == (expected[then], 0)
+
+
+def test_a_replacement_with_no_room_to_take_over_asks_for_a_node_itself(rig):
+    cluster = started(rig, node("a", cpu="3"), KINDS["job"][0], *members_of("job", "m0", "m1", "m2"))
+    cluster.bind_all()
+    cluster.change("a", "spec", unschedulable=True)
+    cluster.drop("m2")
+    cluster.settle()
+    put(cluster, *members_of("job", "m3"))
+    assert (sorted(cluster.state.asks), cluster.helped_by_a_node()) == (["m0", "m1", "m3"], ["m3"])
+
+
+def test_no_room_is_held_for_a_member_that_has_succeeded(rig):
+    cluster = started(rig, node("a", cpu="3"), KINDS["job"][0], *members_of("job", "m0", "m1", "m2"))
+    cluster.bind_all()
+    put(cluster, member("rival", app="rival"))
+    cluster.change("m2", "status", phase="Succeeded")
+    cluster.settle()
+    assert placed(cluster) == ["m0", "m1", "rival"]
+
+
+@pytest.mark.parametrize("pause", [5, 60])
+def test_what_is_left_of_a_job_set_resumes_as_a_smaller_gang(rig, pause):
+    def of_job(job, *names, **more):
+        return [member(name, g.in_job_set("train", job), job_of(job), **more) for name in names]
+
+    first = [*of_job("a", "prepare", nodeName="a"), *of_job("b", "old0", "old1", nodeName="a")]
+    cluster = started(rig, node("a", cpu="3"), KINDS["jobset"][0], *first)
+    cluster.change("prepare", "status", phase="Succeeded")
+    cluster.drop("old0")
+    cluster.drop("old1")
+    put(cluster, member("rival", app="rival", cpu="2"))
+    cluster.wait(pause)
+    put(cluster, *of_job("b", "new0", "new1"))
+    assert placed(cluster) == ["rival"]
+
+    cluster.drop("rival")
+    cluster.settle()
+    assert placed(cluster) == ["new0", "new1"]
+
+
+def test_a_pod_group_that_counts_later_stages_does_not_hold_up_the_first(rig):
+    jobs = [g.replicated_job("fetch", 1, 1), g.replicated_job("train", 1, 2, dependsOn=[{"name": "fetch"}])]
+    joins = {"labels": g.in_job_set("train", "fetch")["labels"] | g.in_coscheduling("train")["labels"]}
+    cluster = started(rig, node("a"), KINDS["coscheduling"][0], member("fetch", joins))
+    put(cluster, group(g.JOB_SET, "train", {"replicatedJobs": jobs}))
+    assert placed(cluster) == ["fetch"]
+
+
+@pytest.mark.parametrize("apart", [{"schedulerName": "other"}, {"annotations": {"muster/gang": "false"}}])
+def test_a_job_set_does_not_wait_for_pods_that_keep_out_of_its_gang(rig, apart):
+    other = {"name": "a", "template": {"spec": job("a", pod("", **apart), 1)["spec"]}}
+    job_set = group(g.JOB_SET, "train", {"replicatedJobs": [other, g.replicated_job("b", 2, 1)]})
+    cluster = started(rig, node("a"), job_set, member("m0", g.in_job_set("train", "b")))
+    assert placed(cluster) == []
+    put(cluster, member("m1", g.in_job_set("train", "b")))
+    assert placed(cluster) == ["m0", "m1"]
+
+
+def test_a_leader_starts_only_where_its_workers_can_follow(rig):
+    joins = g.in_leader_worker_set("it", 3)
+    joins["annotations"]["leaderworkerset.sigs.k8s.io/exclusive-topology"] = "rack"
+    system = node("system", cpu="8", labels={"rack": "r1"}, taints=[{"key": "system", "effect": "NoSchedule"}])
+    nodes = [node("a", cpu="2", labels={"rack": "r1"}), node("b", cpu="3", labels={"rack": "r2"}), system]
+    cluster = started(rig, *nodes, group(g.LEADER_WORKER_SET, "it", g.leader_worker_set(3)), member("leader", joins))
+    assert [ask.node for ask in cluster.state.asks.values()] == ["b"] * 3
+
+
+def test_a_job_that_grows_while_its_last_run_terminates_starts_whole_at_its_new_size(rig):
+    cluster = started(rig, node("a", cpu="6"), KINDS["job"][0], *members_of("job", "o0", "o1", "o2", nodeName="a"))
+    for name in "o0", "o1", "o2":
+        cluster.change(name, "metadata", deletionTimestamp=format_time(cluster.time))
+    names = [f"n{number}" for number in range(4)]
+    put(cluster, group("jobs.batch", "train", {"parallelism": 4}), *members_of("job", *names))
+    assert placed(cluster) == ["o0", "o1", "o2"]
+
+    for name in "o0", "o1", "o2":
+        cluster.drop(name)
+    cluster.settle()
+    assert placed(cluster) == names

@@ -167,7 +167,6 @@ FAULTY = {
         group(VOLCANO, minMember=4, minTaskMember={"a": 3, "b": 1}),
         job(annotations={ANNOTATION: "g", "volcano.sh/task-spec": "a"}),
     ],
-    "counts 7 pods but only 6 join it": [job_set(OPTS_OUT)],
     "counts 4 pods but only 3 join it": [leader_worker_set(OPTS_OUT)],
     "minMember is not set": [group(), job(**JOINS)],
     "minMember is 2 but 4 indexed pods": [group(minMember=2), indexed(**JOINS)],

@@ -30,7 +30,7 @@ class Proxy:
         self.rewrite = lambda answer: answer  # To play a newer server,
         self.stand_ins = {}  # whose kinds CRDs stand in for, by the start of their paths.
         self._bed = bed
-        self._watches = {}
+        self._watches, self._stalled = {}, {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -48,6 +48,11 @@ class Proxy:
     def fail(self, request, status, times=float("inf"), forward=False):
         self.faults.append(fault := Fault(request, status, times, forward))
         return fault
+
+    def stall(self, request):
+        """Such requests wait until the function that is returned is called."""
+        self._stalled[request] = going_on = asyncio.Event()
+        return lambda: self._loop.call_soon_threadsafe(going_on.set)
 
     def watching(self, plural):
         return plural in list(self._watches.values())
@@ -78,6 +83,9 @@ class Proxy:
 
     async def _handle(self, request):
         self.requests.append(line := f"{request.method} {request.path}{' dry' * ('dryRun' in request.query)}")
+        for pattern, going_on in list(self._stalled.items()):
+            if re.search(pattern, line):
+                await going_on.wait()
         fault = next((each for each in self.faults if each.hits < each.times and re.search(each.request, line)), None)
         if fault:
             fault.hits += 1

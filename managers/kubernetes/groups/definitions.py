@@ -5,8 +5,11 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from ....events.constraints import Constraints
 from ....events.errors import MusterError, quoted
 from ....events.resources import MAX_AMOUNT, Resources, nonzero, times, total_of
+from ..annotations import GANG, TASK_GROUP_NAME, TASK_GROUPS
+from ..constraints import template_constraints
 from ..objects import Described, Object, Pod, Quantities
 from ..quantities import PODS, parse_resources
 from ..resources import pod_resources
@@ -28,6 +31,8 @@ class Definition(NamedTuple):
     uid: str = ""
     size: GangSize = GangSize(0)
     stages: dict[str, GangSize] | None = None  # By replicated job, where those start one after another.
+    by_job: dict[str, GangSize] | None = None  # Likewise, where not all of them are one scheduler's gang.
+    workers: Constraints | None = None  # The nodes that the pods after its leader may have.
     queue: str = ""
     same_label: str = ""
     problem: str = ""  # Why its pods cannot be scheduled.
@@ -39,7 +44,7 @@ def read_definition(kind: GroupKind, raw: bytes) -> Definition:
     spec_type, read = _READERS[kind]
     try:
         item = msgspec.json.decode(raw, type=_GroupObject[spec_type], strict=False)  # type: ignore[valid-type]
-        definition = read(item.spec, item.status)
+        definition = read(item.spec, item.status or _Progress())
         for size in (definition.size, *(definition.stages or {}).values()):
             if max(size.members, size.least.get(PODS, 0), size.everyone.get(PODS, 0)) > MAX_MEMBERS:
                 raise MusterError(f"a gang may have at most {MAX_MEMBERS:,} members")
@@ -51,12 +56,12 @@ def read_definition(kind: GroupKind, raw: bytes) -> Definition:
 
 
 class _Progress(Object):
-    succeeded: int = 0
+    succeeded: int | None = None
 
 
 class _GroupObject(Described, Generic[_SpecType], kw_only=True):
     spec: _SpecType | None = None
-    status: _Progress = msgspec.field(default_factory=_Progress)
+    status: _Progress | None = None
 
 
 class _PodGroupSpec(Object):
@@ -140,7 +145,7 @@ class _JobSpec(Object):
 
 
 def _job(spec: _JobSpec | None, progress: _Progress) -> Definition:
-    return Definition(size=GangSize(max((spec or _JobSpec()).at_once(progress.succeeded), 1)))
+    return Definition(size=GangSize(max((spec or _JobSpec()).at_once(progress.succeeded or 0), 1)))
 
 
 class _JobSpecWithPod(_JobSpec):
@@ -162,6 +167,14 @@ class _ReplicatedJob(Object):
         members = self.replicas * self.template.spec.at_once()
         return GangSize(members, everyone=nonzero(times(pod_resources(self.template.spec.template), members)))
 
+    @property
+    def gang_scheduler(self) -> str | None:
+        """None if its pods keep out of the gang."""
+        pod = self.template.spec.template
+        notes = pod.metadata.annotations
+        keeps_out = notes.get(GANG) == "false" or TASK_GROUPS in notes or TASK_GROUP_NAME in notes
+        return None if keeps_out else pod.spec.scheduler_name
+
 
 class _StartupPolicy(Object):
     startup_policy_order: str = ""
@@ -179,13 +192,21 @@ def _job_set(spec: _JobSetSpec | None, _: _Progress) -> Definition:
     is_in_order = spec.startup_policy is not None and spec.startup_policy.startup_policy_order == "InOrder"
     if is_in_order or any(job.depends_on for job in spec.replicated_jobs):
         return Definition(stages=sizes)
-    everyone = total_of(size.everyone for size in sizes.values())
-    return Definition(size=GangSize(everyone.get(PODS, 0), everyone=everyone))
+    schedulers = {job.name: job.gang_scheduler for job in spec.replicated_jobs}
+
+    def size_for(scheduler: str | None) -> GangSize:
+        everyone = total_of(size.everyone for name, size in sizes.items() if schedulers[name] == scheduler)
+        return GangSize(everyone.get(PODS, 0), everyone=everyone)
+
+    by_scheduler = {scheduler: size_for(scheduler) for scheduler in dict.fromkeys(schedulers.values())}
+    by_job = {name: by_scheduler[scheduler] for name, scheduler in schedulers.items()}
+    largest = max(by_scheduler.values(), key=lambda size: size.members)
+    return Definition(size=largest, by_job=by_job if len(by_scheduler) > 1 else None)
 
 
 class _LeaderWorkerTemplate(Object):
     size: Annotated[int, msgspec.Meta(ge=1)] = 1
-    worker_template: Pod = msgspec.field(default_factory=Pod)
+    worker_template: dict[str, Any] = {}
     leader_template: Pod | None = None
 
 
@@ -199,11 +220,18 @@ def _leader_worker_set(spec: _LeaderWorkerSetSpec | None, _: _Progress) -> Defin
     if spec.startup_policy not in ("LeaderCreated", "LeaderReady"):
         raise MusterError(f"spec.startupPolicy: {quoted(spec.startup_policy)} is neither LeaderCreated nor LeaderReady")
     group = spec.leader_worker_template
-    workers = times(pod_resources(group.worker_template), group.size - 1)
-    everyone = nonzero(total_of((pod_resources(group.leader_template or group.worker_template), workers)))
-    if spec.startup_policy == "LeaderReady":
-        return Definition(size=GangSize(1, least=everyone))
-    return Definition(size=GangSize(group.size, everyone=everyone))
+    try:
+        worker = msgspec.convert(group.worker_template, Pod, strict=False)
+        rules = template_constraints(group.worker_template.get("spec", {}))
+    except msgspec.ValidationError as error:
+        raise MusterError(f"spec.leaderWorkerTemplate.workerTemplate: {error}") from None
+    workers = times(pod_resources(worker), group.size - 1)
+    everyone = nonzero(total_of((pod_resources(group.leader_template or worker), workers)))
+    size = GangSize(1, least=everyone) if spec.startup_policy == "LeaderReady" else GangSize(group.size, {}, everyone)
+    nodes = Constraints(
+        node_selector=rules.node_selector, tolerations=rules.tolerations, node_affinity=rules.node_affinity
+    )
+    return Definition(size=size, workers=nodes)
 
 
 _READERS: dict[GroupKind, tuple[type, Callable[[Any, _Progress], Definition]]] = {

@@ -14,7 +14,7 @@ from ..annotations import (
 )
 from ..objects import Meta, Pod
 from ..task_groups import read_parameters
-from .kinds import COSCHEDULING, JOB, JOB_SET, LEADER_WORKER_SET, UPSTREAM, VOLCANO, GroupKey, GroupKind
+from .kinds import COSCHEDULING, JOB, JOB_SET, LEADER_WORKER_SET, UPSTREAM, VOLCANO, GroupKey
 
 COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
 VOLCANO_ANNOTATIONS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
@@ -22,6 +22,7 @@ VOLCANO_TASK = "volcano.sh/task-spec"
 OF_JOB_SET = "jobset.sigs.k8s.io/"
 OF_LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/"
 ANY_TASK = "members"
+_LEADER_WORKER_SET_EXCLUSIVE = OF_LEADER_WORKER_SET + "exclusive-topology"
 _JOB_SET_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _JOB_SET_BY_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"
 
@@ -36,6 +37,11 @@ class Membership(NamedTuple):
     same_label: str = ""
     same_label_required: bool = False
     hold_ms: int = 0  # For how long room is held for pods that are yet to be made. 0 is the default.
+    workload: "Membership | None" = None  # Beside a PodGroup: the JobSet or LeaderWorkerSet, which may know more.
+
+    @property
+    def keys(self) -> tuple[GroupKey, ...]:
+        return (self.key,) if self.workload is None else (self.key, self.workload.key)
 
 
 def read_membership(pod: Pod, warnings: list[str]) -> Membership | None:
@@ -46,16 +52,19 @@ def read_membership(pod: Pod, warnings: list[str]) -> Membership | None:
     has_task_groups = TASK_GROUPS in notes or TASK_GROUP_NAME in notes
     if wish == "false" or (has_task_groups and OF_LEADER_WORKER_SET + "name" not in meta.labels):
         return None
-    if (found := _named_by(pod, wish == "true")) is None:
+    pod_group, workload = _pod_group_of(pod), _workload_of(meta, wish == "true")
+    if (found := pod_group or workload) is None:
         if wish == "true":
             warnings.append(f"{GANG} is ignored: it belongs on the pod template of a Job")
         return None
+    required = notes.get(REQUIRE_SAME_LABEL) or notes.get(_LEADER_WORKER_SET_EXCLUSIVE, "")
     return found._replace(
         task=notes.get(VOLCANO_TASK) or meta.labels.get(VOLCANO_TASK) or ANY_TASK,
         size=_count(notes.get(OF_LEADER_WORKER_SET + "size", "")),
         leaders=_leaders(meta),
-        same_label=notes.get(REQUIRE_SAME_LABEL) or notes.get(PREFER_SAME_LABEL, ""),
-        same_label_required=bool(notes.get(REQUIRE_SAME_LABEL)),
+        same_label=required or notes.get(PREFER_SAME_LABEL, ""),
+        same_label_required=bool(required),
+        workload=workload if pod_group else None,
         hold_ms=read_parameters(notes.get(PARAMETERS, ""), [])[1],
     )
 
@@ -65,31 +74,42 @@ def read_attempt(meta: Meta) -> int:
     return _count(meta.labels.get(OF_JOB_SET + "restart-attempt", ""))
 
 
-def _named_by(pod: Pod, opts_in: bool) -> Membership | None:
-    """A PodGroup comes first, since whoever made one has said what the gang is."""
-    meta, labels = pod.metadata, pod.metadata.labels
+def read_run(meta: Meta) -> str:
+    """The same for the pods of one attempt at a JobSet. Empty for other pods."""
+    job_set = meta.labels.get(OF_JOB_SET + "jobset-uid") or meta.labels.get(OF_JOB_SET + "jobset-name")
+    return f"{job_set}/{read_attempt(meta)}" if job_set else ""
 
-    def of(kind: GroupKind, name: str, uid: str = "", part: str = "") -> Membership:
-        return Membership(GroupKey(kind, meta.namespace, name), uid, part)
 
-    if pod.spec.scheduling_group and (name := pod.spec.scheduling_group.pod_group_name):
-        return of(UPSTREAM, name)
-    if name := labels.get(COSCHEDULING_LABEL, ""):
-        return of(COSCHEDULING, name)
-    if name := next(filter(None, map(meta.annotations.get, VOLCANO_ANNOTATIONS)), ""):
-        return of(VOLCANO, name[:253])
-    if name := labels.get(OF_LEADER_WORKER_SET + "name", ""):
-        return of(LEADER_WORKER_SET, name, part=labels.get(OF_LEADER_WORKER_SET + "group-index", "0"))
-    if name := labels.get(OF_JOB_SET + "jobset-name", ""):
+def _pod_group_of(pod: Pod) -> Membership | None:
+    meta, upstream = pod.metadata, pod.spec.scheduling_group
+    names = (
+        (UPSTREAM, upstream.pod_group_name if upstream else ""),
+        (COSCHEDULING, meta.labels.get(COSCHEDULING_LABEL)),
+        *((VOLCANO, meta.annotations.get(key)) for key in VOLCANO_ANNOTATIONS),
+    )
+    for kind, name in names:
+        if name:
+            return Membership(GroupKey(kind, meta.namespace, name[:253]))
+    return None
+
+
+def _workload_of(meta: Meta, opts_in: bool) -> Membership | None:
+    labels = meta.labels
+    if name := labels.get(OF_LEADER_WORKER_SET + "name"):
+        index = labels.get(OF_LEADER_WORKER_SET + "group-index", "0")
+        return Membership(GroupKey(LEADER_WORKER_SET, meta.namespace, name), part=index)
+    if name := labels.get(OF_JOB_SET + "jobset-name"):
         uid, part = (labels.get(OF_JOB_SET + key, "") for key in ("jobset-uid", "replicatedjob-name"))
-        return of(JOB_SET, name, uid, part)
-    jobs = (owner for owner in meta.owner_references if (owner.kind, owner.api_version) == ("Job", "batch/v1"))
-    return next((of(JOB, job.name, job.uid) for job in jobs), None) if opts_in else None
+        return Membership(GroupKey(JOB_SET, meta.namespace, name), uid, part)
+    for owner in meta.owner_references if opts_in else ():
+        if (owner.kind, owner.api_version) == ("Job", "batch/v1"):
+            return Membership(GroupKey(JOB, meta.namespace, owner.name), owner.uid)
+    return None
 
 
 def _leaders(meta: Meta) -> int:
     """Under exclusive placement, the other pods follow a leader to its domain."""
-    if OF_LEADER_WORKER_SET + "exclusive-topology" in meta.annotations:
+    if _LEADER_WORKER_SET_EXCLUSIVE in meta.annotations:
         return 1
     if _JOB_SET_EXCLUSIVE in meta.annotations and _JOB_SET_BY_SELECTOR not in meta.annotations:
         return _count(meta.labels.get(OF_JOB_SET + "replicatedjob-replicas", "")) or 1

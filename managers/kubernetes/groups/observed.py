@@ -8,14 +8,14 @@ from ..objects import Described, Object, PodCondition
 
 
 class _PodGroupStatus(Object):
-    phase: str = ""
-    running: int = 0
-    succeeded: int = 0
+    phase: str | None = None
+    running: int | None = None
+    succeeded: int | None = None
     conditions: tuple[PodCondition, ...] | None = None
 
 
 class _PodGroup(Described):
-    status: _PodGroupStatus = msgspec.field(default_factory=_PodGroupStatus)
+    status: _PodGroupStatus | None = None
 
 
 @dataclass(slots=True)
@@ -31,8 +31,10 @@ class ObservedStatus:
 
 def observe(raw: bytes, before: ObservedStatus | None, now: int) -> ObservedStatus:
     group = msgspec.json.decode(raw, type=_PodGroup)
-    status, conditions = group.status, {each.type: each.status for each in group.status.conditions or ()}
-    observed = ObservedStatus(group.metadata.uid, status.phase, status.running, status.succeeded, conditions, now)
+    status = group.status or _PodGroupStatus()
+    conditions = {each.type: each.status for each in status.conditions or ()}
+    counts = (status.running or 0, status.succeeded or 0)
+    observed = ObservedStatus(group.metadata.uid, status.phase or "", *counts, conditions, now)
     if before is not None and before.uid == observed.uid:
         observed.seen_at, observed.written = before.seen_at, before.written
     return observed

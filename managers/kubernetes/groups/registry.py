@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ....events.constraints import Constraints
 from ....events.resources import Resources
 from ..quantities import PODS
 from .definitions import Definition, GangSize
@@ -20,6 +21,7 @@ class NativeGang(NamedTuple):
     same_label: str = ""
     same_label_required: bool = False
     hold_ms: int = 0
+    workers: Constraints | None = None  # The nodes that its later pods may have, if that is known.
     problem: str = ""  # Why its pods cannot be scheduled.
     warnings: tuple[str, ...] = ()
 
@@ -31,28 +33,37 @@ class Groups:
         self.pods: dict[GroupKey, dict[str, None]] = {}  # The UIDs of those that name each.
 
     def join(self, membership: Membership, uid: str) -> None:
-        self.pods.setdefault(membership.key, {})[uid] = None
+        for key in membership.keys:
+            self.pods.setdefault(key, {})[uid] = None
 
     def leave(self, membership: Membership, uid: str) -> None:
-        del self.pods[membership.key][uid]
-        if not self.pods[membership.key]:
-            del self.pods[membership.key]
+        for key in membership.keys:
+            del self.pods[key][uid]
+            if not self.pods[key]:
+                del self.pods[key]
 
     def gang_of(self, membership: Membership) -> NativeGang:
-        key = membership.key
-        definition = self.definitions.get(key)
-        if definition is not None and membership.uid and definition.uid not in ("", membership.uid):
-            definition = None  # The pod is another's of the same name.
+        key, definition, workload = membership.key, self._definition_of(membership), membership.workload
+        of_workload = (workload and self._definition_of(workload)) or Definition()
+        if workload is not None and of_workload.stages is not None:
+            # Kubeflow's PodGroup counts every stage, although a later one is not made until the earlier has ended.
+            staged = membership._replace(key=workload.key, uid=workload.uid, part=workload.part, workload=None)
+            return self.gang_of(staged)._replace(queue=definition.queue if definition else "")
         is_a_part = key.kind is LEADER_WORKER_SET or (definition is not None and definition.stages is not None)
         app = ".".join((key.namespace, key.kind.kind.lower(), key.name, *[membership.part] * is_a_part))
-        if definition is None and not membership.size * (key.kind is LEADER_WORKER_SET):
-            return self._without_its_object(app, key)
-        definition = definition or Definition(size=GangSize(membership.size))
+        warnings: tuple[str, ...] = ()
+        if definition is None:
+            if not (key.kind is LEADER_WORKER_SET and membership.size):
+                return self._without_its_object(app, key)
+            definition = Definition(size=GangSize(membership.size))
+            if reason := self.unreadable.get(key.kind):
+                warnings = (f"Its leader waits for its workers even under LeaderReady, since {key.kind.name} {reason}",)
         if definition.problem:
             return NativeGang(app, problem=f"its {key} is faulty: {definition.problem}")
-        size = definition.size if definition.stages is None else definition.stages.get(membership.part, GangSize(0))
+        by_part = definition.stages or definition.by_job
+        size = by_part.get(membership.part, GangSize(0)) if by_part else definition.size
         # In a rolling update the object already has the next size.
-        everyone = max(membership.size or size.members, size.least.get(PODS, 0) * (not membership.size))
+        everyone = membership.size or max(size.members, size.least.get(PODS, 0))
         members = everyone if key.kind is LEADER_WORKER_SET and not size.least else size.members
         members = min(members, membership.leaders or members)
         least = size.least or (size.everyone if members < everyone else {})
@@ -65,8 +76,14 @@ class Groups:
             definition.same_label or membership.same_label,
             bool(definition.same_label) or membership.same_label_required,
             membership.hold_ms,
-            warnings=tuple(f"{key}: {field} is ignored" for field in definition.ignored),
+            definition.workers or of_workload.workers,
+            warnings=(*warnings, *(f"{key}: {field} is ignored" for field in definition.ignored)),
         )
+
+    def _definition_of(self, membership: Membership) -> Definition | None:
+        """None too if the pod is another's of the same name."""
+        definition = self.definitions.get(membership.key)
+        return None if definition and membership.uid and definition.uid not in ("", membership.uid) else definition
 
     def _without_its_object(self, app: str, key: GroupKey) -> NativeGang:
         if (reason := self.unreadable.get(key.kind)) is None:

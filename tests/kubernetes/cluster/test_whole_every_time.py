@@ -49,6 +49,33 @@ def test_a_start_is_undone_if_a_binding_is_refused_although_its_rehearsal_was_no
     muster.wait_for(lambda: "m2 cannot be bound" in api.notes("m0", "GangScheduling"), "the reason")
 
 
+def test_members_may_be_deleted_while_their_bindings_are_rehearsed(api, muster, proxy):
+    g.COSCHEDULING.install(api)
+    g.COSCHEDULING.create(api, "train", {"minMember": 40})
+    api.create_all([node("a", cpu="40"), *(pod(f"m{n:02}", **g.in_coscheduling("train")) for n in range(40))])
+    go_on = proxy.stall(" dry$")
+    muster.start()
+    muster.wait_for(lambda: any(line.endswith(" dry") for line in proxy.requests), "the first rehearsals")
+    api.delete("Pod")
+    muster.wait_for(lambda: not muster.asks(), "the members to be released")
+    go_on()
+
+    api.create(pod("later"))
+    muster.wait_for(lambda: api.node_of("later"), "the scheduler to go on")
+
+
+def test_a_failed_member_is_replaced_ahead_of_a_rival_although_the_job_pauses(api, muster):
+    api.create_all([node("a", cpu="2"), job("train", pod("", **AS_A_JOB), pods=2)])
+    muster.start()
+    first = muster.wait_for(lambda: len(pods := bound(live_pods(api))) == 2 and pods, "the gang to start")
+    api.create(pod("rival", app="rival"))
+    muster.wait_for(lambda: "rival" in muster.asks(), "the rival to ask")
+    api.patch("Pod", f"{first[0]['metadata']['name']}/status", {"status": {"phase": "Failed"}})
+
+    muster.wait_for(lambda: len(bound(live_pods(api))) == 3, "another pod to be bound")
+    assert not api.node_of("rival")
+
+
 def test_a_hard_gang_whose_quota_has_no_room_for_placeholders_starts_whole_without_them(api, muster):
     api.create({"kind": "ResourceQuota", "metadata": {"name": "cap"}, "spec": {"hard": {"requests.cpu": "6"}}})
     wait_for(lambda: api.get("ResourceQuota", "cap")["status"].get("used"), "the quota to be counted")
