@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...actors.app_index import NAMESPACE_TAG, POD_NAME_TAG
 from ...actors.saga import GANG_TIMEOUT
-from ...events.commands import FORCE_TAG, AddApp, AddForeign, Command, Gang, RemoveApp, SetOutcome, TaskGroup
+from ...events.commands import FORCE_TAG, NEVER, AddApp, AddForeign, Command, Gang, RemoveApp, SetOutcome, TaskGroup
 from ...events.events import AppState
 from ...state.lifecycle import DEFAULT_GANG_TIMEOUT_MS
 from ..read_only import ReadOnlyApp, ReadOnlyState
@@ -150,6 +150,9 @@ class Applications:
             if done and native.members:
                 left = native.members if is_a_job else max(native.members - done, 1)
                 return _as_gang(native._replace(members=left, tasks=()), holds_no_room=True)
+            if has_started and len(members.real) < native.members:
+                # It was found running short. In a queue that requeues, a timeout would evict it.
+                return _as_gang(native._replace(hold_ms=NEVER), holds_no_room=True)
             hold_ends = (first.bound_at or first.created) + (native.hold_ms or DEFAULT_GANG_TIMEOUT_MS)
             gang = _as_gang(native, self._state.shadow or (has_started and hold_ends < self._state.time))
         elif first.gang is None:

@@ -7,6 +7,7 @@ same thing, and an event that is late, repeated or merged with another does no h
 from msgspec.structs import replace
 
 from ...events.commands import (
+    NEVER,
     AddAsk,
     Command,
     Confirm,
@@ -84,7 +85,7 @@ class Reports:
         lost = [ask for key, ask in app.asks.items() if key not in members.real and ask.node and not ask.release]
         lost = [ask for ask in lost if gang.has_member(ask.spec.task_group) and not ask.spec.placeholder]
         goes_on = app.gang_complete and runs and not (stage.partly_done or stage.held or self._state.shadow)
-        missing = gangs.size_of(gang) - len(pods) if goes_on else None
+        missing = gangs.size_of(gang) - len(pods) if goes_on and gang.timeout_ms != NEVER else None
         commands = stand_in_for_lost(app, lost, missing, a_pod_waits=not all(pod.node for pod in pods))
         if gang.groups:
             return commands

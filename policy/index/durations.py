@@ -36,8 +36,9 @@ def _typical_run(history: tuple[tuple[int, int], ...], limit: int) -> int:
 
 def likely_end(ledger: Ledger, booking: Booking, now: int) -> int | None:
     """Of an allocation, for a forecast. Once it has outrun its prediction, only its limit is left to go by."""
-    ask = booking.ask
-    duration = expected_duration(ledger, booking) if ask.predicted_end is None else ask.predicted_end - ask.placed_at
+    ask, duration = booking.ask, expected_duration(ledger, booking)
+    if ask.predicted_end is not None and booking.account.queue.rules.backfill == "predicted":
+        duration = ask.predicted_end - ask.placed_at
     started = booking.account.app.start_of(ask)
     if duration is None or started + duration < now:
         duration = time_limit(booking)

@@ -73,7 +73,11 @@ def earliest_start(
 
 
 def _takes_any_nodes(ledger: Ledger, unit: Unit) -> bool:
-    return unit.labelled_gang is None and not minds_neighbours(unit, Sketch(ledger))
+    if unit.labelled_gang is not None or minds_neighbours(unit, Sketch(ledger)):
+        return False
+    promised = (member.spec.constraints for hold in ledger.holds for member in hold.homes)
+    is_seen = any(member.spec.constraints and member.spec.constraints.labels for member in unit.members)
+    return not (is_seen and any(map(ledger.topology.depends_on_neighbours, filter(None, promised))))
 
 
 def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Placements | gates.Blocker:

@@ -15,6 +15,7 @@ from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
 from ..index.order import ask_rank, level_of
 from ..index.sketch import Window
+from .node_choice import could_hold
 
 Placements = list[tuple[Booking, NodeAccount]]  # In an order in which each is allowed beside those before it.
 
@@ -131,16 +132,26 @@ def is_incomplete(gang: GangAccount) -> bool:
 
 
 def needed_members(gang: GangAccount) -> Unit:
-    """All its pending placeholders, and as many real members as it then lacks."""
+    """All its pending placeholders, and as many real members as it then lacks: the first that some node could hold."""
     pending = sorted(gang.pending, key=ask_rank)
     if gang.placeholders_asked == len(pending):
         return together(pending)
+    needed = _first_to_make_it_whole(gang, pending)
+    if len(needed) < len(pending):
+        runs = together(pending).runs
+        homeless = {m for run in runs if not any(could_hold(n, run[0].spec) for n in gang.nodes.values()) for m in run}
+        if homeless:
+            needed = _first_to_make_it_whole(gang, sorted(pending, key=homeless.__contains__))
+    return together([member for member in pending if member in needed])
+
+
+def _first_to_make_it_whole(gang: GangAccount, pending: list[Booking]) -> set[Booking]:
     headcount, needed = Headcount(gang.held), set()
     for member in sorted(pending, key=lambda member: not member.spec.placeholder):
         if member.spec.placeholder or headcount.lacks(gang.spec, member.spec, gang.app.gang_size):
             headcount.add(member.spec)
             needed.add(member)
-    return together([member for member in pending if member in needed])
+    return needed
 
 
 def placement_terms(rules: Constraints | None, required_node: str) -> object:

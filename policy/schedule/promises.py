@@ -60,6 +60,8 @@ class Promises:
 
     def catch_up(self, changed: Changes) -> None:
         suspects, gained = list(changed.holds), False
+        if changed.capacity:
+            suspects += filter(None, (account.hold for account in self._waiting.have_a_choice))
         if changed.neighbours or changed.arrivals:
             suspects += filter(self._minds_neighbours, self._ledger.holds)
             self._stalled.difference_update(self._stalled_on_neighbours)
@@ -87,6 +89,8 @@ class Promises:
         if gained:
             self._soonest_anywhere.clear()
             self._stalled.clear()
+            # One whose time has come is tried in two ways, and sleeps on what blocked only the first.
+            changed.holds.update({hold: None for hold in self._ledger.holds if hold.start <= self._ledger.now})
         else:
             self._soonest_anywhere.difference_update(may_be_sooner)
             self._stalled.difference_update(changed.queues, (app.queue for app in (*changed.apps, *changed.gangs)))

@@ -49,6 +49,7 @@ class Waiting:
         self.groups: dict[Booking, Group] = {}  # Of each ask that stands for a unit.
         self.reviews = Reviews(ledger, self.groups)
         self.first_claims: dict[Applicant, None] = {}
+        self.have_a_choice: dict[AppAccount, None] = {}  # Gangs with members to spare. The nodes decide which.
         self.swappers = OldestFirst()  # They may have a placeholder to replace.
         self.stuck_swappers: dict[AppAccount, None] = {}  # They need room on another node for it.
         self.may_back_off: dict[AppAccount, None] = {}
@@ -71,6 +72,8 @@ class Waiting:
 
     def catch_up(self, changed: Changes) -> None:
         """With the books, whose ranks are up to date."""
+        if changed.capacity:
+            changed.gangs.update(self.have_a_choice)
         if changed.holds or self._ledger.holders:
             self._note_held_asks(changed)
         for booking in changed.asks:
@@ -178,6 +181,7 @@ class Waiting:
     def _refile_gang(self, account: AppAccount) -> None:
         gang, applicant = account.gang, self.applicants.get(account)
         assert gang is not None
+        self.have_a_choice.pop(account, None)
         if applicant is not None and applicant.gang is not None:
             lead, applicant.gang = applicant.gang.lead, None
             self.first_claims.pop(applicant, None)
@@ -187,8 +191,11 @@ class Waiting:
             (self._whole_gangs.add if is_whole else self._whole_gangs.discard)(account)
             for member in gang.pending:
                 self._refile(member)
-        if gang.lacks_members and not is_incomplete(gang) and not any(member.ask.reserved for member in gang.pending):
-            unit = needed_members(gang)
+        is_mixed = 0 < gang.placeholders_asked < len(gang.pending)  # Then even its being complete turns on the choice.
+        unit = needed_members(gang) if gang.lacks_members and (is_mixed or not is_incomplete(gang)) else None
+        if unit is not None and len(unit.members) < len(gang.pending):
+            self.have_a_choice[account] = None
+        if unit is not None and not is_incomplete(gang) and not any(member.ask.reserved for member in gang.pending):
             applicant = self._file(unit, Tier.FIRST_CLAIM if gang.has_first_claim else OPEN, MAY_PLACE)
             applicant.gang = unit
             if gang.has_first_claim:

@@ -205,6 +205,8 @@ def describe(step: Step, state: Cluster) -> str:
             return f"Have {names} tolerate the nodes' taints"
         case DropRule(rule=MismatchCode.OTHERS_ANTI_AFFINITY):
             return f"Relabel {names}, so that other pods' anti-affinity does not select it"
+        case DropRule(rule=MismatchCode.UNSUPPORTED):
+            return f"Mend what the reason names, which keeps {names} off every node"
         case DropRule():
             return f"Take the {step.rule} constraint off {names}"
         case StopWork():

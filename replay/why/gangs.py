@@ -18,6 +18,8 @@ from .nodes import node_tally, tally_text
 from .reasons import WaitCode, WaitReason
 from .sketches import can_never_fit
 
+_PODS = "pods"  # Each pod needs one, so a gang's total in them is its size.
+
 
 def gathering(account: AppAccount) -> list[Booking]:
     """What has been asked for towards its gang: the placeholders or, where there are none, the members that count."""
@@ -30,7 +32,8 @@ def _members(account: AppAccount, gang: Gang) -> list[Booking]:
     headcount, members = Headcount(), []
     for booking in sorted(account.bookings.values(), key=lambda b: (b.pending, not b.spec.placeholder, ask_rank(b))):
         spec = booking.spec
-        counts = gang.has_member(spec.task_group) and booking.ask.release is None
+        is_going = booking.ask.release is not None or (spec.constraints is not None and spec.constraints.terminating)
+        counts = gang.has_member(spec.task_group) and not is_going
         if counts and booking not in account.awaiting and headcount.lacks(gang, spec, account.app.gang_size):
             headcount.add(spec)
             members.append(booking)
@@ -65,8 +68,10 @@ def counts_members(account: AppAccount) -> bool:
 
 
 def incomplete(account: AppAccount) -> WaitReason:
-    missing, by_group = unasked(account)
-    if by_group:
+    (missing, by_group), gang = unasked(account), account.app.spec.gang
+    if gang is not None and counts_members(account) and _PODS in missing and not by_group:
+        lack = f"only {gang.total[_PODS] - missing[_PODS]:,} of its {gang.total[_PODS]:,} pods exist and may start"
+    elif by_group:
         lack = f"it has yet to ask for {counted(sum(by_group.values()), 'member')} ({amounts(nonzero(missing))})"
     elif counts_members(account):
         lack = f"it has yet to ask for members with {amounts(missing)} of it"
@@ -108,6 +113,9 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitRea
     room = nonzero(ledger.nodes.open_room())
     short = shortfall(unit.total, ledger.nodes.capacity if never else room)
     who = f"Its {len(unit.members):,} members start together and need" if len(unit.members) > 1 else "It needs"
+    members = len(unit.members)
+    if gang is not None and gang.direct and (real := sum(not each.spec.placeholder for each in unit.members)) < members:
+        who, members = f"With the room that it holds for later pods, its {counted(real, 'member')} would need", real
     text = f"{who} {amounts(unit.total)}" + (f" on nodes with one value of the label {label}" if label else "")
     if never:
         text += ", which the nodes could not hold even if they were empty"
@@ -118,7 +126,7 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitRea
     else:
         they = "they" if len(unit.members) > 1 else "it"
         text += f": {amounts(room, unit.total)} is free, but not where {they} can use it"
-    details = {"members": len(unit.members), "need": unit.total, "free": room, "shortfall": short}
+    details = {"members": members, "need": unit.total, "free": room, "shortfall": short}
     details["label"] = label or None
     if tally and not never:
         usable = [node for node in ledger.nodes.in_id_order() if any(could_hold(node, r[0].spec) for r in unit.runs)]

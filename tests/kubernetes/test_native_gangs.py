@@ -311,6 +311,18 @@ def test_a_replacement_with_no_room_to_take_over_asks_for_a_node_itself(rig):
     assert (sorted(cluster.state.asks), cluster.helped_by_a_node()) == (["m0", "m1", "m3"], ["m3"])
 
 
+@pytest.mark.parametrize("spot_node_goes", [False, True])
+def test_a_spare_member_that_no_node_could_hold_keeps_nobody_waiting(rig, spot_node_goes):
+    spot = members_of("coscheduling", "m0", nodeSelector={"pool": "spot"})
+    full = [node("spot", cpu="1", labels={"pool": "spot"}), member("rival", app="rival", nodeName="spot")]
+    others = members_of("coscheduling", "m1", "m2", "m3")
+    cluster = started(rig, node("a"), KINDS["coscheduling"][0], *spot, *others, *full * spot_node_goes)
+    if spot_node_goes:
+        cluster.drop("spot")
+        cluster.settle()
+    assert placed(cluster) == ["m1", "m2", "m3"]
+
+
 def test_no_room_is_held_for_a_member_that_has_succeeded(rig):
     cluster = started(rig, node("a", cpu="3"), KINDS["job"][0], *members_of("job", "m0", "m1", "m2"))
     cluster.bind_all()

@@ -452,4 +452,5 @@ def test_the_change_calls_a_pod_by_its_name_and_keeps_its_key_as_data(rig_for):
     rig.nodes(1, 1)
     job(rig, "one", "root.a", cores(1), tags=pod("red", "web"), constraints=Constraints(unsupported="a DRA claim"))
     (step,) = debugger(rig).why("one")["change"]["steps"]
-    assert (step["text"], step["keys"]) == ("Take the unsupported constraint off red/web", ["one-0"])
+    assert step["text"] == "Mend what the reason names, which keeps red/web off every node"
+    assert step["keys"] == ["one-0"]
