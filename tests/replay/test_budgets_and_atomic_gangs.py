@@ -81,7 +81,8 @@ def test_it_is_explained_and_forecast_as_one(rig_for, held):
     rig.send(c.AddApp("old", "root.a", "bob", time_limit_ms=100_000), c.AddAsk("old", "old", cores(1)))
     atomic(rig, "gang", 4, 4 - held, held)
     (waits,) = debugger(rig).why("gang")["waits"]
-    assert (waits["asks"], waits["reasons"][0]["code"], waits["reasons"][0]["members"]) == (4, "gang-no-room", 4)
+    reason = waits["reasons"][0]
+    assert (waits["asks"], reason["code"], reason["members"]) == (4, "gang-no-room", 4 - held)
     assert estimate_starts(rig.state, "default", rig.now)["gang"].start == rig.now + 100_000
     assert explainer(rig).new_node_would_help("gang-0")
 
