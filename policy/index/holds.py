@@ -20,6 +20,7 @@ def book_extras(ledger: Ledger, booking: Booking) -> None:
         if ask.swap_node != booking.account.app.asks[ask.swap_placeholder].node:
             extras.swap_node = ledger.nodes.by_id[ask.swap_node]
             occupy(ledger, extras.swap_node, booking)
+            ledger.changed.fixtures = True  # It has no end until it has started.
         elif booking.spec.constraints is not None:
             extras.swaps_in_place = True
             arrive(ledger, booking.spec.key, ask.swap_node, booking.spec.constraints)
@@ -56,6 +57,7 @@ def unbook_extras(ledger: Ledger, booking: Booking, extras: Extras) -> None:
             take_from(queue.preempting, spec.resources)
     if (node := extras.swap_node) is not None:
         del node.bookings[booking]
+        ledger.changed.fixtures = True
         vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None)
     if extras.swaps_in_place:
         depart(ledger, spec.key)

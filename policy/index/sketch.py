@@ -125,9 +125,11 @@ class Sketch:
 
     def _ended(self) -> Iterator[Booking]:
         ledger, start = self.ledger, self.start
-        if start is not None:
+        if start is not None and self.window is not None:
+            lasting = range(UNKNOWN, UNKNOWN + self.window.lasting_before)
             for node_id in dict.fromkeys(node_id for _, node_id in takewhile(lambda end: end[0] <= start, ledger.ends)):
-                yield from (b for b in ledger.nodes.by_id[node_id].bookings if b.end is not None and b.end <= start)
+                bookings = ledger.nodes.by_id[node_id].bookings
+                yield from (b for b in bookings if b.end is not None and b.end <= start and b.end not in lasting)
 
 
 def room_during(pool: Pool, window: Window, holds: Sequence[Hold], gone: Sequence[Booking] = ()) -> Resources:

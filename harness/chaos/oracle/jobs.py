@@ -66,7 +66,10 @@ def waiting_jobs(state: Cluster) -> Iterator[Job]:
 
 
 def _jobs_of(state: Cluster, app: App) -> Iterator[Job]:
-    grouped = {ask.spec.task_group for ask in app.asks.values() if ask.spec.placeholder}
+    asks = list(app.asks.values())
+    if starts_whole(state, app):  # Its members do not wait for a placeholder that is going without them.
+        asks = [*staying(app), *(ask for ask in asks if not ask.node)]
+    grouped = {ask.spec.task_group for ask in asks if ask.spec.placeholder}
     pending = [ask for ask in app.asks.values() if not ask.node and not ask.swap_placeholder]
     pending = [ask for ask in pending if ask.spec.placeholder or ask.spec.task_group not in grouped]
     pending.sort(key=lambda ask: (-ask.spec.priority, ask.created, ask.use))
