@@ -93,6 +93,7 @@ class Waiting:
     def _note_held_asks(self, changed: Changes) -> None:
         """A promise or a reservation that is in doubt puts its asks in doubt."""
         for hold in changed.holds:
+            changed.apps.setdefault(hold.account, False)  # The promised job is tried first.
             if hold.account.gang is not None:
                 changed.gangs[hold.account] = None
             changed.asks.update(dict.fromkeys(filter(None, map(hold.account.bookings.get, hold.promise.nodes))))
