@@ -140,8 +140,8 @@ def needed_members(gang: GangAccount) -> Unit:
     if len(needed) < len(pending):
         runs = together(pending).runs
         homeless = {m for run in runs if not any(could_hold(n, run[0].spec) for n in gang.nodes.values()) for m in run}
-        if homeless:
-            needed = _first_to_make_it_whole(gang, sorted(pending, key=homeless.__contains__))
+        others = _first_to_make_it_whole(gang, sorted(pending, key=homeless.__contains__)) if homeless else needed
+        needed = others if homeless.isdisjoint(others) else needed
     return together([member for member in pending if member in needed])
 
 
