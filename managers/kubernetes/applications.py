@@ -58,11 +58,10 @@ class Applications:
         return self._stages[app.spec.id]
 
     def _is_outgrown(self, app: ReadOnlyApp, members: Members) -> bool:
-        """Its last run is going, and the next is another gang than the scheduler has."""
-        gang = app.spec.gang
-        if gang is None or not (gang.direct and app.gang_complete) or any(gangs.staying(app, members.real.values())):
+        """Its pods are another gang than the scheduler has. It starts anew once its last run has gone."""
+        if self._state.shadow or gangs.has_placeholder_pods(app) or any(gangs.staying(app, members.real.values())):
             return False
-        return self._gang_of(app.spec.id, members, NO_PLACEHOLDERS_TAG in app.spec.tags) != gang
+        return self._gang_of(app.spec.id, members, NO_PLACEHOLDERS_TAG in app.spec.tags) != app.spec.gang
 
     def is_remnant(self, pod: PodFacts) -> bool:
         """An operator forced its release, yet it lingers: it fills its node, but no queue is charged for it again."""
@@ -142,6 +141,11 @@ class Applications:
         first = gangs.first_pod(members)
         if first is None or not self._cache.settings.gangs:
             return None
+        if (
+            native := self._cache.native_gang(first)
+        ) and native.problem:  # It may be left from an object that has gone.
+            pods = {pod.membership: pod for pod in members.real.values()}.values()
+            first = next((pod for pod in pods if (its := self._cache.native_gang(pod)) and not its.problem), first)
         has_started = any(pod.node and not pod.deleting for pod in members.real.values())
         successes = self._cache.successes.of_app(app_id)
         if first.membership and (native := self._cache.native_gang(first)):

@@ -132,7 +132,7 @@ class Reports:
     def _may_ask(self, pod: PodFacts, app: ReadOnlyApp) -> bool:
         if self._state.shadow:
             return True
-        if app.spec.gang is None:
+        if app.spec.gang is None and pod.membership is None:
             return not pod.placeholder
         return self.stage(app).gathering if pod.placeholder else not self.stage(app).held
 
@@ -186,7 +186,7 @@ class Reports:
         if ask.release is None:
             # A shadow reports the pods of a gathering gang, which a scheduler must hold back.
             app = state.apps[ask.spec.app]
-            held = not (state.shadow or pod.placeholder or app.spec.gang is None)
+            held = not (state.shadow or pod.placeholder or (app.spec.gang is None and pod.membership is None))
             held = held and (gangs.is_incomplete(app) or (not ask.node and self.stage(app).between_runs))
             return not pod.node and (held or not pod.waiting)
         if state.shadow:

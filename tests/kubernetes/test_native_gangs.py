@@ -122,6 +122,22 @@ def test_a_faulty_group_is_named_on_its_pods(rig, spec, named):
     assert named in reason(cluster, "m0")
 
 
+def test_a_group_that_arrives_in_the_middle_of_a_look_frees_no_pod_alone(rig):
+    cluster = started(rig, node("a", cpu="2"), *members_of("coscheduling", "m0", "m1"))
+    cluster.during_submit = lambda: cluster.put(KINDS["coscheduling"][0])
+    put(cluster, node("b", cpu="500m"), *members_of("coscheduling", "m2"))
+    assert (placed(cluster), len(cluster.state.asks)) == ([], 3)
+
+
+def test_the_pods_of_a_job_that_has_gone_free_no_pod_of_its_successor(rig):
+    again = group("jobs.batch", "train", {"parallelism": 3})
+    again["metadata"]["uid"] = "again"
+    cluster = started(rig, node("a", cpu="2"), again, *members_of("job", "left0", "left1"))
+    cluster.wait(5)
+    put(cluster, member("new", {"annotations": {"muster/gang": "true"}}, job_of("train", "again")))
+    assert placed(cluster) == []
+
+
 def test_groups_of_one_name_in_two_namespaces_are_two_gangs(rig):
     abroad = members_of("volcano", "x0")[0]
     abroad["metadata"]["namespace"] = "other"
