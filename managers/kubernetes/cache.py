@@ -133,12 +133,19 @@ class Cache:
                     self.touch_app(app_id)
 
     def set_readable(self, kind: str, why_not: str) -> None:
-        if (group_kind := GROUP_KINDS.get(kind)) is not None:
-            self.groups.unreadable.pop(group_kind, None)
-            if why_not:
-                self.groups.unreadable[group_kind] = why_not
-            for key in [key for key in self.groups.pods if key.kind is group_kind]:
-                self._touch_group(key)
+        """After each look for the kind."""
+        if (group_kind := GROUP_KINDS.get(kind)) is None:
+            return
+        groups = self.groups
+        named = [key for key in groups.pods if key.kind is group_kind]
+        is_news = groups.unreadable.pop(group_kind, "") != why_not
+        touched = [key for key in named if is_news or (why_not and key not in groups.sought_in_vain)]
+        groups.sought_in_vain = {key for key in groups.sought_in_vain if key.kind is not group_kind}
+        if why_not:
+            groups.unreadable[group_kind] = why_not
+            groups.sought_in_vain.update(named)
+        for key in touched:
+            self._touch_group(key)
             self._changed()
 
     def is_wanted(self, kind: str) -> bool:

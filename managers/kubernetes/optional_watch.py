@@ -63,11 +63,10 @@ class OptionalWatch:
             why_not = "" if served else NOT_INSTALLED
         except KubeError as error:
             why_not = FORBIDDEN if error.code == 403 else NOT_INSTALLED
-        if why_not != self._why_not:
-            self._why_not = why_not
-            self._sink.set_readable(self.kind, why_not)
-            if why_not == FORBIDDEN:
-                logger.warning(f"{self.kind} {FORBIDDEN}")
+        if why_not == FORBIDDEN != self._why_not:
+            logger.warning(f"{self.kind} {FORBIDDEN}")
+        self._why_not = why_not
+        self._sink.set_readable(self.kind, why_not)
 
     async def follow(self) -> None:
         while True:

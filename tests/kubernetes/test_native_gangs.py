@@ -183,6 +183,18 @@ def test_each_group_of_a_leader_worker_set_is_a_gang_whatever_task_groups_its_te
     assert placed(cluster) == ["g0-0", "g0-1"]
 
 
+@pytest.mark.parametrize(("second_look", "expected"), [("is not installed", ["m0", "m1"]), ("", [])])
+def test_a_job_sets_pods_go_singly_only_once_its_kind_has_been_sought_again(rig, second_look, expected):
+    cluster = started(rig, node("a", cpu="2"))
+    cluster.cache.set_readable(g.JOB_SET.name, "is not installed")
+    put(cluster, *members_of("jobset", "m0", "m1"))
+    assert placed(cluster) == []
+
+    cluster.cache.set_readable(g.JOB_SET.name, second_look)
+    cluster.settle()
+    assert placed(cluster) == expected
+
+
 def test_a_job_set_can_opt_out(rig):
     free = members_of("jobset", "m0", annotations={"muster/gang": "false"})
     assert placed(started(rig, node("a"), KINDS["jobset"][0], *free)) == ["m0"]

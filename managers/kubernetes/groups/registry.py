@@ -30,6 +30,7 @@ class Groups:
     def __init__(self) -> None:
         self.definitions: dict[GroupKey, Definition] = {}
         self.unreadable: dict[GroupKind, str] = {}  # Why, for each kind that is.
+        self.sought_in_vain: set[GroupKey] = set()  # Their kind was still unreadable after a pod had named them.
         self.pods: dict[GroupKey, dict[str, None]] = {}  # The UIDs of those that name each.
 
     def join(self, membership: Membership, uid: str) -> None:
@@ -88,6 +89,8 @@ class Groups:
     def _without_its_object(self, app: str, key: GroupKey) -> NativeGang:
         if (reason := self.unreadable.get(key.kind)) is None:
             return NativeGang(app, problem=f"its {key} does not exist")
-        if key.kind is JOB_SET:  # Nobody has asked for a gang, and the labels may only have been copied.
+        if (
+            key.kind is JOB_SET and key in self.sought_in_vain
+        ):  # Nobody has asked for a gang, and the labels may only have been copied.
             return NativeGang(app, warnings=(f"The pods are scheduled one by one, since {key.kind.name} {reason}",))
         return NativeGang(app, problem=f"its {key} cannot be read, since {key.kind.name} {reason}")
