@@ -8,7 +8,7 @@ from ....events.commands import Reason
 from ....events.resources import Resources, add_to, fits, take_from, total_of
 from ....state.model import App, Ask, Cluster
 from ..tally import caps_of, free_room
-from .jobs import Job, backfill_of, only_room_is_lacking, time_limit, within_caps
+from .jobs import Job, backfill_of, has_priority_rules, only_room_is_lacking, time_limit, within_caps
 from .placements import can_start, open_rooms
 
 
@@ -66,7 +66,8 @@ def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -m
     """Whether its nodes and quota have room all through its run, beside the promises of that priority or more."""
     app = promise.job.app
     everyone = [each for each in promised(state, app.spec.partition) if each.start < math.inf]
-    everyone = [each for each in everyone if each.job.priority >= lowest]
+    if lowest > -math.inf:  # An offset or a fence may put a promise below it.
+        everyone = [e for e in everyone if e.job.priority >= lowest and not has_priority_rules(state, e.job.app)]
     reserved = {ask.reserved for ask in state.asks.values()}
     for moment in {each.start for each in everyone if promise.start <= each.start < promise.end}:
         gone, due = ended_by(state, app, moment, now), [each for each in everyone if each.start <= moment < each.end]
