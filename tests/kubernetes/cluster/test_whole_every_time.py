@@ -120,6 +120,7 @@ class Storm:
         api.create_all(node(name, cpu="1") for name in self.NODES)
         for name in self.GANGS:
             self.submit(name)
+        self.settle()  # A Job that is made again while the controller is still making its pods can stall for minutes.
 
     def submit(self, name):
         made = job(name, pod("", **self.GANGS[name]), self.SIZE)
