@@ -21,7 +21,7 @@ from collections.abc import Callable
 from itertools import count
 
 from ..events.commands import Reason
-from ..events.events import AppState, GangTimedOut, ReleaseRequested
+from ..events.events import AppState, GangTimedOut, GangTimerSet, ReleaseRequested
 from ..events.resources import fits
 from ..state.lifecycle import Trigger
 from ..state.model import ACCEPTED, COMPLETING, FAILING, RESUMING, Ask, Cluster
@@ -42,6 +42,11 @@ def time_out_gang(edit: AppEditor) -> None:
     gathering = app.state is ACCEPTED
     requeue = gathering and edit.surroundings.rules_of(app).requeue
     hard = gang is not None and gang.hard and not requeue
+    if requeue and app.was_requeued and any(ask.victims for ask in app.asks.values()):
+        # Its victims are leaving for the rest of it. If they are slower than its timeout, it would evict for ever.
+        edit.emit(GangTimerSet(edit.id, None))
+        edit.start_gang_timer()
+        return
     edit.emit(GangTimedOut(edit.id, requeue))
     if app.gathers_members and not (hard or requeue or app.placeholders):
         edit.complete_gang(0)  # Its members start apart, with the room that they have.

@@ -13,7 +13,7 @@ from ..rules.budgets import Spending
 from ..rules.decisions import Decision, Evict, Reserve, Unreserve
 from ..rules.reservations import STALE_MS
 from ..rules.scope import is_within_guarantee, may_be_victim, scopes
-from ..rules.units import Unit, is_gang_member, needed_members, together
+from ..rules.units import Unit, alone, is_gang_member, needed_members, together
 from .victim_search import Plan, VictimSearch
 from .victims import Selection, Victim
 
@@ -73,6 +73,12 @@ def preempt_on_required_node(
     """An ask that can run on one node only clears room there, whatever the guarantees."""
     if _gathers_again(booking.account):
         return []
+    if (unit := alone(booking)).labelled_gang is not None:
+        emptied = Sketch(ledger, first=[node], only_first=True)
+        for tenant in node.bookings:
+            emptied.remove(tenant)
+        if isinstance(place(unit, emptied), gates.Blocker):
+            return []  # Its gang is in another rack.
     spec, room = booking.spec, dict(node.free)
     for tenant in node.bookings:
         if tenant.ask.release is not None and tenant.account.app.asks.get(tenant.ask.release.for_key) is None:

@@ -224,6 +224,8 @@ class Promises:
         A promise with no time would keep others off idle nodes, which is what the limit is there to prevent.
         """
         self._stalled_on_limits.add(unit.account.queue)
+        if minds_neighbours(unit, Sketch(self._ledger)):
+            self._stalled_on_neighbours.add(unit.account.queue)
         if not any(max(allowance.served, default=0) > unit.account.app.serial for allowance in allowances):
             return False
         return earliest_start(self._ledger, unit, binds(unit), latest=UNKNOWN - 1) is not None
