@@ -141,14 +141,14 @@ class Applications:
         first = gangs.first_pod(members)
         if first is None or not self._cache.settings.gangs:
             return None
-        if (
-            native := self._cache.native_gang(first)
-        ) and native.problem:  # It may be left from an object that has gone.
+        native = self._cache.native_gang(first)
+        if native and native.problem:  # It may be left from an object that has gone.
             pods = {pod.membership: pod for pod in members.real.values()}.values()
             first = next((pod for pod in pods if (its := self._cache.native_gang(pod)) and not its.problem), first)
+            native = self._cache.native_gang(first)
         has_started = any(pod.node and not pod.deleting for pod in members.real.values())
         successes = self._cache.successes.of_app(app_id)
-        if first.membership and (native := self._cache.native_gang(first)):
+        if first.membership and native:
             is_a_job = first.membership.key.kind is JOB  # Its status has counted them.
             done = sum(each.run == first.run for each in successes) if first.run else 0
             if done and native.members:
