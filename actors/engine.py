@@ -155,6 +155,8 @@ class Engine:
                 return self._controlled(command)
             case c.AddJob() | c.CancelJob() | c.RequeueJob() | c.EndAttempt() | c.ReportAttempt():
                 return system.jobs
+            case c.UpdateJob() | c.SignalJob() | c.NoteStep():
+                return system.jobs
             case _:
                 return system.cluster
         return None

@@ -4,12 +4,13 @@ Of an array's elements that have not started, only the first has an application.
 that one is given room, so the pass sees no difference, and an array of any length costs the books one waiting job.
 """
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ..events import commands as c
 from ..events import events as e
 from ..events.bounds import MAX_ELEMENTS
 from ..events.config import DEFAULT_PARTITION
+from ..policy.rules import dependencies
 from ..policy.rules import jobs as rules
 from ..policy.rules.controls import bad_signature
 from ..state.model import FINISHED, NEW, App, Cluster, Job, app_id_of, element_name
@@ -25,7 +26,8 @@ class JobsActor(Actor):
         super().__init__(directory)
         self.state = state  # It reads applications, and changes only jobs.
         self._entering: set[int] = set()  # An application of theirs is on its way, and nothing else is begun meanwhile.
-        self._dependants: dict[int, set[int]] = {}
+        self._dependants: dict[int, set[int]] = {}  # Singletons are under 0.
+        self._namesakes: dict[tuple[str, str], dict[int, Job]] = {}  # Of those that have not ended.
         self._ended_jobs = self._ended_elements = 0
         for job in state.jobs.values():
             if job.outcome is None:
@@ -125,6 +127,7 @@ class JobsActor(Actor):
                 self._waive_dependencies(job)
                 self.directory.application(app.spec.id).tell(e.GateSet(app.spec.id, None, None))
             self._advance(job, app)
+            self._wake_dependants(job)
 
     def _conclude(
         self, job: Job, index: int, attempt: e.Attempt, outcome: c.Outcome | None, had_room: bool, app: App | None
@@ -136,15 +139,26 @@ class JobsActor(Actor):
         self.emit(e.AttemptEnded(number, index, attempt.number - (not had_room), outcome, following))
         if following is None:
             self._after_an_end(job, app if was_in_line else None)
+        elif was_in_line and dependencies.first_ready_in_backlog(job, self.state.jobs) is not None:
+            self._advance(job, app)
         else:
             self._enter(m.Entered(job.spec, index, following, was_in_line, app, ""))
 
     def _after_an_end(self, job: Job, was_in_line: App | None) -> None:
         self._advance(job, was_in_line)
-        for dependant in sorted(self._dependants.get(job.spec.number, ())):
-            self.tell(m.Advance(dependant))
+        self._wake_dependants(job)
         if self._ended_jobs > KEPT_ENDED_JOBS or self._ended_elements > KEPT_ENDED_ELEMENTS:
             self.tell(m.Sweep())
+
+    def _wake_dependants(self, job: Job) -> None:
+        for dependant in sorted(self._dependants.get(job.spec.number, ())):
+            self.tell(m.Advance(dependant))
+        self._wake_singleton(dependencies.name_of(job))
+
+    def _wake_singleton(self, name: tuple[str, str]) -> None:
+        """Only the oldest can be free to start."""
+        if self._dependants.get(0) and (oldest := min(self._namesakes.get(name, ()), default=0)) in self._dependants[0]:
+            self.tell(m.Advance(oldest))
 
     @handles(m.Advance)
     def _look_again(self, message: m.Advance) -> None:
@@ -168,24 +182,75 @@ class JobsActor(Actor):
         elif job.awaits and not self._may_yet_start(job):
             return
         elif job.in_line is not None:
-            app, begin = self.state.apps[job.app_id(job.in_line)], job.spec.begin
-            gate = e.GateSet(app.spec.id, rules.gate_of(job), begin if begin > self.state.time else None)
-            if (gate.kind, gate.begin) != (app.gate, app.begin):
-                self.directory.application(app.spec.id).tell(gate)
+            self._set_gate(job, self.state.apps[job.app_id(job.in_line)])
         elif job.backlog:
-            index, attempt = next(iter(job.backlog.items()))
-            self._enter(m.Entered(job.spec, index, attempt, True, was_in_line, ""))
+            ready = dependencies.first_ready_in_backlog(job, self.state.jobs) if job.awaits else None
+            index = next(iter(job.backlog)) if ready is None else ready
+            self._enter(m.Entered(job.spec, index, job.backlog[index], True, was_in_line, ""))
+
+    def _set_gate(self, job: Job, in_line: App) -> None:
+        jobs, name, begin = self.state.jobs, in_line.spec.id, job.spec.begin
+        gate = e.GateSet(name, rules.gate_of(job, jobs), begin if begin > self.state.time else None)
+        is_awaiting = gate.kind in (e.GateKind.DEPENDENCY, e.GateKind.DEPENDENCY_NEVER)
+        if is_awaiting and dependencies.first_ready_in_backlog(job, jobs) is not None:
+            self.directory.application(name).tell(c.ReleaseAll(name))  # It gives that one its place in line.
+        elif (gate.kind, gate.begin) != (in_line.gate, in_line.begin):
+            self.directory.application(name).tell(gate)
 
     def _may_yet_start(self, job: Job) -> bool:
-        jobs = self.state.jobs
-        verdicts = {each: rules.is_met(each, jobs) for each in job.awaits}
-        if met := tuple(each for each, verdict in verdicts.items() if verdict):
-            self._stop_awaiting(job)
-            self.emit(e.DependenciesMet(job.spec.number, met))
-            self._await(job)
-        if (lost := next((each for each, verdict in verdicts.items() if verdict is False), None)) is not None:
-            self._cancel(c.CancelJob(job.spec.number, reason=rules.why_never(lost, jobs)))
-        return lost is None
+        jobs, number = self.state.jobs, job.spec.number
+        if met := tuple(each for each in job.awaits if self._is_met(each, job)):
+            self._note_met(job, job.awaits if job.spec.either else met, dependencies.begin_after(met, job, jobs))
+        if job.spec.keeps_waiting:
+            return True
+        if dependencies.readiness(job, None, jobs) is False:
+            unstarted = (*job.backlog, *([] if job.in_line is None else [job.in_line]))
+            index, lost = None, unstarted if len(job.live) > (job.in_line is not None) else ()
+        elif job.in_line is not None and dependencies.readiness(job, job.in_line, jobs) is False:
+            index, lost = job.in_line, (job.in_line,)
+        else:
+            return True
+        if job.backlog or job.in_line is not None:
+            self._cancel(c.CancelJob(number, lost, reason=dependencies.why_never(job, index, jobs)))
+        return False
+
+    def _is_met(self, dependency: c.Dependency, job: Job) -> bool:
+        if dependency.on is not dependencies.SINGLETON:
+            return bool(dependencies.verdict(dependency, job, None, self.state.jobs))
+        return not any(dependencies.namesakes_in_the_way(job, self._namesakes[dependencies.name_of(job)].values()))
+
+    def _note_met(self, job: Job, met: tuple[c.Dependency, ...], begin: int = 0) -> None:
+        self._stop_awaiting(job)
+        self.emit(e.DependenciesMet(job.spec.number, met, begin))
+        self._await(job)
+
+    @handles(c.UpdateJob)
+    def _update(self, update: c.UpdateJob) -> None:
+        if (job := self._addressed(update.job, (), update.by)) is None:
+            return
+        if (problem := rules.bad_update(update, job, self.state.jobs)) is not None:
+            self.reject("job", str(update.job), problem)
+            return
+        name = dependencies.name_of(job)
+        self._stop_awaiting(job)
+        self.emit(e.JobUpdated(*astuple(update)))
+        self._await(job)
+        self._advance(job, None)
+        self._wake_singleton(name)
+
+    @handles(c.SignalJob)
+    def _note_signal(self, command: c.SignalJob) -> None:
+        if (problem := rules.bad_title(command.signal, command.target)) is not None:
+            self.reject("job", str(command.job), problem)
+        elif self._addressed(command.job, command.indexes, command.by) is not None:
+            self.emit(e.SignalSent(*astuple(command)))
+
+    @handles(c.NoteStep)
+    def _note_step(self, command: c.NoteStep) -> None:
+        if (problem := rules.bad_title(command.name)) is not None:
+            self.reject("job", str(command.job), problem)
+        elif self._addressed(command.job, (command.index,), "") is not None:
+            self.emit(e.StepRecorded(*astuple(command)))
 
     @handles(c.CancelJob)
     def _cancel(self, command: c.CancelJob) -> None:
@@ -204,8 +269,7 @@ class JobsActor(Actor):
                 self._end_app(app, outcome)
         if is_shorter:
             self.tell(m.Advance(command.job))
-            for dependant in sorted(self._dependants.get(command.job, ())):
-                self.tell(m.Advance(dependant))
+            self._wake_dependants(job)
 
     @handles(c.RequeueJob)
     def _requeue(self, command: c.RequeueJob) -> None:
@@ -230,6 +294,7 @@ class JobsActor(Actor):
                 self.emit(e.ElementsRequeued(command.job, ended, command.by))
                 self._await(job)
                 self._advance(job, None)
+                self._wake_dependants(job)
 
     @handles(c.EndAttempt)
     def _end_attempt(self, command: c.EndAttempt) -> None:
@@ -286,13 +351,12 @@ class JobsActor(Actor):
 
     def _waive_dependencies(self, job: Job) -> None:
         """It has run, so they were met in the part of the log that is gone."""
-        if job.awaits:
-            self._stop_awaiting(job)
-            self.emit(e.DependenciesMet(job.spec.number, job.awaits))
+        if met := tuple(each for each in job.awaits if not dependencies.is_by_element(each, job, self.state.jobs)):
+            self._note_met(job, met)
 
     def _addressed(self, number: int, indexes: tuple[int, ...], by: str, reason: str = "") -> Job | None:
         job = self.state.jobs.get(number)
-        missing = next((index for index in indexes if job and not rules.has_element(job, index)), None)
+        missing = next((index for index in indexes if job and not job.has(index)), None)
         is_known = job is not None and missing is None
         if problem := bad_signature(by, reason) if is_known else f"there is no job {element_name(number, missing)}":
             self.reject("job", str(number), problem)
@@ -308,10 +372,14 @@ class JobsActor(Actor):
         return None if app is None or app.state in FINISHED else app
 
     def _await(self, job: Job) -> None:
+        self._namesakes.setdefault(dependencies.name_of(job), {})[job.spec.number] = job
         for each in job.awaits:
             self._dependants.setdefault(each.job, set()).add(job.spec.number)
 
     def _stop_awaiting(self, job: Job) -> None:
+        del self._namesakes[name := dependencies.name_of(job)][job.spec.number]
+        if not self._namesakes[name]:
+            del self._namesakes[name]
         for awaited in {each.job for each in job.awaits}:
             self._dependants[awaited].discard(job.spec.number)
             if not self._dependants[awaited]:

@@ -68,12 +68,16 @@ class DependencyKind(StrEnum):
     SUCCESS = "success"
     FAILURE = "failure"  # Any other end.
     ANY = "any"
+    START = "start"  # It has started, or ended without.
+    CORRESPONDING = "corresponding"  # Each element waits for the success of the other's with the same index.
+    SINGLETON = "singleton"  # No job of its user with its title is older and unfinished, or running. `job` is 0.
 
 
 class Dependency(Value, frozen=True):
     job: int
     on: DependencyKind = DependencyKind.SUCCESS
     index: int | None = None  # One element of an array. Else the array is judged once all of it has ended.
+    delay_ms: int = 0  # After a start.
 
 
 class _Command(Value, frozen=True, tag=True):
@@ -308,9 +312,48 @@ class AddJob(_Command, frozen=True):
     asks: tuple[AddAsk, ...]  # Each key is put after the application's id and a colon.
     indexes: tuple[int, ...] = ()  # Of an array, rising.
     throttle: int = 0  # The most elements that may be under way at once. 0 is any number.
-    after: tuple[Dependency, ...] = ()  # All must be met.
+    after: tuple[Dependency, ...] = ()
     begin: int = 0  # Its earliest start.
     retries: int = 0  # For each element, after it fails or times out.
+    title: str = ""  # Free text, which other jobs may share.
+    numbered: bool = False  # Each element has a job's number, so it takes as many as it has elements.
+    either: bool = False  # One of `after` will do. Else all must be met.
+    keeps_waiting: bool = False  # For dependencies that can never be met. Else it is cancelled.
+
+
+class UpdateJob(_Command, frozen=True):
+    """None leaves a thing as it is. What has started is not affected."""
+
+    job: int
+    title: str | None = None
+    throttle: int | None = None
+    begin: int | None = None
+    after: tuple[Dependency, ...] | None = None
+    either: bool = False  # Goes with `after`.
+    by: str = ""
+
+
+class SignalJob(_Command, frozen=True):
+    """For the record: the manager has sent this signal."""
+
+    job: int
+    indexes: tuple[int, ...]
+    signal: str
+    target: str = ""  # Which of its processes, in the manager's words.
+    by: str = ""
+
+
+class NoteStep(_Command, frozen=True):
+    """For the record: an attempt ran these tasks in its own room."""
+
+    job: int
+    index: int
+    attempt: int
+    step: int
+    name: str
+    tasks: int
+    started: int
+    outcome: Outcome
 
 
 class CancelJob(_Command, frozen=True):
@@ -375,6 +418,9 @@ Command = (
     | DrainNode
     | EndDrain
     | AddJob
+    | UpdateJob
+    | SignalJob
+    | NoteStep
     | CancelJob
     | RequeueJob
     | EndAttempt

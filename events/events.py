@@ -63,6 +63,7 @@ class Attempt(Value, frozen=True):
 
 class GateKind(StrEnum):
     DEPENDENCY = "dependency"
+    DEPENDENCY_NEVER = "dependency-never-met"
     ARRAY_LIMIT = "array-limit"
 
 
@@ -447,7 +448,36 @@ class StopRequested(JobEvent, frozen=True):
 
 
 class DependenciesMet(JobEvent, frozen=True):
-    met: tuple[Dependency, ...]
+    met: tuple[Dependency, ...]  # With those that no longer matter.
+    begin: int = 0  # Its new earliest start, if a delay has moved that.
+
+
+class JobUpdated(JobEvent, frozen=True):
+    """None is unchanged."""
+
+    title: str | None
+    throttle: int | None
+    begin: int | None
+    after: tuple[Dependency, ...] | None
+    either: bool
+    by: str
+
+
+class SignalSent(JobEvent, frozen=True):
+    indexes: tuple[int, ...]
+    signal: str
+    target: str
+    by: str
+
+
+class StepRecorded(JobEvent, frozen=True):
+    index: int
+    attempt: int
+    step: int
+    name: str
+    tasks: int
+    started: int
+    outcome: Outcome
 
 
 class JobEnded(JobEvent, frozen=True):
@@ -520,6 +550,9 @@ Event = (
     | ElementsRequeued
     | StopRequested
     | DependenciesMet
+    | JobUpdated
+    | SignalSent
+    | StepRecorded
     | JobEnded
     | JobForgotten
 )

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..events.commands import NO_INDEX, AddJob, Dependency, DependencyKind, Outcome
+from ..policy.rules.dependencies import VERBS
 from ..state.model import Cluster, Job, element_name
 
 RUNNING, QUEUED = "running", "queued"
-_VERBS = {DependencyKind.SUCCESS: "succeed", DependencyKind.FAILURE: "fail", DependencyKind.ANY: "end"}
 
 
 def job_title(spec: AddJob, index: int | None = None) -> str:
@@ -17,7 +17,9 @@ def job_title(spec: AddJob, index: int | None = None) -> str:
 
 
 def awaited_text(dependency: Dependency, title: str | None = None) -> str:
-    return f"{title or f'job {element_name(dependency.job, dependency.index)}'} to {_VERBS[dependency.on]}"
+    if dependency.on is DependencyKind.SINGLETON:
+        return "its user's other jobs of the same name to end"
+    return f"{title or f'job {element_name(dependency.job, dependency.index)}'} to {VERBS[dependency.on]}"
 
 
 def outcome_text(outcome: Outcome) -> str:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from ..events import events as e
 from ..events.commands import JOB_TAG, NO_INDEX
 from ..events.turn import Turn
-from ..policy.rules.jobs import has_element
 from ..state.lifecycle import COMPLETING_MS
 from ..state.model import Cluster, Job, element_name
 from ..store.log import Log
@@ -56,7 +55,7 @@ def meant_job(log: Log, state: Cluster, word: str) -> MeantJob | None:
             return None
     elif word[0] != "#" and parse_number(word) and (app or app_named(log, word, state.seq)):
         return None
-    if index is not None and not has_element(job, index):
+    if index is not None and not job.has(index):
         raise UnknownName(f"there is no job {element_name(number, index)}: job {number} has no such element")
     return MeantJob(job, index if job.spec.indexes else NO_INDEX)
 

@@ -19,7 +19,7 @@ from ..managers.local.spec import JobSpec
 from ..managers.local.spool import is_job_id
 from ..managers.local.standing import Standing, indexes_of, standing_of
 from ..managers.port import Unavailable
-from ..policy.rules.jobs import has_element, never_met, satisfies
+from ..policy.rules.dependencies import never_met, satisfies
 from ..replay import jobs as logged
 from ..state.model import Cluster, Job, element_name
 from .access import Role
@@ -80,7 +80,7 @@ async def job_named(request: web.Request, word: str, unknown_status: int = 404) 
     job, index = named.job, named.index
     if index is not None:
         record = job.record(request.app[RUNTIME].state)
-        if not (has_element(record, index) if record else index in indexes_of(job, None)):
+        if not (record.has(index) if record else index in indexes_of(job, None)):
             has = f"has the elements {job.ticket.spec.array.partition('%')[0]}" if job.is_array else "is not an array"
             raise ApiError(unknown_status, f"there is no job {quoted(word)}: job {job.name} {has[:200]}")
         await recall(request, job, [index])

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ..events import events as e
 from ..events.commands import NO_INDEX
-from .model import Cluster, ElementEnd, Job
+from .model import Cluster, ElementEnd, Job, numbers_taken
 
 
 def apply_to_job(state: Cluster, event: e.JobEvent) -> None:
@@ -12,7 +12,7 @@ def apply_to_job(state: Cluster, event: e.JobEvent) -> None:
         spec = event.spec
         backlog = dict.fromkeys(spec.indexes or (NO_INDEX,), e.Attempt())
         state.jobs[event.job] = Job(spec, min(spec.app.created or state.time, state.time), spec.after, backlog)
-        state.next_job = max(state.next_job, event.job + 1)
+        state.next_job = max(state.next_job, numbers_taken(spec).stop)
         return
     job = state.jobs[event.job]
     match event:
@@ -21,7 +21,7 @@ def apply_to_job(state: Cluster, event: e.JobEvent) -> None:
             job.live[event.index] = event.attempt
             job.in_line = event.index if event.in_line else job.in_line
         case e.ElementStarted():
-            job.in_line = None
+            job.in_line, job.last_start = None, state.time
         case e.AttemptEnded():
             _end_attempt(job, event, state.time)
         case e.ElementsDropped():
@@ -35,6 +35,12 @@ def apply_to_job(state: Cluster, event: e.JobEvent) -> None:
             job.live[event.index] = replace(job.live[event.index], stop=event.stop)
         case e.DependenciesMet():
             job.awaits = tuple(each for each in job.awaits if each not in event.met)
+            job.spec = replace(job.spec, begin=event.begin or job.spec.begin)
+        case e.JobUpdated():
+            changes = {"title": event.title, "throttle": event.throttle, "begin": event.begin}
+            job.spec = replace(job.spec, **{name: value for name, value in changes.items() if value is not None})
+            if event.after is not None:
+                job.spec, job.awaits = replace(job.spec, after=event.after, either=event.either), event.after
         case e.JobEnded():
             job.outcome, job.ended_at = event.outcome, max(each.at for each in job.ended.values())
             state.jobs[event.job] = state.jobs.pop(event.job)

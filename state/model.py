@@ -1,5 +1,7 @@
 """The state that the log determines. Only applying an event changes it; totals and indexes are in `books`."""
 
+from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -167,14 +169,38 @@ class Job(_Record):
     in_line: int | None = None  # The live element that has not started, and stands for the backlog.
     outcome: Outcome | None = None
     ended_at: int = 0
+    last_start: int | None = None  # Of an element that was in line.
 
     def app_id(self, index: int) -> str:
         return app_id_of(self.spec, index)
+
+    def has(self, index: int) -> bool:
+        return index in self.backlog or index in self.live or index in self.ended
 
 
 def app_id_of(spec: AddJob, index: int) -> str:
     """A name may look like a number, but never has a #."""
     return spec.app.id if spec.app.id and index == NO_INDEX else f"#{element_name(spec.number, index)}"
+
+
+def numbers_taken(spec: AddJob) -> range:
+    return range(spec.number, spec.number + (max(len(spec.indexes), 1) if spec.numbered else 1))
+
+
+def element_number(spec: AddJob, index: int) -> int:
+    """As in Slurm, the last element has the array's own number, and the others follow that in order."""
+    if not spec.numbered or index == NO_INDEX:
+        return spec.number
+    return spec.number + (bisect_left(spec.indexes, index) + 1) % len(spec.indexes)
+
+
+def element_with_number(jobs: Mapping[int, Job], number: int) -> tuple[Job, int] | None:
+    """The job that has taken the number, and the index that it stands for."""
+    job = jobs.get(number) or next((job for job in jobs.values() if number in numbers_taken(job.spec)), None)
+    if job is None:
+        return None
+    spec = job.spec
+    return job, spec.indexes[number - spec.number - 1] if spec.numbered and spec.indexes else NO_INDEX
 
 
 def element_name(job: int, index: int | None) -> str:

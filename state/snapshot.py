@@ -117,6 +117,7 @@ class StoredJob(_Stored):
     in_line: int | None
     outcome: Outcome | None
     ended_at: int
+    last_start: int | None
 
 
 class StoredQueue(_Stored):

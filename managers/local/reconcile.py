@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...events import commands as c
 from ...events.events import Rejected
+from ...policy.rules import dependencies
 from ...policy.rules import jobs as rules
 from ...state.model import Job, element_name
 from ...store.spool_files import RESULT
@@ -133,8 +134,8 @@ class Reconciler:
             else:
                 awaited.find_runs(indexes := [] if each.index is None else [each.index])
                 awaited.find_endings(indexes, self._port.now())
-                if not rules.satisfies(status := standing_of(awaited, None, each.index).status, each.on):
-                    never = rules.never_met(element_name(each.job, each.index), each.on, status)
+                if not dependencies.satisfies(status := standing_of(awaited, None, each.index).status, each.on):
+                    never = dependencies.never_met(element_name(each.job, each.index), each.on, status)
         return after, never
 
     def _fail(self, job: LocalJob, rejected: Sequence[Rejected]) -> None:

@@ -13,6 +13,7 @@ SET_ASIDE = "set-aside"
 HELD = "held"
 PAUSED = "queue-paused"
 DEPENDENCY = GateKind.DEPENDENCY.value
+DEPENDENCY_NEVER = GateKind.DEPENDENCY_NEVER.value
 ARRAY_LIMIT = GateKind.ARRAY_LIMIT.value
 BEGIN = "begin-time"
 RELEASING = "releasing"

@@ -1,10 +1,10 @@
-"""The rules of a job: what may be submitted, what follows an attempt, and when a dependency is met."""
+"""The rules of a job: what may be submitted or changed, and what follows an attempt."""
 
 from collections import Counter
 from collections.abc import Mapping
 from itertools import pairwise
 
-from ...events.bounds import MAX_DEPENDENCIES, MAX_ELEMENTS, MAX_INDEX, MAX_RETRIES, MAX_SPAN_MS
+from ...events.bounds import MAX_ELEMENTS, MAX_INDEX, MAX_RETRIES, MAX_SPAN_MS
 from ...events.commands import (
     CANCELLED,
     FAILED,
@@ -12,22 +12,21 @@ from ...events.commands import (
     PREEMPTED,
     SUCCEEDED,
     AddJob,
-    Dependency,
-    DependencyKind,
     Outcome,
+    UpdateJob,
 )
 from ...events.events import Attempt, GateKind, Stop
-from ...state.model import Cluster, Job, element_name
-from .admission import bad_name, bad_request
+from ...state.model import Cluster, Job
+from .admission import MAX_NAME_LENGTH, bad_name, bad_request
+from .dependencies import bad_dependencies, readiness
 
 MAX_NUMBER = 2**52
 EXIT_NOT_RUN, EXIT_STOPPED = 125, 143
-_VERBS = {DependencyKind.SUCCESS: "succeed", DependencyKind.FAILURE: "fail", DependencyKind.ANY: "end"}
 
 
 def bad_job(spec: AddJob, state: Cluster) -> str | None:
-    """A job depends only on jobs that exist already, so there can be no cycle."""
-    if spec.number in state.jobs or not (1 if state.reconciling else state.next_job) <= spec.number <= MAX_NUMBER:
+    is_taken = spec.number in state.jobs or (spec.number < state.next_job and not state.reconciling)
+    if is_taken or not 0 < spec.number <= MAX_NUMBER:
         return f"its number must be {state.next_job} or more"
     if "#" in spec.app.id:
         return "its name may not have a #"
@@ -37,12 +36,24 @@ def bad_job(spec: AddJob, state: Cluster) -> str | None:
         return f"an array's indexes must rise, from 0 to {MAX_INDEX} at most"
     if not (0 <= spec.retries <= MAX_RETRIES and spec.throttle >= 0 and 0 <= spec.begin <= MAX_SPAN_MS):
         return f"its throttle, its earliest start or its retries (up to {MAX_RETRIES}) are out of range"
-    if len(spec.after) > MAX_DEPENDENCIES:
-        return f"a job may wait for {MAX_DEPENDENCIES:,} others at most"
-    for each in spec.after:
-        if each.job not in state.jobs or not (each.index is None or has_element(state.jobs[each.job], each.index)):
-            return f"there is no job {element_name(each.job, each.index)} to wait for"
-    return _bad_asks(spec)
+    return bad_title(spec.title) or bad_dependencies(spec.number, spec.after, state.jobs) or _bad_asks(spec)
+
+
+def bad_update(update: UpdateJob, job: Job, jobs: Mapping[int, Job]) -> str | None:
+    if job.outcome is not None:
+        return "it has ended"
+    if (update.throttle or 0) < 0 or not 0 <= (update.begin or 0) <= MAX_SPAN_MS:
+        return "its throttle or its earliest start is out of range"
+    if update.throttle is not None and not job.spec.indexes:
+        return "only an array has a throttle"
+    if not (update.begin is None and update.after is None) and job.in_line is None and not job.backlog:
+        return "it has started, so it has nothing more to wait for"
+    return bad_title(update.title or "") or bad_dependencies(update.job, update.after or (), jobs)
+
+
+def bad_title(*texts: str) -> str | None:
+    too_long = any(len(text) > MAX_NAME_LENGTH for text in texts)
+    return f"a name may have {MAX_NAME_LENGTH:,} characters at most" if too_long else None
 
 
 def _bad_asks(spec: AddJob) -> str | None:
@@ -56,10 +67,6 @@ def _bad_asks(spec: AddJob) -> str | None:
         ):
             return problem
     return None
-
-
-def has_element(job: Job, index: int) -> bool:
-    return index in job.backlog or index in job.live or index in job.ended
 
 
 def cancellation(reason: str = "") -> Outcome:
@@ -98,36 +105,8 @@ def outcome_of(job: Job) -> Outcome:
     return Outcome(worst.status, worst.exit_code, f"of its {len(job.ended):,} elements, {counts}")
 
 
-def is_met(dependency: Dependency, jobs: Mapping[int, Job]) -> bool | None:
-    """None until that is known."""
-    if dependency.job not in jobs:
-        return False
-    outcome = _outcome_awaited(dependency, jobs[dependency.job])
-    return None if outcome is None else satisfies(outcome.status, dependency.on)
-
-
-def satisfies(status: str, condition: DependencyKind) -> bool:
-    return condition is DependencyKind.ANY or (status == SUCCEEDED) == (condition is DependencyKind.SUCCESS)
-
-
-def why_never(dependency: Dependency, jobs: Mapping[int, Job]) -> str:
-    outcome = _outcome_awaited(dependency, jobs[dependency.job]) if dependency.job in jobs else None
-    return never_met(element_name(dependency.job, dependency.index), dependency.on, outcome.status if outcome else None)
-
-
-def never_met(awaited: str, condition: DependencyKind, status: str | None) -> str:
-    fate = "is no longer known" if status is None else "was cancelled" if status == CANCELLED else status
-    return f"it waited for job {awaited} to {_VERBS[condition]}, and that {fate.replace('-', ' ')}"
-
-
-def gate_of(job: Job) -> GateKind | None:
+def gate_of(job: Job, jobs: Mapping[int, Job]) -> GateKind | None:
     """For the element that is in line."""
-    if job.awaits:
-        return GateKind.DEPENDENCY
+    if not (is_ready := readiness(job, job.in_line, jobs)):
+        return GateKind.DEPENDENCY if is_ready is None else GateKind.DEPENDENCY_NEVER
     return GateKind.ARRAY_LIMIT if 0 < job.spec.throttle < len(job.live) else None
-
-
-def _outcome_awaited(dependency: Dependency, job: Job) -> Outcome | None:
-    if dependency.index is None:
-        return job.outcome
-    return end.outcome if (end := job.ended.get(dependency.index)) is not None else None

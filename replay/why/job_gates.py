@@ -4,13 +4,14 @@ from typing import Any
 
 from ...events.commands import Dependency, DependencyKind
 from ...events.durations import format_time
+from ...policy.rules.dependencies import why_never
 from ...state.model import App, Cluster, Job, element_name
 from ..job_facts import awaited_text, counts_text, element_counts, job_title, status_of
 from ..wording import MOST_NAMED, counted
 from .holders import MOST_LISTED
 from .reasons import WaitCode, WaitReason
 
-JOB_GATES = frozenset({WaitCode.DEPENDENCY, WaitCode.ARRAY_LIMIT, WaitCode.BEGIN})
+JOB_GATES = frozenset({WaitCode.DEPENDENCY, WaitCode.DEPENDENCY_NEVER, WaitCode.ARRAY_LIMIT, WaitCode.BEGIN})
 
 
 def gate_reason(code: WaitCode, app: App, state: Cluster) -> WaitReason:
@@ -23,12 +24,14 @@ def gate_reason(code: WaitCode, app: App, state: Cluster) -> WaitReason:
         text = f"Its array may run {counted(throttle, 'element')} at once, and has {under_way:,} under way"
         return WaitReason(code, text, details={"throttle": throttle, "under_way": under_way})
     rows = [awaited_row(each, state) for each in job.awaits[:MOST_LISTED]]
+    if code is WaitCode.DEPENDENCY_NEVER:
+        text = f"It cannot start: {why_never(job, app.index, state.jobs)}"
+        return WaitReason(code, text, details={"awaits": rows, "dependencies": len(job.awaits)})
     parts = [row["text"] for row in rows[:MOST_NAMED]]
     if (others := len(job.awaits) - MOST_NAMED) > 0:
         parts.append(f"{others:,} more")
-    return WaitReason(
-        code, f"It waits for {'; and for '.join(parts)}", details={"awaits": rows, "dependencies": len(job.awaits)}
-    )
+    text = f"It waits for {('; or for ' if job.spec.either else '; and for ').join(parts)}"
+    return WaitReason(code, text, details={"awaits": rows, "dependencies": len(job.awaits)})
 
 
 def awaited_row(dependency: Dependency, state: Cluster) -> dict[str, Any]:

@@ -13,6 +13,7 @@ class WaitCode(StrEnum):
     SET_ASIDE = gates.SET_ASIDE
     HELD = gates.HELD
     DEPENDENCY = gates.DEPENDENCY
+    DEPENDENCY_NEVER = gates.DEPENDENCY_NEVER
     ARRAY_LIMIT = gates.ARRAY_LIMIT
     BEGIN = gates.BEGIN
     QUEUE_PAUSED = gates.PAUSED

@@ -19,6 +19,7 @@ _LEADS: dict[str, str] = {
     WaitCode.SET_ASIDE: "It was set aside after a fault in the scheduler: tell the cluster's operator",
     WaitCode.HELD: "Its job has been held{by_whom}{since}",
     WaitCode.DEPENDENCY: "Its job waits for another to end",
+    WaitCode.DEPENDENCY_NEVER: "Its job waits for something that can no longer happen",
     WaitCode.ARRAY_LIMIT: "Its array runs as many elements as it may at once",
     WaitCode.BEGIN: "Its job's earliest start has not come",
     WaitCode.QUEUE_PAUSED: "Nothing starts in {queue}, which has been paused{since}",

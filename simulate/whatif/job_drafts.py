@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...events import commands as c
 from ...events import events as e
-from ...policy.rules.jobs import is_met
+from ...policy.rules.dependencies import verdict
 from ...replay.intervals import Interval
 from ...state.jobs import apply_to_job
 from ...state.model import Cluster, Job
@@ -174,7 +174,8 @@ class JobDrafts:
 
     def _withdraw(self, draft: JobDraft, job: Job, indexes: Iterable[int], now: int) -> None:
         """Unless it was for a dependency, which the play judges for itself."""
-        if not any(self._is_played(each) and is_met(each, self._state.jobs) is False for each in job.awaits):
+        verdicts = (verdict(each, job, job.in_line, self._state.jobs) for each in job.awaits if self._is_played(each))
+        if job.spec.keeps_waiting or False not in verdicts:
             _intervene(draft, False, indexes, now)
 
     def end_running_work(self, now: int) -> None:

@@ -23,7 +23,7 @@ from muster.policy.index.accounts import Allowance, GangAccount
 from muster.policy.index.ledger import Ledger
 from muster.policy.index.nodes import NodeIndex
 from muster.policy.index.sketch import Sketch, Window
-from muster.policy.rules import attempt, controls, gates, jobs, placement, swaps
+from muster.policy.rules import attempt, controls, dependencies, gates, jobs, placement, swaps
 from muster.policy.rules import scope as victims
 from muster.policy.rules.budgets import Spending
 from muster.policy.schedule import scheduling, usage, victim_search
@@ -380,7 +380,7 @@ def array_passes_its_throttle(patch):
 
 @bug(CheckedPromise.JOBS)
 def any_end_meets_a_dependency(patch):
-    patch.setattr(jobs, "satisfies", lambda status, kind: True)
+    patch.setattr(dependencies, "satisfies", lambda status, kind: True)
 
 
 @bug(CheckedPromise.JOBS)

@@ -2,14 +2,11 @@
 
 import pytest
 from core_rig import Rig, config, cores
+from job_rig import BACKFILL, HOUR, QUEUES, end, job, running, status
 from muster.events import commands as c
 from muster.events.commands import NO_INDEX, Dependency, DependencyKind
 from muster.events.events import GateKind, Stop
 from muster.replay.forecast import estimate_starts
-
-HOUR = 3_600_000
-BACKFILL = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
-QUEUES = [{"name": "a"}, {"name": "sure", "resources": {"guaranteed": {"vcore": "4"}}}]
 
 
 @pytest.fixture(params=[{}, BACKFILL], ids=["plain", "backfill"])
@@ -19,27 +16,6 @@ def rig(request, tmp_path):
     yield made
     made.restart()
     made.log.close()
-
-
-def job(number, name="", size=1, queue="root.a", members=1, **more):
-    groups = (c.TaskGroup("w", members, cores(size)),)
-    gang = c.Gang(cores(size * members), True, 60_000, groups, direct=True) if members > 1 else None
-    app = c.AddApp(name, queue, "ann", tags={c.JOB_TAG: f"id{number}"}, gang=gang, time_limit_ms=HOUR)
-    asks = tuple(c.AddAsk(str(rank), "", cores(size), "w" if gang else "") for rank in range(members))
-    return c.AddJob(number, app, asks, **more)
-
-
-def running(rig):
-    return {name: int(app.spec.tags[c.ATTEMPT_TAG]) for name, app in rig.state.apps.items() if app.running}
-
-
-def end(rig, number, index=NO_INDEX, status=c.SUCCEEDED):
-    attempt = rig.state.jobs[number].live[index].number
-    rig.send(c.EndAttempt(number, index, attempt, c.Outcome(status, int(status != c.SUCCEEDED))))
-
-
-def status(rig, number):
-    return (outcome := rig.state.jobs[number].outcome) and outcome.status
 
 
 def test_an_array_fills_the_room_up_to_its_throttle_and_costs_one_waiting_application(rig):
@@ -93,7 +69,7 @@ def test_requeuing_a_running_job_asks_its_manager_to_stop_it(rig):
 
 
 @pytest.mark.parametrize("ending", [c.SUCCEEDED, c.FAILED, c.CANCELLED])
-@pytest.mark.parametrize("kind", list(DependencyKind))
+@pytest.mark.parametrize("kind", [DependencyKind.SUCCESS, DependencyKind.FAILURE, DependencyKind.ANY])
 @pytest.mark.parametrize("is_late", [False, True])
 def test_a_dependant_starts_or_ends_with_its_reason(rig, ending, kind, is_late):
     dependants = [job(2, after=(Dependency(1, kind),), indexes=(0, 1)), job(3, after=(Dependency(2),))]
