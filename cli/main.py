@@ -30,6 +30,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "wait": ("wait", "Wait for jobs to end, and exit with their status."),
     "cancel": ("cancel", "Take jobs out of their queues, or stop them."),
     "requeue": ("requeue", "Run jobs, or an array's failed elements, again."),
+    "slurm": ("slurm", "Install sbatch, squeue and Slurm's other commands."),
     "hold": ("controls", "Keep jobs from starting."),
     "unhold": ("controls", "Let held jobs start."),
     "update": ("controls", "Change a job's priority, time limit or queue."),

@@ -10,17 +10,13 @@ from itertools import zip_longest
 
 import click
 
+from ..events.errors import printable as printable
 from ..events.quantities import format_resources
 from ..events.resources import GPU, Resources
 
 _GAP = "  "
 _NOTE_INDENT = "    "
 _AFTER_COMMA = re.compile(r"(?<=,)(?![0-9 ])")  # In a list, not in a number or a sentence.
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it cannot drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def print_json(data: object) -> None:

@@ -19,9 +19,8 @@ from ..events.resources import GPU, MEMORY, VCORE
 from ..managers.local.job_text import naming, read_setting
 from ..managers.local.spec import JobSpec, parse_amount
 from ..replay.moments import time_past
-from ..service.address import checked_token, nearest_data_dir
 from .calls import Description, JobCalls, JobQuery, check_status, is_array, lasting_word, numbered
-from .connection import ServiceConnection, find_token, parse_url
+from .connection import find_service
 from .records import JobDetails, JobInfo
 from .specs import with_surroundings, working_directory
 
@@ -56,14 +55,7 @@ class Client:
     ) -> None:
         if data and url:
             raise MusterError("give data or url, not both")
-        if url := url or (None if data else os.environ.get("MUSTER_URL")):
-            parse_url(url)
-            file = os.environ.get("MUSTER_TOKEN_FILE")
-            token = checked_token(token, "token") if token else find_token(Path(file) if file else None)
-            connection = ServiceConnection(url=url, token=token)
-        else:
-            folder = Path(data or os.environ.get("MUSTER_DATA") or nearest_data_dir())
-            connection = ServiceConnection(folder.expanduser().absolute())
+        connection = find_service(data, url, token)
         connection.notify = _log.warning
         self._calls = JobCalls(connection)
 

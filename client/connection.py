@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from ..events.errors import MusterError, quoted
 from ..service.address import LAG_HEADER, PREFIX, checked_token, other_shared_service, read_token, socket_path
+from ..service.places import chosen_folder, chosen_url
 
 TIMEOUT_SECONDS = 120.0
 NOTED_LAG_SECONDS = 5.0
@@ -201,3 +202,15 @@ def find_token(token_file: Path | None) -> str:
         return read_token(token_file)
     text = os.environ.get("MUSTER_TOKEN")
     return checked_token(text, "$MUSTER_TOKEN") if text else ""
+
+
+def find_service(
+    data: str | os.PathLike[str] | None = None, url: str | None = None, token: str | None = None
+) -> ServiceConnection:
+    """What is not given comes from the environment."""
+    if url := url or (None if data else chosen_url()):
+        parse_url(url)
+        file = os.environ.get("MUSTER_TOKEN_FILE")
+        token = checked_token(token, "token") if token else find_token(Path(file) if file else None)
+        return ServiceConnection(url=url, token=token)
+    return ServiceConnection(Path(data or chosen_folder()).expanduser().absolute())

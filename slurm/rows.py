@@ -1,0 +1,174 @@
+"""The service's rows about jobs, and Slurm's words for what they hold."""
+
+from __future__ import annotations
+
+import os
+import pwd
+
+from ..events.errors import quoted
+from .link import Link
+from .messages import SlurmError, printable
+from .values import MIB, format_size, is_number
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Row = dict[str, Any]
+
+REMEMBERED_SECONDS = 300  # How long an ended job stays in squeue and scontrol: Slurm's MinJobAge.
+UNFINISHED = ("queued", "running", "stopping")
+ID_FIELDS = "number array index indexes throttle"
+STATES = {
+    "queued": ("PD", "PENDING"),
+    "running": ("R", "RUNNING"),
+    "stopping": ("CG", "COMPLETING"),
+    "succeeded": ("CD", "COMPLETED"),
+    "failed": ("F", "FAILED"),
+    "timed-out": ("TO", "TIMEOUT"),
+    "cancelled": ("CA", "CANCELLED"),
+    "out-of-memory": ("OOM", "OUT_OF_MEMORY"),
+    "preempted": ("PR", "PREEMPTED"),
+    "requeued": ("RQ", "REQUEUED"),
+}
+# Filters may name these, though no job here is ever in one.
+_OTHER_STATES = """BF BOOT_FAIL CF CONFIGURING DL DEADLINE NF NODE_FAIL RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD
+    RS RESIZING RV REVOKED SI SIGNALING SE SPECIAL_EXIT SO STAGE_OUT ST STOPPED S SUSPENDED"""
+_WAITING = {
+    "held": "JobHeldUser",
+    "held-by-operator": "JobHeldAdmin",
+    "queue-paused": "PartitionDown",
+    "dependency": "Dependency",
+    "dependency-never": "DependencyNeverSatisfied",
+    "array-limit": "JobArrayTaskLimit",
+    "begin-time": "BeginTime",
+    "drained": "ReqNodeNotAvail",
+    "held-up": "Priority",
+}
+_ENDED = {"timed-out": "TimeLimit", "out-of-memory": "OutOfMemory"}
+_MIDDLE_PRIORITY = 1 << 31  # Slurm's are not negative, and 0 means held.
+_INDEXES_SHOWN = 64
+
+
+def fetch(link: Link, fields: str, **query: object) -> list[Row]:
+    """Each row also has `now` and `host`."""
+    names = list(dict.fromkeys(fields.split()))
+    answer = link.post("/batch/rows", {"fields": names, **query})
+    shared = {"now": answer["now"], "host": answer["host"]}
+    return [dict(zip(names, values, strict=True), **shared) for values in answer["rows"]]
+
+
+def statuses_named(words: list[str]) -> list[str]:
+    known = {name: status for status, names in STATES.items() for name in names}
+    for word in words:
+        if word.upper() not in known and word.upper() not in _OTHER_STATES.split():
+            raise SlurmError(f"{quoted(word)} is not a job's state: use one such as PENDING, RUNNING, PD or R")
+    return [known[word.upper()] for word in words if word.upper() in known]
+
+
+def user_named(word: str) -> str:
+    """The name for a name or a number."""
+    try:
+        return (pwd.getpwuid(int(word)) if is_number(word) else pwd.getpwnam(word)).pw_name
+    except (KeyError, ValueError, OverflowError):
+        if is_number(word):
+            return word
+        raise SlurmError(f"there is no user {quoted(word)}") from None
+
+
+def own_user() -> str:
+    return user_named(str(os.getuid()))
+
+
+def partition_of(queue: str) -> str:
+    return queue.removeprefix("root.")
+
+
+def in_partitions(queue: str, names: list[str]) -> bool:
+    return partition_of(queue).lower() in (partition_of(name.lower()) for name in names)
+
+
+def job_id(row: Row) -> str:
+    if not row["array"]:
+        return str(row["number"])
+    return f"{row['array']}_[{task_id(row)}]" if row["index"] is None else f"{row['array']}_{row['index']}"
+
+
+def task_id(row: Row) -> str:
+    if not row["indexes"]:
+        return "N/A" if row["index"] is None else str(row["index"])
+    text, length = row["indexes"], os.environ.get("SLURM_BITSTR_LEN", "")
+    most = int(length) if is_number(length) else _INDEXES_SHOWN
+    if most and len(text) >= most:
+        text = text[: max(most - 4, 0)] + "..."
+    return f"{text}%{row['throttle']}" if row["throttle"] else str(text)
+
+
+def job_word(row: Row) -> str:
+    """What names just this row to the service, unless it is folded."""
+    return f"#{row['number']}" if row["index"] is None else f"#{row['array']}_{row['index']}"
+
+
+def reason_of(row: Row) -> str:
+    if row["status"] == "queued":
+        return _WAITING.get(row["reason"], "Resources")
+    if row["status"] == "failed":
+        return "JobLaunchFailure" if row["signal"] else "NonZeroExitCode"
+    return _ENDED.get(row["status"], "None")
+
+
+def is_held(row: Row) -> bool:
+    return row["reason"] in ("held", "held-by-operator")
+
+
+def priority_of(row: Row) -> int:
+    return 0 if is_held(row) else int(_MIDDLE_PRIORITY + row["priority"])
+
+
+def elapsed(row: Row, now: int) -> int:
+    """Of a job or a step: the difference of the times that are shown."""
+    return max(int((row["ended"] or now) // 1000 - row["started"] // 1000), 0) if row["started"] else 0
+
+
+def eligible(row: Row) -> int:
+    """From when it has waited only for room, or 0 if something else still keeps it."""
+    if row["status"] == "queued" and (is_held(row) or row["reason"].startswith("dependency")):
+        return 0
+    return int(max(row["submitted"], row["begin"], row["eligible"]) // 1000)
+
+
+def expected_end(row: Row) -> int:
+    if row["ended"] or not (row["started"] and row["limit"]):
+        return int(row["ended"] // 1000)
+    return int(row["started"] // 1000 + row["limit"])
+
+
+def note(row: Row, name: str, absent: str = "(null)") -> str:
+    return printable(row["notes"].get(name, absent))
+
+
+def private_note(row: Row, name: str, absent: str = "(null)") -> str:
+    return printable((row["private_notes"] or {}).get(name, absent))
+
+
+def stream_path(row: Row, stream: int) -> str:
+    if row["paths"] is None:
+        return "(null)"
+    path = row["paths"][stream] or (row["paths"][1] if stream == 2 else "") or os.devnull
+    return printable(os.path.join((row["private_notes"] or {}).get("workdir", ""), path))
+
+
+def memory_size(amount: int, unit: str = "") -> str:
+    return format_size(-(-amount // MIB) * 1024, unit)
+
+
+def least_memory(row: Row, unit: str = "") -> str:
+    """As it was asked for: for the job, or for each CPU."""
+    asked = row["notes"].get("mem") or row["notes"].get("mem-per-cpu") or ""
+    return memory_size(int(asked) * MIB if is_number(asked) else row["memory"], unit)
+
+
+def trackable(row: Row, unit: str = "") -> dict[str, str]:
+    """What a job or a step holds, as Slurm's TRES."""
+    amounts = {"cpu": row["cpus"], "mem": row["memory"] and memory_size(row["memory"], unit), "node": 1}
+    return {name: str(amount) for name, amount in {**amounts, "gres/gpu": row["gpus"]}.items() if amount}
