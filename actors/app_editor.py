@@ -48,11 +48,13 @@ class AppEditor:
         for event in self.app.standing_with(queue_slot, user_slot, gang_complete, lost_members):
             self.emit(event)
 
-    def allocate(self, ask: Ask, node: str, predicted_ms: int = 0, reported: bool = False) -> None:
+    def allocate(
+        self, ask: Ask, node: str, devices: tuple[str, ...], predicted_ms: int = 0, reported: bool = False
+    ) -> None:
         app, spec = self.app, ask.spec
         first_swap = bool(ask.swap_placeholder) and not app.running
         replaces_a_lost_one = app.lost_members > 0 and not (ask.reserved or ask.swap_placeholder)
-        self.emit(e.Allocated(self.id, spec.key, ask.use, node, reported, predicted_ms))
+        self.emit(e.Allocated(self.id, spec.key, ask.use, node, reported, predicted_ms, devices))
         self.touched.append(spec.key)
         if app.placeholders and app.running == 1 and not spec.placeholder and app.spec.gang and app.spec.gang.direct:
             self.touched += app.asks  # The time of its placeholders runs from now too.

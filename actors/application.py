@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ..events import commands as c
 from ..events import events as e
 from ..events.commands import Reason
-from ..events.resources import fits, nonzero
+from ..events.resources import GPU, fits, nonzero
 from ..policy.rules import decisions as d
 from ..policy.rules.controls import bad_hold
 from ..policy.rules.placement import Refused
@@ -49,8 +49,10 @@ class ApplicationActor(Actor):
 
     @handles(m.AddAsks)
     def _add_asks(self, message: m.AddAsks) -> None:
+        self._unbooked: dict[str, list[Ask]] = {}  # By node: reports that the books have yet to hear of.
         for spec in message.specs:
             self._add_ask(spec)
+        del self._unbooked
 
     def _add_ask(self, spec: c.AddAsk) -> None:
         app, surroundings = self.app, self._surroundings
@@ -64,12 +66,12 @@ class ApplicationActor(Actor):
         if (known := app.asks.get(spec.key)) is not None:
             self._update_ask(known, spec)
             return
-        self.emit(e.AskAdded(self.id, spec, surroundings.next_serial))
+        self.emit(e.AskAdded(self.id, replace(spec, devices=()) if spec.devices else spec, surroundings.next_serial))
         self.edit.touched.append(spec.key)
         if app.state is NEW or (app.state is COMPLETING and not (spec.placeholder and spec.node)):
             self.edit.move(Trigger.ASKED)
         if spec.node:
-            self._take_report(app.asks[spec.key], spec.node)
+            self._take_report(app.asks[spec.key], spec)
 
     def _as_updated(self, spec: c.AddAsk) -> c.AddAsk:
         app = self.app
@@ -87,6 +89,8 @@ class ApplicationActor(Actor):
             self.edit.withdraw_promise(spec.key)
             self.emit(e.AskChanged(self.id, replace(before, resources=spec.resources, constraints=constraints)))
             self.edit.touched.append(spec.key)
+            if ask.node and spec.resources.get(GPU) != before.resources.get(GPU):
+                self._set_devices(ask, self._devices_of(ask, ask.node, spec.devices))
             if ask.node and (before.placeholder or self.app.gathers_members):
                 self.edit.note_if_gathered()
                 self.edit.start_if_ready(reported=True)
@@ -96,24 +100,43 @@ class ApplicationActor(Actor):
         elif not ask.node:
             if ask.claim_lead:
                 self.edit.unreserve(ask)
-            self._take_report(ask, spec.node)
+            self._take_report(ask, spec)
         elif (
             spec.node != ask.node
             and (self._surroundings.reconciling or self._surroundings.shadow)
             and ask.release is None
         ):
             saga.requeue(self.edit, ask)
-            self._take_report(self.app.asks[spec.key], spec.node)
+            self._take_report(self.app.asks[spec.key], spec)
+        elif spec.node == ask.node and spec.devices:
+            self._set_devices(ask, self._devices_of(ask, ask.node, spec.devices))
 
-    def _take_report(self, ask: Ask, node: str) -> None:
-        self.edit.allocate(ask, node, reported=True)
+    def _take_report(self, ask: Ask, report: c.AddAsk) -> None:
+        self.edit.allocate(ask, report.node, self._devices_of(ask, report.node, report.devices), reported=True)
         saga.release_if_unwanted(self.edit, ask)
+
+    def _devices_of(self, ask: Ask, node: str, named: tuple[str, ...] = ()) -> tuple[str, ...]:
+        if GPU not in ask.spec.resources and not (named or ask.devices):
+            return ()
+        unbooked = self._unbooked.setdefault(node, [])
+        unbooked.append(ask)
+        return named or self._surroundings.believed_devices(self.app, ask, node, unbooked)
+
+    def _set_devices(self, ask: Ask, devices: tuple[str, ...]) -> None:
+        if devices != ask.devices:
+            self.emit(e.DevicesChanged(self.id, ask.spec.key, devices))
+            self.edit.touched.append(ask.spec.key)
 
     def _swap_survives(self, ask: Ask, spec: c.AddAsk) -> bool:
         """An ask that outgrows the room set aside for it needs room like any other."""
         placeholder = self.app.asks[ask.swap_placeholder]
         room = placeholder.spec.resources if placeholder.node == ask.swap_node else ask.spec.resources
-        return fits(spec.resources, room)
+        claims = [
+            rules.devices if rules else () for rules in (spec.constraints or ask.spec.constraints, ask.spec.constraints)
+        ]
+        keeps_its_devices = not ask.devices or spec.resources.get(GPU) == ask.spec.resources.get(GPU)
+        is_new_to_gpus = GPU in spec.resources and GPU not in ask.spec.resources
+        return fits(spec.resources, room) and keeps_its_devices and not is_new_to_gpus and claims[0] == claims[1]
 
     def _current(self, key: str, use: int) -> Ask | None:
         ask = self.app.asks.get(key)
@@ -273,8 +296,9 @@ class ApplicationActor(Actor):
 
     @handles(d.Place)
     def _place(self, order: d.Place) -> None:
+        asks, devices = self.app.asks, order.devices
         for key, node in order.placements:
-            self.edit.allocate(self.app.asks[key], node, order.predicted_ms)
+            self.edit.allocate(asks[key], node, devices.get(key, ()) if devices else (), order.predicted_ms)
 
     @handles(d.Reserve)
     def _reserve(self, order: d.Reserve) -> None:
@@ -312,7 +336,7 @@ class ApplicationActor(Actor):
         if (ask := self.app.asks[order.key]).claim_lead:
             self.edit.unreserve(ask)
         self.edit.withdraw_promise(order.key)
-        self.emit(e.SwapBegan(self.id, order.key, order.placeholder, order.node))
+        self.emit(e.SwapBegan(self.id, order.key, order.placeholder, order.node, order.devices))
         self.edit.touched.append(order.key)
         saga.request_release(self.edit, self.app.asks[order.placeholder], Reason.REPLACED, order.key)
 

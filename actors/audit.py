@@ -35,7 +35,7 @@ def _check_books(ledger: Ledger, totals: Totals) -> None:
     nodes = {node.id: node for node in state.nodes.values() if node.partition == name}
     require(nodes.keys() == ledger.nodes.by_id.keys(), "books balance", "the nodes differ")
     for node in ledger.nodes.by_id.values():
-        used = dict(nodes[node.id].capacity)
+        used = dict(totals.with_model(nodes[node.id].capacity, node.id))
         take_from(used, node.free)
         compare(("node", node.id), used)
     require(ledger.queues.keys() == ledger.partition.queues.keys(), "books balance", "the queues differ")

@@ -153,6 +153,8 @@ class Engine:
                 return system.application(app_id) if app_id in state.apps else None
             case c.HoldApp() | c.UpdateApp() | c.PauseQueue() | c.DrainNode() | c.EndDrain():
                 return self._controlled(command)
+            case c.DrainDevice():
+                return self._partition_of_device(command)
             case c.AddJob() | c.CancelJob() | c.RequeueJob() | c.EndAttempt() | c.ReportAttempt():
                 return system.jobs
             case c.UpdateJob() | c.SignalJob() | c.NoteStep():
@@ -181,6 +183,13 @@ class Engine:
                 partitions = filter(None, (self._partition_of_node(command.node), *system.partitions.values()))
                 return next((each for each in partitions if command.node in each.drains.by_node), None)
         return None
+
+    def _partition_of_device(self, command: c.DrainDevice) -> PartitionActor | None:
+        """A node that is away can still have its device undrained."""
+        remembering = (p for p in self.system.partitions.values() if command.node in p.ledger.partition.drained_devices)
+        if (partition := self._partition_of_node(command.node) or next(remembering, None)) is None:
+            self._refuse("control", command.node, "there is no such node")
+        return partition
 
     def _partition_of_node(self, node_id: str) -> PartitionActor | None:
         node = self.state.nodes.get(node_id)
@@ -227,7 +236,7 @@ class Engine:
                 for order in decision:
                     if type(order) is d.SetQuotaTimer or type(order) is d.EnforceQuota:
                         partition.queue(order.path).tell(order)
-                    elif type(order) is d.CountUsage:
+                    elif type(order) is d.CountUsage or type(order) is d.LearnMix:
                         partition.tell(order)
                     else:
                         scheduling.focus = order.app

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ..config.dynamic import after_reload
 from ..events import commands as c
 from ..events import events as e
 from ..events.config import RECOVERY_QUEUE, ROOT, PartitionConfig
+from ..events.errors import quoted
 from ..events.resources import nonzero
 from ..policy.index import Books, Ledger, bookkeeping
-from ..policy.index.accounts import QueueAccount
+from ..policy.index.accounts import NodeAccount, QueueAccount
 from ..policy.rules import placement
-from ..policy.rules.admission import bad_amounts, bad_app, bad_name, bad_request
+from ..policy.rules.admission import bad_amounts, bad_app, bad_name, bad_node, bad_request
 from ..policy.rules.controls import bad_drain, bad_signature
-from ..policy.rules.decisions import CountUsage
+from ..policy.rules.decisions import CountUsage, LearnMix
 from ..policy.schedule import quota
 from ..policy.schedule.scheduling import SchedulingPass
 from ..state.model import FINISHED
@@ -195,7 +196,7 @@ class PartitionActor(Actor):
     @handles(c.AddNode)
     def _add_node(self, spec: c.AddNode) -> None:
         known = self.state.nodes.get(spec.id)
-        problem = bad_name("id", spec.id) or bad_amounts(spec.capacity)
+        problem = bad_node(spec)
         if known is not None and not (self.state.reconciling and known.partition == self.name):
             problem = "a node with this id is registered already"
         if problem is not None:
@@ -205,21 +206,47 @@ class PartitionActor(Actor):
             spec = replace(spec, capacity=nonzero(spec.capacity))
         if (spec := self.drains.overruling(spec)) != known:
             self.emit(e.NodeAdded(spec) if known is None else e.NodeChanged(spec))
-            bookkeeping.refresh_node(self.ledger, spec.id)
+            self._book_node(spec, known)
+
+    def _book_node(self, spec: c.AddNode, before: c.AddNode | None) -> None:
+        model_of, node = self.ledger.partition.settings.model_of, self.ledger.nodes.by_id.get(spec.id)
+        if before is not None and node is not None and (node.bookings or node.holders or node.foreign):
+            if model_of(spec.labels) != node.model or _claimed_kinds(node, spec) != _claimed_kinds(node, before):
+                self.tell(m.Reopen())  # What is there is charged differently now.
+                return
+        bookkeeping.refresh_node(self.ledger, spec.id)
 
     @handles(c.UpdateNode)
     def _update_node(self, command: c.UpdateNode) -> None:
         known = self.state.nodes[command.id]
-        if (problem := bad_amounts(command.capacity or {})) is not None:
-            self.reject("node", command.id, problem)
-            return
         given = {name: getattr(command, name) for name in command.__struct_fields__}
         changes = {name: value for name, value in given.items() if value is not None}
         spec = replace(self.drains.as_reported(known), **changes)
+        if (problem := bad_node(spec)) is not None:
+            self.reject("node", command.id, problem)
+            return
         spec = self.drains.overruling(replace(spec, capacity=nonzero(spec.capacity)))
         if spec != known:
             self.emit(e.NodeChanged(spec))
-            bookkeeping.refresh_node(self.ledger, spec.id)
+            self._book_node(spec, known)
+
+    @handles(c.DrainDevice)
+    def _drain_device(self, command: c.DrainDevice) -> None:
+        node, name = self.ledger.nodes.by_id.get(command.node), command.device
+        is_drained = name in self.ledger.partition.drained_devices.get(command.node, ())
+        problem = bad_signature(command.by, command.reason)
+        if not is_drained and (node is None or name not in node.devices.names):
+            problem = f"it has no device {quoted(name)}"
+        if problem is not None:
+            self.reject("control", command.node, problem)
+        elif command.on or is_drained:
+            self.emit(e.DeviceDrained(self.name, *astuple(command)))
+            self._book_drains([command.node])
+
+    @handles(LearnMix)
+    def _learn_mix(self, order: LearnMix) -> None:
+        self.emit(e.MixLearned(self.name, order.mix))
+        bookkeeping.refresh_mix(self.ledger)
 
     @handles(c.DrainNode)
     def _drain(self, command: c.DrainNode) -> None:
@@ -306,6 +333,11 @@ class PartitionActor(Actor):
         self.ledger.note_budgets()
         for order in quota.second_tries(self.ledger, less_protected):
             self.queue(order.path).tell(order)
+
+
+def _claimed_kinds(node: NodeAccount, spec: c.AddNode) -> dict[str, str]:
+    held = {name for booking in node.bookings for name in booking.devices}
+    return {device.name: device.kind for device in spec.devices or () if device.claimable and device.name in held}
 
 
 def _is_idle(queue: QueueAccount) -> bool:

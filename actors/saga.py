@@ -149,7 +149,7 @@ def end(edit: AppEditor, ask: Ask, reason: Reason) -> None:
         if same_node and (reason is Reason.NODE_REMOVED or not fits(member.spec.resources, ask.spec.resources)):
             edit.cancel_swap(member)
         else:
-            edit.allocate(member, member.swap_node)
+            edit.allocate(member, member.swap_node, member.devices)
     advance_after_removal(edit, ask)
 
 

@@ -1,13 +1,17 @@
 """All that an application may know of the world outside it."""
 
+from collections.abc import Iterable
+
 from ..config.properties import QueueRules, queue_rules
 from ..events.commands import AddAsk, UpdateApp
 from ..events.events import AppUpdated
+from ..events.resources import GPU
 from ..policy.index import Books
 from ..policy.rules.admission import bad_ask, bad_time_limit
 from ..policy.rules.controls import update_of
 from ..policy.rules.placement import Refused
-from ..state.model import FINISHED, App
+from ..policy.rules.seating import believed_seats
+from ..state.model import FINISHED, App, Ask
 
 
 class Surroundings:
@@ -37,9 +41,22 @@ class Surroundings:
 
     def refusal_of(self, spec: AddAsk, app: App) -> str | None:
         problem = bad_ask(spec, app, self._state)
+        if problem is None and not spec.node and (models := self._books.ledgers[app.spec.partition].models):
+            if (model := next((kind for kind in models if spec.resources.get(kind)), None)) is not None:
+                return f"{model} is a model of GPU, for quotas: ask for {GPU}, with a node selector"
         if problem is None and spec.time_limit_ms and not (spec.node or spec.key in app.asks):
             return bad_time_limit(spec.time_limit_ms, app.queue, self.rules_of(app))
         return problem
+
+    def believed_devices(self, app: App, ask: Ask, node_id: str, unbooked: Iterable[Ask]) -> tuple[str, ...]:
+        """For work that its manager reports. `unbooked` is what the message in hand has put on that node."""
+        node, key = self._books.ledgers[app.spec.partition].nodes.by_id[node_id], ask.spec.key
+        if not node.devices.gpus:
+            return ask.devices if ask.node else ()
+        fresh = {each.spec.key: each for each in unbooked if app.asks.get(each.spec.key) is each and each is not ask}
+        booked = (b for b in node.bookings if b.spec.key != key and b.spec.key not in fresh)
+        others = node.tenancy_with(booked).with_more((each.spec.resources, each.devices) for each in fresh.values())
+        return believed_seats(ask.spec, ask.devices if node_id in (ask.node, ask.swap_node) else (), others)
 
     def update_of(self, app: App, command: UpdateApp) -> AppUpdated | Refused | None:
         queues = self._state.partitions[app.spec.partition].queues if app.state not in FINISHED else {}

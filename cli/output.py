@@ -20,11 +20,11 @@ _AFTER_COMMA = re.compile(r"(?<=,)(?![0-9 ])")  # In a list, not in a number or 
 
 
 def print_json(data: object) -> None:
-    click.echo(json.dumps(data, indent=2))
+    click.echo(json.dumps(data, indent=2, default=float))
 
 
 def print_json_line(data: object) -> None:
-    click.echo(json.dumps(data))
+    click.echo(json.dumps(data, default=float))
 
 
 def print_note(text: str) -> None:

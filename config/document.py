@@ -5,11 +5,12 @@ import math
 import re
 from dataclasses import replace
 
-from ..events.config import DEFAULT_PARTITION, Config, PartitionConfig, PartitionSettings
+from ..events.config import DEFAULT_PARTITION, ROOT, Config, PartitionConfig, PartitionSettings
 from ..events.errors import quoted
 from ..events.resources import MEMORY, VCORE
 from .fields import Fields, Findings, text_at
 from .problems import Checked, Problem
+from .properties import queue_rules
 from .queues import read_tree
 from .rules import read_rules
 from .yaml_text import Node, YamlError, parse_documents
@@ -88,6 +89,7 @@ def _read_partition(fields: Fields) -> PartitionConfig:
     if order not in ("", "fair", "binpacking"):
         sorting.error("type", f"nodesortpolicy type must be fair or binpacking, in lower case, not {quoted(order)}")
     preemption = fields.section("preemption", ("enabled", "quotapreemptionenabled"))
+    root = queue_rules(tree.queues[ROOT].properties if ROOT in tree.queues else {})
     settings = PartitionSettings(
         rules=read_rules(fields, tree),
         binpacking=order == "binpacking",
@@ -95,6 +97,8 @@ def _read_partition(fields: Fields) -> PartitionConfig:
         preemption=preemption.flag("enabled", default=True),
         quota_preemption=preemption.flag("quotapreemptionenabled"),
         resolver=_read_resolver(fields.section("usergroupresolver", ("type",))),
+        gpu_models=root.gpu_models,
+        gpu_label=root.gpu_label,
     )
     return PartitionConfig(settings, tree.queues)
 

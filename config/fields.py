@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from ..events.errors import MusterError, quoted
-from ..events.quantities import parse_quantity
+from ..events.quantities import parse_amount_or_part
 from ..events.resources import MEMORY, VCORE, Resources
 from .problems import Problem
 from .yaml_text import Mapping, Node, Scalar, Sequence
@@ -148,7 +148,7 @@ class Fields:
         for kind, text, line in self.entries(key):
             self.check_resource_type(key, kind, line)
             with self.findings.catching(line, f"{key} {kind}"):
-                amounts[kind] = parse_quantity(kind, text)
+                amounts[kind] = parse_amount_or_part(kind, text)
             if kind == MEMORY and text.isdigit() and 0 < amounts.get(kind, 0) < _LEAST_LIKELY_MEMORY:
                 self.findings.warn(line, f"{key} memory: {text} is in bytes: add a unit, as in {text}Mi")
         return amounts

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from ..events.config import PRODUCT_LABEL
 from ..events.durations import format_duration, parse_duration
 from ..events.errors import MusterError, quoted
 from ..events.quantities import is_bytes, parse_quantity
+from ..events.resources import GPU, MEMORY, VCORE
 
+GPU_MODELS, GPU_LABEL = "muster.gpu.models", "muster.gpu.label"
 WEIGHT = "muster.fairshare.weight"
 LONGEST_HALFLIFE_MS = 3650 * 86_400_000  # Keeps usage within the log's 64-bit integers.
 
@@ -42,6 +45,9 @@ class QueueRules:
     prices: tuple[tuple[str, float], ...] = ()  # For one base unit of each type.
     default_limit_ms: int = 0
     max_limit_ms: int = 0
+    packs: bool = False
+    gpu_models: tuple[tuple[str, tuple[str, ...]], ...] = ()  # These two count on root only.
+    gpu_label: str = PRODUCT_LABEL
 
     @property
     def kind_preemption(self) -> bool:
@@ -107,7 +113,7 @@ def _pairs(text: str, example: str) -> dict[str, str]:
     for part in filter(str.strip, text.split(",")):
         name, equals, value = (each.strip() for each in part.partition("="))
         if not (name and equals):
-            raise MusterError(f"{quoted(part.strip())} is not a name and a number: write pairs like {example}")
+            raise MusterError(f"{quoted(part.strip())} is not a name and a value: write pairs like {example}")
         if name in pairs:
             raise MusterError(f"{quoted(name)} is given twice")
         pairs[name] = value
@@ -130,6 +136,17 @@ def _prices(text: str) -> dict[str, Any]:
     if prices and not any(price for _, price in prices):
         raise MusterError("at least one price must be above zero")
     return {"prices": tuple(prices)}
+
+
+def _gpu_models(text: str) -> dict[str, Any]:
+    models = []
+    for kind, value in _pairs(text, "nvidia.com/h100=*H100*, nvidia.com/t4=Tesla-T4").items():
+        if kind in (GPU, VCORE, MEMORY):
+            raise MusterError(f"{kind} is a resource already: give the model a name of its own, like nvidia.com/h100")
+        if not all(patterns := tuple(each.strip() for each in value.split("|"))):
+            raise MusterError(f"{quoted(kind)} needs the value of its nodes' label, like {kind}=*H100*")
+        models.append((kind, patterns))
+    return {"gpu_models": tuple(models)}
 
 
 PROPERTIES: dict[str, _Reader] = {
@@ -164,6 +181,9 @@ PROPERTIES: dict[str, _Reader] = {
     "muster.preemption.within": _switch("preempt_within", off="none", on="priority"),
     "muster.preemption.minruntime": _duration("min_runtime_ms"),
     "muster.preemption.budgets": _switch("enforce_budgets", off="prefer", on="enforce"),
+    "muster.placement": _switch("packs", off="nodesort", on="pack"),
+    GPU_MODELS: _gpu_models,
+    GPU_LABEL: lambda text: {"gpu_label": text.strip()} if text.strip() else {},
 }
 
 

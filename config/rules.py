@@ -6,7 +6,7 @@ from .acl import compile_pattern, is_pattern
 from .dynamic import followed_properties
 from .fields import Fields, Findings, choices
 from .names import GROUP_NAME, QUEUE_NAME, QUEUE_NAME_RULE, USER_NAME, is_full_path, is_reserved, upwards
-from .properties import handed_down
+from .properties import GPU_LABEL, GPU_MODELS, handed_down
 from .queues import Tree
 from .yaml_text import Node
 
@@ -107,7 +107,8 @@ def _check_target(rule: Rule, line: int, tree: Tree, findings: Findings) -> None
 def _check_dynamic_properties(path: str, line: int, tree: Tree, findings: Findings) -> None:
     parent = tree.queues[path]
     given = (parent.template.properties if parent.template else {}) | followed_properties(parent)
-    if lost := [key for key in handed_down(parent.properties) if key.startswith("muster.") and key not in given]:
+    own = (key for key in handed_down(parent.properties) if key.startswith("muster."))
+    if lost := [key for key in own if key not in (*given, GPU_MODELS, GPU_LABEL)]:
         findings.in_queue(path).warn(
             line,
             f"queues that this rule creates do not inherit {', '.join(lost)}: repeat it in childtemplate.properties",

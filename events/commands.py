@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from .config import DEFAULT_PARTITION
 from .constraints import Constraints, Taint
+from .devices import Device
 from .resources import Resources
 from .value import Value
 
@@ -47,6 +48,7 @@ class Gang(Value, frozen=True):
     same_label_required: bool = False
     direct: bool = False  # Its members are asked for as they are, and gather as placeholders would.
     atomic: bool = False  # It is admitted whole in any queue, and waits there even if it is too large.
+    mixes_models: bool = False  # Its members may have GPUs of different models.
 
     def has_member(self, task_group: str) -> bool:
         """Whether a real ask of this task group is part of the gang, rather than other work of its application."""
@@ -104,6 +106,7 @@ class AddNode(_Command, frozen=True):
     drained: bool = False
     partition: str = DEFAULT_PARTITION
     attach_limits: dict[str, int] = {}  # By storage driver: how many volumes the node can attach.
+    devices: tuple[Device, ...] | None = None  # None numbers its GPUs from 0. GPUs that a list lacks have no names.
 
 
 class UpdateNode(_Command, frozen=True):
@@ -115,6 +118,7 @@ class UpdateNode(_Command, frozen=True):
     taints: tuple[Taint, ...] | None = None
     drained: bool | None = None
     attach_limits: dict[str, int] | None = None
+    devices: tuple[Device, ...] | None = None
 
 
 class RemoveNode(_Command, frozen=True):
@@ -166,6 +170,7 @@ class AddAsk(_Command, frozen=True):
     time_limit_ms: int = 0  # 0 is the application's.
     tags: dict[str, str] | None = None
     constraints: Constraints | None = None
+    devices: tuple[str, ...] = ()  # With `node`: those that it has, if the manager knows.
 
 
 class Release(_Command, frozen=True):
@@ -211,6 +216,7 @@ class AddForeign(_Command, frozen=True):
     static: bool = False
     tags: dict[str, str] | None = None
     constraints: Constraints | None = None
+    devices: tuple[str, ...] = ()  # Its resources count them too.
 
 
 class SetBudget(_Command, frozen=True):
@@ -297,6 +303,16 @@ class EndDrain(_Command, frozen=True):
     """End an operator's drain, or call off a maintenance window."""
 
     node: str
+    by: str = ""
+    reason: str = ""
+
+
+class DrainDevice(_Command, frozen=True):
+    """Give it to nothing more, or with `on` false end that. What has it keeps it."""
+
+    node: str
+    device: str
+    on: bool = True
     by: str = ""
     reason: str = ""
 
@@ -417,6 +433,7 @@ Command = (
     | PauseQueue
     | DrainNode
     | EndDrain
+    | DrainDevice
     | AddJob
     | UpdateJob
     | SignalJob

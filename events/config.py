@@ -1,11 +1,14 @@
 """A checked `queues.yaml`, in the form in which it is logged. Replay never parses the text again."""
 
+from fnmatch import fnmatchcase
+
 from .resources import Resources
 from .value import Value
 
 ROOT = "root"
 DEFAULT_PARTITION = "default"
 RECOVERY_QUEUE = "root.@recovery@"
+PRODUCT_LABEL = "nvidia.com/gpu.product"  # As NVIDIA's feature discovery sets it.
 
 
 class Limit(Value, frozen=True):
@@ -59,6 +62,14 @@ class PartitionSettings(Value, frozen=True):
     preemption: bool = True
     quota_preemption: bool = False
     resolver: str = ""
+    gpu_models: tuple[tuple[str, tuple[str, ...]], ...] = ()  # Each one's type, and patterns for its nodes' label.
+    gpu_label: str = PRODUCT_LABEL
+
+    def model_of(self, labels: dict[str, str]) -> str:
+        """That of a node's GPUs. Empty if it is none of those defined."""
+        if not self.gpu_models or (value := labels.get(self.gpu_label)) is None:
+            return ""
+        return next((name for name, patterns in self.gpu_models if any(fnmatchcase(value, p) for p in patterns)), "")
 
 
 class PartitionConfig(Value, frozen=True):

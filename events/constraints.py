@@ -5,6 +5,7 @@ Everything here is hashable (tuples only), because asks with equal constraints s
 
 from enum import StrEnum
 
+from .devices import DeviceRequest
 from .value import Value
 
 Labels = tuple[tuple[str, str], ...]  # Sorted by key.
@@ -99,3 +100,5 @@ class Constraints(_Hashed, frozen=True):
     volume_affinity: tuple[tuple[NodeTerm, ...], ...] = ()  # For each volume, the terms of which one must match.
     terminating: bool = False  # It still holds its room, but no longer counts towards a spread.
     unsupported: str = ""  # Why it fits no node at all: a rule that cannot be evaluated, or a missing volume.
+    devices: tuple[DeviceRequest, ...] = ()
+    claimed: tuple[tuple[str, int], ...] = ()  # How much of its resources is the least that those will take.

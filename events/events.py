@@ -7,6 +7,8 @@ from enum import StrEnum
 
 from .commands import AddApp, AddAsk, AddForeign, AddJob, AddNode, Dependency, Outcome, Reason
 from .config import Config, PartitionSettings, QueueSettings
+from .constraints import Constraints
+from .resources import Resources
 from .value import Value
 
 
@@ -39,8 +41,23 @@ class Usage(Value, frozen=True):
     halflife_ms: int
 
 
+class AskShape(Value, frozen=True):
+    """What some asks for GPUs had in common."""
+
+    resources: Resources
+    nodes: Constraints | None  # Only what they needed of a node itself.
+    count: int
+
+
+class Mix(Value, frozen=True):
+    """The asks for GPUs that a partition has had lately."""
+
+    shapes: tuple[AskShape, ...] = ()  # Commonest first.
+    last_use: int = 0  # Later asks are not counted yet.
+
+
 class Halt(Value, frozen=True):
-    """Who held a job or paused a queue, why and when."""
+    """Who held a job, paused a queue or drained a device, why and when."""
 
     by: str
     reason: str
@@ -185,6 +202,20 @@ class DrainEnded(PartitionEvent, frozen=True):
     expired: bool = False  # Its time was up.
 
 
+class DeviceDrained(PartitionEvent, frozen=True):
+    partition: str
+    node: str
+    device: str
+    on: bool
+    by: str
+    reason: str
+
+
+class MixLearned(PartitionEvent, frozen=True):
+    partition: str
+    mix: Mix
+
+
 class UsageCounted(PartitionEvent, frozen=True):
     partition: str
     usage: dict[str, dict[str, Usage | None]]  # By queue, then by user, or by "" for the queue. None forgets it.
@@ -219,7 +250,7 @@ class QuotaTimerSet(QueueEvent, frozen=True):
 class QuotaEnforced(QueueEvent, frozen=True):
     """The delay ran out and victims were chosen, which happens once for each start of the timer."""
 
-    left: dict[str, int]  # What the queue will use of its limited types once they have gone.
+    left: Resources  # What the queue will use of its limited types once they have gone.
 
 
 class AppAdded(AppEvent, frozen=True):
@@ -333,6 +364,14 @@ class Allocated(AppEvent, frozen=True):
     node: str
     reported: bool = False  # The manager said that it runs there; the scheduler did not decide it.
     predicted_ms: int = 0  # How long it is expected to run, where a promise may count on that.
+    devices: tuple[str, ...] = ()
+
+
+class DevicesChanged(AppEvent, frozen=True):
+    """An allocation was resized, or its manager knows better."""
+
+    key: str
+    devices: tuple[str, ...]
 
 
 class Reserved(AppEvent, frozen=True):
@@ -365,6 +404,7 @@ class SwapBegan(AppEvent, frozen=True):
     key: str
     placeholder: str
     node: str
+    devices: tuple[str, ...] = ()
 
 
 class SwapCancelled(AppEvent, frozen=True):
@@ -507,6 +547,8 @@ Event = (
     | DrainSet
     | DrainInForce
     | DrainEnded
+    | DeviceDrained
+    | MixLearned
     | UsageCounted
     | QueuePaused
     | QueueConfigured
@@ -532,6 +574,7 @@ Event = (
     | AskAdded
     | AskChanged
     | Allocated
+    | DevicesChanged
     | Reserved
     | Unreserved
     | StartPromised

@@ -1,5 +1,6 @@
 """Logged values as plain JSON-ready data, with their fields named."""
 
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -14,6 +15,8 @@ def plain(value: object) -> Any:
         return named if tag is None else {"type": tag, **named}
     if isinstance(value, Enum):
         return value.value
+    if isinstance(value, Decimal):
+        return float(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

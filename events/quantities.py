@@ -1,15 +1,26 @@
 """Amounts as people write them, in YuniKorn's notation: `500m`, `2`, `4Gi`."""
 
 import re
+from decimal import Decimal
 
 from .errors import MusterError, quoted
-from .resources import MAX_AMOUNT, MEMORY, VCORE, Resources
+from .resources import GPU, MAX_AMOUNT, MEMORY, VCORE, Amount, Resources, tidy
 
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 _FACTORS = {"": 1, **_DECIMAL, **_BINARY}
 _LARGEST_FIRST = [*reversed(_BINARY.items()), *reversed(_DECIMAL.items())]
 _QUANTITY = re.compile(r"([0-9]+)\s*([A-Za-z]*)", re.ASCII)
+_GPU_PARTS = re.compile(r"[0-9]{0,15}\.([0-9]+)", re.ASCII)
+
+
+def parse_amount_or_part(kind: str, text: str) -> Amount:
+    """As `parse_quantity`, but GPUs may have up to three decimals."""
+    if kind != GPU or not (match := _GPU_PARTS.fullmatch(text.strip())):
+        return parse_quantity(kind, text)
+    if len(match[1].rstrip("0")) > 3:
+        raise MusterError(f"{quoted(text)} is too fine: the least part of a GPU is 0.001")
+    return tidy(Decimal(match[0]))
 
 
 def parse_quantity(kind: str, text: str) -> int:
@@ -34,8 +45,9 @@ def parse_quantity(kind: str, text: str) -> int:
     return int(digits) * factor
 
 
-def format_amount(kind: str, amount: int) -> str:
-    """Exact, so that `parse_quantity` gives back any amount that is not negative."""
+def format_amount(kind: str, amount: Amount) -> str:
+    """Exact, so that parsing gives back any amount that is not negative."""
+    amount = tidy(amount)
     if kind == VCORE:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and is_bytes(kind):

@@ -4,13 +4,26 @@ A `Resources` is never changed once made, except by `add_to` and `take_from` on 
 """
 
 from collections.abc import Iterable
+from decimal import Decimal
 
-Resources = dict[str, int]
+Amount = int | Decimal  # Only GPUs come in parts. Decimals add up exactly, and whole GPUs keep their unit.
+Resources = dict[str, Amount]
 
 VCORE = "vcore"
 MEMORY = "memory"
 GPU = "nvidia.com/gpu"
 MAX_AMOUNT = 2**63 - 1
+LEAST_PART = Decimal("0.001")
+
+
+def ratio(amount: Amount, whole: Amount) -> float:
+    """The same whether or not a whole amount happens to be a sum of parts."""
+    return float(amount) / float(whole)
+
+
+def tidy(amount: Amount) -> Amount:
+    """Equal amounts come out with the same type and digits."""
+    return amount.normalize() if isinstance(amount, Decimal) and amount % 1 else int(amount)
 
 
 def add_to(total: Resources, amounts: Resources) -> None:

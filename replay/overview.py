@@ -55,6 +55,7 @@ def ask_row(ask: Ask) -> Row:
         "resources": ask.spec.resources,
         "placeholder": ask.spec.placeholder,
         "node": ask.node or None,
+        "devices": list(ask.devices) if ask.node else [],
         "reserved": ask.reserved or None,
         "releasing": None if ask.release is None else ask.release.reason.value,
     }

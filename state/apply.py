@@ -166,6 +166,20 @@ def _(state: Cluster, event: e.DrainEnded) -> None:
     del state.partitions[event.partition].drains[event.node]
 
 
+@_applies(e.DeviceDrained)
+def _(state: Cluster, event: e.DeviceDrained) -> None:
+    by_node = state.partitions[event.partition].drained_devices
+    if event.on:
+        by_node.setdefault(event.node, {})[event.device] = e.Halt(event.by, event.reason, state.time)
+    elif by_node[event.node].pop(event.device) and not by_node[event.node]:
+        del by_node[event.node]
+
+
+@_applies(e.MixLearned)
+def _(state: Cluster, event: e.MixLearned) -> None:
+    state.partitions[event.partition].mix = event.mix
+
+
 @_applies(e.UsageCounted)
 def _(state: Cluster, event: e.UsageCounted) -> None:
     by_queue = state.partitions[event.partition].usage
@@ -339,7 +353,7 @@ def _(state: Cluster, event: e.AskChanged) -> None:
 @_applies(e.Allocated)
 def _(state: Cluster, event: e.Allocated) -> None:
     app, ask = state.apps[event.app], state.asks[event.key]
-    ask.node, ask.placed_at = event.node, state.time
+    ask.node, ask.placed_at, ask.devices = event.node, state.time, event.devices
     if event.predicted_ms:
         ask.predicted_end = state.time + event.predicted_ms
     if app.promise is not None and event.key in app.promise.nodes:
@@ -356,6 +370,11 @@ def _(state: Cluster, event: e.Allocated) -> None:
         app.running += 1
     if app.started_at is None:
         app.started_at = state.time
+
+
+@_applies(e.DevicesChanged)
+def _(state: Cluster, event: e.DevicesChanged) -> None:
+    state.asks[event.key].devices = event.devices
 
 
 @_applies(e.Reserved)
@@ -389,14 +408,14 @@ def _(state: Cluster, event: e.PromiseWithdrawn) -> None:
 @_applies(e.SwapBegan)
 def _(state: Cluster, event: e.SwapBegan) -> None:
     ask = state.asks[event.key]
-    ask.swap_placeholder, ask.swap_node = event.placeholder, event.node
+    ask.swap_placeholder, ask.swap_node, ask.devices = event.placeholder, event.node, event.devices
     ask.reserved, ask.victims, ask.claim_lead = "", (), ""
 
 
 @_applies(e.SwapCancelled)
 def _(state: Cluster, event: e.SwapCancelled) -> None:
     ask = state.asks[event.key]
-    ask.swap_placeholder = ask.swap_node = ""
+    ask.swap_placeholder, ask.swap_node, ask.devices = "", "", ()
 
 
 @_applies(e.ReleaseRequested)

@@ -3,21 +3,23 @@
 `check_state` looks at one moment. A `TurnChecker` also judges each decision against the moment before it.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..events import events as e
 from ..events.commands import Reason
+from ..events.devices import MOST_NUMBERED_GPUS
 from ..events.errors import MusterError
 from ..events.events import AppState
-from ..events.resources import Resources, add_to, take_from
+from ..events.resources import GPU, Resources, add_to, take_from
 from ..events.turn import Turn
 from .apply import apply_cause, apply_event
 from .lifecycle import MOVES
 from .model import FINISHED, App, Ask, Cluster
 
 Holder = tuple[str, ...]  # ("node", id), ("queue", partition, path), or ("user" or "group", partition, path, name)
-_CONTROLS = "controls are obeyed"
+_CONTROLS, _DEVICES = "controls are obeyed", "no device is given twice"
 
 
 class InvariantBroken(MusterError):
@@ -151,7 +153,25 @@ class Totals:
 
     def count_foreign(self, key: str, sign: int) -> None:
         if (foreign := self.state.foreign.get(key)) is not None:
-            (add_to if sign > 0 else take_from)(self.used["node", foreign.node], foreign.resources)
+            change = add_to if sign > 0 else take_from
+            change(self.used["node", foreign.node], self.with_model(foreign.resources, foreign.node))
+            change(self.used["devices", foreign.node], shares_of(foreign.resources, foreign.devices))
+
+    def with_model(self, amounts: Resources, node_id: str) -> Resources:
+        """GPUs count under their node's model too."""
+        if GPU not in amounts:
+            return amounts
+        node = self.state.nodes[node_id]
+        model = self.state.partitions[node.partition].settings.model_of(node.labels)
+        return {**amounts, model: amounts[GPU]} if model else amounts
+
+    def charge(self, ask: Ask, node_id: str, devices: tuple[str, ...]) -> Resources:
+        amounts, rules = dict(ask.spec.resources), ask.spec.constraints
+        if rules is not None and rules.devices:
+            held = [each for each in self.state.nodes[node_id].devices or () if each.claimable and each.name in devices]
+            for kind, count in Counter(each.kind for each in held if each.kind).items():
+                amounts[kind] = amounts.get(kind, 0) + max(count - dict(rules.claimed).get(kind, 0), 0)
+        return self.with_model(amounts, node_id)
 
     def status(self, app: App) -> tuple[bool, bool, bool]:
         """Whether it is Starting, has a queue's slot, and has a user's."""
@@ -169,12 +189,20 @@ class Totals:
     def count_ask(self, app: App, ask: Ask, sign: int) -> None:
         change = add_to if sign > 0 else take_from
         if ask.node:
-            change(self.used["node", ask.node], ask.spec.resources)
+            charge = self.charge(ask, ask.node, ask.devices)
+            change(self.used["node", ask.node], charge)
+            change(self.used["devices", ask.node], shares_of(ask.spec.resources, ask.devices))
             for holder, _, _ in self.limits(app):
-                change(self.used[holder], ask.spec.resources)
+                change(self.used[holder], charge)
         elif ask.swap_placeholder and (placeholder := app.asks.get(ask.swap_placeholder)):
             if placeholder.node != ask.swap_node:
-                change(self.used["node", ask.swap_node], ask.spec.resources)
+                change(self.used["node", ask.swap_node], self.charge(ask, ask.swap_node, ask.devices))
+                change(self.used["devices", ask.swap_node], shares_of(ask.spec.resources, ask.devices))
+
+
+def shares_of(resources: Resources, devices: tuple[str, ...]) -> Resources:
+    """How much it has of each. A part is on its first."""
+    return {name: (resources.get(GPU, 0) % 1 or 1) if name == devices[0] else 1 for name in devices}
 
 
 class TurnChecker:
@@ -218,6 +246,12 @@ class TurnChecker:
             apply_event(state, event, turn)
             totals.count_foreign(key, 1)
             return
+        if isinstance(event, e.PartitionConfigured):
+            self._totals = None
+        elif isinstance(event, e.NodeChanged):
+            before, after = state.nodes[event.node.id], event.node
+            if (before.labels, before.devices) != (after.labels, after.devices):
+                self._totals = None
         if totals is not None and isinstance(event, e.QueueConfigured):
             totals.known_limits.clear()
             if event.path in state.partitions[event.partition].queues:  # A new one has no work yet.
@@ -274,7 +308,36 @@ class TurnChecker:
                 if not ask.swap_placeholder:
                     self._judge_halts(app)
                     self._judge_window(app, ask, event.node)
-                    self._judge_placement(app, ask, event.node, totals)
+                    self._judge_placement(app, ask, event, totals)
+                    self._judge_devices(ask, event.node, event.devices, totals)
+        elif isinstance(event, e.SwapBegan) and ask is not None:
+            placeholder = app.asks[event.placeholder]
+            if event.node != placeholder.node:
+                self._judge_devices(ask, event.node, event.devices, totals)
+            else:
+                is_its_own = set(event.devices) <= set(placeholder.devices)
+                require(is_its_own, _DEVICES, f"{event.key} takes devices that its placeholder does not have")
+
+    def _judge_devices(self, ask: Ask, node_id: str, devices: tuple[str, ...], totals: Totals) -> None:
+        node, key, rules = self.state.nodes[node_id], ask.spec.key, ask.spec.constraints
+        if not (devices or GPU in ask.spec.resources or (rules and rules.devices)):
+            return
+        if node.devices is not None:
+            gpus = {device.name for device in node.devices if not device.claimable}
+        else:
+            count = int(node.capacity.get(GPU, 0))
+            gpus = {str(n) for n in range(count if count <= MOST_NUMBERED_GPUS else 0)}
+        claimable = {device.name for device in node.devices or () if device.claimable}
+        need = ask.spec.resources.get(GPU, 0) - dict(rules.claimed if rules else ()).get(GPU, 0)
+        is_right = len(gpus.intersection(devices)) == (math.ceil(need) if gpus else 0)
+        is_right &= len(set(devices)) == len(devices) and set(devices) <= gpus | claimable
+        is_right &= len(claimable.intersection(devices)) >= len(rules.devices if rules else ())
+        require(is_right, _DEVICES, f"{key} was given {devices} on {node_id}")
+        drained = self.state.partitions[node.partition].drained_devices.get(node_id, {})
+        for name, share in shares_of(ask.spec.resources, devices).items():
+            require(name not in drained, _CONTROLS, f"{key} was given {name} of {node_id}, which is drained")
+            has_room = totals.used["devices", node_id].get(name, 0) + share <= 1
+            require(has_room, _DEVICES, f"{key} was given {name} of {node_id}, which has no room for it")
 
     def _judge_halts(self, app: App) -> None:
         if app.held is not None:
@@ -293,10 +356,11 @@ class TurnChecker:
         ends_in_time = not drain.in_force and self.state.time + limit <= drain.start
         require(ends_in_time, _CONTROLS, f"{ask.spec.key} was started on {node}, to run into its maintenance")
 
-    def _judge_placement(self, app: App, ask: Ask, node: str, totals: Totals) -> None:
-        limit, need, key = "no decision exceeds a limit", ask.spec.resources, ask.spec.key
+    def _judge_placement(self, app: App, ask: Ask, event: e.Allocated, totals: Totals) -> None:
+        limit, node, key = "no decision exceeds a limit", event.node, ask.spec.key
+        need, whole = totals.charge(ask, node, event.devices), totals.with_model(self.state.nodes[node].capacity, node)
         require(not (self.state.shadow or self.state.reconciling), limit, f"{key} was placed while decisions are off")
-        capacity = {kind: self.state.nodes[node].capacity.get(kind, 0) for kind in need}
+        capacity = {kind: whole.get(kind, 0) for kind in need}
         for holder, most, max_apps in [(("node", node), capacity, 0), *totals.limits(app)]:
             if not (most or max_apps):
                 continue

@@ -8,7 +8,8 @@ import msgspec
 
 from ..events.commands import NO_INDEX, AddApp, AddAsk, AddForeign, AddJob, AddNode, Dependency, Outcome, Reason
 from ..events.config import Config, PartitionSettings, QueueSettings
-from ..events.events import AppState, Attempt, Event, GateKind, Halt, MemoryLimits, Rejected, StandingSet, Usage
+from ..events.events import AppState, Attempt, Event, GateKind, Halt, MemoryLimits, Mix, Rejected, StandingSet, Usage
+from ..events.resources import Resources
 
 # Python 3.11 takes as long to read an enum's member as to make three calls, and these are read for every ask.
 NEW, ACCEPTED, STARTING, COMPLETING = AppState.NEW, AppState.ACCEPTED, AppState.STARTING, AppState.COMPLETING
@@ -47,6 +48,7 @@ class Ask(_Record):
     swap_placeholder: str = ""  # The placeholder whose release it waits for.
     swap_node: str = ""
     predicted_end: int | None = None  # Promises count on this, rather than its time limit, until it passes.
+    devices: tuple[str, ...] = ()  # On its node, or its swap's.
 
 
 class Promise(_Record):
@@ -212,7 +214,7 @@ class Queue(_Record):
     changed_at: int
     draining: bool = False
     over_max_since: int | None = None
-    quota_enforced_on: dict[str, int] | None = None  # The usage that quota preemption left, once it has run.
+    quota_enforced_on: Resources | None = None  # The usage that quota preemption left, once it has run.
     paused: Halt | None = None
 
 
@@ -223,6 +225,8 @@ class Partition(_Record):
     user_groups: dict[str, tuple[int, tuple[str, ...]]] = {}  # By user, oldest first: when last given, and which.
     drains: dict[str, Drain] = {}  # By node, which may be away.
     usage: dict[str, dict[str, Usage]] = {}  # By queue, which may have gone; then by user, or by "" for the queue.
+    drained_devices: dict[str, dict[str, Halt]] = {}  # By node, which may be away; then by name.
+    mix: Mix | None = None
 
 
 class Budget(_Record):

@@ -12,8 +12,9 @@ import msgspec
 
 from ..events.commands import NO_INDEX, AddApp, AddAsk, AddForeign, AddJob, AddNode, Dependency, Outcome, Reason
 from ..events.config import Config, PartitionSettings, QueueSettings
-from ..events.events import AppState, Attempt, GateKind, Halt, MemoryLimits, Rejected, Usage
+from ..events.events import AppState, Attempt, GateKind, Halt, MemoryLimits, Mix, Rejected, Usage
 from ..events.format import FORMAT
+from ..events.resources import Resources
 from .model import FIRST_MEMORY_LIMITS, Cluster
 
 SNAPSHOT_EVERY = 100_000  # Events.
@@ -43,6 +44,7 @@ class StoredAsk(_Stored):
     swap_placeholder: str
     swap_node: str
     predicted_end: int | None
+    devices: tuple[str, ...]
 
 
 class StoredPromise(_Stored):
@@ -125,7 +127,7 @@ class StoredQueue(_Stored):
     changed_at: int
     draining: bool
     over_max_since: int | None
-    quota_enforced_on: dict[str, int] | None
+    quota_enforced_on: Resources | None
     paused: Halt | None
 
 
@@ -136,6 +138,8 @@ class StoredPartition(_Stored):
     user_groups: dict[str, tuple[int, tuple[str, ...]]]
     drains: dict[str, StoredDrain]
     usage: dict[str, dict[str, Usage]]
+    drained_devices: dict[str, dict[str, Halt]]
+    mix: Mix | None
 
 
 class StoredBudget(_Stored):
@@ -176,14 +180,14 @@ class _Envelope(msgspec.Struct):
 
 def _lift_from_1(cluster: list[Any]) -> list[Any]:
     for partition in cluster[6].values():
-        partition += [{}, {}]
+        partition += [{}, {}, {}, None]
         for queue in partition[1].values():
             queue.append(None)
     for app in cluster[9].values():
         app += [False][len(app) - 26 :]  # `was_requeued` could be left out, as could `paused_until`.
         app += [0, None, None, None, False, 0, NO_INDEX, None, None]
         for ask in app[10].values():
-            ask.append(None)
+            ask += [None, []]
     return [*cluster, *[0][len(cluster) - 11 :], msgspec.to_builtins(FIRST_MEMORY_LIMITS), {}, {}, 1]
 
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ...config.names import WILDCARD
 from ...config.properties import queue_rules
-from ...events.commands import AddAsk, AddNode, Gang
+from ...events.commands import AddAsk, AddForeign, AddNode, Gang
 from ...events.config import Limit
 from ...events.events import AppState, GateKind, Halt
-from ...events.resources import Resources
+from ...events.resources import GPU, Amount, Resources
 from ...state.gangs import Headcount
 from ...state.model import App, Ask, Drain, Promise, Queue
+from .devices import Tenancy, devices_of
 from .endings import AFTER_ALL_RUNNING_WORK, UNKNOWN, Endings
 from .shares import Sharer
 
@@ -39,12 +40,20 @@ class Pool:
 
 
 class NodeAccount(Pool):
-    __slots__ = ("block", "bookings", "counted", "entry", "fewest_victims", "free", "holders", "id", "size", "spec")
+    __slots__ = (
+        *("block", "bookings", "counted", "devices", "drained_devices", "entry", "fewest_victims", "foreign", "free"),
+        *("holders", "id", "known_tenancy", "model", "size", "spec"),
+    )
 
     def __init__(self, spec: AddNode) -> None:
         super().__init__()
         self.id = spec.id
-        self.spec = spec
+        self.spec = spec  # Its capacity counts its GPUs under their model too.
+        self.model = ""
+        self.devices = devices_of(spec)
+        self.drained_devices: Collection[str] = ()
+        self.known_tenancy: Tenancy | None = None  # Until it next changes.
+        self.foreign: dict[str, AddForeign] = {}
         self.free = dict(spec.capacity)  # Negative when it is overfull.
         self.size = tuple(sorted(spec.capacity.items()))
         self.bookings: dict[Booking, None] = {}  # Allocations, and swaps that are coming from another node.
@@ -56,6 +65,22 @@ class NodeAccount(Pool):
 
     def spare(self) -> Resources:
         return self.free
+
+    @property
+    def tenancy(self) -> Tenancy:
+        if self.known_tenancy is None:
+            self.known_tenancy = self.tenancy_with(self.bookings)
+        return self.known_tenancy
+
+    def tenancy_with(self, bookings: Iterable[Booking]) -> Tenancy:
+        """Were only these here, beside other schedulers' work."""
+        tenants = [(each.spec.resources, each.devices) for each in bookings]
+        tenants += [(each.resources, each.devices) for each in self.foreign.values()]
+        return Tenancy(self.devices, self.drained_devices, tenants)
+
+    def charge_for(self, need: Resources) -> Resources:
+        """What it would be charged here: its GPUs count under their model too."""
+        return {**need, self.model: need[GPU]} if self.model and GPU in need else need
 
 
 class Meter(Pool):
@@ -112,7 +137,7 @@ class QueueAccount(Meter):
         self.held: Resources = {}  # The part of `claimed` that their victims here do not cover.
         self.promised: list[Hold] = []  # To its own applications, oldest first.
         self.starts: dict[int, int] = {}  # Under backfill: its own allocations, counted by when they were placed.
-        self.pending_weight = 0  # All pending amounts added up, which is enough to tell "more pending".
+        self.pending_weight: Amount = 0  # All pending amounts added up, which is enough to tell "more pending".
         self.priorities: dict[int, int] = {}  # How many applications and children show each priority.
         self.priority: int | None = None  # What it shows its parent; None with nothing pending.
         self.starting = 0
@@ -229,7 +254,7 @@ class AppAccount:
     __slots__ = (
         *("accepted_entry", "allowances", "app", "awaiting", "bookings", "gang", "group_name", "hold", "meters"),
         *("backlog", "cohort", "is_overdue", "placeholders", "priorities", "priority", "queue", "rank", "sharers"),
-        *("status", "unused", "used", "user"),
+        *("models", "status", "unused", "used", "user"),
     )
 
     def __init__(self, app: App, queue: QueueAccount) -> None:
@@ -243,6 +268,7 @@ class AppAccount:
         starts_whole = gang is not None and (queue.rules.atomic or gang.atomic or gang.same_label)
         self.gang = GangAccount(app, gang) if gang is not None and starts_whole else None
         self.hold: Hold | None = None
+        self.models: dict[str, int] | None = None  # How many of its gang's members have GPUs of each.
         self.used: Resources = {}  # Real allocations only, and only where the queue sorts by them.
         self.placeholders: dict[str, int] = {}  # By task group: those that its real asks must wait for.
         self.unused: dict[str, list[Booking]] = {}  # Of those, the placed and not being released, the oldest last.
@@ -272,12 +298,16 @@ class AppAccount:
 class Booking:
     """What the books last recorded for one ask, so that a change can be booked as a difference."""
 
-    __slots__ = ("account", "ask", "counted_in", "end", "extras", "node", "pending", "spec", "stands_in", "unused")
+    __slots__ = (
+        *("account", "ask", "counted_in", "devices", "end", "extras", "node", "pending", "spec", "stands_in"),
+        "unused",
+    )
 
     def __init__(self, account: AppAccount, ask: Ask) -> None:
         self.account = account
         self.ask = ask
-        self.spec: AddAsk = ask.spec
+        self.spec: AddAsk = ask.spec  # Once it has a node, with the resources that it is charged there.
+        self.devices: tuple[str, ...] = ()
         self.node: NodeAccount | None = None
         self.pending = False
         self.stands_in = False  # A placeholder that real asks of its group wait for,

@@ -2,10 +2,14 @@
 
 from bisect import bisect_left, insort
 
-from ...events.commands import Reason
-from ...events.resources import add_to, take_from
+from msgspec.structs import replace
+
+from ...events.commands import AddAsk, Reason
+from ...events.resources import GPU, add_to, take_from
+from ...state.model import Ask
 from . import order
 from .accounts import AppAccount, Booking, Extras, GangAccount, NodeAccount, QueueAccount
+from .devices import is_particular, keeps_to_one_model, with_claims
 from .durations import promised_end
 from .holds import book_extras, unbook_extras
 from .ledger import Ledger
@@ -21,9 +25,14 @@ def refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
     if ask is None:
         return
     spec = ask.spec
+    if GPU in spec.resources or spec.constraints is not None:
+        spec = _as_charged(ledger, ask, booking)
     resized_for = booking.extras if booking is not None and booking.spec is not spec else None
     if booking is None:
         booking = ledger.bookings[key] = account.bookings[key] = Booking(account, ask)
+        booking.spec = spec
+        if ledger.stranding is not None and ask.use > ledger.mix.last_use:
+            ledger.unlearned[booking] = None
     else:
         _unbook_waiting(ledger, booking)
         if booking.node is not None and booking.spec is not spec:
@@ -46,6 +55,17 @@ def refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
         _refresh_claimant(ledger, resized_for)
 
 
+def _as_charged(ledger: Ledger, ask: Ask, booking: Booking | None) -> AddAsk:
+    spec = ask.spec
+    ledger.minds_devices = ledger.minds_devices or is_particular(spec)
+    if not (ledger.minds_devices and (node := ledger.nodes.by_id.get(ask.node or ask.swap_node))):
+        return spec
+    if (resources := node.charge_for(with_claims(spec, ask.devices, node.devices))) == spec.resources:
+        return spec
+    charged = replace(spec, resources=resources)
+    return booking.spec if booking is not None and booking.spec == charged else charged
+
+
 def _refresh_claimant(ledger: Ledger, of_victim: Extras) -> None:
     """The quota that it holds is what its victims do not cover."""
     claimant = ledger.bookings.get(of_victim.preempted_for or "")
@@ -57,6 +77,9 @@ def _book_placed(ledger: Ledger, booking: Booking) -> None:
     ask, spec, account = booking.ask, booking.spec, booking.account
     if (node := booking.node) is None:
         _charge(ledger, booking, node := ledger.nodes.by_id[ask.node])
+    elif booking.devices is not ask.devices:
+        booking.devices, node.known_tenancy = ask.devices, None
+        ledger.changed.nodes[node] = True
     if spec.placeholder:
         _book_as_unused(booking, ask.release is None)
         if account.awaiting:
@@ -95,6 +118,8 @@ def _unbook_waiting(ledger: Ledger, booking: Booking) -> None:
 def _close(ledger: Ledger, booking: Booking) -> None:
     account, spec, extras = booking.account, booking.spec, booking.extras
     del ledger.bookings[spec.key], account.bookings[spec.key]
+    if ledger.unlearned:
+        ledger.unlearned.pop(booking, None)
     _unbook_waiting(ledger, booking)
     if booking.node is not None:
         _uncharge(ledger, booking, booking.node)
@@ -167,12 +192,29 @@ def _charge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
             add_to(account.user.used, resources)
     if ledger.backfills:
         book_end(ledger, booking)
+    if ledger.models:
+        _count_model(ledger, booking, node, 1)
+
+
+def _count_model(ledger: Ledger, booking: Booking, node: NodeAccount, sign: int) -> None:
+    """The rest of its gang must have the same."""
+    account, changed = booking.account, ledger.changed
+    if not keeps_to_one_model(account.app.spec.gang, booking.spec):
+        return
+    account.models = account.models or {}
+    if count(account.models, node.model, sign):
+        changed.asks.update({other: None for other in account.bookings.values() if other.pending})
+        changed.apps[account] = True
+        if account.hold is not None:
+            changed.holds[account.hold] = None
 
 
 def _uncharge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
     account, spec = booking.account, booking.spec
     if booking.end is not None:
         unbook_end(ledger, booking)
+    if ledger.models:
+        _count_model(ledger, booking, node, -1)
     booking.node = None
     del node.bookings[booking]
     vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None)

@@ -7,9 +7,11 @@ notes what changed. Opening the books is refreshing everything.
 from bisect import bisect_left, insort
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from ...events.config import ROOT
 from ...events.events import UsageCounted
-from ...events.resources import take_from
+from ...events.resources import GPU, take_from
 from ...state.model import ACCEPTED, FINISHED, STARTING, App, Cluster
 from . import order
 from .accounts import AppAccount, Backlog, Meter, NodeAccount, QueueAccount, Status
@@ -19,6 +21,7 @@ from .holds import refresh_hold
 from .ledger import Ledger
 from .occupancy import arrive, book_end, unbook_end, vacate
 from .shares import NEVER_RAN, Sharer, logged_usage, standing_of, user_weight
+from .stranding import Stranding
 
 
 class Books:
@@ -117,13 +120,21 @@ def refresh_node(ledger: Ledger, node_id: str) -> None:
     if spec is None:
         if node is not None:
             ledger.nodes.remove(node)
+            if ledger.stranding is not None:
+                ledger.stranding.note([node])
             ledger.maintained.pop(node, None)
             ledger.topology.remove_node(node_id)
     else:
+        model = ledger.partition.settings.model_of(spec.labels)
+        if model and GPU in spec.capacity:
+            spec = replace(spec, capacity={**spec.capacity, model: spec.capacity[GPU]})
         if node is None:
             node = ledger.nodes.add(spec)
         else:
             ledger.nodes.change(node, spec)
+        node.model, node.known_tenancy = model, None
+        node.drained_devices = tuple(ledger.partition.drained_devices.get(node_id, ()))
+        ledger.minds_devices |= bool(node.drained_devices or spec.devices)
         ledger.topology.set_node(spec)
         drain = ledger.partition.drains.get(node_id)
         node.maintenance = None if drain is None or drain.in_force else drain
@@ -141,12 +152,15 @@ def refresh_foreign(ledger: Ledger, key: str) -> None:
     ledger.version += 1
     if key in ledger.foreign:
         before, node = ledger.foreign.pop(key)
-        vacate(ledger, node, key, before.resources, before.constraints is not None)
+        del node.foreign[key]
+        vacate(ledger, node, key, node.charge_for(before.resources), before.constraints is not None)
         ledger.changed.fixtures = True
     if (foreign := ledger.state.foreign.get(key)) is not None:
         node = ledger.nodes.by_id[foreign.node]
         ledger.foreign[key] = (foreign, node)
-        take_from(node.free, foreign.resources)
+        node.foreign[key], node.known_tenancy = foreign, None
+        ledger.minds_devices |= bool(foreign.resources.get(GPU, 0) % 1)
+        take_from(node.free, node.charge_for(foreign.resources))
         _note_lasting_loss(ledger, node)
         if foreign.constraints is not None:
             arrive(ledger, key, node.id, foreign.constraints)
@@ -314,6 +328,15 @@ def rerank(ledger: Ledger) -> None:
             queue = parent
     for node in changed.nodes:
         ledger.nodes.reorder(node)
+    if ledger.stranding is not None:
+        ledger.stranding.note(changed.nodes)
+
+
+def refresh_mix(ledger: Ledger) -> None:
+    ledger.version += 1
+    ledger.unlearned.clear()
+    ledger.stranding = Stranding(ledger.mix)
+    ledger.stranding.note(ledger.nodes.by_id.values())
 
 
 def _book_patience(ledger: Ledger, account: AppAccount, backlog: Backlog) -> None:

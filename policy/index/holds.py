@@ -2,7 +2,8 @@
 
 from bisect import insort
 
-from ...events.resources import add_to, shortfall, take_from, total_of
+from ...events.commands import AddAsk
+from ...events.resources import Resources, add_to, shortfall, take_from, total_of
 from . import order
 from .accounts import AppAccount, Booking, Extras, Hold, Meter, NodeAccount, Pool
 from .ledger import Ledger
@@ -41,14 +42,19 @@ def book_extras(ledger: Ledger, booking: Booking) -> None:
 def _book_claim(ledger: Ledger, booking: Booking, extras: Extras) -> None:
     lead, asks = booking.ask.claim_lead, booking.account.app.asks.values()
     members = [ask for ask in asks if ask.claim_lead == lead] if lead else [booking.ask]
-    resources = extras.claimed = total_of(member.spec.resources for member in members)
+    resources = extras.claimed = total_of(_charge_on(ledger, each.reserved, each.spec) for each in members)
     victims = [(ledger.queues[ledger.state.apps[v.spec.app].queue], v) for v in ledger.state.live_victims(booking.ask)]
     for queue in booking.account.queue.chain:
-        leaving = total_of(victim.spec.resources for leaf, victim in victims if queue in leaf.chain)
+        leaving = total_of(_charge_on(ledger, each.node, each.spec) for leaf, each in victims if queue in leaf.chain)
         hold = shortfall(resources, leaving)
         extras.quota_held.append((queue, hold))
         add_to(queue.held, hold)
         add_to(queue.claimed, resources)
+
+
+def _charge_on(ledger: Ledger, node_id: str, spec: AddAsk) -> Resources:
+    node = ledger.nodes.by_id.get(node_id) if ledger.models else None
+    return spec.resources if node is None else node.charge_for(spec.resources)
 
 
 def unbook_extras(ledger: Ledger, booking: Booking, extras: Extras) -> None:
@@ -88,8 +94,8 @@ def refresh_hold(ledger: Ledger, account: AppAccount, afresh: bool = False) -> N
     for member in members:
         if (node := ledger.nodes.by_id.get(promise.nodes[member.spec.key])) is not None:
             hold.homes[member] = node
-            add_to(hold.amounts.setdefault(node, {}), member.spec.resources)
-    total = total_of(member.spec.resources for member in members)
+            add_to(hold.amounts.setdefault(node, {}), node.charge_for(member.spec.resources))
+    total = total_of(_charge_on(ledger, promise.nodes[member.spec.key], member.spec) for member in members)
     hold.amounts.update({meter: part for meter in account.meters if (part := meter.limited_part(total))})
     for pool in hold.amounts:
         pool.holds = tuple(sorted((*pool.holds, hold), key=lambda each: each.turn))

@@ -1,14 +1,18 @@
 """One partition's books. `bookkeeping` keeps them up to date; everything else only reads them."""
 
-from ...config.properties import queue_rules
+from collections.abc import Iterator
+
+from ...config.properties import QueueRules, queue_rules
 from ...events.commands import AddForeign
 from ...events.constraints import Constraints
+from ...events.events import Mix
 from ...state.model import Cluster
 from ..constraints import Topology
 from .accounts import AppAccount, Booking, Hold, Meter, NodeAccount, QueueAccount
 from .endings import Endings
 from .nodes import NodeIndex
 from .shares import Sharer
+from .stranding import Stranding
 
 
 class Changes:
@@ -66,6 +70,10 @@ class Ledger:
         self.protects_young_work = False
         self.uncounted: dict[Sharer, None] = {}  # The rate of their usage may differ from that in the log.
         self.new_queues: dict[QueueAccount, None] = {}  # Usage from before they were made may have another half-life.
+        self.models = tuple(name for name, _ in self.partition.settings.gpu_models)
+        self.minds_devices = bool(self.models)  # Until it does, sums of resources tell exactly what fits.
+        self.stranding = Stranding(self.mix) if any(rules.packs for rules in self._all_rules()) else None
+        self.unlearned: dict[Booking, None] = {}  # If it has that: asks for GPUs that the mix does not count yet.
         # The rest is kept only where there can be promises or maintenance windows.
         self.maintained: dict[NodeAccount, None] = {}  # They have a window that is yet to begin.
         self.patience_ends: list[tuple[int, int, AppAccount]] = []  # Under `smallest`, in order.
@@ -77,6 +85,10 @@ class Ledger:
             str, tuple[tuple[tuple[int, int], ...] | None, dict[AppAccount, None]]
         ] = {}  # By user, with their history.
 
+    @property
+    def mix(self) -> Mix:
+        return self.partition.mix or Mix()
+
     def note_budgets(self) -> None:
         """What a disruption budget has left may differ, so those who found no victims look again."""
         self.version += 1
@@ -86,10 +98,13 @@ class Ledger:
         """Asks that require a node have no timer: they look for victims only when told."""
         self.changed.asks.update({holder: None for holder in self.holders if holder.spec.required_node})
 
-    def _may_have_promises(self) -> bool:
+    def _all_rules(self) -> Iterator[QueueRules]:
         settings = [queue.settings for queue in self.partition.queues.values()]
         properties = [each.properties for each in settings] + [s.template.properties for s in settings if s.template]
-        if any(queue_rules(each).backfill for each in properties):
+        return map(queue_rules, properties)
+
+    def _may_have_promises(self) -> bool:
+        if any(rules.backfill for rules in self._all_rules()):
             return True
         if not all(drain.in_force for drain in self.partition.drains.values()):
             return True

@@ -6,8 +6,9 @@ from itertools import groupby
 
 from ...events.commands import AddNode
 from ...events.config import PartitionSettings
-from ...events.resources import Resources, add_to, fits, nonnegative, take_from
+from ...events.resources import Amount, Resources, add_to, fits, nonnegative, take_from
 from .accounts import NodeAccount
+from .devices import devices_of
 
 BLOCK_SIZE = 128
 REMEMBERED_MISSES = 256
@@ -57,7 +58,7 @@ class NodeIndex:
         self._binpacking = settings.binpacking
         self._blocks: list[_Block] = []
         self._fences: list[tuple[float, str]] = []  # Between each block and the next.
-        self._open_sizes: dict[tuple[tuple[str, int], ...], int] = {}
+        self._open_sizes: dict[tuple[tuple[str, Amount], ...], int] = {}
         self._open_room: Resources = {}
         self._to_recount: dict[NodeAccount, None] = {}  # Only gangs need the open room, so it is added up late.
         self._in_id_order: list[NodeAccount] | None = None
@@ -75,7 +76,7 @@ class NodeIndex:
             take_from(total, node.spec.capacity)
             add_to(total, spec.capacity)
         self.tainted += bool(spec.taints) - bool(node.spec.taints)
-        node.spec = spec
+        node.spec, node.devices = spec, devices_of(spec)
         node.size = tuple(sorted(spec.capacity.items()))
 
     def remove(self, node: NodeAccount) -> None:
@@ -208,7 +209,7 @@ def node_score(capacity: Resources, free: Resources, weights: tuple[tuple[str, f
     usage = total_weight = 0.0
     for kind, weight in weights:
         if whole := capacity.get(kind):
-            usage += weight * (1 - free[kind] / whole)
+            usage += weight * (1 - float(free[kind]) / float(whole))
             total_weight += weight
     mean = usage / total_weight if total_weight else 0.0
     return 1 - mean if binpacking else mean

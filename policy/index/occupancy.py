@@ -16,7 +16,8 @@ _Key = TypeVar("_Key")
 
 def occupy(ledger: Ledger, node: NodeAccount, booking: Booking) -> None:
     spec = booking.spec
-    node.bookings[booking] = None
+    node.bookings[booking] = node.known_tenancy = None
+    booking.devices = booking.ask.devices
     take_from(node.free, spec.resources)
     ledger.changed.nodes.setdefault(node, False)
     if spec.constraints is not None:
@@ -25,6 +26,7 @@ def occupy(ledger: Ledger, node: NodeAccount, booking: Booking) -> None:
 
 def vacate(ledger: Ledger, node: NodeAccount, key: str, resources: Resources, constrained: bool) -> None:
     add_to(node.free, resources)
+    node.known_tenancy = None
     ledger.changed.nodes[node] = True
     if constrained:
         depart(ledger, key)

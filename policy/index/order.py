@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ...events.resources import Resources
+from ...events.resources import Resources, ratio
 from .accounts import APPLICATION, QUEUE, AppAccount, Backlog, Booking, Cohort, QueueAccount, Rank
 from .durations import expected_run
 from .ledger import Ledger
@@ -35,7 +35,7 @@ def queue_share(queue: QueueAccount, cluster: Resources, used: Resources | None 
     for kind, amount in (used or queue.used).items():
         if amount:
             whole = base[kind] if kind in base else cluster.get(kind, 0)
-            part = amount / whole if whole > 0 else 1.0
+            part = float(amount) / float(whole) if whole > 0 else 1.0
             if part > share:
                 share = part
     return share
@@ -86,7 +86,7 @@ def app_rank(ledger: Ledger, account: AppAccount) -> Rank:
         turn = (0, backlog.patience_ends) if account.is_overdue else (1, _area(ledger, account, backlog))
         return (APPLICATION, urgency if leaf.rules.priority_first else 0, *turn, app.submitted, app.serial)
     if leaf.rules.sort == "fair":
-        shares = [amount / (leaf.guaranteed.get(kind) or 1) for kind, amount in account.used.items() if amount]
+        shares = [ratio(n, leaf.guaranteed.get(kind) or 1) for kind, n in account.used.items() if n]
         shares.sort(reverse=True)
         if leaf.rules.priority_first:
             return (APPLICATION, urgency, shares, app.submitted, app.serial)

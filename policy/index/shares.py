@@ -9,7 +9,7 @@ import math
 
 from ...config.properties import QueueRules
 from ...events.events import Usage
-from ...events.resources import Resources
+from ...events.resources import Resources, ratio
 from ...state.model import Partition
 
 WHOLE_CLUSTER = 10**9
@@ -45,13 +45,15 @@ def user_weight(rules: QueueRules, user: str) -> float:
 
 
 def dominant_share(used: Resources, capacity: Resources) -> float:
-    return max((amount / capacity[kind] for kind, amount in used.items() if capacity.get(kind)), default=0.0)
+    return max((ratio(amount, capacity[kind]) for kind, amount in used.items() if capacity.get(kind)), default=0.0)
 
 
 def rate_of(used: Resources, capacity: Resources, rules: QueueRules) -> int:
     """Its dominant share of the cluster or, with prices, its share of the whole cluster's price."""
     if rules.prices:
-        cost, whole = (sum(price * each.get(kind, 0) for kind, price in rules.prices) for each in (used, capacity))
+        cost, whole = (
+            sum(price * float(each.get(kind, 0)) for kind, price in rules.prices) for each in (used, capacity)
+        )
         share = cost / whole if whole else 0.0
     else:
         share = dominant_share(used, capacity)

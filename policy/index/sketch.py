@@ -1,14 +1,16 @@
 """A picture of the cluster to try things on. It shares all that it has not changed with the books."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from ...events.commands import AddAsk
 from ...events.resources import Resources, add_to, fits, take_from, total_of
 from ...state.model import Drain
 from ..constraints import Topology
 from .accounts import AppAccount, Booking, Hold, NodeAccount, Pool, QueueAccount
+from .devices import Tenancy
 from .endings import UNKNOWN
 from .ledger import Ledger
 
@@ -51,7 +53,7 @@ class Sketch:
     """The cluster as it is, or as it will be in a window, less the room that binding holds keep then."""
 
     __slots__ = (
-        *("_gone_from", "_rooms", "_topology", "binds", "first", "freed", "gone", "ledger"),
+        *("_gone_from", "_rooms", "_topology", "_unheld", "binds", "first", "freed", "gone", "ledger"),
         *("met_maintenance", "minded", "only_first", "start", "window"),
     )
 
@@ -77,6 +79,7 @@ class Sketch:
         self._rooms: dict[Pool, Resources] = {}
         self._gone_from: dict[Pool, list[Booking]] = {}
         self._topology: Topology | None = None
+        self._unheld: tuple[Pool, ...] = ()
 
     @property
     def is_future(self) -> bool:
@@ -102,6 +105,22 @@ class Sketch:
 
     def ignore_holds_on(self, pool: Pool) -> None:
         self._rooms[pool] = pool.spare()
+        self._unheld += (pool,)
+
+    def tenancies(self, node: NodeAccount, also_gone: Collection[Booking] = ()) -> list[tuple[Tenancy, list[AddAsk]]]:
+        """Who has its devices, and who is promised some, when the window begins and whenever a hold does."""
+        holds = [] if node in self._unheld else self.binding(node.holds)
+        start = self.start
+        if start is None and not (holds or self.gone or also_gone):
+            return [(node.tenancy, [])]
+        staying = [booking for booking in node.bookings if booking not in self.gone and booking not in also_gone]
+        lasting = range(UNKNOWN, UNKNOWN + (self.window.lasting_before if self.window else 0))
+        moments = []
+        for at in (start, *dict.fromkeys(hold.start for hold in holds if start is None or hold.start > start)):
+            there = (b for b in staying if at is None or b.end is None or b.end > at or b.end in lasting)
+            held = (hold.homes.items() for hold in holds if at is not None and hold.start <= at < hold.end)
+            moments.append((node.tenancy_with(there), [m.spec for homes in held for m, home in homes if home is node]))
+        return moments
 
     def room(self, pool: Pool) -> Resources:
         if pool.maintenance is not None and self.window is not None and self.window.crosses(pool.maintenance):
@@ -177,6 +196,12 @@ class Emptied(Sketch):
             take_from(room, total_of(member.spec.resources for member in self._kept if member.node is pool))
             self._rooms[pool] = room
         return room
+
+    def tenancies(self, node: NodeAccount, also_gone: Collection[Booking] = ()) -> list[tuple[Tenancy, list[AddAsk]]]:
+        kept = [member for member in node.bookings if member in self._kept]
+        if self._keeps_fixtures:
+            return [(node.tenancy_with(kept), [])]
+        return [(Tenancy(node.devices, (), ((member.spec.resources, member.devices) for member in kept)), [])]
 
     @property
     def topology(self) -> Topology:

@@ -1,16 +1,21 @@
 """What is refused at the door. Each check returns the reason, or None."""
 
+from collections import Counter
 from collections.abc import Mapping
+from decimal import Decimal
 
 from ...config.properties import QueueRules, queue_rules
 from ...events.bounds import MAX_SPAN_MS
-from ...events.commands import AddApp, AddAsk
+from ...events.commands import AddApp, AddAsk, AddNode
 from ...events.durations import format_duration
 from ...events.quantities import format_resources
-from ...events.resources import MAX_AMOUNT, Resources, excess
+from ...events.resources import GPU, LEAST_PART, MAX_AMOUNT, Amount, Resources, excess, fits
 from ...state.model import FAILING, NEW, App, Cluster, Queue
 
 MAX_NAME_LENGTH = 1024
+MAX_DEVICES = 4096
+MAX_CLAIMED = 256
+_NOTHING = "it asks for no resources"
 
 
 def bad_name(what: str, name: str) -> str | None:
@@ -21,16 +26,52 @@ def bad_name(what: str, name: str) -> str | None:
 
 def bad_amounts(resources: Resources) -> str | None:
     for kind, amount in resources.items():
+        if not (type(amount) is int or (kind == GPU and isinstance(amount, Decimal) and amount.is_finite())):
+            return f"its {kind} is {amount}: amounts are whole numbers, or for {GPU} a Decimal"
         if not 0 <= amount <= MAX_AMOUNT:
             return f"its {kind} is {amount}: amounts run from 0 to {MAX_AMOUNT}"
+        if type(amount) is not int and amount % LEAST_PART:
+            return f"its {kind} is {amount}: the least part is {LEAST_PART}"
     return None
+
+
+def bad_node(spec: AddNode) -> str | None:
+    if problem := bad_name("id", spec.id) or bad_amounts(spec.capacity):
+        return problem
+    if (gpus := spec.capacity.get(GPU, 0)) % 1:
+        return f"it has {gpus} GPUs: a node has whole ones"
+    if not (devices := spec.devices):
+        return None
+    if len(devices) > MAX_DEVICES or len({device.name for device in devices}) < len(devices):
+        return f"it may have {MAX_DEVICES:,} devices at most, each with a name of its own"
+    if any(device.kind != GPU and not device.claimable for device in devices):
+        return "a device that is not a GPU must be claimable"
+    counts = Counter(device.kind for device in devices if device.kind)
+    if not fits(dict(counts), spec.capacity) or (gpus > counts[GPU] and not all(d.claimable for d in devices)):
+        return "its capacity must count its devices, and the GPUs that need no claim must all be listed, or none"
+    return next(filter(None, (bad_name("device's name", device.name) for device in devices)), None)
 
 
 def bad_request(resources: Resources) -> str | None:
     all_bits = 0
     for amount in resources.values():
+        if type(amount) is not int:
+            return bad_amounts(resources) or _bad_part(amount) or (None if any(resources.values()) else _NOTHING)
         all_bits |= amount  # Negative if any is.
-    return None if 0 < all_bits <= MAX_AMOUNT else bad_amounts(resources) or "it asks for no resources"
+    return None if 0 < all_bits <= MAX_AMOUNT else bad_amounts(resources) or _NOTHING
+
+
+def _bad_part(gpus: Amount) -> str | None:
+    return f"it asks for {gpus} GPUs: ask for whole ones, or for part of one" if gpus > 1 and gpus % 1 else None
+
+
+def _bad_devices(spec: AddAsk) -> str | None:
+    requests = spec.constraints.devices if spec.constraints is not None else ()
+    if len(spec.devices) > MAX_DEVICES or sum(map(len, requests)) > MAX_DEVICES:
+        return f"it may have {MAX_DEVICES:,} devices at most"
+    if not all(request and all(0 <= choice.count <= MAX_CLAIMED for choice in request) for request in requests):
+        return f"each request for devices needs a choice, of {MAX_CLAIMED} devices at most"
+    return None
 
 
 def bad_app(spec: AddApp) -> str | None:
@@ -60,6 +101,8 @@ def bad_ask(spec: AddAsk, app: App, state: Cluster) -> str | None:
         return "a placeholder needs a task group"
     if not (0 <= spec.time_limit_ms <= MAX_SPAN_MS and 0 <= spec.created <= MAX_SPAN_MS):
         return "its time limit or creation time is out of range"
+    if (spec.devices or spec.constraints is not None) and (problem := _bad_devices(spec)):
+        return problem
     return bad_name("key", spec.key) or bad_request(spec.resources)
 
 

@@ -4,23 +4,33 @@ The pass, promises, preemption and `why` all ask here. None has a notion of fitt
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from ...events.commands import AddNode
-from ...events.resources import fits
+from ...events.resources import GPU, fits, total_of
 from ..constraints import static_mismatch
-from ..index.accounts import Booking, Hold, NodeAccount
+from ..index.accounts import Booking, Hold, NodeAccount, Rank
+from ..index.devices import has_claims, with_claims
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
+from ..index.nodes import NodeFilter
 from ..index.order import ask_rank
 from ..index.sketch import Sketch, Window
-from . import gates, racks, reservations
+from . import gates, models, racks, reservations
 from .choices import choices, differ
 from .decisions import Place
 from .gates import Blocker
-from .packing import fits_as_planned, neighbours_allow
+from .node_choice import has_devices
+from .packing import fits_as_planned, loads_of, neighbours_allow
+from .seating import seat
 from .units import Miss, Placements, Unit, is_gang_member, together
 
 Homes = Mapping[Booking, NodeAccount]  # Where members were meant to go.
+# Where models differ in what blocks them: the first of these is woken by all that wakes the later ones.
+_MOST_TELLING_FIRST = (
+    *(gates.PROMISED_NEIGHBOURS, gates.DEVICE_QUOTA, gates.SEARCH_CUT_SHORT, gates.MAINTENANCE),
+    *(gates.NO_UNPROMISED_NODE, gates.NO_NODE),
+)
 
 
 def attempt(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object = None) -> Placements | Blocker:
@@ -31,11 +41,11 @@ def attempt(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object
 def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements | Blocker:
     lead = unit.lead
     is_plain = not (unit.account.gang or lead.ask.reserved or lead.spec.required_node or len(unit.members) > 1)
-    if is_plain and not (ledger.holds or ledger.maintained):
+    if is_plain and not (ledger.holds or ledger.maintained or ledger.minds_devices or ledger.stranding):
         # Most asks are like this. It is the same attempt, less the cost of a sketch that would change nothing.
         for blocker in gates.blockers_of(unit.account, unit.total, lead):
             return blocker
-        return _on_first_open_node(ledger, lead, memo)
+        return _on_first_open_node(ledger, unit, memo)
     found = attempt(unit, sketch_now(ledger, unit), claimed_homes(ledger, unit), memo)
     hold = hold_of(unit) if ledger.holds else None
     if hold is not None and hold.start <= ledger.now and isinstance(found, Blocker):
@@ -74,12 +84,28 @@ def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
     order = Place(unit.lead.spec.app, [])
     for member, node in placements:
         order.placements.append((member.spec.key, node.id))
+    if GPU in unit.total or ledger.minds_devices or unit.has_a_choice:
+        order.devices = devices_for(ledger, unit, placements)
     if unit.account.queue.rules.predicts:
         unit = starting(unit, placements)
         duration, limit = unit.duration(ledger), unit.time_limit()
         if duration is not None and (limit is None or _is_in_the_way(ledger, unit, placements, duration, limit)):
             order.predicted_ms = duration
     return order
+
+
+def devices_for(ledger: Ledger, unit: Unit, placements: Placements) -> dict[str, tuple[str, ...]]:
+    """By key. Promises are left their devices, but for one that the unit was allowed to pass."""
+    devices: dict[str, tuple[str, ...]] = {}
+    for node, load in loads_of(placements).items():
+        if node.devices.gpus or node.devices.claimable:
+            specs, favoured = [member.spec for member in load], None
+            if ledger.stranding is not None and unit.account.queue.rules.packs and len(load) == 1:
+                favoured = ledger.stranding.favoured(node, specs[0].resources)
+            moments = sketch_now(ledger, starting(unit, placements)).tenancies(node) if node.holds else None
+            seats = (moments and seat(specs, moments, favoured)) or seat(specs, [(node.tenancy, ())], favoured)
+            devices.update(zip((spec.key for spec in specs), seats or (), strict=False))
+    return devices
 
 
 def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration: int, limit: int) -> bool:
@@ -89,6 +115,8 @@ def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration:
         return False
     to_its_limit = Sketch(ledger, Window(None, now + limit, True), binds(unit))
     if any(gates.promised_quota(unit, to_its_limit)) or _upset_hold(placements, to_its_limit):
+        return True
+    if ledger.models and not models.allows(unit, to_its_limit, placements):
         return True
     return not fits_as_planned(dict(placements), unit, to_its_limit)
 
@@ -136,11 +164,68 @@ def binds(unit: Unit, own: Hold | None = None) -> Callable[[Hold], bool]:
 
 
 def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object = None) -> Placements | Blocker:
-    """The part of an attempt that concerns nodes."""
+    """The part of an attempt that concerns nodes, and the quota that depends on which they are."""
+    if not sketch.ledger.minds_devices:
+        return _place_as_it_is(unit, sketch, homes, memo)
+    if homes and sketch.ledger.models and is_as_planned(unit, sketch, homes):
+        if not _upset_hold(planned := list(homes.items()), sketch):
+            return planned
+    found: list[tuple[Rank, Placements]] = []
+    blockers = [Blocker(gates.NO_NODE)]
+    for variant in models.variants(sketch.ledger, unit):
+        if not (found and variant.model is None):  # Even a gang that may mix models would rather not.
+            if isinstance(each := _place_within_quota(variant, sketch, homes, memo), Blocker):
+                blockers.append(each)
+            else:
+                found.append((_preference(variant, sketch, each), each))
+    if found:
+        return min(found, key=lambda each: each[0])[1]
+    return min(blockers, key=lambda blocker: _MOST_TELLING_FIRST.index(blocker.code))
+
+
+def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: object) -> Placements | Blocker:
+    ledger = sketch.ledger
+    if models.lacks_quota(unit, sketch):
+        return Blocker(gates.DEVICE_QUOTA)
+    found = _place_as_it_is(unit, sketch, homes, memo and (memo, unit.model))
+    for _ in ledger.models if unit.model is None else ():
+        if isinstance(found, Blocker) or (narrowed := models.within_quota(unit, sketch, found)) is None:
+            break
+        if isinstance(found := _place_as_it_is(unit := narrowed, sketch, None, None), Blocker):
+            return Blocker(gates.DEVICE_QUOTA)
+    if isinstance(found, Blocker) or not (unit.most_gpus or any(has_claims(member.spec) for member, _ in found)):
+        return found
+    devices = {} if sketch.is_future else _seated(sketch, found)
+    charges = (node.charge_for(with_claims(m.spec, devices.get(m, ()), node.devices)) for m, node in found)
+    more = {kind: amount for kind, amount in total_of(charges).items() if amount > unit.total.get(kind, 0)}
+    return Blocker(gates.DEVICE_QUOTA) if any(models.limits_passed(unit, sketch, more)) else found
+
+
+def _seated(sketch: Sketch, placements: Placements) -> dict[Booking, tuple[str, ...]]:
+    seats = (
+        (load, seat([m.spec for m in load], sketch.tenancies(node))) for node, load in loads_of(placements).items()
+    )
+    return {member: names for load, each in seats for member, names in zip(load, each or (), strict=False)}
+
+
+def _preference(variant: Unit, sketch: Sketch, placements: Placements) -> Rank:
+    """Between models: by the node of its first member with GPUs, in the order in which nodes are always tried."""
+    if variant.model is None:
+        return ()
+    member, node = next(each for each in placements if GPU in each[0].spec.resources)
+    stranding = sketch.ledger.stranding if variant.account.queue.rules.packs else None
+    turn = sketch.first.index(node) if node in sketch.first else len(sketch.first)
+    order = (
+        sketch.ledger.nodes.score(node, node.free) if stranding is None else stranding.rank(node, member.spec.resources)
+    )
+    return not models.has_room_for_its_gang(variant, sketch), turn, order, node.id
+
+
+def _place_as_it_is(unit: Unit, sketch: Sketch, homes: Homes | None, memo: object) -> Placements | Blocker:
     ledger, spec = sketch.ledger, unit.lead.spec
     if sketch.window is None and not (sketch.first or sketch.only_first or sketch.gone):
-        if len(unit.members) == 1 and unit.account.gang is None:
-            return _on_first_open_node(ledger, unit.lead, memo)
+        if len(unit.members) == 1 and unit.account.gang is None and not unit.account.queue.rules.packs:
+            return _on_first_open_node(ledger, unit, memo)
     if not (sketch.first or sketch.gone or sketch.is_future or fits(unit.total, ledger.nodes.open_room())):
         return Blocker(gates.NO_NODE)
     found = _on_some_nodes(unit, sketch, homes)
@@ -167,18 +252,29 @@ def is_as_planned(unit: Unit, sketch: Sketch, homes: Homes) -> bool:
     if (gang := unit.labelled_gang) is not None and gang.same_label_required:
         if [len(some) for some in racks.by_rack(unit, nodes, sketch.start).values()] != [len(nodes)]:
             return False
+    if sketch.ledger.models and not models.allows(unit, sketch, homes.items()):
+        return False
     return fits_as_planned(homes, unit, sketch)
 
 
-def _on_first_open_node(ledger: Ledger, booking: Booking, memo: object) -> Placements | Blocker:
+def _on_first_open_node(ledger: Ledger, unit: Unit, memo: object) -> Placements | Blocker:
     """The commonest case, which the node index answers by itself."""
-    need, rules = booking.spec.resources, booking.spec.constraints
-    if rules is None:
-        node = ledger.nodes.first_fit(need, _untainted if ledger.nodes.tainted else None, memo)
+    mismatch: NodeFilter | None
+    if (rules := unit.lead.spec.constraints) is None:
+        mismatch = _untainted if ledger.nodes.tainted else None
     else:
         memo = None if ledger.topology.depends_on_neighbours(rules) else memo
-        node = ledger.nodes.first_fit(need, ledger.topology.node_filter(rules), memo)
-    return Blocker(gates.NO_NODE) if node is None else [(booking, node)]
+        mismatch = ledger.topology.node_filter(rules)
+    if ledger.minds_devices:
+        mismatch = partial(_mismatch_or_no_devices, mismatch, unit, Sketch(ledger))
+    node = ledger.nodes.first_fit(unit.total, mismatch, memo)
+    return Blocker(gates.NO_NODE) if node is None else [(unit.lead, node)]
+
+
+def _mismatch_or_no_devices(mismatch: NodeFilter | None, unit: Unit, now: Sketch, node: AddNode) -> object:
+    if mismatch is not None and (wrong := mismatch(node)) is not None:
+        return wrong
+    return None if has_devices(unit, now, now.ledger.nodes.by_id[node.id], [unit.lead.spec]) else gates.NO_NODE
 
 
 def _untainted(node: AddNode) -> object:

@@ -15,7 +15,7 @@ from ..index.accounts import Booking, GangAccount
 from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Emptied, Sketch
-from . import gates, racks
+from . import gates, models, racks
 from .node_choice import may_use
 from .packing import SEARCH_STEPS, how_many_fit, rules_of
 from .splits import MOST_MEMBERS
@@ -59,7 +59,11 @@ def _is_more_than_enough(gang: GangAccount, unit: Unit) -> bool:
 
 
 def _could_start(unit: Unit, emptied: Sketch) -> bool:
-    return gates.too_large_for(unit.account, unit.total) is None and isinstance(racks.pack_tightly(unit, emptied), list)
+    return any(
+        isinstance(racks.pack_tightly(variant, emptied), list)
+        for variant in models.variants(emptied.ledger, unit)
+        if gates.too_large_for(unit.account, variant.total) is None
+    )
 
 
 def choices(unit: Unit, sketch: Sketch) -> Iterator[Unit | Miss]:

@@ -4,7 +4,8 @@ from typing import final
 
 import msgspec
 
-from ...events.events import Usage
+from ...events.events import Mix, Usage
+from ...events.resources import Resources
 
 
 class _Order(msgspec.Struct, gc=False):
@@ -15,6 +16,7 @@ class Place(_Order):
     app: str
     placements: list[tuple[str, str]]  # (key, node), all in one turn.
     predicted_ms: int = 0
+    devices: dict[str, tuple[str, ...]] | None = None  # By key.
 
 
 class Reserve(_Order):
@@ -54,6 +56,7 @@ class Swap(_Order):
     key: str
     placeholder: str
     node: str
+    devices: tuple[str, ...] = ()
 
 
 class DropPlaceholder(_Order):
@@ -78,7 +81,7 @@ class SetQuotaTimer(_Order):
 @final
 class EnforceQuota(_Order):
     path: str
-    left: dict[str, int]
+    left: Resources
 
 
 @final
@@ -86,6 +89,11 @@ class CountUsage(_Order):
     usage: dict[str, dict[str, Usage | None]]
 
 
+@final
+class LearnMix(_Order):
+    mix: Mix
+
+
 AppOrder = Place | Reserve | Unreserve | PromiseStart | WithdrawPromise | Evict | Swap | DropPlaceholder | BackOff
 QueueOrder = SetQuotaTimer | EnforceQuota
-Decision = list[AppOrder | QueueOrder | CountUsage]  # Carried out in order, with nothing decided in between.
+Decision = list[AppOrder | QueueOrder | CountUsage | LearnMix]  # Carried out in order, with nothing decided in between.

@@ -11,10 +11,10 @@ from ..index.accounts import Hold, NodeAccount
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
-from . import gates
+from . import gates, models
 from .attempt import Homes, place
 from .node_choice import may_use
-from .packing import how_many_fit, minds_neighbours, rules_of
+from .packing import how_many_fit, how_many_have_devices, minds_neighbours, rules_of
 from .units import Placements, Unit
 
 # Once this many attempts have failed where counting promised success, or one search has been cut short, only every
@@ -39,6 +39,22 @@ def earliest_start(
     lasting_before: int = 0,
 ) -> EarliestStart | None:
     """With `homes`, only on their nodes. None if it could not start even once everything had ended."""
+    best = None
+    for variant in models.variants(ledger, unit):
+        if (start := _earliest_start(ledger, variant, binds, homes, latest, lasting_before)) is not None:
+            if best is None or start.time < best.time:
+                best, latest = start, start.time - 1
+    return best
+
+
+def _earliest_start(
+    ledger: Ledger,
+    unit: Unit,
+    binds: Callable[[Hold], bool] | None,
+    homes: Homes | None,
+    latest: int | None,
+    lasting_before: int,
+) -> EarliestStart | None:
     if not fits(unit.total, ledger.nodes.capacity) or gates.too_large_for(unit.account, unit.total) is not None:
         return None
     places = _Places(unit)
@@ -74,6 +90,8 @@ def earliest_start(
 
 def _takes_any_nodes(ledger: Ledger, unit: Unit) -> bool:
     if unit.labelled_gang is not None or minds_neighbours(unit, Sketch(ledger)):
+        return False
+    if unit.model is None and len(models.variants(ledger, unit)) > 1:
         return False
     promised = (member.spec.constraints for hold in ledger.holds for member in hold.homes)
     is_seen = any(member.spec.constraints and member.spec.constraints.labels for member in unit.members)
@@ -120,7 +138,7 @@ class _Places:
     """How many members of each run the nodes could take. No attempt is worth making until there are enough."""
 
     def __init__(self, unit: Unit) -> None:
-        gang = unit.labelled_gang
+        gang, self._unit = unit.labelled_gang, unit
         self._label = gang.same_label if gang is not None and gang.same_label_required else None
         self._specs = [run[0].spec for run in unit.runs]
         self._loners = [(n, one_to_a_node(peers)) for n, run in enumerate(unit.runs) if (peers := rules_of(run))]
@@ -133,6 +151,9 @@ class _Places:
     def count(self, node: NodeAccount, then: Sketch) -> None:
         room = then.room(node)
         counts = [how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in self._specs]
+        if then.ledger.minds_devices:
+            pairs = zip(self._specs, counts, strict=True)
+            counts = [how_many_have_devices(self._unit, then, node, spec, count) for spec, count in pairs]
         for run, is_alone_on in self._loners:
             if counts[run] > 1 and is_alone_on(node.spec):
                 counts[run] = 1

@@ -34,10 +34,11 @@ MAINTENANCE = "maintenance"  # Its time limit reaches into some nodes' maintenan
 PROMISED_NEIGHBOURS = "promised-neighbours"
 SEARCH_CUT_SHORT = "search-cut-short"
 NO_CHOICE_FITS = "no-choice-fits"  # Nodes may block some choices of a gang's members, and limits others.
+DEVICE_QUOTA = "device-quota"  # A limit rules out some nodes: by their GPUs' model, or by what it would claim there.
 
 SLOT_CODES = frozenset({QUEUE_MAX_APPS, USER_MAX_APPS, GROUP_MAX_APPS})
 NODE_CODES = frozenset(
-    {NO_NODE, NO_UNPROMISED_NODE, MAINTENANCE, PROMISED_NEIGHBOURS, SEARCH_CUT_SHORT, NO_CHOICE_FITS}
+    {NO_NODE, NO_UNPROMISED_NODE, MAINTENANCE, PROMISED_NEIGHBOURS, SEARCH_CUT_SHORT, NO_CHOICE_FITS, DEVICE_QUOTA}
 )
 _WINDING_DOWN = frozenset({AppState.FAILING, AppState.RESUMING})
 

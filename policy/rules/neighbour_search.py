@@ -6,13 +6,14 @@ kind, and which of them takes which of the kind's places is settled last.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from zlib import crc32
 
 from ...events.resources import add_to, fits, take_from
 from ..constraints.peers import across_nodes, likeness_among, ordered_together
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
-from .node_choice import may_use
+from .node_choice import has_devices, may_use
 from .splits import Splits
 from .units import Miss, Placements, Unit, placement_terms
 
@@ -25,6 +26,7 @@ _Move = tuple[int, int]  # A kind and a node, by position.
 class NeighbourSearch:
     def __init__(self, unit: Unit, sketch: Sketch, nodes: list[NodeAccount], small: bool) -> None:
         self._nodes = nodes
+        self._has_devices = partial(has_devices, unit, sketch) if sketch.ledger.minds_devices else None
         self._topology = sketch.topology.fork()
         self._rooms = {node: dict(sketch.room(node)) for node in nodes}
         specs, everyone = [node.spec for node in nodes], (member for run in unit.runs for member in run)
@@ -40,7 +42,8 @@ class NeighbourSearch:
         self._rules = [rules[kind[0]] for kind in kinds]
         self._needs = [{} if small else kind[0].spec.resources for kind in kinds]
         self._groups = ordered_together(self._rules)
-        self._splits = Splits([[m.spec for m in k] for k in kinds], self._rooms, self._topology) if small else None
+        by_kind = [[member.spec for member in kind] for kind in kinds]
+        self._splits = Splits(by_kind, self._rooms, self._topology, self._has_devices) if small else None
         self._path: list[tuple[_Move, Booking]] = []
 
     def run(self, steps: int) -> Placements | Miss:
@@ -77,12 +80,19 @@ class NeighbourSearch:
                     (number, n)
                     for n, node in enumerate(self._nodes)
                     if fits(need, self._rooms[node]) and may_use(node, kind[-1].spec) and not mismatch(node.spec)
+                    if self._can_join(n, kind[-1])
                 ]
                 if not found[number] and not (rules and (rules.affinity or rules.spread)):
                     return iter(())  # Placing others first can only make that worse.
         unfinished = (group for group in self._groups if not found.keys().isdisjoint(group))
         moves = min(([move for n in group for move in found.get(n, ())] for group in unfinished), key=len, default=[])
         return iter(sorted(moves, key=lambda move: _shuffled(rounds, len(self._path), *move)) if rounds else moves)
+
+    def _can_join(self, position: int, member: Booking) -> bool:
+        if self._has_devices is None or self._splits is not None:
+            return True
+        load = [other.spec for (_, at), other in self._path if at == position]
+        return self._has_devices(self._nodes[position], [*load, member.spec])
 
     def _make(self, move: _Move) -> None:
         member, node = self._unplaced[move[0]].pop(), self._nodes[move[1]]

@@ -1,10 +1,16 @@
-"""Whether one node would do for one ask."""
+"""Whether one node would do for some asks."""
+
+from collections.abc import Collection, Sequence
 
 from ...events.commands import AddAsk
-from ...events.resources import fits
+from ...events.resources import GPU, fits
 from ..constraints import static_mismatch
-from ..index.accounts import NodeAccount
+from ..index.accounts import Booking, NodeAccount
+from ..index.devices import Tenancy, has_claims, is_particular
 from ..index.ledger import Ledger
+from ..index.sketch import Sketch
+from .seating import seat
+from .units import Unit
 
 
 def may_use(node: NodeAccount, spec: AddAsk) -> bool:
@@ -14,8 +20,37 @@ def may_use(node: NodeAccount, spec: AddAsk) -> bool:
 
 def could_hold(node: NodeAccount, spec: AddAsk) -> bool:
     """Whether it would do if it were empty."""
-    return fits(spec.resources, node.spec.capacity) and may_use(node, spec)
+    if not (fits(spec.resources, node.spec.capacity) and may_use(node, spec)):
+        return False
+    if node.drained_devices or node.devices.claimable or has_claims(spec):
+        return seat([spec], [(Tenancy(node.devices, node.drained_devices), ())]) is not None
+    return True
 
 
 def has_room(ledger: Ledger, node: NodeAccount, spec: AddAsk) -> bool:
-    return fits(spec.resources, node.free) and ledger.topology.node_filter(spec.constraints)(node.spec) is None
+    if not fits(spec.resources, node.free) or ledger.topology.node_filter(spec.constraints)(node.spec) is not None:
+        return False
+    return not ledger.minds_devices or seat([spec], [(node.tenancy, ())]) is not None
+
+
+def has_devices(
+    unit: Unit, sketch: Sketch, node: NodeAccount, load: Sequence[AddAsk], also_gone: Collection[Booking] = ()
+) -> bool:
+    """For these members of the unit together, once sums have shown room for them."""
+    if not sketch.ledger.minds_devices:
+        return True
+    gpus = sum(spec.resources.get(GPU, 0) for spec in load)
+    if gpus and (unit.model not in (None, node.model) or (unit.most_gpus and gpus > unit.most_gpus.get(node, gpus))):
+        return False
+    if node.model and any(node.model in spec.resources for spec in load):
+        return False  # It asked before that was a model's name, and would be given no GPU.
+    if not (gpus or node.devices.claimable or any(map(has_claims, load))):
+        return True
+    return seat(load, sketch.tenancies(node, also_gone)) is not None
+
+
+def devices_matter(node: NodeAccount, load: Sequence[AddAsk]) -> bool:
+    """Whether it can matter to these which work leaves the node, and not only how much."""
+    if node.devices.claimable or any(map(is_particular, load)):
+        return True
+    return any(GPU in spec.resources for spec in load) and bool(node.drained_devices or node.tenancy.parts)

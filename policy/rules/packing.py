@@ -6,8 +6,9 @@ neighbours tell many of them apart. Otherwise it gives up after a number of step
 """
 
 import heapq
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from ...events.commands import AddAsk
@@ -18,7 +19,7 @@ from ..constraints.peers import any_order_will_do
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
 from .neighbour_search import NeighbourSearch
-from .node_choice import may_use
+from .node_choice import has_devices, may_use
 from .splits import MOST_MEMBERS
 from .units import Miss, Placements, Unit, together
 
@@ -43,8 +44,19 @@ def how_many_fit(each: Resources, room: Resources) -> int:
     count = MAX_AMOUNT
     for kind, amount in each.items():
         if (most := room.get(kind, 0) // amount) < count:
-            count = most
+            count = int(most)
     return max(count, 0)
+
+
+def how_many_have_devices(unit: Unit, sketch: Sketch, node: NodeAccount, spec: AddAsk, most: int) -> int:
+    if (
+        not sketch.ledger.minds_devices
+        or not most
+        or has_devices(unit, sketch, node, [spec] * min(most, len(unit.members)))
+    ):
+        return most
+    counts = range(1, min(most, len(unit.members)))
+    return bisect_left(counts, True, key=lambda count: not has_devices(unit, sketch, node, [spec] * count))
 
 
 def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
@@ -53,7 +65,7 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
         return placements
     if len(unit.members) == 1 or (len(unit.runs) == 1 and not crowded):
         return Miss.NO_PLACE
-    usable = dict.fromkeys(node for run in unit.runs for node in _candidates(run[0].spec, sketch, nodes))
+    usable = dict.fromkeys(node for run in unit.runs for node in _candidates(run[0].spec, unit, sketch, nodes))
     if crowded and any(_cannot_go_alone(run, unit, sketch, list(usable)) for run in unit.runs):
         return Miss.NO_PLACE
     small = len(unit.members) <= COMPLETE_UP_TO[0] and len(usable) <= COMPLETE_UP_TO[1]
@@ -73,7 +85,18 @@ def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sk
         return False
     if not all(may_use(node, member.spec) for member, node in homes.items()):
         return False
+    if sketch.ledger.minds_devices:
+        loads = loads_of(homes.items())
+        if not all(has_devices(unit, sketch, node, [each.spec for each in load]) for node, load in loads.items()):
+            return False
     return not minds_neighbours(unit, sketch) or neighbours_allow(homes.items(), sketch)
+
+
+def loads_of(placements: Iterable[tuple[Booking, NodeAccount]]) -> dict[NodeAccount, list[Booking]]:
+    loads: dict[NodeAccount, list[Booking]] = {}
+    for member, node in placements:
+        loads.setdefault(node, []).append(member)
+    return loads
 
 
 def neighbours_allow(
@@ -91,28 +114,38 @@ def neighbours_allow(
     return True
 
 
-def _candidates(spec: AddAsk, sketch: Sketch, nodes: Nodes) -> Iterator[NodeAccount]:
-    need = spec.resources
-    roomy = sketch.nodes_with_room(need) if nodes is None else (n for n in nodes if fits(need, sketch.room(n)))
+def _candidates(spec: AddAsk, unit: Unit, sketch: Sketch, nodes: Nodes) -> Iterator[NodeAccount]:
+    need, stranding = spec.resources, sketch.ledger.stranding
+    in_order: Iterable[NodeAccount] | None = nodes
+    if stranding is not None and unit.account.queue.rules.packs and not (sketch.first or sketch.only_first):
+        in_order = stranding.best_first(need) if nodes is None else sorted(nodes, key=lambda n: stranding.rank(n, need))
+    roomy = sketch.nodes_with_room(need) if in_order is None else (n for n in in_order if fits(need, sketch.room(n)))
+    if sketch.ledger.minds_devices:
+        return (node for node in roomy if may_use(node, spec) and has_devices(unit, sketch, node, [spec]))
     return (node for node in roomy if may_use(node, spec))
 
 
 def _by_node_order(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements | None:
-    """By the node sort policy. Where room is only imagined, one node is filled after another."""
-    index, fills = sketch.ledger.nodes, bool(sketch.first or sketch.gone)
+    """By the node sort policy. Under `pack`, and where room is only imagined, one node is filled after another."""
+    index, fills = sketch.ledger.nodes, bool(sketch.first or sketch.gone or unit.account.queue.rules.packs)
     placements: Placements = []
     taken: dict[NodeAccount, Resources] = {}
+    loads: dict[NodeAccount, list[AddAsk]] = {}
+
+    def takes_more(node: NodeAccount, spec: AddAsk) -> bool:
+        has_room = fits(spec.resources, _less(sketch.room(node), taken[node]))
+        return has_room and has_devices(unit, sketch, node, [*loads[node], spec])
 
     def entry(node: NodeAccount) -> tuple[float, str, NodeAccount]:
         return (-1.0 if fills else index.score(node, _less(node.free, taken[node])), node.id, node)
 
     for run in unit.runs:
         spec = run[0].spec
-        untouched = (node for node in _candidates(spec, sketch, nodes) if node not in taken)
+        untouched = (node for node in _candidates(spec, unit, sketch, nodes) if node not in taken)
         touched = sorted(entry(node) for node in taken if may_use(node, spec))
         upcoming = next(untouched, None)
         for member in run:
-            while touched and not fits(spec.resources, _less(sketch.room(touched[0][2]), taken[touched[0][2]])):
+            while touched and not takes_more(touched[0][2], spec):
                 heapq.heappop(touched)
             if touched and (upcoming is None or touched[0] < upcoming.entry):
                 node = heapq.heappop(touched)[2]
@@ -122,6 +155,7 @@ def _by_node_order(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements | Non
                 return None
             placements.append((member, node))
             add_to(taken.setdefault(node, {}), spec.resources)
+            loads.setdefault(node, []).append(spec)
             heapq.heappush(touched, entry(node))
     return placements
 
@@ -130,11 +164,12 @@ def _beside_neighbours(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements |
     """A spread or an affinity refuses all nodes of a domain alike, so domains are tried in turn, not nodes."""
     if len(unit.members) == 1:
         mismatch = sketch.topology.node_filter(unit.lead.spec.constraints)
-        suits = (node for node in _candidates(unit.lead.spec, sketch, nodes) if mismatch(node.spec) is None)
+        suits = (node for node in _candidates(unit.lead.spec, unit, sketch, nodes) if mismatch(node.spec) is None)
         return [(unit.lead, node) for node in islice(suits, 1)]
     topology = sketch.topology.fork()
     placements: Placements = []
     rooms: dict[NodeAccount, Resources] = {}
+    loads: dict[NodeAccount, list[AddAsk]] = {}
     for run in unit.runs:
         spec, rules = run[0].spec, run[0].spec.constraints
         keys = (
@@ -143,7 +178,7 @@ def _beside_neighbours(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements |
             else []
         )
         by_domain: dict[object, deque[NodeAccount]] = {}
-        for node in _candidates(spec, sketch, nodes):
+        for node in _candidates(spec, unit, sketch, nodes):
             by_domain.setdefault(tuple(map(node.spec.labels.get, keys)), deque()).append(node)
         domains = deque(by_domain.values())
         for member in run:
@@ -151,7 +186,8 @@ def _beside_neighbours(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements |
             while refusals < len(domains):
                 node = domains[0][0]
                 room = rooms.get(node) or sketch.room(node)
-                if (has_room := fits(spec.resources, room)) and (wrong := mismatch(node.spec)) is None:
+                has_room = fits(spec.resources, room) and has_devices(unit, sketch, node, [*loads.get(node, ()), spec])
+                if has_room and (wrong := mismatch(node.spec)) is None:
                     break
                 if has_room and wrong is not None and wrong.code in (Code.TOPOLOGY_SPREAD, Code.POD_AFFINITY):
                     domains.rotate(-1)
@@ -162,6 +198,7 @@ def _beside_neighbours(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements |
                 return None
             placements.append((member, node))
             rooms[node] = _less(room, spec.resources)
+            loads.setdefault(node, []).append(spec)
             topology.add(member.spec.key, node.id, member.spec.constraints)
     return placements
 
@@ -183,7 +220,8 @@ def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps:
     rooms: list[Resources] = [{}]
     for node in reversed(nodes):
         room = sketch.room(node)
-        alone = (how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in specs)
+        by_sums = (how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in specs)
+        alone = (how_many_have_devices(unit, sketch, node, *each) for each in zip(specs, by_sums, strict=True))
         places.append(tuple(map(sum, zip(places[-1], alone, strict=True))))
         rooms.append(total_of((rooms[-1], nonnegative(room))))
     places.reverse()
@@ -194,9 +232,14 @@ def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps:
         node = nodes[position]
         most = [count if may_use(node, spec) else 0 for spec, count in zip(specs, left, strict=True)]
         least = [count - later for count, later in zip(left, places[position + 1], strict=True)]
+
+        def is_seated(counts: _Counts) -> bool:
+            load = [spec for spec, count in zip(specs, counts, strict=False) for _ in range(count)]
+            return has_devices(unit, sketch, node, load)
+
         return (
             tuple(a - b for a, b in zip(left, load, strict=True))
-            for load in _loads(specs, least, most, sketch.room(node))
+            for load in _loads(specs, least, most, sketch.room(node), is_seated if sketch.ledger.minds_devices else any)
         )
 
     def is_in_reach(position: int, left: _Counts) -> bool:
@@ -226,18 +269,23 @@ def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps:
     ]
 
 
-def _loads(specs: list[AddAsk], least: list[int], most: list[int], room: Resources) -> Iterator[_Counts]:
+def _loads(
+    specs: list[AddAsk], least: list[int], most: list[int], room: Resources, is_seated: Callable[[_Counts], bool]
+) -> Iterator[_Counts]:
     """How many of each run one node could take, fullest first. The last run always takes all that it can."""
     stack: list[tuple[_Counts, Resources]] = [((), room)]
     while stack:
         load, left = stack.pop()
         if (run := len(load)) == len(specs):
             if not any(
-                count < limit and fits(s.resources, left) for s, count, limit in zip(specs, load, most, strict=True)
+                count < most[n] and fits(specs[n].resources, left) and is_seated((*load[:n], count + 1, *load[n + 1 :]))
+                for n, count in enumerate(load)
             ):
                 yield load
             continue
         top = min(most[run], how_many_fit(specs[run].resources, left))
+        while top and not is_seated((*load, top)):
+            top -= 1
         lowest = max(least[run], top if run == len(specs) - 1 else 0)
         stack += [((*load, n), _less(left, times(specs[run].resources, n))) for n in range(lowest, top + 1)]
 

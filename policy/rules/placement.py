@@ -237,6 +237,6 @@ def _tag_resources(text: str) -> Resources:
         parsed = msgspec.json.decode(text, type=_TagResources)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return {}
-    amounts = {kind: amount.value for kind, amount in parsed.resources.items()}
+    amounts: Resources = {kind: amount.value for kind, amount in parsed.resources.items()}
     usable = any(amounts.values()) and all(0 <= amount <= MAX_AMOUNT for amount in amounts.values())
     return amounts if usable else {}

@@ -6,7 +6,7 @@ A gang takes the fewest racks that hold it, and among those the fullest, so that
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from ...events.resources import fits, nonnegative, total_of
+from ...events.resources import fits, nonnegative, ratio, total_of
 from ..index.accounts import NodeAccount
 from ..index.sketch import Sketch
 from .node_choice import may_use
@@ -52,7 +52,9 @@ def node_sets(unit: Unit, sketch: Sketch) -> Iterator[Nodes]:
         return
     racks = by_rack(unit, sketch.nodes(), sketch.start)
     rooms = {rack: total_of(nonnegative(sketch.room(node)) for node in nodes) for rack, nodes in racks.items()}
-    emptiness = {rack: sum(room.get(kind, 0) / n for kind, n in unit.total.items()) for rack, room in rooms.items()}
+    emptiness = {
+        rack: sum(ratio(room.get(kind, 0), n) for kind, n in unit.total.items()) for rack, room in rooms.items()
+    }
     fullest_first = sorted(racks, key=lambda rack: (emptiness[rack], rack))
     own = own_racks(unit, sketch.start)
     joined = [rack for rack in fullest_first if rack in own]

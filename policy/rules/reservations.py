@@ -1,10 +1,11 @@
 """YuniKorn's reservations: a whole node is held for an ask that has waited, so that smaller ones cannot starve it."""
 
-from ...events.resources import Resources, fits, shortfall
+from ...events.resources import Resources, fits, ratio, shortfall
 from ..index.accounts import AppAccount, Booking, NodeAccount
 from ..index.durations import time_limit
 from ..index.ledger import Ledger
-from . import gates, node_choice
+from ..index.sketch import Sketch
+from . import gates, models, node_choice
 from .units import Unit
 
 DELAY_MS = 2_000
@@ -42,8 +43,16 @@ def node_to_reserve(ledger: Ledger, unit: Unit, memo: object) -> NodeAccount | N
     mismatch = ledger.topology.node_filter(unit.lead.spec.constraints)
     for node in orders[memo]:
         if node.block is not None and mismatch(node.spec) is None and not is_promised_against(node, unit):
-            return node
+            if not ledger.minds_devices or (
+                node_choice.could_hold(node, unit.lead.spec) and may_have(ledger, unit, node)
+            ):
+                return node
     return None
+
+
+def may_have(ledger: Ledger, unit: Unit, node: NodeAccount) -> bool:
+    """As far as its GPUs' model goes."""
+    return not ledger.models or models.allows(unit, Sketch(ledger), [(unit.lead, node)])
 
 
 def is_promised_against(node: NodeAccount, unit: Unit) -> bool:
@@ -105,4 +114,4 @@ def _goes_first(booking: Booking, node: NodeAccount) -> bool:
 
 
 def _spare(free: Resources, need: Resources) -> float:
-    return sum(max(0, free[kind] - need.get(kind, 0)) / free[kind] for kind in sorted(free) if free[kind] > 0)
+    return sum(ratio(max(0, n - need.get(kind, 0)), n) for kind, n in sorted(free.items()) if n > 0)

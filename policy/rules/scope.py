@@ -67,7 +67,7 @@ class PreemptionScope:
                 self.exposed[leaf] = _Exposure(unit.priority - 1, ())
         elif leaf.guaranteed and not self.justified({}):
             pass  # Victims lie outside the leaf, so none would bring it within its guarantee.
-        elif any(queue.guaranteed for queue in leaf.chain):
+        elif any(queue.guaranteed for queue in leaf.chain) and not _is_guaranteed_other_models(ledger, unit):
             self._expose_other_queues()
         self._spares_gangs = bool(leaf.guaranteed) and not self.justified({}, takes_from_a_gang=True)
 
@@ -151,6 +151,12 @@ class PreemptionScope:
     def _exceeds_a_max(self, queue: QueueAccount) -> bool:
         maxima = (self._ledger.nodes.capacity, *(above.max for above in queue.chain))
         return not all(within(self._need, queue.used, most) for most in maxima)
+
+
+def _is_guaranteed_other_models(ledger: Ledger, unit: Unit) -> bool:
+    """A guarantee that names only some models of GPU gives no title to anything else."""
+    nearest = next(queue.guaranteed for queue in unit.account.queue.chain if queue.guaranteed)
+    return nearest.keys() <= set(ledger.models) and nearest.keys().isdisjoint(unit.total)
 
 
 def is_within_guarantee(leaf: QueueAccount, need: Resources, freed: Freed) -> bool:

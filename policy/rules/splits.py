@@ -4,8 +4,8 @@ A set of members is a number with a bit for each member. A family of sets is a n
 one `&` or shift treats thousands of sets at once.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -21,7 +21,11 @@ _LOADS_A_STEP = 4
 
 class Splits:
     def __init__(
-        self, kinds: Sequence[Sequence[AddAsk]], rooms: dict[NodeAccount, Resources], topology: Topology
+        self,
+        kinds: Sequence[Sequence[AddAsk]],
+        rooms: dict[NodeAccount, Resources],
+        topology: Topology,
+        has_devices: Callable[[NodeAccount, Sequence[AddAsk]], bool] | None,
     ) -> None:
         """Members are numbered through all the kinds in turn."""
         specs = [spec for kind in kinds for spec in kind]
@@ -35,7 +39,10 @@ class Splits:
             self._kinds.append(2 ** len(kind) - 1 << sum(self._kinds).bit_length())
         self._fitting: list[int] = []
         for node, room in rooms.items():
-            self._fitting.append(sum(1 << load for load, total in enumerate(totals) if fits(total, room)))
+            loads = [load for load, total in enumerate(totals) if fits(total, room)]
+            if has_devices is not None:
+                loads = list(_with_devices(loads, specs, partial(has_devices, node)))
+            self._fitting.append(sum(1 << load for load in loads))
             for clash in _clashes(specs, node, topology.fork()):
                 self._fitting[-1] &= ~_with_at_least(clash.bit_count(), clash)
 
@@ -63,6 +70,18 @@ class Splits:
             loads.insert(0, list(_bits(part)))
             left -= part
         return loads
+
+
+def _with_devices(loads: list[int], specs: list[AddAsk], has_devices: Callable[[list[AddAsk]], bool]) -> Iterator[int]:
+    """Members that differ only in their labels need the same devices, so few loads have to be tried."""
+    needs = [(spec.resources, spec.constraints and spec.constraints.devices) for spec in specs]
+    first_like = [needs.index(need) for need in needs]
+    known: dict[tuple[int, ...], bool] = {}
+    for load in loads:
+        if (members := tuple(sorted(first_like[member] for member in _bits(load)))) not in known:
+            known[members] = has_devices([specs[member] for member in members])
+        if known[members]:
+            yield load
 
 
 def _clashes(specs: list[AddAsk], node: NodeAccount, topology: Topology) -> Iterator[int]:

@@ -1,15 +1,22 @@
 """Which placeholder each real ask of a gang replaces."""
 
-from ...events.resources import fits
+import math
+
+from msgspec.structs import replace
+
+from ...events.commands import AddAsk
+from ...events.resources import GPU, fits
 from ...state.model import FAILING, RESUMING
 from ..constraints import Topology
 from ..index.accounts import AppAccount, Booking, NodeAccount
+from ..index.devices import Tenancy, has_claims, unclaimed_need
 from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
 from . import racks
 from .decisions import Decision, DropPlaceholder, Swap, Unreserve
-from .node_choice import may_use
+from .node_choice import has_devices, may_use
+from .seating import seat
 from .units import alone
 
 
@@ -33,7 +40,9 @@ def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
             if not fits(spec.resources, placeholder.spec.resources):
                 decision.append(DropPlaceholder(spec.app, placeholders.pop(position).spec.key, spec.key))
             elif _may_take_its_node(topology, real, placeholder):
-                decision.append(Swap(spec.app, spec.key, placeholders.pop(position).spec.key, placeholder.ask.node))
+                devices = (_inherited(spec, placeholder) or ()) if placeholder.devices else ()
+                key = placeholders.pop(position).spec.key
+                decision.append(Swap(spec.app, spec.key, key, placeholder.ask.node, devices))
                 if spec.constraints is not None or placeholder.spec.constraints is not None:
                     topology = topology.fork() if topology is ledger.topology else topology
                     topology.remove(placeholder.spec.key)
@@ -41,7 +50,8 @@ def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
                 break
         else:
             if placeholders and (node := _other_node(ledger, topology, real, placeholders[-1])) is not None:
-                return [*decision, Swap(spec.app, spec.key, placeholders[-1].spec.key, node.id)]
+                (devices,) = seat([spec], [(node.tenancy, ())]) or [()]
+                return [*decision, Swap(spec.app, spec.key, placeholders[-1].spec.key, node.id, devices)]
     return decision
 
 
@@ -56,9 +66,25 @@ def _may_take_its_node(topology: Topology, real: Booking, placeholder: Booking) 
     spec, node = real.spec, placeholder.node
     if node is None or (spec.required_node and spec.required_node != node.id):
         return False
+    if (node.devices.claimable or has_claims(spec)) and _inherited(spec, placeholder) is None:
+        return False
     if spec.constraints is None and not node.spec.taints:
         return True
     return topology.node_filter(spec.constraints, (placeholder.spec.key,))(node.spec) is None
+
+
+def _inherited(spec: AddAsk, placeholder: Booking) -> tuple[str, ...] | None:
+    """Its devices among the placeholder's. None if they will not do."""
+    assert placeholder.node is not None
+    devices, need = placeholder.node.devices, unclaimed_need(spec)
+    gpus = [name for name in placeholder.devices if name not in devices.claimable][: math.ceil(need.get(GPU, 0))]
+    if not (devices.claimable or has_claims(spec)):
+        return tuple(gpus)
+    others = devices.claimable.keys() - placeholder.devices
+    claimed = seat([replace(spec, resources={})], [(Tenancy(devices, others), ())])
+    if claimed is None or not fits(need, unclaimed_need(placeholder.ask.spec)):
+        return None
+    return (*gpus, *claimed[0])
 
 
 def _other_node(ledger: Ledger, topology: Topology, real: Booking, placeholder: Booking) -> NodeAccount | None:
@@ -71,5 +97,13 @@ def _other_node(ledger: Ledger, topology: Topology, real: Booking, placeholder: 
     for nodes in racks.node_sets(alone(real), sketch):
         for node in sketch.nodes_with_room(spec.resources) if nodes is None else nodes:
             if fits(spec.resources, node.free) and may_use(node, spec) and mismatch(node.spec) is None:
-                return node
+                if not ledger.minds_devices or _has_devices_too(real, placeholder, node, sketch):
+                    return node
     return None
+
+
+def _has_devices_too(real: Booking, placeholder: Booking, node: NodeAccount, sketch: Sketch) -> bool:
+    """The quota that it takes over is for the placeholder's model."""
+    if (was := placeholder.node) is None or node is was or (GPU in real.spec.resources and node.model != was.model):
+        return False
+    return has_devices(alone(real), sketch, node, [real.spec])

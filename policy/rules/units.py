@@ -7,7 +7,7 @@ import msgspec
 
 from ...events.commands import Gang
 from ...events.constraints import Constraints
-from ...events.resources import Resources, fits, times, total_of
+from ...events.resources import Amount, Resources, fits, ratio, times, total_of
 from ...state.gangs import Headcount
 from ..index.accounts import AppAccount, Booking, GangAccount, NodeAccount
 from ..index.durations import expected_duration, time_limit
@@ -33,6 +33,8 @@ class Unit(msgspec.Struct, eq=False):
     runs: Sequence[Sequence[Booking]]  # Of like members, the hardest to place first.
     total: Resources
     has_a_choice: bool = False  # Unlike members of its gang could start instead of some of these.
+    model: str | None = None  # Its GPUs must be of this, which its total then counts. "" is none of those defined.
+    most_gpus: dict[NodeAccount, Amount] | None = None  # For nodes whose model has too little quota for more.
 
     @property
     def labelled_gang(self) -> Gang | None:
@@ -104,7 +106,9 @@ def together(members: Sequence[Booking]) -> Unit:
         alike.setdefault((terms, *member.spec.resources.items()), []).append(member)
     total = total_of(times(run[0].spec.resources, len(run)) for run in alike.values())
     # Scarce types show as a large part of the total in a small member, so those go first too.
-    runs = sorted(alike.values(), key=lambda run: -sum(n / total[kind] for kind, n in run[0].spec.resources.items()))
+    runs = sorted(
+        alike.values(), key=lambda run: -sum(ratio(n, total[kind]) for kind, n in run[0].spec.resources.items())
+    )
     return Unit(members[0], members[0].account, members, runs, total)
 
 
@@ -143,5 +147,5 @@ def oldest_members(gang: GangAccount) -> Unit:
 def placement_terms(rules: Constraints | None, required_node: str) -> object:
     """What it needs besides room. Labels are left out, since controllers give each member its index as one."""
     placement = rules and (rules.node_selector, rules.tolerations, rules.node_affinity, rules.volume_affinity)
-    neighbours = rules and (rules.affinity, rules.anti_affinity, rules.spread, rules.unsupported)
+    neighbours = rules and (rules.affinity, rules.anti_affinity, rules.spread, rules.unsupported, rules.devices)
     return (placement, neighbours, required_node)

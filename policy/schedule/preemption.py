@@ -2,21 +2,22 @@
 
 from collections.abc import Collection, Iterator
 
-from ...events.resources import fits, shortfall, take_from, total_of
+from ...events.resources import add_to, fits, shortfall, take_from, total_of
 from ..index.accounts import AppAccount, Booking, Hold, NodeAccount
 from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
-from ..rules import gates
+from ..rules import gates, models
 from ..rules.attempt import attempt, attempt_now, binds, place, placing, without_promises
 from ..rules.budgets import Spending
 from ..rules.choices import needed_members
 from ..rules.decisions import Decision, Evict, Reserve, Unreserve
+from ..rules.node_choice import devices_matter, has_devices
 from ..rules.reservations import STALE_MS
 from ..rules.scope import is_within_guarantee, may_be_victim, scopes
 from ..rules.units import Unit, alone, is_gang_member, together
 from .victim_search import Plan, VictimSearch
-from .victims import Selection, Victim
+from .victims import Selection, Victim, bookings_of, in_the_way
 
 
 def plan_preemption(ledger: Ledger, waiting: Unit, enforce_budgets: bool = True) -> Decision:
@@ -32,7 +33,8 @@ def plan_preemption(ledger: Ledger, waiting: Unit, enforce_budgets: bool = True)
     if not lacks_quota and not isinstance(place(unit, without_promises(ledger, unit)), gates.Blocker):
         return _pass_promises(ledger, unit)  # There is room, and a promise or a back-off keeps it waiting.
     as_one = all_or_none or is_gang_member(unit.lead) or unit.labelled_gang is not None
-    if (plan := _best_plan(ledger, unit, as_one, enforce_budgets)) is None:
+    plans = (_best_plan(ledger, variant, as_one, enforce_budgets) for variant in _on_each_model(ledger, unit))
+    if (plan := min(filter(None, plans), key=lambda plan: plan.cost, default=None)) is None:
         return []
     lead, members = unit.lead, set(unit.members)
     keys = tuple(victim.spec.key for victim in plan.victims)
@@ -43,6 +45,12 @@ def plan_preemption(ledger: Ledger, waiting: Unit, enforce_budgets: bool = True)
         for member, node in plan.placements
     ]
     return [*(Unreserve(h.spec.app, h.spec.key) for h in displaced), *_evictions(ledger, plan.victims, lead), *claims]
+
+
+def _on_each_model(ledger: Ledger, unit: Unit) -> Iterator[Unit]:
+    for variant in models.variants(ledger, unit, always=True):
+        if variant is unit or gates.only_room_is_lacking(variant, Sketch(ledger), despite=gates.BACK_OFF):
+            yield variant
 
 
 def _best_plan(ledger: Ledger, unit: Unit, as_one: bool, enforce_budgets: bool) -> Plan | None:
@@ -86,7 +94,14 @@ def preempt_on_required_node(
     if booking.account.app.spec.gang is not None:  # Its victim, or itself, could start again whole and do the same.
         candidates = (other for other in candidates if other.account.app.spec.gang is None)
     chosen = Selection(None, Spending(ledger, enforce_budgets))
-    if not chosen.cover(shortfall(spec.resources, room), sorted(map(_on_a_required_node, candidates))):
+    nearby = sorted(map(_on_a_required_node, candidates))
+    if ledger.minds_devices and devices_matter(node, [spec]):
+        load, unit = [spec, *(each.spec for each in node.holders if each.ask.victims)], alone(booking)
+        barring = in_the_way(nearby, lambda without: has_devices(unit, cleared, node, load, bookings_of(without)))
+        if barring is None or not all(map(chosen.add, barring)):
+            return []
+        add_to(room, total_of(victim.spec.resources for victim in chosen.gone))
+    if not chosen.cover(shortfall(spec.resources, room), nearby):
         return []
     for victim in chosen.gone:
         cleared.remove(victim)
@@ -135,17 +150,19 @@ def _with_its_gang(waiting: Unit, only_as_a_gang: bool) -> Unit | None:
 
 def _pass_promises(ledger: Ledger, unit: Unit) -> Decision:
     """A guarantee is reclaimed from room that is only promised too, which costs nobody any work."""
-    if not ledger.holds or not _is_guaranteed(unit):
+    if not ledger.holds:
         return []
     binding = binds(unit)
 
     def still_binds(hold: Hold) -> bool:
         owner = together(sorted(map(hold.account.bookings.__getitem__, hold.promise.nodes), key=ask_rank))
         is_a_peer = hold.account.queue is unit.account.queue or hold.level > unit.level
-        return binding(hold) and (is_a_peer or _is_guaranteed(owner))
+        return binding(hold) and (is_a_peer or any(map(_is_guaranteed, models.variants(ledger, owner, always=True))))
 
-    found = attempt(unit, Sketch(ledger, unit.window(ledger), still_binds))
-    return [] if isinstance(found, gates.Blocker) else [placing(ledger, unit, found)]
+    for variant in filter(_is_guaranteed, models.variants(ledger, unit, always=True)):
+        if not isinstance(found := attempt(variant, Sketch(ledger, unit.window(ledger), still_binds)), gates.Blocker):
+            return [placing(ledger, unit, found)]
+    return []
 
 
 def _is_guaranteed(unit: Unit) -> bool:

@@ -22,7 +22,7 @@ from ..index.endings import AFTER_ALL_RUNNING_WORK, UNKNOWN
 from ..index.ledger import Changes, Ledger
 from ..index.order import is_behind_by_usage
 from ..index.sketch import Sketch, Window, has_slack, room_at
-from ..rules import gates
+from ..rules import gates, models
 from ..rules.attempt import attempt_now, binds, hold_of, is_as_planned, placing
 from ..rules.choices import unit_of
 from ..rules.decisions import Decision, PromiseStart, WithdrawPromise
@@ -81,7 +81,7 @@ class Promises:
             self._possible_for_now.clear()
         may_be_sooner = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
         for node in changed.nodes:
-            suspects += node.holds if node.holders else ()
+            suspects += node.holds if node.holders or self._ledger.minds_devices else ()
             # One with no time cannot be seen to slip, but other nodes may now be sooner than its own.
             may_be_sooner += (hold for hold in node.holds if hold.start == UNKNOWN)
         for pools in changed.nodes, changed.meters:
@@ -232,9 +232,12 @@ class Promises:
             return False
         if allowances := [each.meter for each in blockers if isinstance(each.meter, Allowance)]:
             return self._is_passed_within(allowances, unit)
+        if ledger.models and (allowances := self._in_the_way_of_every_model(unit)):
+            return self._is_passed_within(allowances, unit)
         if gates.too_large_for(account, unit.total):
             return False
-        kind, binding = unit.kind(), None
+        kind: object
+        kind, binding = (unit.kind(), ledger.minds_devices and models.likeness(ledger, unit)), None
         is_tied = unit.labelled_gang is not None and unit.account.app.started_at is not None
         is_closing = any(node.maintenance and node.maintenance.end is None for node in ledger.maintained)
         known = self._possible_for_now if is_tied or is_closing or minds_neighbours(unit, now) else self._possible
@@ -248,6 +251,14 @@ class Promises:
             if known[kind] and binding is not None:
                 self._chance_passes = earliest(self._chance_passes, _next_loss_of_a_chance(ledger, unit))
         return known[kind]
+
+    def _in_the_way_of_every_model(self, unit: Unit) -> list[Allowance]:
+        """Users' and groups' limits, if there is no model that they leave it."""
+        by_model = [
+            [each.meter for each in gates.blockers(variant, Sketch(self._ledger)) if isinstance(each.meter, Allowance)]
+            for variant in models.variants(self._ledger, unit)
+        ]
+        return [allowance for some in by_model for allowance in some] if all(by_model) else []
 
     def _is_passed_within(self, allowances: list[Allowance], unit: Unit) -> bool:
         """Younger jobs could keep a user's or group's limit from it for ever. Older ones are only waited for.
@@ -468,7 +479,7 @@ def _free_room_kept(homes: Iterable[tuple[Booking, NodeAccount]], start: int) ->
     kept = total_of(
         shortfall(need, node.endings.freed_by(start) if node.endings else {}) for node, need in by_node.items()
     )
-    return sum((Fraction(amount, total[kind]) for kind, amount in kept.items()), Fraction())
+    return sum((Fraction(amount) / Fraction(total[kind]) for kind, amount in kept.items()), Fraction())
 
 
 def _is_overbooked(pool: Pool) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
-from ...events.resources import Resources, excess, shortfall, take_from, total_of, within
+from ...events.resources import LEAST_PART, Amount, Resources, excess, shortfall, take_from, tidy, total_of, within
 from ..index.accounts import Booking, QueueAccount
 from ..index.ledger import Ledger
 from ..rules.budgets import Spending
@@ -33,7 +33,7 @@ def next_quota_step(ledger: Ledger) -> Decision:
             left = _staying(queue)
             take_from(left, total_of(victim.spec.resources for victim in victims))
             return [
-                EnforceQuota(queue.path, {kind: left.get(kind, 0) for kind in queue.max}),
+                EnforceQuota(queue.path, {kind: tidy(left.get(kind, 0)) for kind in queue.max}),
                 *(Evict(v.spec.app, v.spec.key, "", detail + spending.remark(v)) for v in victims),
             ]
     return []
@@ -67,10 +67,15 @@ def _victims(queue: QueueAccount, surplus: Resources, spending: Spending) -> tup
     totals = total_of(above.values())
     victims = []
     for holder, amounts in above.items():
-        part = {kind: min(amount, surplus[kind] * amount // totals[kind]) for kind, amount in amounts.items() if amount}
+        part = {kind: min(n, _share_of(surplus[kind], n, totals[kind])) for kind, n in amounts.items() if n}
         more, spending = (_victims_in_leaf if holder is queue else _victims)(holder, part, spending)
         victims += more
     return victims, spending
+
+
+def _share_of(surplus: Amount, amount: Amount, total: Amount) -> Amount:
+    grain = LEAST_PART if surplus % 1 or amount % 1 or total % 1 else 1
+    return surplus * amount // (total * grain) * grain
 
 
 def _victims_in_leaf(queue: QueueAccount, surplus: Resources, spending: Spending) -> tuple[list[Booking], Spending]:

@@ -9,7 +9,7 @@ from ..index.accounts import Booking
 from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
-from ..rules import gates, node_choice, reservations
+from ..rules import gates, mix, node_choice, reservations
 from ..rules.attempt import attempt_now, placing
 from ..rules.choices import unit_of
 from ..rules.decisions import Decision, Place, Reserve, Unreserve
@@ -65,6 +65,8 @@ class SchedulingPass:
         self.focus = ""
         self.catch_up()
         first_claims, reserved, others = waiting.tiers
+        if ledger.unlearned and (decision := mix.next_lesson(ledger)):
+            return decision
         if promises is not None and (decision := promises.repair()):
             return decision
         if waiting.first_claims:
@@ -149,6 +151,8 @@ class SchedulingPass:
         node = ledger.nodes.by_id.get(spec.required_node) if unit.is_pinned else None
         if node is None or not node_choice.could_hold(node, spec) or stage is Stage.RESERVATION_EXPIRED:
             return []
+        if not reservations.may_have(ledger, unit, node):
+            return []
         if stage is Stage.PINNED:
             if reservations.is_promised_against(node, unit):
                 return []
@@ -187,8 +191,11 @@ class SchedulingPass:
         return []
 
     def _drop_stale(self, unit: Unit) -> Decision:
-        blocked = any(gates.blockers(unit, Sketch(self.ledger)))
-        return [Unreserve(unit.lead.spec.app, unit.lead.spec.key)] if blocked and unit.lead.ask.reserved else []
+        ledger, lead = self.ledger, unit.lead
+        if (node := ledger.nodes.by_id.get(lead.ask.reserved)) is None:
+            return []
+        is_blocked = any(gates.blockers(unit, Sketch(ledger))) or not reservations.may_have(ledger, unit, node)
+        return [Unreserve(lead.spec.app, lead.spec.key)] if is_blocked else []
 
     def _preempt(self, unit: Unit, group: Group) -> Decision:
         ledger, account = self.ledger, unit.account

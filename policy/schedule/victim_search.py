@@ -13,18 +13,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...events.commands import AddAsk
-from ...events.resources import Resources, add_to, excess, fits, nonnegative, shortfall, take_from, total_of
+from ...events.resources import GPU, Resources, add_to, excess, fits, nonnegative, shortfall, take_from, total_of
 from ..constraints import is_drawn_to
 from ..index.accounts import Booking, NodeAccount
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
 from ..rules import gates, racks
 from ..rules.attempt import Homes, binds, place
-from ..rules.node_choice import could_hold
-from ..rules.packing import minds_neighbours, rules_of
+from ..rules.node_choice import could_hold, devices_matter, has_devices
+from ..rules.packing import loads_of, minds_neighbours, rules_of
 from ..rules.scope import PreemptionScope
 from ..rules.units import Placements, Unit
-from .victims import Cost, LeastLoss, NewestFirst, Selection, Tariff, Victim
+from .victims import Cost, LeastLoss, NewestFirst, Selection, Tariff, Victim, bookings_of, in_the_way
 
 FEW_CANDIDATES = 12
 FEW_SETS_OF_RACKS = 8
@@ -70,7 +70,7 @@ class VictimSearch:
             if best is not None and not self._by_loss and (0, False, False, self._fewest_victims(node)) >= best.cost:
                 continue
             if could_hold(node, lead.spec):
-                chosen = self._clear(node, lead.spec, node.free, self._nobody(), now)
+                chosen = self._clear(node, [lead.spec], node.free, self._nobody(), now)
                 if chosen is not None and (plan := self._complete(chosen, {lead: node}, best)):
                     if (best := plan).cost == _ONE_ORDINARY_VICTIM:
                         break
@@ -90,6 +90,7 @@ class VictimSearch:
         chosen, cleared = self._nobody(), Sketch(self._ledger)
         homes: dict[Booking, NodeAccount] = {}
         taken: dict[NodeAccount, Resources] = {}
+        loads: dict[NodeAccount, list[AddAsk]] = {}
         for run, nodes in choices:
             spec, members = run[0].spec, list(reversed(run))
             position = {node: number for number, node in enumerate(nodes) if could_hold(node, spec)}
@@ -101,12 +102,13 @@ class VictimSearch:
                 node = nodes[listed[2]]
                 room = dict(cleared.room(node))
                 take_from(room, taken.get(node, {}))
-                if (more := self._clear(node, spec, room, chosen, cleared)) is None:
+                if (more := self._clear(node, [*loads.get(node, ()), spec], room, chosen, cleared)) is None:
                     continue
                 cost = (uses[node], self._added_cost(more, chosen), listed[2])
                 if cost <= listed:
                     homes[members.pop()] = node
                     add_to(taken.setdefault(node, {}), spec.resources)
+                    loads.setdefault(node, []).append(spec)
                     uses[node] += self._crowded
                     cost = (uses[node], (), listed[2])
                     # A gang's stopping makes its other nodes cheaper.
@@ -146,9 +148,12 @@ class VictimSearch:
         return Selection(self._scope, self._scope.spending)
 
     def _clear(
-        self, node: NodeAccount, spec: AddAsk, room: Resources, base: Selection, sketch: Sketch
+        self, node: NodeAccount, load: Sequence[AddAsk], room: Resources, base: Selection, sketch: Sketch
     ) -> Selection | None:
-        """What must go, besides `base`, for one more member to have this node."""
+        """What must go, besides `base`, for the last of these members to join the others on this node."""
+        spec = load[-1]
+        if GPU in spec.resources and self._unit.model not in (None, node.model):
+            return None
         short = shortfall(spec.resources, room)
         nearby = self._victims_on(node) if short or self._crowded else []
         if base.victims:
@@ -163,6 +168,11 @@ class VictimSearch:
                 return None
             short = shortfall(short, total_of(booking.spec.resources for booking in more.gone if booking.node is node))
             nearby += wanted
+        if self._ledger.minds_devices and devices_matter(node, load):
+            if not self._clear_devices(node, load, more, sketch):
+                return None
+            freed = total_of(booking.spec.resources for booking in more.gone if booking.node is node)
+            short = shortfall(shortfall(spec.resources, room), freed)
         must_go = bool(more.victims)
         best = more if more.cover(short, nearby, node) else None
         if self._by_loss and short and not must_go and len(more.victims) > 1:  # One larger victim may cost less.
@@ -180,14 +190,21 @@ class VictimSearch:
             keys = {booking.spec.key for victim in without for booking in victim.bookings}
             return sketch.topology.node_filter(rules, keys)(node.spec) is None
 
-        if suits([]):
-            return []
-        if not suits(nearby):
-            return None
-        for victim in nearby[::-1]:
-            if suits(rest := [other for other in nearby if other is not victim]):
-                nearby = rest
-        return nearby
+        return in_the_way(nearby, suits)
+
+    def _clear_devices(self, node: NodeAccount, load: Sequence[AddAsk], more: Selection, sketch: Sketch) -> bool:
+        """Adds those that have the devices. One that may not be taken is passed over, and another way sought."""
+        nearby = [victim for victim in self._victims_on(node) if not more.has(victim.bookings[0])]
+
+        def suits(without: list[Victim]) -> bool:
+            return has_devices(self._unit, sketch, node, load, {*more.gone, *bookings_of(without)})
+
+        while (barring := in_the_way(nearby, suits)) is not None:
+            trial = Selection(self._scope, more)
+            if (refused := next((v for v in barring if not (trial.has(v.bookings[0]) or trial.add(v))), None)) is None:
+                return all(more.has(victim.bookings[0]) or more.add(victim) for victim in barring)
+            nearby.remove(refused)
+        return False
 
     def _complete(self, chosen: Selection, homes: Homes, to_beat: Plan | None) -> Plan | None:
         """Free the quota too, spare those who turn out not to be needed, and test the whole."""
@@ -218,7 +235,7 @@ class VictimSearch:
             taken = total_of((gates.committed(queue, None, chosen.freed.get(queue)), unit.total))
             slack[queue] = {kind: most - taken[kind] for kind, most in queue.max.items() if kind in unit.total}
         whole = {victim.stops for victim in chosen.victims if len(victim.bookings) > 1}
-        needed = set()
+        needed, spared = set(), set()
         for victim in sorted(chosen.victims, key=self._rank, reverse=True):
             account = victim.bookings[0].account
             gives: dict[object, Resources] = {}
@@ -228,12 +245,22 @@ class VictimSearch:
                 wanted = {kind: amount for kind, amount in booking.spec.resources.items() if kind in unit.total}
                 for pool in (booking.node, *account.queue.chain):
                     add_to(gives.setdefault(pool, {}), {k: n for k, n in wanted.items() if k in slack.get(pool, ())})
-            if all(fits(amounts, slack.get(pool, {})) for pool, amounts in gives.items()):
+            is_spare = all(fits(amounts, slack.get(pool, {})) for pool, amounts in gives.items())
+            if is_spare and self._ledger.minds_devices:
+                others = [each for each in chosen.victims if each is not victim and id(each) not in spared]
+                is_spare = self._have_devices(homes, victim, bookings_of(others))
+            if is_spare:
+                spared.add(id(victim))
                 for each, amounts in gives.items():
                     take_from(slack.get(each, {}), amounts)
             else:
                 needed.add(id(victim))
         return [victim for victim in chosen.victims if id(victim) in needed]
+
+    def _have_devices(self, homes: Homes, spared: Victim, gone: set[Booking]) -> bool:
+        now, loads = Sketch(self._ledger), loads_of(homes.items())
+        nodes = (node for node in dict.fromkeys(booking.node for booking in spared.bookings) if node and node in loads)
+        return all(has_devices(self._unit, now, node, [each.spec for each in loads[node]], gone) for node in nodes)
 
     def _tested(self, victims: Sequence[Victim], nodes: Sequence[NodeAccount], homes: Homes | None) -> Plan | None:
         """Every limit, guarantee and constraint, with these gone."""
@@ -314,7 +341,7 @@ class VictimSearch:
         fewest = 1
         for kind, amount in need.items():
             if (short := amount - node.free.get(kind, 0)) > 0:
-                largest = max([1] + [booking.spec.resources.get(kind, 0) for booking in node.bookings])
-                fewest = max(fewest, -(-short // largest))
+                largest = max((booking.spec.resources.get(kind, 0) for booking in node.bookings), default=0) or 1
+                fewest = max(fewest, int(short // largest) + bool(short % largest))
         node.fewest_victims = (need, fewest)
         return fewest

@@ -1,9 +1,9 @@
 """What evicting each allocation would cost, and a set of victims in the making."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ...events.resources import Resources, add_to, shortfall, total_of
+from ...events.resources import Resources, add_to, ratio, shortfall, total_of
 from ...state.gangs import Headcount
 from ..index.accounts import AppAccount, Booking, NodeAccount
 from ..index.ledger import Ledger
@@ -83,7 +83,7 @@ class LeastLoss:
         if app.only_holds_room(booking.ask):
             return 0.0
         capacity = self._ledger.nodes.capacity
-        share = max(amount / (capacity.get(kind) or amount) for kind, amount in booking.spec.resources.items())
+        share = max(ratio(amount, capacity.get(kind) or amount) for kind, amount in booking.spec.resources.items())
         return share * (self._ledger.now - app.start_of(booking.ask))
 
 
@@ -111,6 +111,22 @@ def can_spare(headcount: Headcount, booking: Booking) -> bool:
 def _is_in_its_gang(booking: Booking) -> bool:
     gang = booking.account.app.spec.gang
     return gang is not None and (booking.spec.placeholder or gang.has_member(booking.spec.task_group))
+
+
+def in_the_way(candidates: list[Victim], suits: Callable[[list[Victim]], bool]) -> list[Victim] | None:
+    """Some that it takes for `suits` to hold without them. The last are spared first. None if all are not enough."""
+    if suits([]):
+        return []
+    if not suits(candidates):
+        return None
+    for victim in candidates[::-1]:
+        if suits(rest := [other for other in candidates if other is not victim]):
+            candidates = rest
+    return candidates
+
+
+def bookings_of(victims: Iterable[Victim]) -> set[Booking]:
+    return {booking for victim in victims for booking in victim.bookings}
 
 
 def _freed_on(node: NodeAccount | None, bookings: Iterable[Booking]) -> Resources:
@@ -182,7 +198,7 @@ class Selection:
 
         def use(victim: Victim) -> float:
             freed = _freed_on(node, victim.bookings)
-            return sum(min(freed.get(kind, 0) / amount, 1) for kind, amount in short.items()) / len(victim.bookings)
+            return sum(min(ratio(freed.get(kind, 0), n), 1) for kind, n in short.items()) / len(victim.bookings)
 
         # A budget counts heads, so large victims may do where the usual order runs out.
         for order in candidates, sorted(candidates, key=use, reverse=True):

@@ -10,7 +10,7 @@ from ...events.resources import Resources, fits
 from ..constraints import may_open_a_node
 from ..index.accounts import QUEUE, AppAccount, Booking, Meter, NodeAccount, QueueAccount, Rank
 from ..index.ledger import Changes, Ledger
-from ..rules import gates, reservations
+from ..rules import gates, models, reservations
 from ..rules.attempt import hold_of
 from ..rules.choices import needed_members
 from ..rules.units import Unit, alone, is_gang_member, is_incomplete, window_from
@@ -150,7 +150,7 @@ class Waiting:
                     demand.tree.miss(other)
                     if blocker.code == gates.PROMISED_NEIGHBOURS:
                         self._for_any_change[other] = None
-                    elif blocker.code == gates.NO_CHOICE_FITS:
+                    elif blocker.code in (gates.NO_CHOICE_FITS, gates.DEVICE_QUOTA):
                         (self._for_any_change if minds_neighbours else self._for_any_gain)[other] = None
         elif blocker.meter is None:
             demand.tree.park(group, None)
@@ -236,7 +236,9 @@ class Waiting:
             is_its_own = is_pinned or (account.hold is not None and hold_of(unit) is not None)
         else:
             is_its_own = stage is not Stage.RESERVED or bool(lead.spec.required_node or lead.ask.victims)
-        kind = (stage, lead) if is_its_own or unit.has_a_choice else (stage, unit.kind())
+        kind: object = (stage, lead) if is_its_own or unit.has_a_choice else (stage, unit.kind())
+        if ledger.minds_devices:
+            kind = (kind, models.likeness(ledger, unit))
         key: object = kind
         if ledger.backfills:
             length, level = (unit.duration(ledger) or math.inf, unit.time_limit() or math.inf), unit.level

@@ -9,7 +9,7 @@ from msgspec import Meta
 from ...events.commands import DependencyKind
 from ...events.config import DEFAULT_PARTITION
 from ...events.errors import MusterError, quoted
-from ...events.quantities import parse_quantity
+from ...events.quantities import parse_amount_or_part
 from ...events.resources import Resources
 from .part import Name, ScenarioPart
 from .rules import PodItem, TaintItem
@@ -21,7 +21,7 @@ START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
 Count = Annotated[int, Meta(ge=0, le=MAX_ITEMS)]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Priority = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
-Quantities = dict[Name, str | int]
+Quantities = dict[Name, str | int | float]
 
 
 class StepFault(StrEnum):
@@ -79,8 +79,8 @@ ACTIONS = (*REQUESTS, "wait", "restart", *HARNESS_ACTIONS)
 
 
 @lru_cache(maxsize=4096)
-def _parsed(pairs: tuple[tuple[str, str | int], ...]) -> Resources:
-    return {kind: parse_quantity(kind, str(text)) for kind, text in pairs}
+def _parsed(pairs: tuple[tuple[str, str | int | float], ...]) -> Resources:
+    return {kind: parse_amount_or_part(kind, str(text)) for kind, text in pairs}
 
 
 def amounts(quantities: Quantities) -> Resources:

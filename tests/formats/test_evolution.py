@@ -18,9 +18,9 @@ from muster.store.log import Log
 ROOT = Path(__file__).parents[2]
 
 NEW_FIELDS = [
-    ("class AddAsk(", "constraints: Constraints | None = None", "devices: tuple[str, ...] = ()"),
-    ("class Constraints(", "unsupported: str", "claims: dict[str, int] | None = None"),
-    ("class Allocated(", "predicted_ms: int = 0", "devices: tuple[str, ...] = ()"),
+    ("class AddAsk(", "devices: tuple", "ports: tuple[str, ...] = ()"),
+    ("class Constraints(", "claimed: tuple", "claims: dict[str, int] | None = None"),
+    ("class Allocated(", "devices: tuple", "ports: tuple[str, ...] = ()"),
     ("class App(", "begin: int | None", "starred: bool = False"),
 ]
 STORED_FIELD = ("class StoredApp(", "begin: int | None", "starred: bool")
@@ -40,7 +40,7 @@ from muster.store.log import Log
 
 with Log.open(sys.argv[1]) as log:
     scheduler = Scheduler(log)
-    scheduler.submit([c.AddApp("later", "root.a", "ann"), c.AddAsk("later", "later", {"vcore": 1}, devices=("0",))], 0)
+    scheduler.submit([c.AddApp("later", "root.a", "ann"), c.AddAsk("later", "later", {"vcore": 1}, ports=("0",))], 0)
     scheduler.commit()
     if sys.argv[2] == "snapshot":
         scheduler.snapshot()

@@ -23,7 +23,8 @@ def test_records_have_only_gained_fields_with_defaults(version):
     today = layout()
     for name, then in json.loads((LAYOUTS / f"format-{version}.json").read_text()).items():
         if not name.startswith("Stored"):
-            assert today[name][: len(then)] == then
+            narrowed = [field.replace("int | Decimal", "int") for field in today[name]]  # Amounts may now be parts.
+            assert narrowed[: len(then)] == then
             assert all(" = " in added for added in today[name][len(then) :] if ":" in added), name
     assert version in snapshot.LIFTS
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from decimal import Decimal
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,9 +22,11 @@ from formats.layout import layout  # noqa: E402
 from muster.actors.recovery import load_state  # noqa: E402
 from muster.events import commands as c  # noqa: E402
 from muster.events.constraints import Constraints, Taint  # noqa: E402
+from muster.events.devices import Device, DeviceChoice  # noqa: E402
 from muster.events.events import MemoryLimits  # noqa: E402
 from muster.events.format import FORMAT  # noqa: E402
 from muster.events.plain import plain  # noqa: E402
+from muster.events.resources import GPU  # noqa: E402
 from muster.policy.schedule.scheduling import SchedulingPass  # noqa: E402
 from muster.store.log import Log  # noqa: E402
 
@@ -41,7 +44,7 @@ RETRIED = {
 }
 
 
-def configuration(most=8, with_extras=True, backfill="none"):
+def configuration(most=8, with_extras=True, backfill="none", packs=False):
     limit = {"limit": "each", "users": ["*"], "maxresources": {"vcore": 8}, "maxapplications": 9}
     queues = [
         {"name": "a", "resources": {"guaranteed": {"vcore": 4}}, "limits": [limit]},
@@ -50,6 +53,7 @@ def configuration(most=8, with_extras=True, backfill="none"):
     ]
     root = {"name": "root", "submitacl": "*", "childtemplate": {"maxapplications": 3}}
     root["properties"] = {"muster.backfill": backfill, "muster.fairshare.halflife": "0" if with_extras else "1h"}
+    root["properties"] |= {"muster.placement": "pack", "muster.gpu.models": "nvidia.com/h100=H100"} if packs else {}
     rule = {"name": "provided", "create": True, "filter": {"type": "deny", "users": ["eve"]}}
     default = {
         "name": "default",
@@ -115,6 +119,7 @@ def play_more(rig):
         rig.send(c.RemoveApp("withdrawn"), c.AddApp(name, "root.b", "bob"), c.AddAsk(name, name, cores(4)))
     play_controls(rig)
     play_jobs(rig)
+    play_devices(rig)
     for request_id, commands in RETRIED.items():
         rig.send(*commands, request_id=request_id)
     for _ in range(3):
@@ -141,6 +146,22 @@ def play_jobs(rig):
     with patch("muster.actors.jobs.KEPT_ENDED_JOBS", 0):
         rig.send(c.EndAttempt(1, c.NO_INDEX, 1, c.Outcome(c.SUCCEEDED, at=rig.now, peak_memory=5, cpu_ms=7)))
     rig.send(c.CancelJob(2, (2, 5), "ann"), c.RequeueJob(2, (0, 2), "ann"), c.ReportAttempt(2, 0, 1, "wide"))
+    rig.send(
+        c.AddJob(4, app, asks, (1, 2), after=(c.Dependency(3),), title="a title", numbered=True, keeps_waiting=True)
+    )
+    rig.send(c.UpdateJob(4, "another", 1, by="ann"), c.SignalJob(2, (0,), "USR1", "steps", "ann"))
+    rig.send(c.NoteStep(2, 0, 1, 0, "sh", 2, rig.now, c.Outcome(c.SUCCEEDED)))
+
+
+def play_devices(rig):
+    """Part of a GPU, a claim, a drained device, and a mix that has been learned."""
+    rig.send(c.LoadConfig(configuration(4, with_extras=False, backfill="easy", packs=True)))
+    devices = (Device("0"), Device("1"), Device("nic", "", True, ("fast",), (("numa", "0"),)))
+    rig.send(c.AddNode("gpus", {GPU: 2}, {"nvidia.com/gpu.product": "H100"}, devices=devices))
+    claim = Constraints(devices=((DeviceChoice("fast", 1, (("claim", "numa"),)),),))
+    part = c.AddAsk("part", "shares", {GPU: Decimal("0.46")}, constraints=claim)
+    rig.send(c.AddApp("shares", "root.a", "ann"), part, c.DrainDevice("gpus", "0", True, "root", "ECC errors"))
+    rig.send(c.AddAsk("part", "shares", part.resources, node="gpus", devices=("0", "nic")))
 
 
 def cut(folder):

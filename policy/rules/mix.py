@@ -1,0 +1,68 @@
+"""Learning the mix of asks that `muster.placement: pack` goes by, and what is stranded for it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ...events.constraints import Constraints
+from ...events.events import AskShape, Mix
+from ...events.resources import GPU
+from ..index.accounts import Booking, NodeAccount
+from ..index.ledger import Ledger
+from ..index.stranding import Stranding
+from .decisions import Decision, LearnMix
+
+MOST_SHAPES = 96
+MOST_COUNTED = 20_000  # Beyond this many asks, all counts are halved, so that old habits fade.
+
+
+class GpuRoom(NamedTuple):
+    """The free GPUs of some open nodes."""
+
+    free: float  # Parts too, but not drained devices.
+    stranded: float  # What the next ask could not use of that, on average.
+    whole: int  # The largest gang of whole GPUs that they could take, were GPUs all that it needed,
+    on_one_node: int  # and the largest member.
+
+
+def next_lesson(ledger: Ledger) -> Decision:
+    """Each lesson has every node weighed again, so the more has been seen, the rarer they are."""
+    mix, newest = ledger.mix, max(booking.ask.use for booking in ledger.unlearned)
+    if newest < mix.last_use + sum(shape.count for shape in mix.shapes) // 2:
+        return []
+    if not any(GPU in booking.spec.resources for booking in ledger.unlearned):
+        return []
+    return [LearnMix(_with_more(mix, ledger.unlearned))]
+
+
+def _with_more(mix: Mix, bookings: Iterable[Booking]) -> Mix:
+    counts = Counter({(tuple(shape.resources.items()), shape.nodes): shape.count for shape in mix.shapes})
+    asks = sorted((booking.ask for booking in bookings), key=lambda ask: ask.use)
+    for ask in asks:
+        if GPU in ask.spec.resources:
+            counts[tuple(sorted(ask.spec.resources.items())), _of_a_node(ask.spec.constraints)] += 1
+    fading = counts.total() // MOST_COUNTED + 1
+    shapes = (AskShape(dict(need), nodes, n // fading) for (need, nodes), n in counts.most_common(MOST_SHAPES))
+    return Mix(tuple(shape for shape in shapes if shape.count), asks[-1].use if asks else mix.last_use)
+
+
+def _of_a_node(rules: Constraints | None) -> Constraints | None:
+    if rules is None or not (rules.node_selector or rules.tolerations or rules.node_affinity is not None):
+        return None
+    return Constraints("", (), rules.node_selector, rules.tolerations, rules.node_affinity)
+
+
+def gpu_room(ledger: Ledger) -> dict[str, GpuRoom]:
+    """By model, with "" for GPUs of none. Where no queue packs, the mix is that of the live asks."""
+    mix = ledger.mix if ledger.stranding is not None else _with_more(Mix(), ledger.bookings.values())
+    stranding = Stranding(mix)
+    by_model: dict[str, list[NodeAccount]] = {}
+    for node in ledger.nodes.in_id_order():
+        if GPU in node.spec.capacity and not node.spec.drained:
+            by_model.setdefault(node.model, []).append(node)
+    rooms = {}
+    for model, nodes in sorted(by_model.items()):
+        each = [stranding.room_of(node) for node in nodes]
+        free, whole = sum(room.gpus for room in each), [room.whole for room in each]
+        rooms[model] = GpuRoom(round(free, 3), round(sum(map(stranding.stranded_in, each)), 3), sum(whole), max(whole))
+    return rooms

@@ -1,0 +1,103 @@
+"""Models of GPU. What a unit is charged depends on the nodes that it gets, so it is tried once for each model."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from ...events.resources import GPU, Amount, Resources, add_to, fits
+from ..index.accounts import Booking, Meter, NodeAccount
+from ..index.devices import has_claims, keeps_to_one_model
+from ..index.ledger import Ledger
+from ..index.sketch import Sketch
+from . import gates
+from .units import Placements, Unit
+
+
+def variants(ledger: Ledger, unit: Unit, always: bool = False) -> list[Unit]:
+    """The unit on each model that it may have. It stands for itself where the model makes no difference to fitting."""
+    if not ledger.models or unit.model is not None or GPU not in unit.total:
+        return [unit]
+    is_tied = _is_tied(unit)
+    if not (always or is_tied or _limits_on_models(ledger, unit)):
+        return [unit]
+    capacity, gpus = ledger.nodes.capacity, unit.total[GPU]
+    models = [model for model in ledger.models if capacity.get(model)]
+    models += [""] * (capacity.get(GPU, 0) > sum(capacity[model] for model in models))
+    own = unit.account.models if is_tied else None
+    each = [
+        replace(unit, model=model, total={**unit.total, model: gpus} if model else unit.total)
+        for model in models
+        if not own or model in own
+    ]
+    return each if is_tied or len(unit.members) == 1 else [*each, unit]
+
+
+def likeness(ledger: Ledger, unit: Unit) -> object:
+    """Units of one kind fit the same nodes only if they have this in common too."""
+    if any(has_claims(run[0].spec) for run in unit.runs):
+        limits = tuple(meter for meter in unit.account.meters if meter.max)
+    elif ledger.models and GPU in unit.total:
+        limits = _limits_on_models(ledger, unit)
+    else:
+        return None
+    return limits, _is_tied(unit) and tuple(sorted(unit.account.models or ())), _is_tied(unit)
+
+
+def limits_passed(unit: Unit, sketch: Sketch, charge: Resources) -> Iterator[gates.Blocker]:
+    """By that much of it, in some types only."""
+    part = replace(unit, total=charge)
+    blockers = gates.promised_quota(part, sketch) if sketch.is_future else gates.blockers(part, sketch)
+    return (blocker for blocker in blockers if blocker.shortfall)
+
+
+def lacks_quota(variant: Unit, sketch: Sketch) -> bool:
+    return bool(variant.model) and any(limits_passed(variant, sketch, {variant.model or "": variant.total[GPU]}))
+
+
+def allows(unit: Unit, sketch: Sketch, homes: Iterable[tuple[Booking, NodeAccount]]) -> bool:
+    """Whether the members may have these nodes' models."""
+    charge = _by_model(homes)
+    if _is_tied(unit) and (len(charge) > 1 or not charge.keys() <= (unit.account.models or charge).keys()):
+        return False
+    return not any(limits_passed(unit, sketch, {model: gpus for model, gpus in charge.items() if model}))
+
+
+def within_quota(unit: Unit, sketch: Sketch, placements: Placements) -> Unit | None:
+    """For a gang that mixes models: itself, kept to as much of each as these placements could have. None if all."""
+    most: dict[NodeAccount, Amount] = {}
+    charge: Resources = {}
+    spent = set()
+    for member, node in placements:
+        if node.model and (gpus := member.spec.resources.get(GPU, 0)):
+            if any(limits_passed(unit, sketch, {node.model: charge.get(node.model, 0) + gpus})):
+                spent.add(node.model)
+            else:
+                add_to(charge, {node.model: gpus})
+                most[node] = most.get(node, 0) + gpus
+    caps = {node: most.get(node, 0) for node in sketch.ledger.nodes.in_id_order() if node.model in spent}
+    return replace(unit, most_gpus=(unit.most_gpus or {}) | caps) if spent else None
+
+
+def has_room_for_its_gang(variant: Unit, sketch: Sketch) -> bool:
+    """A gang that gathers one by one should not begin on a model that could not take the rest of it."""
+    gang = variant.account.app.spec.gang
+    if gang is None or not variant.model or variant.account.models or not _is_tied(variant):
+        return True
+    whole = {variant.model: gang.total.get(GPU, 0)}
+    return fits(whole, sketch.ledger.nodes.open_room()) and not any(limits_passed(variant, sketch, whole))
+
+
+def _by_model(homes: Iterable[tuple[Booking, NodeAccount]]) -> Resources:
+    charge: Resources = {}
+    for member, node in homes:
+        if GPU in member.spec.resources:
+            add_to(charge, {node.model: member.spec.resources[GPU]})
+    return charge
+
+
+def _is_tied(unit: Unit) -> bool:
+    return any(keeps_to_one_model(unit.account.app.spec.gang, run[0].spec) for run in unit.runs)
+
+
+def _limits_on_models(ledger: Ledger, unit: Unit) -> tuple[Meter, ...]:
+    return tuple(meter for meter in unit.account.meters if not meter.max.keys().isdisjoint(ledger.models))
