@@ -67,7 +67,7 @@ _SHARING = (
     ("muster.fairshare.prices", "vcore=1, nvidia.com/gpu=10"),
     ("muster.fairshare.prices", "vcore=2, memory=0.25/Gi"),
 )
-_UNITS = {VCORE: 1000, MEMORY: 2**30, GPU: 1}
+_UNITS: Resources = {VCORE: 1000, MEMORY: 2**30, GPU: 1}
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,9 @@ class JobMoves:
             time_limit=dice.one_of(0, *self._limits),
             indexes=dice.one_of((), (), (0, 1, 2), (1, 3, 5, 7, 9)),
             throttle=dice.one_of(0, 1, 2),
-            after=tuple(DependencyItem(each.job, dice.choice(list(DependencyKind)[:3]), *each.indexes) for each in awaited),
+            after=tuple(
+                DependencyItem(each.job, dice.choice(list(DependencyKind)[:3]), *each.indexes) for each in awaited
+            ),
             begin_in=dice.one_of(0, 0, 0, 20, 70),
             retries=dice.one_of(0, 1, 2),
         )

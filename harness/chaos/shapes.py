@@ -57,7 +57,7 @@ class Shapes:
 
     def large_gang(self, capacities: list[Resources]) -> Groups:
         """Two of them do not fit together."""
-        cores = sum(capacity[VCORE] for capacity in capacities) // self._units[VCORE]
+        cores = int(sum(capacity[VCORE] for capacity in capacities) // self._units[VCORE])
         each = 1 if cores <= _MOST_MEMBERS else 2
         return {
             "w": (
@@ -90,7 +90,7 @@ class Shapes:
         groups = {"d": (1, {VCORE: units[VCORE] * dice.one_of(1, 2, 3, 4)})}
         if dice.chance(0.3):
             groups["s"] = (1, self.size(1, 2))
-        room = sum(min(capacity.get(kind, 0) // each for kind, each in worker.items()) for capacity in capacities)
+        room = sum(int(min(had.get(kind, 0) // each for kind, each in worker.items())) for had in capacities)
         workers = room if dice.chance(0.6) else dice.randint(0, room + 1)
         return groups | {"w": (min(max(workers, 1), _MOST_MEMBERS - len(groups)), worker)}
 

@@ -128,7 +128,7 @@ class ChaosWorkload:
     def _two_equal_queues(self, properties: dict[str, str]) -> Iterator[Step]:
         yield from (Step(remove_app=id) for id in self._live_apps())
         capacity = total_of(self._nodes.capacities(DEFAULT_PARTITION))
-        yield Step(config=self._configs.halved(capacity.get(VCORE, 0), properties))
+        yield Step(config=self._configs.halved(int(capacity.get(VCORE, 0)), properties))
 
     def _preemptors_against_a_budget(self) -> Iterator[Step]:
         """One queue fills the nodes, the other reclaims its half, and later the budget is eased."""

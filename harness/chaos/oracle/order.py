@@ -3,7 +3,7 @@
 import math
 
 from ....config.properties import QueueRules, queue_rules
-from ....events.resources import total_of
+from ....events.resources import ratio, total_of
 from ....state.model import App, Ask, Cluster
 from ..tally import is_under, path_of, time_limit
 from .jobs import backfill_of, has_priority_rules
@@ -100,7 +100,7 @@ def _area(state: Cluster, app: App) -> tuple[float, float]:
     specs = [ask.spec for ask in _pending(app)]
     cluster = total_of(node.capacity for node in state.nodes.values() if node.partition == app.spec.partition)
     asked = total_of(spec.resources for spec in specs)
-    size = max((asked.get(kind, 0) / amount for kind, amount in cluster.items() if amount), default=0)
+    size = max((ratio(asked.get(kind, 0), amount) for kind, amount in cluster.items() if amount), default=0)
     limit = max(time_limit(app, spec) or math.inf for spec in specs)
     history = state.partitions[app.spec.partition].run_times.get(app.spec.user, ())
     runs = [min(max(run, 1000), limit) for run, _ in history] or [limit]

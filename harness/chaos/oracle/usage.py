@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ....config.properties import QueueRules, queue_rules
 from ....events.events import Usage
-from ....events.resources import Resources, add_to, total_of
+from ....events.resources import Resources, add_to, ratio, total_of
 from ....state.model import Cluster
 from ..tally import path_of
 from .findings import Check, Objection
@@ -101,6 +101,6 @@ def _shares(state: Cluster) -> dict[Sharer, float]:
 def _share(state: Cluster, sharer: Sharer, held: Resources) -> float:
     cluster = total_of(node.capacity for node in state.nodes.values() if node.partition == sharer[0])
     if prices := dict(rules_over(state, sharer).prices):
-        whole = sum(prices.get(kind, 0) * amount for kind, amount in cluster.items())
-        return min(sum(prices.get(kind, 0) * amount for kind, amount in held.items()) / whole, 1) if whole else 0
-    return min(max((held.get(kind, 0) / amount for kind, amount in cluster.items() if amount), default=0), 1)
+        cost, whole = (sum(prices.get(kind, 0) * float(n) for kind, n in each.items()) for each in (held, cluster))
+        return min(cost / whole, 1) if whole else 0
+    return min(max((ratio(held.get(kind, 0), amount) for kind, amount in cluster.items() if amount), default=0), 1)

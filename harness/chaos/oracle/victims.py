@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from ....events.resources import Resources, fits, total_of, within
+from ....events.resources import Resources, fits, ratio, total_of, within
 from ....state.model import App, Ask, Cluster
 from ..tally import caps_of, is_under, leaf_property, path_of
 from .budgets import overdraft
@@ -179,7 +179,7 @@ def _work_lost(state: Cluster, asks: Sequence[Ask]) -> float:
     for ask in asks:
         partition = (app := _app(state, ask)).spec.partition
         capacity = total_of(node.capacity for node in state.nodes.values() if node.partition == partition)
-        share = max(amount / (capacity.get(kind) or amount) for kind, amount in ask.spec.resources.items())
+        share = max(ratio(amount, capacity.get(kind) or amount) for kind, amount in ask.spec.resources.items())
         lost += 0 if app.only_holds_room(ask) else share * (state.time - app.start_of(ask))
     return lost
 
