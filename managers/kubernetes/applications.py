@@ -19,6 +19,7 @@ from ...events.commands import (
 )
 from ...events.config import RECOVERY_QUEUE
 from ...events.events import AppState
+from ...events.resources import Resources
 from ...state.lifecycle import DEFAULT_GANG_TIMEOUT_MS
 from ..read_only import ReadOnlyApp, ReadOnlyState
 from . import gangs
@@ -260,7 +261,7 @@ def _with_controls_of(old: ReadOnlyApp, new: AddApp) -> list[Command]:
 def _as_gang(native: NativeGang, holds_no_room: bool) -> Gang | None:
     if not native.members:
         return None
-    total = {PODS: native.members} if holds_no_room else native.total
+    total: Resources = {PODS: native.members} if holds_no_room else native.total
     return Gang(
         total,
         timeout_ms=native.hold_ms,

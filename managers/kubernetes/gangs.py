@@ -146,7 +146,7 @@ def is_partly_done(gang: Gang, since: int, members: Members, successes: Collecti
 
 
 def size_of(gang: Gang) -> int:
-    return sum(group.count for group in gang.groups) or gang.total.get(PODS, 0)
+    return sum(group.count for group in gang.groups) or int(gang.total.get(PODS, 0))
 
 
 def staying(app: ReadOnlyApp, pods: Iterable[PodFacts]) -> Iterator[PodFacts]:

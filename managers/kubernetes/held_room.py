@@ -43,7 +43,7 @@ def stand_in_for_lost(app: ReadOnlyApp, lost: list[ReadOnlyAsk], missing: int | 
             commands.append(Release(ask.spec.key, ask.use))
     if missing is None:
         return commands
-    for ask in lost[: max(missing - sum(ask.spec.resources.get(PODS, 0) for ask in held), 0)]:
+    for ask in lost[: max(missing - sum(int(ask.spec.resources.get(PODS, 0)) for ask in held), 0)]:
         spec, rules = ask.spec, ask.spec.constraints
         tags = {NAMESPACE_TAG: (spec.tags or {}).get(NAMESPACE_TAG, "")}
         stand_in = replace(spec, key=f"{spec.app}.held-for-{ask.use}", node="", placeholder=True, tags=tags)
@@ -109,7 +109,7 @@ def _ask_for(app_id: str, wanted: Resources, first: PodFacts, nodes: Constraints
 def _count_pieces(wanted: Resources, first: Resources) -> int:
     """One for each pod. If their number is unknown, one for each device, or else none larger than the first pod."""
     if PODS in wanted:
-        return wanted[PODS]
+        return int(wanted[PODS])
     devices = [amount for kind, amount in wanted.items() if "/" in kind]
     like_the_first = [-(-wanted[kind] // first[kind]) for kind in (VCORE, MEMORY) if kind in wanted and kind in first]
-    return min(max(devices or like_the_first or [_MOST_PIECES]), _MOST_PIECES)
+    return min(int(max(devices or like_the_first or [_MOST_PIECES])), _MOST_PIECES)

@@ -139,7 +139,7 @@ def _pod(spec: JobSpec, group: MemberGroup, image: str) -> Manifest:
 
 
 def _env(spec: JobSpec, group: MemberGroup) -> list[Manifest]:
-    gpus = group.need.get(GPU, 0)
+    gpus = int(group.need.get(GPU, 0))
     own = {
         **rank_variables(_RANK, group.count, gpus, own_node=True),
         "MASTER_ADDR": f"{spec.name}-0.{spec.name}" if group.count > 1 else MASTER_ADDR,
@@ -164,7 +164,7 @@ def _env(spec: JobSpec, group: MemberGroup) -> list[Manifest]:
 
 
 def _quantities(need: Resources) -> dict[str, str]:
-    return {CPU if kind == VCORE else kind: _quantity(kind, amount) for kind, amount in need.items()}
+    return {CPU if kind == VCORE else kind: _quantity(kind, int(amount)) for kind, amount in need.items()}
 
 
 def _quantity(kind: str, amount: int) -> str:

@@ -103,7 +103,7 @@ class Reports:
     def _size_now(self, gang: Gang, member: PodFacts) -> int:
         """A workload that has shrunk since it started replaces fewer pods."""
         size, native = gangs.size_of(gang), self._cache.native_gang(member)
-        return min(size, native.total.get(PODS, size)) if native else size
+        return min(size, int(native.total.get(PODS, size))) if native else size
 
     def unmarked(self) -> list[Command]:
         """What is due for nodes and pods that nothing has marked as changed. Anything here is a fault."""

@@ -231,7 +231,7 @@ def _job_set(item: _GroupObject[_JobSetSpec]) -> Definition:
         parts = [size for name, size in sizes.items() if schedulers[name] == scheduler]
         everyone = total_of(size.everyone for size in parts)
         leaders = sum(size.leaders or size.members for size in parts) if any(size.leaders for size in parts) else 0
-        return GangSize(everyone.get(PODS, 0), everyone=everyone, leaders=leaders)
+        return GangSize(int(everyone.get(PODS, 0)), everyone=everyone, leaders=leaders)
 
     by_scheduler = {scheduler: size_for(scheduler) for scheduler in dict.fromkeys(schedulers.values())}
     by_job = {name: by_scheduler[scheduler] for name, scheduler in schedulers.items()}

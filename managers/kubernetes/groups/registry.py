@@ -102,7 +102,7 @@ class Groups:
             return NativeGang(app, problem=f"its {key} is faulty: {definition.problem}")
         size = definition.size_of(membership.part)
         # In a rolling update the object already has the next size.
-        everyone = membership.size or max(size.members, size.least.get(PODS, 0))
+        everyone = membership.size or max(size.members, int(size.least.get(PODS, 0)))
         members = everyone if key.kind is LEADER_WORKER_SET and not size.least else size.members
         leaders = of_workload.size_of(workload.part).leaders if workload else size.leaders
         members = min(members, leaders or membership.leaders or members)

@@ -87,7 +87,7 @@ def _compare_size(template: PodTemplate, group: GroupSpec) -> Iterator[tuple[str
     if size.keys() <= {PODS}:
         return  # Something else, such as spark-submit, will fill in its requests.
     short = [kind for kind, amount in size.items() if amount > held.get(kind, 0)]
-    spare = [kind for kind, amount in held.items() if amount > size.get(kind, 0) * _WASTEFUL]
+    spare = [kind for kind, amount in held.items() if amount > float(size.get(kind, 0)) * _WASTEFUL]
     note = f" ({template.size_note})" if template.size_note else ""
     if short:
         needs = amounts(size, short) + (note if MEMORY in short else "")
