@@ -1,6 +1,5 @@
 """Tables and JSON, alike for every command."""
 
-import json
 import re
 import shutil
 import sys
@@ -13,6 +12,7 @@ import click
 from ..events.errors import printable as printable
 from ..events.quantities import format_resources
 from ..events.resources import GPU, Resources
+from ..replay.json_text import to_json_text
 
 _GAP = "  "
 _NOTE_INDENT = "    "
@@ -20,11 +20,11 @@ _AFTER_COMMA = re.compile(r"(?<=,)(?![0-9 ])")  # In a list, not in a number or 
 
 
 def print_json(data: object) -> None:
-    click.echo(json.dumps(data, indent=2, default=float))
+    click.echo(to_json_text(data, indent=2))
 
 
 def print_json_line(data: object) -> None:
-    click.echo(json.dumps(data, default=float))
+    click.echo(to_json_text(data))
 
 
 def print_note(text: str) -> None:

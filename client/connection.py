@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from ..events.errors import MusterError, quoted
+from ..replay.json_text import to_json_text
 from ..service.address import LAG_HEADER, PREFIX, checked_token, other_shared_service, read_token, socket_path
 from ..service.places import chosen_folder, chosen_url
 
@@ -104,7 +105,7 @@ class ServiceConnection:
         target = urlsplit(self._url).path.rstrip("/") + PREFIX + path + query_string(query)
         headers = self._headers if body is None else {**self._headers, "Content-Type": "application/json"}
         try:
-            connection.request(method, target, None if body is None else json.dumps(body).encode(), headers)
+            connection.request(method, target, None if body is None else to_json_text(body).encode(), headers)
             response = connection.getresponse()
             if response.status >= 300:
                 raise _refusal(response)

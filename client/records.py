@@ -35,7 +35,7 @@ class JobInfo(msgspec.Struct, frozen=True):
     array: ArrayInfo | None
     attempt: int
     members: int
-    resources: dict[str, int]  # Of all members, in base units: bytes, and thousandths of a core.
+    resources: dict[str, int | float]  # Of all members, in bytes and thousandths of a core. GPUs may be in parts.
     time_limit_seconds: float | None
     reason: ReasonInfo | None  # Why it waits.
     submitted_at: datetime

@@ -7,6 +7,11 @@ from typing import Any
 import msgspec
 
 
+def number(amount: Decimal) -> int | float:
+    """Parts that add up to whole GPUs are written as whole GPUs are."""
+    return float(amount) if amount % 1 else int(amount)
+
+
 def plain(value: object) -> Any:
     """Commands, events and causes gain a `type` field."""
     if isinstance(value, msgspec.Struct):
@@ -16,7 +21,7 @@ def plain(value: object) -> Any:
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Decimal):
-        return float(value)
+        return number(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

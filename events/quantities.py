@@ -45,9 +45,9 @@ def parse_quantity(kind: str, text: str) -> int:
     return int(digits) * factor
 
 
-def format_amount(kind: str, amount: Amount) -> str:
-    """Exact, so that parsing gives back any amount that is not negative."""
-    amount = tidy(amount)
+def format_amount(kind: str, amount: Amount | float) -> str:
+    """Exact, so that parsing gives back any amount that is not negative. A part read from JSON is a float."""
+    amount = tidy(Decimal(str(amount)) if isinstance(amount, float) else amount)
     if kind == VCORE:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and is_bytes(kind):

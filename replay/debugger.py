@@ -16,6 +16,7 @@ from . import difference, fixtures, history, lookup, names, overview, plan, reru
 from .cursor import Cursor
 from .entries import EventFilter, EventReader
 from .job_words import may_mean_a_job, meant_job
+from .json_text import with_plain_numbers
 from .moments import Moment, find_moment, find_period, present
 from .why import Explainer
 from .why.job_report import explain_job
@@ -36,7 +37,7 @@ def _asked_again_if_pruned(
 
     @functools.wraps(question)
     def ask(self: "Debugger", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        return despite_pruning(self._log, lambda: question(self, *args, **kwargs))
+        return with_plain_numbers(despite_pruning(self._log, lambda: question(self, *args, **kwargs)))
 
     return ask
 

@@ -1,14 +1,12 @@
 """The read functions behind the table of questions. `now` is None for a log that no scheduler writes."""
 
-import json
-
-import msgspec
 from msgspec.structs import replace
 
 from ..actors.saga import OVERDUE_MS
 from ..events.durations import format_time
 from ..replay.debugger import Debugger
 from ..replay.entries import EventFilter, EventReader
+from ..replay.json_text import to_json, to_json_text
 from ..replay.moments import find_period, present
 from ..replay.names import UnknownName
 from ..replay.overview import node_rows, queue_rows
@@ -34,17 +32,17 @@ class _RestingReaders(dict[LogQuestion, tuple[EventReader, bool]]):
 def from_debugger(view: View, question: BaseQuestion, now: int | None) -> bytes:
     debugger = Debugger(view.log, None if now is None else lambda: now, (view.state, lambda: view.books))
     try:
-        return msgspec.json.encode(question.put_to(debugger))
+        return to_json(question.put_to(debugger))
     except UnknownName as error:
         raise ApiError(404, str(error)) from None
 
 
 def from_whole_log(log: Log, question: BaseQuestion, now: int | None) -> bytes:
-    return json.dumps(question.put_to(Debugger(log, None if now is None else lambda: now))).encode()
+    return to_json_text(question.put_to(Debugger(log, None if now is None else lambda: now))).encode()
 
 
 def what_if(log: Log, question: whatif.WhatIfRequest, now: int | None) -> bytes:
-    return json.dumps(whatif.answer(log, question.body, now=now)).encode()
+    return to_json_text(whatif.answer(log, question.body, now=now)).encode()
 
 
 def log_page(view: View, question: LogQuestion, now: int | None) -> bytes:
@@ -63,19 +61,19 @@ def log_page(view: View, question: LogQuestion, now: int | None) -> bytes:
             del resting[next(iter(resting))]
     elif from_start and not reader.found:
         reader.check_names(view.state)
-    return msgspec.json.encode({"entries": entries, "after": reader.after, "more": more})
+    return to_json({"entries": entries, "after": reader.after, "more": more})
 
 
 def queues(view: View, question: BaseQuestion, now: int | None) -> bytes:
-    return msgspec.json.encode(queue_rows(view.cluster))
+    return to_json(queue_rows(view.cluster))
 
 
 def nodes(view: View, question: BaseQuestion, now: int | None) -> bytes:
-    return msgspec.json.encode(node_rows(view.cluster))
+    return to_json(node_rows(view.cluster))
 
 
 def config(view: View, question: BaseQuestion, now: int | None) -> bytes:
-    return msgspec.json.encode({"text": view.state.config.text, "checksum": view.state.config.checksum})
+    return to_json({"text": view.state.config.text, "checksum": view.state.config.checksum})
 
 
 def releases(view: View, question: BaseQuestion, now: int | None) -> bytes:
@@ -92,4 +90,4 @@ def releases(view: View, question: BaseQuestion, now: int | None) -> bytes:
         }
         for release, ask in view.cluster.releases()
     ]
-    return msgspec.json.encode(rows)
+    return to_json(rows)

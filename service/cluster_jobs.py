@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 from ..actors.app_index import NAMESPACE_TAG
 from ..events.commands import ATTEMPT_TAG
 from ..events.durations import format_time
 from ..events.resources import total_of
 from ..replay import names
 from ..replay.forecast import Estimate, estimate_starts
+from ..replay.json_text import to_json
 from ..replay.views import job_view
 from ..replay.why import Explainer
 from ..replay.why.start import told_start
@@ -49,7 +48,7 @@ def listing(view: View, apps: list[App], now: int, name: str, reason_of: Callabl
         estimates |= estimate_starts(view.state, partition, now, waiting, view.books)
     explainer = Explainer(view.state, view.books, now)
     rows = [_row(view.state, app, explainer, now, estimates.get(app.spec.id), reason_of(app)) for app in apps]
-    return msgspec.json.encode(rows[0] if name else rows)
+    return to_json(rows[0] if name else rows)
 
 
 def _row(

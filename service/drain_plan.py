@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from ..events.commands import DrainNode
 from ..events.durations import format_time
 from ..replay.forecast import estimate_starts
+from ..replay.json_text import to_json
 from ..replay.trial import Trial
 from ..state.model import App, Ask, Cluster
 from .view import View
@@ -34,7 +33,7 @@ def plan_drain(view: View, nodes: tuple[str, ...], start: int, end: int | None, 
         "empty_by": format_time(max(known, default=now)) if len(known) == len(ends) else None,
         "delayed": list(_delayed(view, nodes, start, end, now)),
     }
-    return msgspec.json.encode(answer)
+    return to_json(answer)
 
 
 def _end_by_limits(app: App, asks: list[Ask], now: int) -> int | None:

@@ -10,6 +10,7 @@ from ..managers.local.spool import Ticket
 from ..policy.index import Books
 from ..policy.rules.gates import DEPENDENCY
 from ..replay.forecast import estimate_starts
+from ..replay.json_text import to_json
 from ..replay.trial import Trial
 from ..replay.why import Explainer
 from ..replay.why.start import told_start
@@ -19,7 +20,7 @@ from .view import View
 
 
 def outlook_of_waiting_jobs(view: View, names: tuple[str, ...], now: int) -> bytes:
-    return msgspec.json.encode(_outlooks(view.state, view.books, names, now))
+    return to_json(_outlooks(view.state, view.books, names, now))
 
 
 def outlook_of_new_job(view: View, ticket_json: bytes, now: int) -> bytes:
@@ -37,7 +38,7 @@ def outlook_of_new_job(view: View, ticket_json: bytes, now: int) -> bytes:
         outlook["reason"] = {"code": DEPENDENCY, "text": f"It would be cancelled at once: {ticket.never}."}
     limit = terms_of(app)["time_limit_seconds"] if app else None
     facts = {"starts_at_once": starts, "never": bool(ticket.never), "time_limit_seconds": limit}
-    return msgspec.json.encode(facts | outlook)
+    return to_json(facts | outlook)
 
 
 def _outlooks(state: Cluster, books: Books, names: Collection[str], now: int) -> dict[str, dict[str, object]]:

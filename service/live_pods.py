@@ -12,6 +12,7 @@ from ..managers.kubernetes.groups.registry import possible_ids
 from ..managers.kubernetes.objects import Pod
 from ..managers.kubernetes.pods import read_facts
 from ..managers.port import Unavailable
+from ..replay.json_text import to_json
 from ..replay.moments import present
 from ..replay.wording import listed
 from .cluster_link import ClusterLink, is_namespace
@@ -68,7 +69,7 @@ async def about_name(
 
 
 def present_moment(view: View, now: int) -> bytes:
-    return msgspec.json.encode(present(view.log, now, view.state.seq).plain())
+    return to_json(present(view.log, now, view.state.seq).plain())
 
 
 def _is_current(answer: bytes, name: str) -> bool:
@@ -110,12 +111,12 @@ async def _about_pod(link: ClusterLink, reads: Reads, now: int, method: str, pod
             answer = msgspec.json.decode(logged)
             if method == "why":
                 answer["summary"] = f"{_named(pod)} is held back with its application. {answer['summary']}"
-            return msgspec.json.encode(answer)
+            return to_json(answer)
     if method == "history":
         raise ApiError(404, f"{_named(pod)} has no history here: {text[0].lower()}{text[1:]}")
     waiting = not (pod.spec.node_name or _is_over(pod))
     reason = {"code": code, "never": code == "other-scheduler", "text": text, **details}
-    return msgspec.json.encode(
+    return to_json(
         {
             "at": msgspec.json.decode(await reads.run(present_moment, now)),
             **dict.fromkeys(_NOT_YET),

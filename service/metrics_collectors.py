@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from ..events.config import ROOT
 from ..events.events import AppState
-from ..events.resources import nonzero
+from ..events.resources import Amount, Resources, nonzero
 from ..replay.share import standings
 from ..replay.why import Explainer, WaitCode
 from ..state.model import FINISHED
@@ -42,10 +42,10 @@ def render(view: View, now_seconds: int, with_yunikorns: bool) -> bytes:
     return generate_latest(_Fixed(families))
 
 
-def _family(kind: _Kind, name: str, text: str, labels: str, values: Iterable[tuple[_Labels, float]]) -> Metric:
+def _family(kind: _Kind, name: str, text: str, labels: str, values: Iterable[tuple[_Labels, float | Amount]]) -> Metric:
     family = kind(name, text, labels=labels.split())
     for key, value in values:
-        family.add_metric([key] if isinstance(key, str) else key, value)
+        family.add_metric([key] if isinstance(key, str) else key, float(value))
     return family
 
 
@@ -140,7 +140,7 @@ def _of_queues(view: View) -> Iterator[Metric]:
     """YuniKorn's labels have no partition, so queues with one path are added up."""
     by_queue = view.memory.by_queue
     apps: Counter[tuple[str, str]] = Counter()
-    resources: Counter[tuple[str, str, str]] = Counter()
+    resources: defaultdict[tuple[str, str, str], Amount] = defaultdict(int)
     paths: dict[str, None] = {}
     for queue in view.cluster.queues():
         path, ledger = queue.path, view.books.ledgers[queue.partition]
@@ -150,7 +150,7 @@ def _of_queues(view: View) -> Iterator[Metric]:
         apps.update((path, job.app.state.lower()) for job in queue.jobs)
         most, guaranteed = max_of(ledger.queues[path], ledger), queue.settings.guaranteed
         zeros = dict.fromkeys((*nonzero(ledger.nodes.capacity), *most, *guaranteed), 0)
-        amounts = {
+        amounts: dict[str, Resources] = {
             "guaranteed": guaranteed,
             "max": most,
             "allocated": zeros | queue.used,
@@ -158,7 +158,9 @@ def _of_queues(view: View) -> Iterator[Metric]:
             "preempting": zeros | nonzero(ledger.queues[path].preempting),
             "maxRunningApps": {"apps": queue.settings.max_apps},
         }
-        resources.update({(path, kind, name): n for name, each in amounts.items() for kind, n in each.items()})
+        for name, each in amounts.items():
+            for kind, amount in each.items():
+                resources[path, kind, name] += amount
     ended = [((path, name), n) for path, counts in by_queue.items() for name, n in _picked(counts, **_ENDINGS)]
     apps.update({labels: count for labels, count in ended if labels[0] in paths})
     yield _gauge("yunikorn_queue_app", "A queue's own applications by state.", "queue state", apps.items())

@@ -9,6 +9,7 @@ import msgspec
 from aiohttp import web
 
 from ..managers.port import Manager
+from ..replay.json_text import to_json
 from .access import Caller, Role
 from .address import PREFIX
 from .errors import ApiError
@@ -76,7 +77,7 @@ def caller(request: web.Request) -> Caller:
 
 
 def json_response(data: object, status: int = 200) -> web.Response:
-    return web.Response(body=msgspec.json.encode(data), status=status, content_type="application/json")
+    return web.Response(body=to_json(data), status=status, content_type="application/json")
 
 
 async def read_body(request: web.Request, shape: type[_Body]) -> _Body:

@@ -1,6 +1,9 @@
 """YuniKorn's units and its way of leaving things out."""
 
+import math
 from typing import Any
+
+import msgspec
 
 from ..config.names import QUEUE_NAME, QUEUE_NAME_RULE
 from ..events.errors import quoted
@@ -12,6 +15,8 @@ MAX_PERCENT = 2**31 - 1
 
 Json = dict[str, Any]
 
+WHOLE_JSON = msgspec.json.Encoder(decimal_format=math.ceil)  # Its clients read integers, so parts are rounded up.
+
 
 def sparse(**fields: Any) -> Json:
     """Only those that are not zero, false or empty."""
@@ -22,10 +27,10 @@ def nanoseconds(ms: int) -> int:
     return ms * 1_000_000
 
 
-def percent(used: Resources, capacity: Resources) -> Resources:
+def percent(used: Resources, capacity: Resources) -> dict[str, int]:
     """Whole percent, rounded down, of the types that both name."""
     return {
-        kind: min(100 * used[kind] // most, MAX_PERCENT) if most > 0 else 100 * (used[kind] > 0)
+        kind: min(int(100 * used[kind] // most), MAX_PERCENT) if most > 0 else 100 * (used[kind] > 0)
         for kind, most in capacity.items()
         if kind in used
     }

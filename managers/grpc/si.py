@@ -4,11 +4,13 @@ They come from the compiled descriptor, in a pool of their own: so no version of
 for them, and they cannot clash with a user's generated code.
 """
 
-from collections.abc import Mapping
+import math
 from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from ...events.resources import Resources
 
 SERVICE = "si.v1.Scheduler"
 
@@ -34,12 +36,12 @@ Quantity = _message("Quantity")
 TERMINATION_TYPES = {value.number: value.name for value in _pool.FindEnumTypeByName("si.v1.TerminationType").values}
 
 
-def resource(amounts: Mapping[str, int]) -> dict[str, Any]:
-    """What a message's constructor takes for a `Resource`."""
-    return {"resources": {kind: Quantity(value=amount) for kind, amount in amounts.items()}}
+def resource(amounts: Resources) -> dict[str, Any]:
+    """What a message's constructor takes for a `Resource`, which has integers only: a part is rounded up."""
+    return {"resources": {kind: Quantity(value=math.ceil(amount)) for kind, amount in amounts.items()}}
 
 
-def amounts(message: Any) -> dict[str, int]:
+def amounts(message: Any) -> Resources:
     """Sorted, since a map's order differs from one process to the next."""
     return {kind: message.resources[kind].value for kind in sorted(message.resources)}
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...events.commands import Gang
-from ...events.resources import Resources, excess, nonzero, shortfall, times, total_of
+from ...events.resources import Resources, excess, nonzero, ratio, shortfall, times, total_of
 from ...policy.index import Ledger
 from ...policy.index.accounts import AppAccount, Booking
 from ...policy.index.order import ask_rank
@@ -51,7 +51,8 @@ def unasked(account: AppAccount) -> tuple[Resources, dict[str, int]]:
     if not (by_members and gang.groups):
         return shortfall(gang.total, headcount.total), {}
     lacking = {group.name: group.count - headcount.by_group[group.name] for group in gang.groups}
-    return total_of(times(group.resources, lacking[group.name]) for group in gang.groups), nonzero(lacking)
+    missing = total_of(times(group.resources, lacking[group.name]) for group in gang.groups)
+    return missing, {name: n for name, n in lacking.items() if n}
 
 
 def is_gathering_member(booking: Booking) -> bool:
@@ -139,5 +140,5 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitRea
 
 
 def _scarcest(need: Resources, room: Resources) -> Resources:
-    kind = min(sorted(need), key=lambda kind: room[kind] / need[kind])
+    kind = min(sorted(need), key=lambda kind: ratio(room[kind], need[kind]))
     return {kind: need[kind]}

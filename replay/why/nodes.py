@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...events.commands import AddAsk
-from ...events.resources import Resources, fits, nonzero, shortfall
+from ...events.resources import Resources, fits, nonzero, ratio, shortfall
 from ...policy.constraints import static_mismatch
 from ...policy.index import Ledger
 from ...policy.index.accounts import Booking, NodeAccount
@@ -157,7 +157,7 @@ def nearest_node(ledger: Ledger, spec: AddAsk, nodes: list[NodeAccount]) -> Node
 
 
 def _lack(need: Resources, room: Resources) -> float:
-    return sum(amount / need[kind] for kind, amount in shortfall(need, room).items())
+    return sum(ratio(amount, need[kind]) for kind, amount in shortfall(need, room).items())
 
 
 def required_node(ledger: Ledger, booking: Booking) -> WaitReason | None:

@@ -1,8 +1,10 @@
 """For each reason, the least that would lift it."""
 
+import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 from msgspec.structs import replace
 
@@ -175,7 +177,10 @@ class Remedies:
             groups = (group for group in gang.groups if group.name in by_group)
             yield from (asking(spec.app, group.name, by_group[group.name], group.resources) for group in groups)
         elif missing.keys() <= spec.resources.keys():
-            count = max((-(-amount // spec.resources[kind]) for kind, amount in missing.items()), default=1)
+            count = max(
+                (math.ceil(Fraction(amount) / Fraction(spec.resources[kind])) for kind, amount in missing.items()),
+                default=1,
+            )
             yield asking(spec.app, spec.task_group, count, spec.resources)
         else:
             yield asking(spec.app, spec.task_group, 1, missing)

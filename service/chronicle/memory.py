@@ -101,7 +101,7 @@ class Memory(msgspec.Struct):
         return found
 
     def placeholder_seconds(self, now: int) -> dict[str, float]:
-        return {kind: (ms + self.placeholders[kind] * now) / 1000 for kind, ms in self.placeholder_ms.items()}
+        return {kind: float(ms + self.placeholders[kind] * now) / 1000 for kind, ms in self.placeholder_ms.items()}
 
     def take(self, event: Any, state: Cluster, submitted: Mapping[str, AddApp]) -> None:
         """Before the event is applied to `state`. `submitted` has the applications that its turn brought."""

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import msgspec
-
 from ...events.errors import MusterError
 from ...policy.index import Books
 from ...replay import names
 from ...replay.cursor import Cursor
 from ...replay.history import history_of
+from ...replay.json_text import to_json
 from ...replay.moments import Moment, find_moment, present
 from ...replay.why import Explainer
 from ...replay.why.report import explain, explain_absence
@@ -96,4 +95,4 @@ def _first_reason(explainer: Explainer, own: Cluster, app: App) -> dict[str, Any
 
 
 def _encoded(moment: Moment, answer: dict[str, Any]) -> bytes:
-    return msgspec.json.encode({"at": moment.plain(), **answer})
+    return to_json({"at": moment.plain(), **answer})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from ...events.commands import Reason
+from ...events.resources import Amount, Resources
 from ...policy.constraints.mismatch import Code as MismatchCode
 from ...replay.why import WaitCode, nodes
 from ...state.model import App, Cluster
@@ -42,9 +43,9 @@ def _time(value: Any, known: Known) -> str | None:
     return value if isinstance(value, str) and _TIME.fullmatch(value) else None
 
 
-def _amounts(value: Any, known: Known) -> dict[str, int]:
+def _amounts(value: Any, known: Known) -> Resources:
     pairs = value.items() if isinstance(value, dict) else ()
-    return {kind: amount for kind, amount in pairs if kind in known.kinds and isinstance(amount, int)}
+    return {kind: amount for kind, amount in pairs if kind in known.kinds and isinstance(amount, Amount)}
 
 
 def _among(names: Callable[[Known], Container[str]]) -> Kind:

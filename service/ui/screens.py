@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from ...actors.recovery import read_turns
@@ -16,6 +15,7 @@ from ...replay.bars import RecentBars
 from ...replay.entries import describe_cause
 from ...replay.job_words import MeantJob, meant_job, own_turns
 from ...replay.jobs import read_job
+from ...replay.json_text import to_json
 from ...replay.life import Life, job_meant
 from ...replay.moments import find_period, present
 from ...replay.names import Subject, UnknownName
@@ -134,7 +134,7 @@ def timeline(view: View, period: PeriodQuestion, now: int | None) -> bytes:
     start, stop = find_period(log, period.since, period.until, end)
     inner = (start.time + (stop.time - start.time) * bar // ACTIVITY_BARS for bar in range(1, ACTIVITY_BARS))
     edges = [start.seq, *(min(log.seq_at(time), stop.seq) for time in inner), stop.seq]
-    return msgspec.json.encode(
+    return to_json(
         {
             "live": now is not None,
             "first": {"seq": log.first, "time": format_time(log.time_at(log.first))},
@@ -149,7 +149,7 @@ def timeline(view: View, period: PeriodQuestion, now: int | None) -> bytes:
 def _answer(scene: Scene, query: Query, **parts: Any) -> bytes:
     state = scene.state
     turn = next(read_turns(scene.view.log, state.seq, state.seq))
-    return msgspec.json.encode(
+    return to_json(
         {
             "moment": scene.moment.plain(),
             "turn": {

@@ -9,7 +9,7 @@ from ...replay.why import Explainer, WaitCode
 from ...state.model import Ask
 from ..chronicle.memory import AppHistory
 from ..view import View
-from ..wire import Json, nanoseconds, sparse
+from ..wire import WHOLE_JSON, Json, nanoseconds, sparse
 
 # What YuniKorn logs for the same causes, which scripts look for.
 _USUAL_TEXTS = {
@@ -32,7 +32,7 @@ def allocations(view: View, asks: Iterable[Ask]) -> list[msgspec.Raw]:
     for ask in asks:
         entry = known.get(ask.use)
         if entry is None or entry[0] is not ask.spec or ask.release is not None:
-            encoded = msgspec.json.encode(_allocation(ask, stories[ask.spec.app]))
+            encoded = WHOLE_JSON.encode(_allocation(ask, stories[ask.spec.app]))
             entry = known[ask.use] = ask.spec, msgspec.Raw(encoded)
         found.append(entry[1])
     return found

@@ -14,6 +14,7 @@ from ..errors import ApiError
 from ..pacing import send_paced
 from ..view import View
 from ..web import READS
+from ..wire import WHOLE_JSON
 
 BASE = "/ws/v1"
 JSON = "application/json; charset=UTF-8"
@@ -34,7 +35,7 @@ def route(path: str, method: str = "GET") -> Callable[[Handler], Handler]:
             except MusterError as error:
                 status = error.status if isinstance(error, ApiError) else 503 if isinstance(error, Unavailable) else 500
                 text = str(error).encode(errors="replace").decode()
-                body = msgspec.json.encode({"status_code": status, "message": text, "description": text})
+                body = WHOLE_JSON.encode({"status_code": status, "message": text, "description": text})
                 return web.Response(body=body, status=status, headers={"Content-Type": JSON})
 
         routes.route(method, path)(with_errors)
@@ -57,7 +58,7 @@ async def answer(
 
 
 def json_answer(data: object) -> web.Response:
-    return web.Response(body=msgspec.json.encode(data), headers={"Content-Type": JSON})
+    return web.Response(body=WHOLE_JSON.encode(data), headers={"Content-Type": JSON})
 
 
 async def ask(request: web.Request, function: Callable[..., Any], *args: Hashable) -> Any:
@@ -66,5 +67,5 @@ async def ask(request: web.Request, function: Callable[..., Any], *args: Hashabl
 
 def encoded(view: View, gzip: bool, function: Callable[..., Any], *args: Hashable) -> bytes:
     data = function(view, *args)
-    body = data if isinstance(data, bytes) else msgspec.json.encode(data)
+    body = data if isinstance(data, bytes) else WHOLE_JSON.encode(data)
     return zlib.compress(body, 1, wbits=31) if gzip and len(body) >= GZIP_FROM_BYTES else body

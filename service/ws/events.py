@@ -14,7 +14,7 @@ from ..errors import ApiError
 from ..pacing import PACE, write_or_drop
 from ..view import View
 from ..web import READS, RUNTIME
-from ..wire import Json
+from ..wire import WHOLE_JSON, Json
 from .answers import BASE, JSON, answer, ask, route
 
 MAX_BATCH = 10_000
@@ -103,7 +103,7 @@ def batch(view: View, start: int, count: int) -> Json:
 def lines(view: View, start: int) -> bytes:
     if start < bounds(view)[1]:
         raise ApiError(410, "retention has dropped the next record")
-    return msgspec.json.Encoder().encode_lines(_records(view, start, LINES_PER_WRITE))
+    return WHOLE_JSON.encode_lines(_records(view, start, LINES_PER_WRITE))
 
 
 def _records(view: View, start: int, count: int) -> list[Json]:

@@ -1,5 +1,6 @@
 """Nodes, and how full they are."""
 
+import math
 from collections.abc import Iterable
 
 from ...events.resources import nonzero
@@ -61,7 +62,7 @@ def _shown(view: View, node: NodeView, cluster_id: str) -> Json:
         capacity=spec.capacity,
         allocated=used,
         occupied=node.foreign,
-        available=nonzero(node.free),
+        available=nonzero({kind: math.floor(amount) for kind, amount in node.free.items()}),
         utilized=percent(used, spec.capacity),
         allocations=allocations(view, view.cluster.allocations_on(spec.id)),
         foreignAllocations=[foreign_allocation(work, memory.foreign.get(work.key, 0)) for work in node.foreign_work],
