@@ -80,12 +80,12 @@ def status_cell(job: Description) -> str:
 
 
 def _row(job: Description) -> list[object]:
-    waiting = job["status"] == "queued"
+    name, waiting = job.get("title") or job["name"], job["status"] == "queued"
     start = job["estimated_start"] if waiting else job["started_at"]
     ran = "-" if job["run_seconds"] is None else seconds_text(round(job["run_seconds"]))
     limit = "" if is_array(job) else limit_text(job)  # An array's limit is for each element.
     return [
-        job["name"] if job.get("index") is None else f"{job['name']}_{job['index']}",
+        name if job.get("index") is None else f"{name}_{job['index']}",
         job["user"] or "-",
         job["queue"] or "-",
         status_cell(job),

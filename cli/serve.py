@@ -141,6 +141,7 @@ def _choose_manager(
 ) -> tuple[Manager, Sequence[RouteTableDef]]:
     """The resource manager and its own routes. Making one must not touch the folder, which is not yet ours."""
     from ..managers.local.manager import LocalManager
-    from ..service import jobs_api
+    from ..service import batch_api, jobs_api
 
-    return LocalManager(data, options["capacity"], options["enforce"], options["cgroup"]), [jobs_api.routes]
+    manager = LocalManager(data, options["capacity"], options["enforce"], options["cgroup"])
+    return manager, [jobs_api.routes, batch_api.routes]

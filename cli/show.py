@@ -19,7 +19,13 @@ from .output import print_json, print_lines, print_table, resources_cell, time_c
 
 _FAILED_SHOWN = 20
 _BAD_ENDS = ("failed", "timed-out", "cancelled")
-_AWAITED = {"success": "succeeds", "failure": "fails", "any": "ends"}
+_AWAITED = {
+    "success": "succeeds",
+    "failure": "fails",
+    "any": "ends",
+    "start": "starts",
+    "corresponding": "succeeds, element by element",
+}
 _UNITS = (("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10))
 
 
@@ -56,6 +62,7 @@ def show(client: Client, word: str, as_json: bool) -> None:
 def _facts(job: Description) -> Iterator[tuple[str, object]]:
     yield "Job", number_of(job)
     yield "Name", job["name"] != number_of(job) and job["name"]
+    yield "Title", job.get("title")
     yield "Id", job["id"]
     yield "User", job["user"]
     yield "Queue", job["queue"]
@@ -63,7 +70,7 @@ def _facts(job: Description) -> Iterator[tuple[str, object]]:
     yield "Array", is_array(job) and f"{job['array']['spec']}: {counts_text(job)}"
     yield "Reason", job["reason"] and job["reason"]["text"]
     yield "Held", job["held"] and signed(job["held"]["by"], job["held"]["reason"]).strip()
-    yield "After", ", ".join(f"job {each['job']} {_AWAITED[each['on']]}" for each in job["after"])
+    yield "After", (" or " if job.get("either") else ", ").join(map(_awaited, job["after"]))
     members = f", over {job['members']} members" if job["members"] > 1 else ""
     yield "Asked for", resources_cell(job["resources"]) + members + ", for each element" * is_array(job)
     yield "Peak memory", _peak_memory(job)
@@ -84,6 +91,10 @@ def _facts(job: Description) -> Iterator[tuple[str, object]]:
     for name in ("output", "error"):
         paths = job.get(name)
         yield name.capitalize(), listed(paths) if isinstance(paths, list) else paths
+
+
+def _awaited(each: dict[str, str]) -> str:
+    return f"job {each['job']} {_AWAITED[each['on']]}" if each["job"] else "earlier jobs with its title end"
 
 
 def _peak_memory(job: Description) -> str:

@@ -48,6 +48,7 @@ def describe(request: web.Request, named: NamedJob) -> dict[str, Any]:
         "number": job.number,
         "index": named.index,
         "name": job.name,
+        "title": ticket.spec.title or None,
         "user": ticket.submitter.user,
         "queue": app.queue if app else ticket.queue,
         "status": status,
@@ -57,7 +58,10 @@ def describe(request: web.Request, named: NamedJob) -> dict[str, Any]:
         "time_limit_seconds": (ticket.spec.time_limit_seconds if limit_ms is None else max(limit_ms, 0) / 1000) or None,
         **halts_of(runtime.state, None if result else app),
         "array": _array(job, record) if named.is_whole_array else None,
-        "after": [{"job": element_name(each.job, each.index), "on": each.on} for each in ticket.after],
+        "after": [
+            {"job": element_name(each.job, each.index) if each.job else "", "on": each.on} for each in ticket.after
+        ],
+        "either": bool(ticket.spec.batch and ticket.spec.batch.either),
         "begin": format_time(parse_instant("begin", ticket.spec.begin)) if ticket.spec.begin else None,
         "retries": ticket.spec.retries,
         "attempt": attempt,

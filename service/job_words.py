@@ -6,28 +6,33 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Annotated
 
 import msgspec
 from aiohttp import web
+from msgspec import Meta
 
 from ..events import commands as c
 from ..events.errors import quoted
 from ..managers.local import steps
 from ..managers.local.job import UNKNOWN_UID, LocalJob
 from ..managers.local.manager import LocalManager
-from ..managers.local.spec import JobSpec
 from ..managers.local.spool import is_job_id
 from ..managers.local.standing import Standing, indexes_of, standing_of
 from ..managers.port import Unavailable
-from ..policy.rules.dependencies import never_met, satisfies
 from ..replay import jobs as logged
-from ..state.model import Cluster, Job, element_name
+from ..state.model import Cluster, Job, element_with_number
 from .access import Role
 from .view import View
 from .web import MANAGER, READS, RUNTIME, ApiError, caller
 
 READY_SECONDS = 30.0
 NAMES_COMPARED = 200  # With a misspelt one, on the scheduler's own thread.
+MAX_WORDS = 10_000
+_NAMESAKES_SHOWN = 5
+
+JobWord = Annotated[str, Meta(min_length=1, max_length=200)]
+JobWords = Annotated[list[JobWord], Meta(max_length=MAX_WORDS)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +78,7 @@ async def local_manager(request: web.Request) -> LocalManager:
 async def job_named(request: web.Request, word: str, unknown_status: int = 404) -> NamedJob:
     manager = await local_manager(request)
     named = _in_spool(request, manager, word) or await _in_log(request, manager, word)
-    if named is None:
+    if (named := named or _titled(request, manager, word)) is None:
         recent = {each.ticket.spec.name for each in islice(reversed(manager.jobs.values()), NAMES_COMPARED)}
         near = "".join(f" (did you mean {each}?)" for each in difflib.get_close_matches(word[:100], recent, 1))
         raise ApiError(unknown_status, f"there is no job {quoted(word)}{near}: `muster jobs` lists them")
@@ -133,30 +138,6 @@ async def refuse_an_id_as_a_name(request: web.Request, name: str) -> None:
             raise ApiError(409, f"{name} is the id of job {named.job.name}: use another name")
 
 
-async def awaited_by(request: web.Request, spec: JobSpec) -> tuple[list[c.Dependency], str]:
-    """Its dependencies, and why one can never be met, if that is known already."""
-    after, never = [], ""
-    for words, on in (
-        (spec.after, c.DependencyKind.SUCCESS),
-        (spec.after_any, c.DependencyKind.ANY),
-        (spec.after_failure, c.DependencyKind.FAILURE),
-    ):
-        for word in words:
-            try:
-                named = await job_named(request, word, unknown_status=400)
-            except ApiError as error:
-                if word != spec.name:
-                    raise
-                raise ApiError(error.status, f"job {word} cannot wait for itself: that is a cycle") from None
-            if word == spec.name and named.job.result is None:
-                raise ApiError(400, f"job {word} cannot wait for an unfinished job of its own name: use another name")
-            after.append(c.Dependency(named.job.number, on, named.index))
-            end = named.standing(request.app[RUNTIME].state).result
-            if end is not None and not satisfies(end.status, on):
-                never = never or never_met(element_name(named.job.number, named.index), on, end.status)
-    return list(dict.fromkeys(after)), never
-
-
 def _in_spool(request: web.Request, manager: LocalManager, word: str) -> NamedJob | None:
     who = caller(request)
     uid, is_operator = os.geteuid() if who.uid is None else who.uid, who.role is not Role.USER
@@ -164,10 +145,24 @@ def _in_spool(request: web.Request, manager: LocalManager, word: str) -> NamedJo
         return NamedJob(job)
     if (numbered := logged.parse_number(word)) and (job := manager.numbered.get(numbered[0])):
         return NamedJob(job, numbered[1])
+    if numbered and numbered[1] is None and (job := manager.with_element_numbered(numbered[0])):
+        state = request.app[RUNTIME].state
+        return NamedJob(job, indexes_of(job, job.record(state))[numbered[0] - job.number - 1])
     stem, index = logged.split_index(word)
     if index is not None and (job := manager.find(stem, uid, is_operator)) and job.is_array:
         return NamedJob(job, index)
     return None
+
+
+def _titled(request: web.Request, manager: LocalManager, word: str) -> NamedJob | None:
+    """The caller's own come before others', and unfinished ones before ended ones. That must leave one."""
+    jobs = [job for job in manager.jobs.values() if job.ticket.spec.title == word]
+    jobs = [job for job in jobs if is_callers(request, job)] or jobs
+    jobs = [job for job in jobs if job.result is None] or jobs
+    if len(jobs) > 1:
+        numbers = ", ".join(str(job.number) for job in jobs[-_NAMESAKES_SHOWN:])
+        raise ApiError(409, f"{len(jobs):,} jobs are called {quoted(word)}: give a number, such as {numbers}")
+    return NamedJob(jobs[0]) if jobs else None
 
 
 async def _in_log(request: web.Request, manager: LocalManager, word: str) -> NamedJob | None:
@@ -185,7 +180,10 @@ async def _in_log(request: web.Request, manager: LocalManager, word: str) -> Nam
 def _read_from_log(view: View, word: str) -> bytes:
     """In the follower. A whole array comes with the attempts of its first element."""
     number, index = logged.find_job(view.log, view.state, word) or (0, None)
-    if not number or (job := logged.read_job(view.log, view.state, number)) is None:
+    job = logged.read_job(view.log, view.state, number) if number else None
+    if job is None and number and index is None:
+        job, index = element_with_number(view.state.jobs, number) or (None, None)
+    if job is None:
         return msgspec.msgpack.encode(None)
     element = index if index is not None else job.spec.indexes[0] if job.spec.indexes else c.NO_INDEX
     return msgspec.msgpack.encode(_Found(job, index, logged.attempts_of(view.log, job, element, view.state.seq)))

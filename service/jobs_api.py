@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import msgspec
 from aiohttp import web
@@ -19,12 +19,16 @@ from ..managers.local.spec import JobSpec, check_job
 from ..managers.local.standing import indexes_of
 from ..managers.port import Unavailable
 from .access import Role
+from .control_names import queue_path
+from .job_awaits import awaited_by
 from .job_descriptions import describe, describe_all, details
 from .job_filters import JobFilter, as_elements, candidates
 from .job_outlook import outlook_of_new_job
 from .job_words import (
+    MAX_WORDS,
+    JobWord,
+    JobWords,
     NamedJob,
-    awaited_by,
     job_named,
     jobs_named,
     local_manager,
@@ -37,37 +41,38 @@ from .web import PREFIX, READS, RUNTIME, ApiError, allow, caller, json_response,
 LONGEST_WAIT_SECONDS = 60.0
 OUTPUT_CHECK_SECONDS = 0.2  # Only while someone follows a job.
 SETTLING_SECONDS = 2.0
-MAX_WORDS = 10_000
 _EXAMPLE = {"name": "train", "directory": "/", "groups": [{"command": ["sleep", "60"], "count": 2}]}
 
-_RequestId = Annotated[str, Meta(max_length=200, description="A repeat has no second effect.")]
-_Word = Annotated[str, Meta(min_length=1, max_length=200)]
-_Words = Annotated[list[_Word], Meta(max_length=MAX_WORDS)]
+RequestId = Annotated[str, Meta(max_length=200, description="A repeat has no second effect.")]
 
 routes = web.RouteTableDef()
 
 
+class _Repeatable(Protocol):
+    request_id: str
+
+
 class Submission(msgspec.Struct, forbid_unknown_fields=True):
     job: Annotated[JobSpec, Meta(examples=[_EXAMPLE])]
-    request_id: _RequestId = ""
+    request_id: RequestId = ""
     dry_run: bool = False
 
 
 class JobsToCancel(msgspec.Struct, forbid_unknown_fields=True):
     """Those that meet every condition given, as for the list of jobs, except that `since` goes by submission."""
 
-    jobs: _Words = []
-    user: _Words | str | None = None
-    queue: _Words | str | None = None
-    status: _Words | str | None = None
+    jobs: JobWords = []
+    user: JobWords | str | None = None
+    queue: JobWords | str | None = None
+    status: JobWords | str | None = None
     since: str | None = None
     until: str | None = None
-    request_id: _RequestId = ""
+    request_id: RequestId = ""
 
 
 class JobsToRequeue(msgspec.Struct, forbid_unknown_fields=True):
-    jobs: Annotated[list[_Word], Meta(min_length=1, max_length=MAX_WORDS)]
-    request_id: _RequestId = ""
+    jobs: Annotated[list[JobWord], Meta(min_length=1, max_length=MAX_WORDS)]
+    request_id: RequestId = ""
 
 
 @routes.post(f"{PREFIX}/jobs")
@@ -78,6 +83,8 @@ async def submit_job(request: web.Request) -> web.Response:
     if spec.priority > 0 and caller(request).role < Role.OPERATOR:
         raise ApiError(403, "only the operator may raise a job's priority above 0")
     check_job(spec)
+    if spec.batch is not None and spec.queue:
+        spec = msgspec.structs.replace(spec, queue=queue_path(spec.queue))
     manager = await local_manager(request)
     after: list[Dependency] = []
     never = ""
@@ -85,7 +92,7 @@ async def submit_job(request: web.Request) -> web.Response:
     if submission.dry_run or not manager.submitted_as(submitter, submission.request_id):
         await refuse_an_id_as_a_name(request, spec.name)
         after, never = await awaited_by(request, spec)
-    with _conflicts():
+    with conflicts():
         if submission.dry_run:
             ticket = manager.consider(spec, submitter, "dry-run", after, never)
             now = request.app[RUNTIME].now()
@@ -124,7 +131,7 @@ async def cancel_jobs(request: web.Request) -> web.Response:
     jobs = list(filter(wanted.may_admit_part_of, await candidates(request, body.jobs)))
     if wanted.since is not None:  # In its usual sense it would take every unfinished job.
         jobs = [each for each in jobs if each.job.ticket.submitted >= wanted.since]
-    if (logged := _logged_id(request, body)) in runtime.state.answers:
+    if (logged := logged_id(request, body)) in runtime.state.answers:
         done = [each for each in jobs if body.jobs or (each.job.cancelled and may_touch(request, each.job))]
         return json_response(await describe_all(request, done))
     if not body.jobs:
@@ -147,8 +154,8 @@ async def requeue_jobs(request: web.Request) -> web.Response:
     for each in jobs:
         require_own(request, each.job, "requeue it")
         wanted.setdefault(each.job, []).append(each.index)
-    with _conflicts():
-        await (await local_manager(request)).requeue(wanted, caller(request).user, _logged_id(request, body))
+    with conflicts():
+        await (await local_manager(request)).requeue(wanted, caller(request).user, logged_id(request, body))
     return json_response(await describe_all(request, jobs))
 
 
@@ -230,7 +237,7 @@ async def _cancel(request: web.Request, jobs: list[NamedJob]) -> None:
             parts.setdefault(each.job, []).append(each.index)
     # The latest go first, and what waits before what runs, or one would start as the room or a dependency came free.
     whole = sorted((each.job for each in jobs if each.index is None), key=lambda job: (bool(job.runs), -job.number))
-    with _conflicts():
+    with conflicts():
         for job, indexes in parts.items():
             await manager.cancel_elements(job, indexes, by)
         for job in whole:
@@ -239,14 +246,14 @@ async def _cancel(request: web.Request, jobs: list[NamedJob]) -> None:
 
 
 @contextmanager
-def _conflicts() -> Iterator[None]:
+def conflicts() -> Iterator[None]:
     try:
         yield
     except Conflict as error:
         raise ApiError(409, str(error)) from None
 
 
-def _logged_id(request: web.Request, body: JobsToCancel | JobsToRequeue) -> str:
+def logged_id(request: web.Request, body: _Repeatable) -> str:
     asked = msgspec.json.encode([caller(request).user, request.path, body])
     return hashlib.sha256(asked).hexdigest()[:32] if body.request_id else ""
 

@@ -11,6 +11,8 @@ from ..events.bounds import MAX_RETRIES
 from ..managers.local import spec
 from ..replay.questions import ConfigText
 from . import shapes
+from .batch_api import JobAmendment, JobsToSignal
+from .batch_rows import RowsWanted
 from .controls_api import JobsToHold, JobUpdate, NodesToDrain, NodesToUndrain, QueueToPause
 from .job_filters import STATUSES
 from .jobs_api import JobsToCancel, JobsToRequeue, Submission
@@ -30,6 +32,7 @@ _TAGS = {
     "controls": "Holding and updating jobs, pausing queues and draining nodes, under any resource manager.",
     "debugger": "The past, as the commands print it with --json. These change nothing, and a reader may ask them.",
     "jobs": "Jobs on the service's machine. A cluster's applications can only be listed.",
+    "batch": "What Slurm's commands need besides. They change with those commands, so do not build on them.",
     "page": "What the web page reads. They change with the page, so do not build on them.",
 }
 _TOKEN = "The operator's, or for reads the read-only one. The Unix socket needs none."
@@ -146,6 +149,12 @@ _OTHERS = {
             wait=_WAIT,
             offsets=_OFFSETS,
         ),
+    ],
+    "batch": [
+        _other("listJobRows", "POST /batch/rows", "Chosen fields of jobs, a list for each.", dict, body=RowsWanted),
+        _other("getMachine", "GET /batch/machine", "This machine's room and queues.", dict),
+        _other("signalJobs", "POST /batch/signal", "Send running jobs a signal.", dict, body=JobsToSignal),
+        _other("amendJob", "POST /batch/amend", "Change a title, or what a job waits for.", dict, body=JobAmendment),
     ],
 }
 

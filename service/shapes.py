@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from ..events.commands import DependencyKind
 from ..managers.local.output import Piece
 
 
@@ -265,15 +266,17 @@ DRAIN_PLAN = shape(
 _ARRAY = shape(
     "JobArray", spec=str, size=int, throttle=int | None, counts=told(dict[str, int], "Its elements, by status.")
 )
-_AWAITED = shape("AwaitedJob", job=told(str, "Such as 17 or 17_3."), on=Literal["success", "failure", "any"])
+_AWAITED = shape("AwaitedJob", job=told(str, "Such as 17 or 17_3. Empty for a singleton."), on=DependencyKind)
 _JOB: dict[str, Any] = dict(
     **dict.fromkeys(("id", "name", "user", "queue", "status", "message"), str),
     **dict.fromkeys(("members", "priority", "attempt"), int),
-    # A cluster's applications have none of these six.
+    # A cluster's applications have none of these eight.
+    title=told(str | None, "Free text, which other jobs may share.") | UnsetType,
     number=int | UnsetType,
     index=told(int | None, "Null unless it is an element of an array.") | UnsetType,
     array=_ARRAY | UnsetType | None,
     after=as_type([_AWAITED]) | UnsetType,
+    either=told(bool, "One of `after` will do.") | UnsetType,
     begin=Time | UnsetType | None,
     retries=int | UnsetType,
     resources=AMOUNTS,

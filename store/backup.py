@@ -19,7 +19,7 @@ from .errors import Damaged, Pruned, StoreError, newer_format
 from .files import PARTIAL_SUFFIX, seal, sync_path, unseal, write_atomically, write_failed
 from .folder import ASIDE_PREFIX, THIS_RELEASE, Folder, HeadNote, WriterLock
 from .log import Log
-from .spool_files import damage_in_spool
+from .spool_files import SCRIPTS, damage_in_spool
 
 MANIFEST = "backup"
 _ATTEMPTS = 3
@@ -32,6 +32,7 @@ _LEFT_OUT = (
     "*.lock",
     f"*{PARTIAL_SUFFIX}",
     "output",
+    SCRIPTS,
     f"{ASIDE_PREFIX}*",
 )
 

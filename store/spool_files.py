@@ -14,7 +14,7 @@ import msgspec
 
 from .errors import StoreError
 
-SPOOL = "jobs"
+SPOOL, SCRIPTS = "jobs", "scripts"
 TICKET, LAUNCH, CANCEL, RESULT = "job", "launch", "cancel", "result"
 NUMBER, ORDERS = "number", "orders"
 

@@ -10,7 +10,7 @@ from unittest import mock
 from aiohttp import web
 from msgspec.structs import replace
 from muster.managers.local import manager, runs
-from muster.service import jobs_api, logs, server
+from muster.service import batch_api, jobs_api, logs, server
 from muster.service.web import json_response
 
 routes = web.RouteTableDef()
@@ -34,4 +34,6 @@ if __name__ == "__main__":
         mock.patch.multiple(jobs_api, LONGEST_WAIT_SECONDS=0.01),
     ):
         settings = server.Settings(folder, http=server.Http(port=0))
-        server.serve(settings, DrainedManager(folder, "vcore=64,memory=64Gi"), [jobs_api.routes, routes])
+        server.serve(
+            settings, DrainedManager(folder, "vcore=64,memory=64Gi"), [jobs_api.routes, batch_api.routes, routes]
+        )

@@ -1,12 +1,14 @@
 """Whether a job could ever run, found out before anything is written."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from ...actors.engine import Engine
 from ...config.names import upwards
 from ...events.commands import AddApp
 from ...events.config import Rule
-from ...events.errors import MusterError
+from ...events.errors import MusterError, quoted
 from ...events.events import Rejected
 from ...events.quantities import format_resources
 from ...events.resources import Resources, excess, shortfall
@@ -44,6 +46,23 @@ def admit(state: ReadOnlyState, app: AddApp, total: Resources, capacity: Resourc
             limit = f"the max of {meter.path} is"
         raise _never_fits(app, total, meter.max, excess(total, {}, meter.max), limit)
     return account.queue.path
+
+
+def default_queue(state: ReadOnlyState, app: AddApp) -> str:
+    """Where it would go if it named none. Empty if it would be refused."""
+    with suppress(MusterError, KeyError):
+        return _placed(replace(app, queue=""), state.partitions[app.partition], state.time).queue
+    return ""
+
+
+def require_as_named(state: ReadOnlyState, app: AddApp) -> None:
+    """For a job whose queue is a full path, and may be neither made for it nor swapped for another."""
+    if (partition := state.partitions.get(app.partition)) is None or app.queue == default_queue(state, app):
+        return
+    if app.queue not in partition.queues:
+        raise MusterError(f"there is no queue {quoted(app.queue)}: `muster queues` and `sinfo` list them")
+    if (placed := _placed(replace(app, id=app.id or _UNNAMED), partition, state.time).queue) != app.queue:
+        raise MusterError(f"the placement rules would put the job in {placed}, not in {app.queue}: name that, or none")
 
 
 def _placed(app: AddApp, partition: Partition, now: int) -> AddApp:

@@ -43,7 +43,7 @@ class Confinement:
     def limits(self, spec: JobSpec, gpus: Iterable[str], mark: str) -> dict[str, object]:
         """The fields of a run's `JobCgroup`."""
         memory = spec.total.get(MEMORY, 0)
-        unbooked = [group.need.get(VCORE, 0) for group in spec.members if MEMORY not in group.need]
+        unbooked = [int(group.need.get(VCORE, 0)) for group in spec.members if MEMORY not in group.need]
         if unbooked:
             memory += self._memory_for(sum(unbooked))
         amount = format_amount(MEMORY, memory)
@@ -61,7 +61,7 @@ class Confinement:
         capacity = self._machine.capacity
         whole = capacity.get(MEMORY, LEAST_UNBOOKED_MEMORY)
         share = whole * millicores // capacity.get(VCORE, millicores or 1) // _MIB * _MIB
-        return min(max(share, LEAST_UNBOOKED_MEMORY), whole)
+        return int(min(max(share, LEAST_UNBOOKED_MEMORY), whole))
 
     def _closed_to(self, gpus: Iterable[str]) -> list[tuple[int, int]]:
         """Every GPU's device but those of `gpus`. What all GPUs share, such as /dev/nvidiactl, is not among them."""

@@ -8,16 +8,20 @@ from itertools import islice
 
 import msgspec
 
+from ...events.config import ROOT
 from ...events.resources import GPU
+from .batch_terms import BatchTerms
 from .machine import DEVICE_ORDER, Machine
+from .output_patterns import host_name
 from .spec import JobSpec
 from .spool import Ticket
+from .supervisor.step_line import STEPS_VARIABLE
 
 MASTER_ADDR = "127.0.0.1"
 MASTER_PORTS = range(20_000, 30_000)  # Below the ports that the kernel gives to outgoing connections.
 RUN_VARIABLE = "MUSTER_RUN"
 # Not every member gets these, so those of a job that submits another would otherwise reach it.
-_NOT_INHERITED = (DEVICE_ORDER, "LOCAL_RANK", "MUSTER_ARRAY_INDEX")
+_NOT_INHERITED = (DEVICE_ORDER, "LOCAL_RANK", "MUSTER_ARRAY_INDEX", STEPS_VARIABLE)
 _TORCHRUN_PREFIX = "TORCHELASTIC_"  # They make PyTorch look for a torchrun that did not start this job.
 _PORT_TRIES = 1000
 
@@ -29,6 +33,14 @@ class Grant(msgspec.Struct, frozen=True):
     mark: str  # For the environment of all its processes and no others.
 
 
+class Launched(msgspec.Struct, frozen=True):
+    """Which element a run is of, and where that stands."""
+
+    number: int  # Its own, if it has one. Else its job's.
+    index: int | None
+    queue: str
+
+
 def make_grant(spec: JobSpec, machine: Machine, others: Collection[Grant], now: int) -> Grant | None:
     """None while other runs hold the GPUs, as they may after a forced release or with a changed capacity."""
     held = {name for other in others for member in other.gpus for name in member}
@@ -37,7 +49,7 @@ def make_grant(spec: JobSpec, machine: Machine, others: Collection[Grant], now: 
     if len(free) < spec.total.get(GPU, 0):
         return None
     unused = iter(free)
-    shares = tuple(tuple(islice(unused, group.need.get(GPU, 0))) for group in spec.members)
+    shares = tuple(tuple(islice(unused, int(group.need.get(GPU, 0)))) for group in spec.members)
     return Grant(now, shares, _free_port({other.port for other in others}), secrets.token_hex(16))
 
 
@@ -95,6 +107,38 @@ def member_variables(spec: JobSpec, grant: Grant) -> list[dict[str, str]]:
         }
         for rank, (group, index) in enumerate(members)
     ]
+
+
+def batch_variables(
+    env: Mapping[str, str],
+    terms: BatchTerms,
+    ticket: Ticket,
+    element: Launched,
+    attempt: int,
+    grant: Grant,
+    limit: float,
+) -> dict[str, str]:
+    """All that its one member gets. It is no rank: its steps start the tasks."""
+    who, [gpus], start = ticket.submitter, grant.gpus, grant.at // 1000
+    facts = {
+        "number": element.number,
+        "array_number": None if element.index is None else ticket.number,
+        "index": element.index,
+        "restarts": attempt - 1 or None,
+        "gpus": ",".join(gpus) or None,
+        "gpu_count": len(gpus) or None,
+        "queue": element.queue.removeprefix(f"{ROOT}."),
+        "title": ticket.spec.title,
+        "user": who.user,
+        "uid": who.uid,
+        "gid": who.gids[0],
+        "host": host_name(),
+        "start_time": start,
+        "end_time": start + round(limit) if limit else None,
+    }
+    own = {name: facts.get(fact) for name, fact in terms.variables.items()}
+    own |= {"CUDA_VISIBLE_DEVICES": facts["gpus"], RUN_VARIABLE: grant.mark}
+    return {name: str(value) for name, value in {**env, **own}.items() if value is not None}
 
 
 def rank_variables(rank: str, members: int, gpus: int, own_node: bool) -> dict[str, str]:

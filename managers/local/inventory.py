@@ -85,9 +85,10 @@ class Inventory:
     def _number(self, jobs: Sequence[LocalJob], state: ReadOnlyState) -> None:
         """Those of an earlier release have none. After several faults at once, one may have lost its to another."""
         taken = {0}
-        last = max([state.next_job - 1, *(job.number for job in jobs)])
+        last = max([state.next_job - 1, *(job.numbers[-1] for job in jobs)])
         for job in jobs:
             if job.number in taken or (job.number in state.jobs and job.record(state) is None):
-                job.ticket = replace(job.ticket, number=(last := last + 1))
+                job.ticket = replace(job.ticket, number=last + 1)
+                last = job.numbers[-1]
                 self._unsaved.append(job)
-            taken.add(job.number)
+            taken.update(job.numbers)

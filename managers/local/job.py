@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from ...events.commands import NO_INDEX, PREEMPTED, AddJob, Outcome
 from ...events.durations import format_time
 from ...events.errors import MusterError
-from ...state.model import Job, element_name
+from ...state.model import Job, element_name, numbers_taken
 from ...store.spool_files import CANCEL, LAUNCH, NUMBER, ORDERS, RESULT, TICKET, DamagedFile
 from ..read_only import ReadOnlyState
 from . import steps
 from .arrays import format_array
+from .batch_terms import BatchTerms
 from .identity import Submitter
 from .runs import Run
 from .spec import DEFAULT_GROUP, JobSpec, MemberGroup
@@ -99,6 +100,11 @@ class LocalJob:
     @property
     def number(self) -> int:
         return self.ticket.number
+
+    @property
+    def numbers(self) -> range:
+        """Its own, and those of its elements."""
+        return range(self.number, self.number + self.ticket.numbers)
 
     @property
     def name(self) -> str:
@@ -204,6 +210,9 @@ def _ticket_from(job: AddJob, submitted: int, queue: str) -> Ticket:
         array=format_array(job.indexes, job.throttle),
         begin=format_time(job.begin) if job.begin else "",
         retries=job.retries,
+        title=job.title,
+        batch=BatchTerms(either=job.either, keeps_waiting=job.keeps_waiting) if job.numbered else None,
     )
     submitter = Submitter(app.user, UNKNOWN_UID, (), app.groups or ())
-    return Ticket(app.tags.get(steps.JOB_TAG, ""), spec, submitter, submitted, queue, "", job.number, job.after)
+    job_id, numbers = app.tags.get(steps.JOB_TAG, ""), len(numbers_taken(job))
+    return Ticket(job_id, spec, submitter, submitted, queue, "", job.number, job.after, numbers=numbers)

@@ -13,19 +13,21 @@ from msgspec.structs import replace
 from ...events import commands as c
 from ...events.errors import MusterError
 from ...events.events import Stop
-from ...state.model import Job
+from ...state.model import Job, element_number
 from ...store.files import sync_path
 from ...store.spool_files import LAUNCH, RESULT, DamagedFile
 from ..port import Port
 from . import steps
 from .cgroups import Confinement
+from .environment import Launched
 from .grants import Grants
 from .job import Ending, LocalJob
+from .job_steps import notes_for_log, read_steps
 from .runs import Run
 from .spec import JobSpec
 from .spool import RunResult
 from .standing import foreseen_result
-from .supervisor import CANCEL, EXIT_LOST, EXIT_STOPPED, PREEMPT
+from .supervisor import CANCEL, EXIT_LOST, EXIT_STOPPED, PREEMPT, REQUEUE, REQUEUED_VERDICT
 
 RETRY_SECONDS = (0.25, 5.0)  # First and longest, after a full disk or no room for another process.
 LAUNCHES_AT_ONCE = 16
@@ -105,12 +107,14 @@ class JobRunner:
             await asyncio.to_thread(run.kill_leftovers)
             result = self._failure("its supervisor vanished: it was killed, or the machine restarted")
         if result is not None:
-            if job.ticket.spec.terminal and result.status == c.PREEMPTED:
+            if job.ticket.spec.runs_once and result.status == c.PREEMPTED:
                 result = replace(result, status=c.CANCELLED)
             # After a reboot with the clock set back, time resumes at the log's last turn, and a grant may be later.
             job.endings[index] = Ending(run.number, replace(result, at=max(result.at, run.grant.at)))
         elif run.number > 1:  # Its launch was cut short, and may have taken the last run's files with it.
             job.endings[index] = Ending(run.number - 1, self._loss_of_room())
+        if job.ticket.spec.batch:
+            run.remove_script()
         del job.runs[index]
         job.stopping.pop(index, None)
         self._grants.run_has_gone()
@@ -154,6 +158,8 @@ class JobRunner:
                 self._stop(index, PREEMPT)
             elif attempt.stop is Stop.CANCEL:
                 self._stop(index, CANCEL)
+            elif attempt.stop and self._job.ticket.spec.batch:  # As in Slurm, it is not sent its own signal first.
+                self._stop(index, REQUEUE)
             elif attempt.stop or not steps.holds_all(record, self._port.state.apps[record.app_id(index)]):
                 self._stop(index, PREEMPT)
 
@@ -183,7 +189,7 @@ class JobRunner:
         if record is None or job.cancelled or job.is_stand_in:
             return
         ready = [
-            (index, attempt.number, app.spec.time_limit_ms)
+            (index, attempt.number, app)
             for index, attempt in record.live.items()
             if index not in job.runs and not attempt.stop
             if steps.holds_all(record, app := state.apps[record.app_id(index)])
@@ -194,21 +200,24 @@ class JobRunner:
             job.endings.update((index, Ending(attempt, spec)) for index, attempt, _ in ready)
             job.changed.set()
             return
-        for index, attempt, limit_ms in ready[: LAUNCHES_AT_ONCE - len(self._launches)]:
+        for index, attempt, app in ready[: LAUNCHES_AT_ONCE - len(self._launches)]:
+            if job.ticket.spec.runs_once and index in job.latest and job.latest[index].started:
+                job.endings[index] = Ending(attempt, replace(self._loss_of_room(), status=c.CANCELLED))
+                job.changed.set()
+                continue
             if (grant := self._grants.grant(job, self._port.now())) is None:
                 break
             job.folder.make_element(index)
-            job.set_limit(index, limit_ms)
+            job.set_limit(index, limit_ms := app.spec.time_limit_ms)
             job.runs[index] = job.latest[index] = Run(job.folder.element(index), attempt, grant)
             job.started_at = job.started_at or grant.at
-            launch = self._launch(index, replace(spec, time_limit_seconds=limit_ms / 1000))
+            element = Launched(element_number(record.spec, index), index if job.is_array else None, app.queue)
+            launch = self._launch(index, replace(spec, time_limit_seconds=limit_ms / 1000), element)
             self._launches[index] = asyncio.create_task(launch)
 
     def _command(self) -> JobSpec | RunResult:
         """Or how an attempt ends that cannot be run."""
         job = self._job
-        if job.ticket.spec.terminal and any(run.started for run in job.latest.values()):
-            return replace(self._loss_of_room(), status=c.CANCELLED)
         try:
             spec = job.folder.read(LAUNCH, JobSpec)
         except DamagedFile as error:
@@ -216,13 +225,13 @@ class JobRunner:
             spec = None
         return spec or self._failure("its command is missing from the spool, or damaged")
 
-    async def _launch(self, index: int, spec: JobSpec) -> None:
+    async def _launch(self, index: int, spec: JobSpec, element: Launched) -> None:
         job, run = self._job, self._job.runs[index]
 
         def launch() -> None:
             if job.is_array:
                 sync_path(job.folder.path)  # Or a power cut could take its folder, and the proof that it started.
-            run.launch(job.ticket, spec, job.number, index if job.is_array else None, self._confinement)
+            run.launch(job.ticket, spec, element, self._confinement)
 
         try:
             await asyncio.to_thread(launch)
@@ -256,15 +265,17 @@ class JobRunner:
         return RunResult(c.PREEMPTED, EXIT_STOPPED, "it lost its room", self._port.now())
 
 
-def endings_of(job: LocalJob, record: Job) -> Iterator[c.EndAttempt]:
-    """Those that the log lacks."""
+def endings_of(job: LocalJob, record: Job) -> Iterator[c.Command]:
+    """Those that the log lacks. An attempt's steps go with its end, and so are logged once."""
     for index, (number, result) in job.endings.items():
         attempt = record.live.get(index) or record.backlog.get(index)
         if attempt is None or number < attempt.number:
             continue
         if job.orders.attempts.get(index, 0) > number:
             if result.status == c.PREEMPTED:
-                result = replace(result, message="it was requeued")
+                result = replace(result, message=REQUEUED_VERDICT[2])
             elif attempt.stop is None:  # The log has lost the order, and must not take this for the element's end.
                 result = replace(result, status=c.PREEMPTED)
+        if job.ticket.spec.batch:
+            yield from notes_for_log(read_steps(job.folder.element(index), number, result), job.number, index, number)
         yield steps.end_attempt(job.number, index, number, result)

@@ -67,7 +67,7 @@ def parse_capacity(text: str) -> Resources:
 def detect_machine(overrides: Resources, env: Mapping[str, str] = os.environ) -> Machine:
     listing = list_gpus()
     visible = env.get("CUDA_VISIBLE_DEVICES")
-    gpus = _gpus(listing, overrides.get(GPU), visible)
+    gpus = _gpus(listing, int(overrides[GPU]) if GPU in overrides else None, visible)
     agree = _indexes_agree(listing.devices, env)
     if not agree and any(map(str.isdecimal, _entries(visible or ""))):
         logger.warning("took the indexes in CUDA_VISIBLE_DEVICES as nvidia-smi's; CUDA's may differ, so give UUIDs")

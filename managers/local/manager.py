@@ -6,7 +6,7 @@ import logging
 import secrets
 import socket
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -18,10 +18,11 @@ from ...events import commands as c
 from ...events import events as e
 from ...events.errors import MusterError
 from ...store.errors import WriteFailed
-from ...store.spool_files import CANCEL, ORDERS, RESULT
+from ...store.spool_files import CANCEL, ORDERS, RESULT, TICKET
 from ..port import Overloaded, Port, Unavailable
 from . import descriptors, orders, retention, steps, supervisor
-from .admission import admit
+from .admission import admit, require_as_named
+from .arrays import parse_array
 from .cgroups import Confinement
 from .grants import Grants
 from .identity import Submitter
@@ -39,7 +40,7 @@ KEPT_JOBS = 1000
 KEPT_ELEMENTS = 200_000
 KEPT_OUTPUT_BYTES = 10 << 30
 RECONCILE_AGAIN_SECONDS = 0.5
-LOOK_FOR_OLD_COMMANDS_SECONDS = 3600
+LOOK_FOR_OLD_COMMANDS_SECONDS = 60
 
 # These count in a fingerprint even at their defaults, as they did before there were others.
 _FIRST_FIELDS = JobSpec.__struct_fields__[: JobSpec.__struct_fields__.index("array")]
@@ -117,6 +118,13 @@ class LocalManager:
         named = self._by_name.get(name, [])[::-1]
         return next((job for job in named if job.ticket.submitter.uid == uid), named[0] if named else None)
 
+    def with_element_numbered(self, number: int) -> LocalJob | None:
+        if number > self._last_number:
+            return None
+        return next(
+            (job for job in reversed(self.numbered.values()) if 0 < number - job.number < job.ticket.numbers), None
+        )
+
     def submitted_as(self, submitter: Submitter, request_id: str) -> LocalJob | None:
         return self.jobs.get(_id_for(submitter, request_id)) if request_id else None
 
@@ -133,7 +141,12 @@ class LocalManager:
         now, number = max(self._port.now(), self._last_submitted + 1), max(self._last_number + 1, state.next_job)
         secretless, fingerprint = spec.without_secrets(), _fingerprint(spec)
         ticket = Ticket(job_id, secretless, submitter, now, "", fingerprint, number, tuple(after), never)
-        return replace(ticket, queue=admit(state, steps.application(state, ticket), spec.total, self._machine.capacity))
+        app = steps.application(state, ticket)
+        if spec.batch is not None:
+            ticket = replace(ticket, numbers=len(parse_array(spec.array).indexes) or 1)
+            if spec.queue:
+                require_as_named(state, app)
+        return replace(ticket, queue=admit(state, app, spec.total, self._machine.capacity))
 
     async def submit(
         self,
@@ -176,7 +189,7 @@ class LocalManager:
             if self.numbered.get(job.number) is not job:
                 raise Unavailable(f"job {job.name} is just being submitted: try again")
             try:
-                job.folder.mark_cancelled()
+                job.folder.mark_cancelled(keep_command=bool(job.ticket.spec.batch))
             except WriteFailed as error:
                 # A running job is stopped regardless: its supervisor keeps the verdict until it can be written.
                 runs = not job.is_array and any(run.seen_started for run in job.runs.values())
@@ -210,6 +223,22 @@ class LocalManager:
                 for job in fresh:
                     await self._order(job, attempts[job], by, request)
 
+    async def amend(self, job: LocalJob, amended: Callable[[Ticket], Ticket], update: c.UpdateJob | None) -> None:
+        """The ticket follows the log, so that a lost log does not undo it."""
+        async with self._submitting:
+            self._require_ready()
+            if job.is_stand_in or job.result is not None or job.cancelled:
+                raise Conflict(f"job {job.name} has ended, so nothing was changed")
+            ticket = amended(job.ticket)
+            with self.controlling([job]):
+                if update is not None and (rejected := (await self._port.submit([update])).rejected):
+                    raise Conflict(f"job {job.name} was not changed: {rejected[0].reason}")
+                try:
+                    job.folder.write(TICKET, ticket)
+                except WriteFailed as error:
+                    raise Unavailable(f"the spool could not be written, so send it again: {error}") from None
+                job.ticket = ticket
+
     @contextmanager
     def controlling(self, jobs: Sequence[LocalJob]) -> Iterator[None]:
         """While a control waits for its turn, the manager neither ends these jobs nor any attempt at them."""
@@ -226,20 +255,24 @@ class LocalManager:
         """The spool has it first, so a start after a crash carries it out."""
         if not attempts:
             return
-        before = job.orders
+        before, was_cancelled = job.orders, job.cancelled
         with self.controlling([job]):
             try:
                 if job.number not in self._unfinished:
                     self._reopen(job)
                 job.folder.write(ORDERS, ordered := before.with_more(attempts, request))
-                job.orders, state = ordered, self._port.state
+                if job.cancelled:
+                    job.folder.unmark_cancelled()
+                job.orders, job.cancelled, state = ordered, False, self._port.state
                 assert job.record(state) is not None and job.last_record is not None
                 reply = await self._port.submit(steps.follow_orders(state, job.last_record, attempts, by))
                 if refusal := next((each for each in reply.rejected if each.kind == "job"), None):
                     raise Conflict(f"job {job.name} was not changed: {refusal.reason}")
             except MusterError as error:
-                job.orders = before
+                job.orders, job.cancelled = before, job.cancelled or was_cancelled
                 with suppress(WriteFailed):
+                    if was_cancelled:
+                        job.folder.mark_cancelled(keep_command=True)
                     job.folder.write(ORDERS, before)
                 if isinstance(error, WriteFailed):
                     raise Unavailable(f"nothing was changed: {error}") from None
@@ -280,7 +313,7 @@ class LocalManager:
             if job.ticket.spec.name:
                 self._by_name.setdefault(job.name, []).append(job)
         self._last_submitted = max(self._last_submitted, job.ticket.submitted)
-        self._last_number = max(self._last_number, job.number)
+        self._last_number = max(self._last_number, job.numbers[-1])
 
     def _count_as_unfinished(self, job: LocalJob) -> None:
         self._unfinished[job.number] = job

@@ -23,15 +23,27 @@ def check_pattern(field: str, pattern: str) -> None:
         raise MusterError(f"{field}: {quoted(pattern)} is a folder: add a file's name, such as %j.out")
 
 
+def host_name() -> str:
+    return os.uname().nodename.partition(".")[0]
+
+
 def symbols_of(name: str, user: str, number: int, index: int | None, rank: int) -> Symbols:
     job, place = (number, _NO_INDEX) if index is None else ((number, index), index)
     about_job: Symbols = {"A": number, "a": place, "b": place % 10, "J": job, "j": job, "x": name or str(number)}
-    return {**about_job, "N": os.uname().nodename.partition(".")[0], "n": 0, "s": "batch", "t": rank, "u": user}
+    return {**about_job, "N": host_name(), "n": 0, "s": "batch", "t": rank, "u": user}
+
+
+def batch_symbols(
+    name: str, user: str, number: int, array: int, index: int | None, step: int | None = None, task: int = 0
+) -> Symbols:
+    """Where each element has a number. With no step, they are the script's."""
+    of_step: Symbols = {"J": number} if step is None else {"J": f"{number}.{step}", "s": step}
+    return {**symbols_of(name, user, array, index, task), "j": number, **of_step}
 
 
 def expand(pattern: str, symbols: Symbols) -> str:
     def fill(match: re.Match[str]) -> str:
-        value, width = symbols.get(match[2], match[2]), min(int(match[1][:9] or 0), _WIDEST)
+        value, width = symbols.get(match[2], "%" if match[2] == "%" else match[0]), min(int(match[1][:9] or 0), _WIDEST)
         if isinstance(value, tuple):
             return f"{value[0]:0{width}}_{value[1]}"
         return f"{value:0{width}}" if isinstance(value, int) else value
@@ -40,7 +52,11 @@ def expand(pattern: str, symbols: Symbols) -> str:
 
 
 def differs_by_element(pattern: str) -> bool:
-    return any(match[2] in "aJj" for match in _symbols_in(pattern))
+    return has_symbol(pattern, "aJj")
+
+
+def has_symbol(pattern: str, letters: str) -> bool:
+    return any(match[2] and match[2] in letters for match in _symbols_in(pattern))
 
 
 def folders_to_make(pattern: str, symbols: Symbols) -> list[str]:

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from ...events import commands as c
 from ...events.events import Rejected
-from ...policy.rules import dependencies
 from ...policy.rules import jobs as rules
-from ...state.model import Job, element_name
+from ...state.model import Job
 from ...store.spool_files import RESULT
 from ..port import Port
 from ..read_only import ReadOnlyState
@@ -37,7 +36,8 @@ class Reconciler:
         for stage in (self._adopt_finished, self._reopen, self._report_finished, self._write_off):
             await self._send(command for job in self._finished for command in stage(job))
         await self._send(command for job in self._unfinished for command in self._reopen(job))
-        rejected = await self._send(command for job in self._unfinished for command in self._add(job))
+        adding = [command for job in self._unfinished for command in self._add(job)]
+        rejected = await self._send(sorted(adding, key=lambda command: isinstance(command, c.UpdateJob)))
         refused = [job for job in self._unfinished if self._record(job) is None]
         for job in refused:
             self._fail(job, rejected)
@@ -101,12 +101,18 @@ class Reconciler:
         if self._is_in_the_way(job):
             yield from (c.ReleaseAll(ticket.spec.name), c.RemoveApp(ticket.spec.name))
         after, never = ([], "") if job.latest else self._awaits(job)
-        added = steps.job_of(state, ticket, after)
+        awaits_later = any(each.job > job.number for each in after)  # By an update. The log has yet to hear of those.
+        added = steps.job_of(state, ticket, () if awaits_later else after)
         if job.runs:  # What runs is never refused.
             added = replace(added, app=replace(added.app, tags=added.app.tags | {c.FORCE_TAG: "true"}))
         yield added
         if never:
             yield c.CancelJob(job.number, reason=never)
+            return
+        if ticket.spec.hold and not job.latest:
+            yield steps.first_hold(added)
+        if awaits_later:
+            yield c.UpdateJob(job.number, after=tuple(after), either=added.either, by=KEEPER)
 
     def _is_in_the_way(self, job: LocalJob) -> bool:
         """Whether an application that belongs to no job has its name, and cannot become its present attempt."""
@@ -124,19 +130,19 @@ class Reconciler:
 
         A job that neither the log nor the spool has ended long ago, and did not end this one then.
         """
-        after, never = [], "" if job.orders.attempts else job.ticket.never
+        after, ended = [], {}
         for each in job.ticket.after:
             awaited = self._by_number.get(each.job)
             if awaited is None:
-                after += [each] * (each.job in self._state.jobs)
+                after += [each] * (each.job in self._state.jobs or not each.job)
             elif self._record(awaited) is not None or not awaited.folder.has(RESULT):
                 after.append(each)
             else:
                 awaited.find_runs(indexes := [] if each.index is None else [each.index])
                 awaited.find_endings(indexes, self._port.now())
-                if not dependencies.satisfies(status := standing_of(awaited, None, each.index).status, each.on):
-                    never = dependencies.never_met(element_name(each.job, each.index), each.on, status)
-        return after, never
+                ended[each] = standing_of(awaited, None, each.index).status
+        after, never = steps.left_to_await(after, ended, bool(job.ticket.spec.batch and job.ticket.spec.batch.either))
+        return after, never or ("" if job.orders.attempts else job.ticket.never)
 
     def _fail(self, job: LocalJob, rejected: Sequence[Rejected]) -> None:
         def is_its(each: Rejected) -> bool:

@@ -11,6 +11,7 @@ import asyncio
 import errno
 import hashlib
 import marshal
+import math
 import os
 import subprocess
 import sys
@@ -25,18 +26,21 @@ import psutil
 from msgspec.structs import replace
 
 from ...events.errors import MusterError
+from ...events.resources import MEMORY, VCORE
 from ...store.files import PARTIAL_SUFFIX, write_atomically, write_failed
 from ...store.spool_files import DamagedFile, checksum_seed, latest_run
 from . import descriptors, supervisor
+from .batch_terms import BatchTerms
 from .cgroup_tree import Place
 from .cgroups import Confinement, folders_of
-from .environment import RUN_VARIABLE, Grant, member_variables, shared_variables
+from .environment import RUN_VARIABLE, Grant, Launched, batch_variables, inheritable, member_variables, shared_variables
 from .output import files_of, keep_paths, share_of
-from .output_patterns import symbols_of
+from .output_patterns import Symbols, batch_symbols, expand, symbols_of
 from .spec import MAX_GRACE_SECONDS, JobSpec, signal_number
 from .spool import LIMIT, JobFolder, RunResult, Ticket
 from .supervisor.cgroup import JobCgroup
 from .supervisor.plan import MemberPlan
+from .supervisor.step_line import STEPS_VARIABLE
 
 _PROGRAM = str(Path(supervisor.__file__).with_name("run_supervisor.py"))
 _SWEEP_AGAIN_SECONDS = 0.1
@@ -85,25 +89,28 @@ class Run:
         except DamagedFile:
             return RunResult(*supervisor.UNKNOWN_VERDICT, now)
 
-    def launch(
-        self,
-        ticket: Ticket,
-        spec: JobSpec,
-        number: int = 0,
-        index: int | None = None,
-        confinement: Confinement | None = None,
-    ) -> None:
+    @property
+    def steps_name(self) -> str:
+        """Where its supervisor listens for steps. Anyone can see that, so it does not give the mark away."""
+        return hashlib.sha256(self._mark.encode()).hexdigest()[:32]
+
+    def launch(self, ticket: Ticket, spec: JobSpec, element: Launched, confinement: Confinement | None) -> None:
         """Blocks for some milliseconds. `watch` then tells whether there is a supervisor."""
         self._folder.write(self._file("grant").name, self.grant)
-        members = self._members(ticket, spec, number, index)
-        plan = self._plan(ticket, spec, number, index) | {"members": members}
+        plan = self._plan(ticket, spec, element)
+        if spec.batch is None:
+            plan["members"] = self._members(ticket, spec, element)
+        else:
+            plan |= self._batch_plan(ticket, spec, spec.batch, element, plan["env"])
         if confinement:
             self._folder.write(self._file("cgroups").name, confinement.places, sync=False)
             plan["cgroup"] = confinement.limits(spec, (gpu for own in self.grant.gpus for gpu in own), self._mark)
         try:
             self._folder.make_output()
+            if plan.get("script"):
+                self._folder.make_room_for_script()
             if spec.output or spec.error:
-                keep_paths(self._folder, [member[3:] for member in members])
+                keep_paths(self._folder, [member[3:] for member in plan["members"]])
             write_atomically(self._file(f"ended{PARTIAL_SUFFIX}"), b" " * _ENDING_BYTES, sync=False)
         except OSError as error:
             raise write_failed("the run's files", self._folder.path, error) from None
@@ -152,9 +159,14 @@ class Run:
             self._line = None
 
     def ask_to_stop(self, request: bytes) -> None:
-        if self._line is not None:
-            with suppress(BrokenPipeError, BlockingIOError):
-                os.write(self._line, request)
+        self._tell(request)
+
+    def signal(self, number: int, target: str) -> None:
+        self._tell(supervisor.SIGNAL_REQUEST % (number, target.upper().encode()))
+
+    def remove_script(self) -> None:
+        with suppress(OSError):
+            self._folder.script_copy.unlink()
 
     def kill_leftovers(self) -> None:
         """For when supervisor and keeper were both killed. Blocks until all that carry this run's mark are gone."""
@@ -179,10 +191,15 @@ class Run:
             return process.environ().get(RUN_VARIABLE) == self._mark
         return False
 
+    def _tell(self, request: bytes) -> None:
+        if self._line is not None:
+            with suppress(BrokenPipeError, BlockingIOError):
+                os.write(self._line, request)
+
     def _file(self, kind: str) -> Path:
         return self._folder.path / f"run-{self.number}.{kind}"
 
-    def _plan(self, ticket: Ticket, spec: JobSpec, number: int, index: int | None) -> dict[str, Any]:
+    def _plan(self, ticket: Ticket, spec: JobSpec, element: Launched) -> dict[str, Any]:
         who = ticket.submitter
         # Python holds back what it writes to a file, and loses it to TERM.
         unbuffered = {} if spec.terminal else {"PYTHONUNBUFFERED": "1"}
@@ -209,17 +226,43 @@ class Run:
             "preemption_lead": min(spec.signal_seconds, MAX_GRACE_SECONDS),
             "terminal": spec.terminal,
             "cgroup": None,
-            "env": unbuffered | shared_variables(ticket, spec, self.number, number, index),
+            "env": unbuffered | shared_variables(ticket, spec, self.number, ticket.number, element.index),
         }
 
-    def _members(self, ticket: Ticket, spec: JobSpec, number: int, index: int | None) -> list[MemberPlan]:
+    def _members(self, ticket: Ticket, spec: JobSpec, element: Launched) -> list[MemberPlan]:
         own = member_variables(spec, replace(self.grant, mark=self._mark))
         return [
             (
                 list(group.command),
                 own[rank],
                 str(self._folder.output_file(rank)),
-                *files_of(spec, symbols_of(spec.name, ticket.submitter.user, number, index, rank), self.number),
+                *files_of(spec, symbols_for(ticket, element.number, element.index, rank), self.number),
             )
             for rank, group in enumerate(spec.members)
         ]
+
+    def _batch_plan(
+        self, ticket: Ticket, spec: JobSpec, terms: BatchTerms, element: Launched, shared: dict[str, str]
+    ) -> dict[str, Any]:
+        [member], grant = spec.members, replace(self.grant, mark=self._mark)
+        command = [member.command[0] if terms.script is None else str(self._folder.script_copy), *member.command[1:]]
+        symbols = symbols_for(ticket, element.number, element.index)
+        env = shared | inheritable(member.env) | {STEPS_VARIABLE: self.steps_name}
+        room = math.ceil(member.need.get(VCORE, 0) / 1000), member.need.get(MEMORY, 0), list(grant.gpus[0])
+        return {
+            "members": [(command, {}, str(self._folder.output_file(0)), *files_of(spec, symbols, self.number))],
+            "env": batch_variables(env, terms, ticket, element, self.number, grant, spec.time_limit_seconds),
+            "steps": (self.steps_name, str(self._folder.steps_file(self.number)), *room),
+            "script": terms.script,
+            "input": expand(terms.input, symbols),
+            "signal_target": terms.signal_target,
+            "pid_variables": tuple(name for name, fact in terms.variables.items() if fact == "pid"),
+        }
+
+
+def symbols_for(ticket: Ticket, number: int, index: int | None, rank: int = 0) -> Symbols:
+    """`number` is the element's."""
+    spec, user = ticket.spec, ticket.submitter.user
+    if spec.batch is None:
+        return symbols_of(spec.name or spec.title, user, ticket.number, index, rank)
+    return batch_symbols(spec.title or spec.name, user, number, ticket.number, index)

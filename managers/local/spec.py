@@ -12,6 +12,7 @@ from ...events.errors import MusterError, quoted
 from ...events.quantities import parse_quantity
 from ...events.resources import GPU, MAX_AMOUNT, MEMORY, VCORE, Resources, nonzero, times, total_of
 from .arrays import parse_array
+from .batch_terms import BatchTerms, check_terms
 from .output_patterns import check_pattern
 
 MAX_MEMBERS = 512
@@ -21,6 +22,7 @@ MAX_PRIORITY = 2**31 - 1
 MAX_RESOURCE_TYPES = 32
 MAX_QUEUE_CHARACTERS = 1000
 MAX_PATH_CHARACTERS = 4096
+MAX_TITLE_CHARACTERS = 1024
 MAX_LAUNCH_CHARACTERS = 1 << 20  # Commands, environments and the directory together.
 DEFAULT_GROUP = "main"
 DEFAULT_VCORE = 1000
@@ -69,6 +71,13 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     output: str = ""  # Patterns for files that are written as the user.
     error: str = ""
     terminal: str = ""  # Where `muster run` waits. Such a job has one attempt.
+    title: str = ""  # Free text, which other jobs may share.
+    hold: bool = False  # From the start.
+    batch: BatchTerms | None = None
+
+    @property
+    def runs_once(self) -> bool:
+        return bool(self.terminal) or (self.batch is not None and not self.batch.requeue)
 
     @property
     def members(self) -> list[MemberGroup]:
@@ -81,7 +90,8 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def without_secrets(self) -> "JobSpec":
         groups = tuple(msgspec.structs.replace(group, command=(), env={}) for group in self.groups)
-        return msgspec.structs.replace(self, groups=groups, directory="", env={})
+        batch = self.batch and self.batch.without_secrets()
+        return msgspec.structs.replace(self, groups=groups, directory="", env={}, batch=batch)
 
 
 def resource_type(name: str) -> str:
@@ -138,7 +148,19 @@ def check_variable(name: str, value: str) -> None:
         raise MusterError(f"{quoted(name)} cannot be an environment variable: it is empty, or holds = or a NUL")
 
 
+def check_title(title: str) -> None:
+    if "\0" in title or len(title) > MAX_TITLE_CHARACTERS:
+        raise MusterError(f"a job's title may have at most {MAX_TITLE_CHARACTERS:,} characters, and no NUL")
+
+
+def check_begin(text: str) -> int:
+    if (begin := parse_instant("begin", text)) > MAX_SPAN_MS:
+        raise MusterError(f"begin: {quoted(text)} is too far off")
+    return begin
+
+
 def check_job(spec: JobSpec) -> None:
+    check_title(spec.title)
     if spec.name:
         check_name(spec.name)
     if not spec.groups:
@@ -156,6 +178,8 @@ def check_job(spec: JobSpec) -> None:
         raise MusterError(f"a queue's name may have at most {MAX_QUEUE_CHARACTERS} characters")
     _check_numbers(spec)
     _check_attempts(spec)
+    if spec.batch is not None:
+        _check_batch(spec, spec.batch)
     texts = [spec.directory, *(word for group in spec.groups for word in group.command)]
     for env in (spec.env, *(group.env for group in spec.groups)):
         for name, value in env.items():
@@ -188,24 +212,36 @@ def _check_attempts(spec: JobSpec) -> None:
     for word in awaited:
         if not NAME.fullmatch(word.removeprefix("#")):
             raise MusterError(f"cannot wait for {quoted(word)}: give a job's name, its number, or an element as 17_3")
-    if spec.begin and parse_instant("begin", spec.begin) > MAX_SPAN_MS:
-        raise MusterError(f"begin: {quoted(spec.begin)} is too far off")
+    if spec.begin:
+        check_begin(spec.begin)
     if not 0 <= spec.retries <= MAX_RETRIES:
         raise MusterError(f"retries must be between 0 and {MAX_RETRIES}")
     if spec.signal:
-        if signal_number(spec.signal) in (Signals.SIGKILL, Signals.SIGSTOP):
+        if signal_number(spec.signal) in (Signals.SIGKILL, Signals.SIGSTOP) and spec.batch is None:
             raise MusterError(f"signal: no program can handle {spec.signal}: use one such as USR1")
     elif spec.signal_seconds:
         raise MusterError("signal_seconds needs a signal, such as USR1")
-    for field, path in (("output", spec.output), ("error", spec.error), ("terminal", spec.terminal)):
+    paths = {"output": spec.output, "error": spec.error, "terminal": spec.terminal}
+    for field, path in (paths | {"input": spec.batch.input if spec.batch else ""}).items():
         if "\0" in path or len(path) > MAX_PATH_CHARACTERS:
             raise MusterError(f"{field} may have at most {MAX_PATH_CHARACTERS:,} characters, and no NUL")
-    check_pattern("output", spec.output)
-    check_pattern("error", spec.error)
+    if spec.batch is None:  # To Slurm, what is no pattern is part of the name.
+        check_pattern("output", spec.output)
+        check_pattern("error", spec.error)
     if spec.terminal and len(spec.members) > 1:
         raise MusterError("a job in a terminal has one member: `muster submit` runs a gang")
     if spec.terminal and (spec.array or spec.retries):
         raise MusterError("a job in a terminal runs once: it can have no array and no retries")
+
+
+def _check_batch(spec: JobSpec, terms: BatchTerms) -> None:
+    check_terms(terms)
+    if len(spec.members) > 1 or spec.after or spec.after_any or spec.after_failure:
+        raise MusterError("with `batch` a job has one member, and its dependencies are in `batch.awaits`")
+    if spec.retries and not terms.requeue:
+        raise MusterError("a job that may not be requeued can have no retries")
+    for name in terms.variables:
+        check_variable(name, "")
 
 
 def _check_group(group: MemberGroup) -> None:

@@ -7,10 +7,12 @@ jobs/ID/orders    what was requeued, and which elements were cancelled
 jobs/ID/cancel    there once cancelling has been promised; what it holds means nothing
 jobs/ID/limit     the time limit of its latest run, in milliseconds, which the supervisor follows
 jobs/ID/run-N.*   the Nth run: see `runs`
+jobs/ID/steps-N   the steps of its Nth run: see `job_steps`
 jobs/ID/result    how the job ended
 output/ID/RANK    a member's standard output and error
+scripts/ID        the copy that a run of a script starts from, which its submitter can read
 
-An element has its `limit` and runs in jobs/ID/ID_INDEX, and its output in output/ID/INDEX, from its first launch.
+An element has its `limit`, runs and steps in jobs/ID/ID_INDEX, and its output in output/ID/INDEX.
 
 `store.spool_files` has the checksums.
 """
@@ -28,7 +30,18 @@ import msgspec
 from ...events.commands import NO_INDEX, Dependency
 from ...events.errors import MusterError
 from ...store.files import sync_path, write_atomically, write_failed
-from ...store.spool_files import CANCEL, LAUNCH, SPOOL, TICKET, DamagedFile, framed, is_bare, read_record
+from ...store.spool_files import (
+    CANCEL,
+    LAUNCH,
+    SCRIPTS,
+    SPOOL,
+    TICKET,
+    DamagedFile,
+    framed,
+    is_bare,
+    is_element,
+    read_record,
+)
 from .identity import Submitter
 from .spec import JobSpec
 
@@ -53,6 +66,7 @@ class Ticket(msgspec.Struct, frozen=True):
     number: int = 0  # An earlier release gave none.
     after: tuple[Dependency, ...] = ()
     never: str = ""  # Why one of those could never be met, if that was so from the start.
+    numbers: int = 1  # How many it takes, from its own on.
 
 
 class RunResult(msgspec.Struct, frozen=True):
@@ -163,15 +177,38 @@ class JobFolder:
             if is_bare(self.path / LAUNCH) and (spec := self.read(LAUNCH, JobSpec)):
                 self.write(LAUNCH, spec)
 
-    def mark_cancelled(self) -> None:
-        """The command is needed no more, and renaming its file takes neither a block nor an inode."""
+    def mark_cancelled(self, keep_command: bool = False) -> None:
+        """Renaming the command's file takes neither a block nor an inode, so on a full disk it is not kept."""
         try:
-            with suppress(FileNotFoundError):
-                (self.path / LAUNCH).rename(self.path / CANCEL)
+            if keep_command:
+                with suppress(OSError):
+                    (self.path / CANCEL).touch(0o600)
+            if not (keep_command and self.has(CANCEL)):
+                with suppress(FileNotFoundError):
+                    (self.path / LAUNCH).rename(self.path / CANCEL)
             (self.path / CANCEL).write_bytes(b"")
             sync_path(self.path)
         except OSError as error:
             raise write_failed("the cancellation", self.path, error) from None
+
+    def unmark_cancelled(self) -> None:
+        try:
+            (self.path / CANCEL).unlink(missing_ok=True)
+            sync_path(self.path)
+        except OSError as error:
+            raise write_failed("the order to run again", self.path, error) from None
+
+    def steps_file(self, attempt: int) -> Path:
+        return self.path / f"steps-{attempt}"
+
+    @property
+    def script_copy(self) -> Path:
+        jobs = self.path.parent.parent if is_element(self.path) else self.path.parent
+        return jobs.with_name(SCRIPTS) / self.path.name
+
+    def make_room_for_script(self) -> None:
+        self.script_copy.parent.mkdir(exist_ok=True)
+        self.script_copy.parent.chmod(0o711)
 
     def make_output(self) -> None:
         self.output.mkdir(0o700, exist_ok=True)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from ...events import commands as c
 from ...events.config import DEFAULT_PARTITION
 from ...events.events import AppState, Stop
-from ...state.model import FINISHED, Job, element_name
+from ...policy.rules.dependencies import never_met, satisfies
+from ...state.model import FINISHED, Job, app_id_of, element_name
 from ..read_only import ReadOnlyApp, ReadOnlyState
 from .arrays import parse_array
 from .spec import parse_instant
@@ -79,13 +80,36 @@ def job_of(state: ReadOnlyState, ticket: Ticket, after: Iterable[c.Dependency]) 
     indexes, throttle = parse_array(spec.array)
     begin = parse_instant("begin", spec.begin) if spec.begin else 0
     app = application(state, ticket)
-    return c.AddJob(ticket.number, app, asks, indexes, throttle, tuple(after), begin, spec.retries)
+    job = c.AddJob(ticket.number, app, asks, indexes, throttle, tuple(after), begin, spec.retries, spec.title)
+    if spec.batch is None:
+        return job
+    return replace(job, numbered=True, either=spec.batch.either, keeps_waiting=spec.batch.keeps_waiting)
+
+
+def first_hold(job: c.AddJob) -> c.HoldApp:
+    """It is its submitter's. The elements that follow take it from the first."""
+    return c.HoldApp(app_id_of(job, job.indexes[0] if job.indexes else c.NO_INDEX), True, job.app.user)
+
+
+def left_to_await(
+    after: Iterable[c.Dependency], ended: Mapping[c.Dependency, str], either: bool
+) -> tuple[list[c.Dependency], str]:
+    """Without those on jobs whose status is in `ended`; and why it can never start, if they settle that."""
+    left = [each for each in after if each not in ended]
+    lost = [each for each, status in ended.items() if not satisfies(status, each.on)]
+    if either and len(lost) < len(ended):
+        return [], ""
+    if not lost or (either and left):
+        return left, ""
+    return left, never_met(element_name(lost[0].job, lost[0].index), lost[0].on, ended[lost[0]])
 
 
 def enter(state: ReadOnlyState, ticket: Ticket) -> list[c.Command]:
     """For a new job. Those that it awaits and the state lacks have ended, and were judged when it was submitted."""
-    job = job_of(state, ticket, (each for each in ticket.after if each.job in state.jobs))
-    return [job, c.CancelJob(ticket.number, reason=ticket.never)] if ticket.never else [job]
+    job = job_of(state, ticket, (each for each in ticket.after if each.job in state.jobs or not each.job))
+    if ticket.never:
+        return [job, c.CancelJob(ticket.number, reason=ticket.never)]
+    return [job, first_hold(job)] if ticket.spec.hold else [job]
 
 
 def holds_all(job: Job, app: ReadOnlyApp) -> bool:

@@ -5,10 +5,17 @@ that nothing slow to import, such as `json`, `re`, `enum` or `collections`. This
 service and a supervisor share.
 """
 
-CANCEL, PREEMPT = b"c", b"p"
+CANCEL, PREEMPT, REQUEUE = b"c", b"p", b"r"
+SIGNAL_REQUEST = b"\n!%d %b\n"  # Its number, and its target in capitals: the requests above are small letters.
+STEPS, SHELL, ALL = "steps", "shell", "all"
+SCRIPT_STEP = -1
+RUNNING = "running"
 SUCCEEDED, FAILED, CANCELLED, TIMED_OUT, PREEMPTED = "succeeded", "failed", "cancelled", "timed-out", "preempted"
 EXIT_TIMED_OUT, EXIT_LOST, EXIT_CANNOT_RUN, EXIT_NOT_FOUND, EXIT_KILLED, EXIT_STOPPED = 124, 125, 126, 127, 137, 143
 
 Verdict = tuple[str, int, str]  # Status, exit code, message. The message is logged: it never quotes the command.
 CANCELLED_VERDICT = (CANCELLED, EXIT_STOPPED, "it was cancelled")
+PREEMPTED_VERDICT = (PREEMPTED, EXIT_STOPPED, "it was preempted")
+REQUEUED_VERDICT = (PREEMPTED, EXIT_STOPPED, "it was requeued")
 UNKNOWN_VERDICT = (FAILED, EXIT_LOST, "the record of how it ended is damaged")
+GOT_SIGNAL, OUT_OF_MEMORY = " got signal ", "ran out of memory"  # In messages, which are all that the log has of these.

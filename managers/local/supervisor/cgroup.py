@@ -4,6 +4,7 @@ import errno
 import os
 import time
 
+from . import OUT_OF_MEMORY
 from .device_filter import deny_devices
 from .system import Ignoring, figures, read, signal, write
 
@@ -54,8 +55,8 @@ class JobCgroup:
         if not int(events.get(b"oom_kill", 0)):
             return ""
         if self.peak() + _NEAR_THE_LIMIT >= self.memory if version == 1 else int(events[b"oom"]):
-            return f"it ran out of memory: it passed {self.memory_text}; ask for more with --memory"
-        return f"the machine ran out of memory, and the kernel killed it within {self.memory_text}"
+            return f"it {OUT_OF_MEMORY}: it passed {self.memory_text}; ask for more with --memory"
+        return f"the machine {OUT_OF_MEMORY}, and the kernel killed it within {self.memory_text}"
 
     def peak(self) -> int:
         """Cached files included. 0 in v2 before Linux 5.19."""

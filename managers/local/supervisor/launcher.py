@@ -26,6 +26,7 @@ def main() -> None:
         try:
             sync_folder_of(plan.started_file)
             os.set_inheritable(plan.fifo, False)
+            plan.copy_script()
             if cgroup:
                 cgroup.create()
             fork(_keep, plan, cgroup)

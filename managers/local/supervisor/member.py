@@ -51,8 +51,15 @@ class MemberStart:
             os.chdir(plan.directory)
             if any(files):
                 self._redirect(notes, *files)
+            if plan.input:
+                self._step, self._subject = "open its input file", plan.input
+                os.dup2(os.open(plan.input, os.O_RDONLY | os.O_NOCTTY), 0)
             self._step, self._subject = "run its command", command[0]
-            _execute(command, plan.env | own)
+            if plan.script is not None:
+                # The kernel's own way, which a folder that is mounted `noexec` would refuse.
+                command = [*os.fsdecode(plan.script[2:]).strip().split(None, 1), *command]
+                self._subject = command[0]
+            _execute(command, plan.env | own | dict.fromkeys(plan.pid_variables, str(os.getpid())))
         except OSError as error:
             missing = isinstance(error, FileNotFoundError) and self._step == "run its command"
             message = f"member {rank} could not {self._step}: {error.strerror}"

@@ -39,6 +39,12 @@ class LaunchPlan:
     cgroup: dict[str, object] | None  # The fields of a `JobCgroup`.
     env: dict[str, str]
     members: list[MemberPlan]
+    # The rest are for a job that has steps.
+    steps: tuple[str, str, int, int, list[str]] | None = None  # Where to listen, the journal, CPUs, memory and GPUs.
+    script: bytes | None = None  # To be copied to the command's first word. Then only its #! line is kept.
+    input: str = ""
+    signal_target: str = ""
+    pid_variables: tuple[str, ...] = ()
 
     def __init__(self, data: bytes) -> None:
         self.__dict__.update(marshal.loads(data))  # From our parent, which is the same Python.
@@ -60,11 +66,22 @@ class LaunchPlan:
         """Only one process can ever make this file, and no member starts without it: that is "at most once"."""
         os.close(os.open(self.started_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
 
+    def copy_script(self) -> None:
+        """Here, where no other thread can fork with the file open, which would keep it from being run."""
+        if self.script is not None:
+            with Ignoring(FileNotFoundError):
+                os.unlink(path := self.members[0][0][0])
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o500), "wb") as file:
+                file.write(self.script)
+                if self.user:
+                    with Ignoring(PermissionError):  # Then it cannot become the user either, and will say that.
+                        os.fchown(file.fileno(), *self.user[:2])
+            self.script = self.script.partition(b"\n")[0]
+
     def record(self, verdict: Verdict, peak_memory: int = 0, cpu_ms: int = 0) -> None:
         status, code, message = verdict
-        text = "".join(each if " " <= each <= "~" and each not in '"\\' else "?" for each in message)
         ending = (
-            f'{{"status":"{status}","exit_code":{code},"message":"{text}",'
+            f'{{"status":"{status}","exit_code":{code},"message":{json_text(message)},'
             f'"at":{self.service_time()},"peak_memory":{peak_memory},"cpu_ms":{cpu_ms}}}'
         )
         framed = _framed(ending.encode(), self.checksum_seed)
@@ -73,6 +90,11 @@ class LaunchPlan:
                 return _write_durably(self.ended_file, self.ending_room, framed)
             except OSError:
                 time.sleep(1)  # A full disk that copies on writing refuses even this, and nobody else knows the status.
+
+
+def json_text(text: str) -> str:
+    plain = (each if each.isprintable() else "?" for each in text)
+    return '"' + "".join(f"\\{each}" if each in '"\\' else each for each in plain) + '"'
 
 
 def sync_folder_of(path: str) -> None:

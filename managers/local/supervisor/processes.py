@@ -7,7 +7,7 @@ from .system import Ignoring, figures, read, signal
 _SHELLS = ("sh", "ash", "bash", "dash", "ksh", "ksh93", "mksh", "zsh", "csh", "tcsh", "fish", "busybox")
 
 
-def descendants() -> dict[int, int]:
+def descendants(of: int = 0) -> dict[int, int]:
     """The process group of each, those that left their member's included."""
     children: dict[int, list[tuple[int, int]]] = {}
     for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
@@ -15,17 +15,17 @@ def descendants() -> dict[int, int]:
             with Ignoring(ValueError):
                 _, parent, group = read(f"/proc/{name}/stat").rpartition(b")")[2].split()[:3]
                 children.setdefault(int(parent), []).append((int(name), int(group)))
-    found = children.pop(os.getpid(), [])
+    found = children.pop(of or os.getpid(), [])
     for pid, _ in found:
         found += children.pop(pid, [])
     return dict(found)
 
 
-def most_descendants() -> list[int]:
+def most_descendants(of: int = 0) -> list[int]:
     """Cheap on a busy machine, but it may miss some while others are exiting."""
-    found = [own := os.getpid()]
+    found = [own := of or os.getpid()]
     if not os.path.exists(f"/proc/{own}/task/{own}/children"):
-        return list(descendants())
+        return list(descendants(own))
     for pid in found:
         with Ignoring(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):

@@ -16,7 +16,11 @@ from . import (
     EXIT_STOPPED,
     EXIT_TIMED_OUT,
     FAILED,
-    PREEMPTED,
+    GOT_SIGNAL,
+    PREEMPT,
+    PREEMPTED_VERDICT,
+    REQUEUE,
+    REQUEUED_VERDICT,
     SUCCEEDED,
     TIMED_OUT,
     Verdict,
@@ -33,6 +37,7 @@ from .processes import (
     signal_each,
     signal_groups,
 )
+from .signalling import addressed, deliver
 from .spooled import drop_middle, open_spooled, say
 from .system import ENDING_SIGNALS, Ignoring, fork, signal
 from .usage import UsageMeter
@@ -40,12 +45,14 @@ from .usage import UsageMeter
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .caller import RunCaller
+    from .step_desk import StepDesk
 
 KILL_AGAIN_SECONDS = 0.1
 _ROUND_SECONDS = 0.5
 _CALLER_SECONDS = 30
+_SETTING_UP_SECONDS = 30  # For so long a job with steps may lack a handler, and its signal is held back.
+_REQUEUE_SECONDS = 1  # For a job that has requeued itself to hear the answer.
 _NEVER = float("inf")
-_PREEMPTED = (PREEMPTED, EXIT_STOPPED, "it was preempted")
 _CALLER_GONE = (CANCELLED, EXIT_STOPPED, "its terminal or its `muster run` went away")
 
 
@@ -54,12 +61,15 @@ class Supervisor:
         self._plan = plan
         self._cgroup = cgroup
         self._caller: RunCaller | None = None
+        self._desk: StepDesk | None = None
         self._usage = UsageMeter()
         self._ranks: dict[int, int] = {}  # Of the members still running, by process id.
         self._verdict: Verdict | None = None
+        self._last_exit: int | None = None
         self._began = time.monotonic()
         self._round_at = self._began + _ROUND_SECONDS
         self._warned = False  # It has had its own signal.
+        self._warning_spent = False  # It was sent, though nothing was ready for it.
         self._spared_until = 0.0  # From TERM, to act on that signal.
         self._out_of_memory = False
         self._problems, self._report = os.pipe()  # From members that could not get as far as their command.
@@ -98,19 +108,27 @@ class Supervisor:
         """Returns when to look again."""
         plan, limit, now = self._plan, self._limit(), time.monotonic()
         if plan.signal and now < limit - plan.signal_lead:
-            self._warned = False  # The limit may have been moved on.
+            self._warned = self._warning_spent = False  # The limit may have been moved on.
             return limit - plan.signal_lead
-        self._warn()
+        self._warn(insist=now >= self._began + _SETTING_UP_SECONDS)
         if now >= limit:
             unheard = "; nothing in it had a handler for its signal" if plan.signal and not self._warned else ""
             self._decide((TIMED_OUT, EXIT_TIMED_OUT, f"it reached its time limit{unheard}"))
         return limit
 
-    def _warn(self) -> None:
+    def _warn(self, insist: bool = False) -> None:
         """Once, when something is ready for it. Until then only the cheap listing is made."""
-        if self._plan.signal and not self._warned and handlers_of(self._plan.signal, most_descendants()):
-            handlers = handlers_of(self._plan.signal, list(descendants()))
-            signal_each(handlers, self._plan.signal)
+        number, target, members = self._plan.signal, self._plan.signal_target, list(self._ranks)
+        if not number or self._warned:
+            return
+        if self._desk:
+            self._warned = bool(handlers_of(number, addressed(target, members, self._desk)))
+            if self._warned or (insist and not self._warning_spent):
+                deliver(number, target, members, self._desk)
+                self._warning_spent = True
+        elif handlers_of(number, most_descendants()):
+            handlers = handlers_of(number, list(descendants()))
+            signal_each(handlers, number)
             self._warned = bool(handlers)
 
     def _meet_caller(self) -> None:
@@ -132,6 +150,10 @@ class Supervisor:
         # A member takes no signal until it has dropped our handlers.
         signal.pthread_sigmask(signal.SIG_SETMASK, ENDING_SIGNALS)
         try:
+            if self._plan.steps:
+                from .step_desk import StepDesk
+
+                self._desk = StepDesk(self._plan, self._poll)
             start = MemberStart(self._plan, self._cgroup, self._report, self._caller.streams if self._caller else [])
             for rank in range(len(self._plan.members)):
                 pid = fork(start.become, rank)
@@ -160,6 +182,7 @@ class Supervisor:
                 self._take_exit(self._ranks.pop(pid), os.waitstatus_to_exitcode(status))
 
     def _take_exit(self, rank: int, code: int) -> None:
+        self._last_exit = code
         self._check_memory()  # Even after a success: a shell may have gone on without the program that was killed.
         if code > 0:
             with Ignoring(BlockingIOError, ValueError):
@@ -167,7 +190,7 @@ class Supervisor:
                 self._decide((FAILED, int(exit_code), problem))
             self._decide((FAILED, code, f"member {rank} exited with status {code}"))
         elif code < 0:
-            self._decide((FAILED, 128 - code, f"member {rank} got signal {-code} ({signal.strsignal(-code)})"))
+            self._decide((FAILED, 128 - code, f"member {rank}{GOT_SIGNAL}{-code} ({signal.strsignal(-code)})"))
 
     def _check_memory(self) -> None:
         if self._cgroup and self._verdict is None and (message := self._cgroup.out_of_memory()):
@@ -183,24 +206,33 @@ class Supervisor:
             self._round_at = time.monotonic() + _ROUND_SECONDS
         if self._caller and self._caller.fileno() in ready:
             self._hear_caller(self._caller)
+        if self._desk:
+            self._desk.serve(ready)
         if self._signals in ready and (numbers := set(os.read(self._signals, 4096)) & set(ENDING_SIGNALS)):
             self._spared_until = 0
             if self._caller and signal.SIGHUP in numbers:
                 self._decide(_CALLER_GONE)
             self._decide((FAILED, EXIT_STOPPED, "its supervisor was told to stop, as at a shutdown"))
         if self._plan.fifo in ready:
-            self._hear_service(os.read(self._plan.fifo, 4096))
+            self._hear_service(os.read(self._plan.fifo, 1 << 16))
 
     def _hear_service(self, requests: bytes) -> None:
         never_started = self._caller is not None and not self._caller.streams
         self._reap()
         if not self._ranks and not never_started:
             return  # It finished first.
+        for request in requests.decode().lower().split("\n"):
+            if request.startswith("!"):
+                number, target = request[1:].split()
+                deliver(int(number), target, list(self._ranks), self._desk)
         if CANCEL in requests:
             self._spared_until = 0
             self._decide(CANCELLED_VERDICT)
-        elif self._verdict is None:
-            self._decide(_PREEMPTED)
+        elif self._verdict is None and REQUEUE in requests:
+            self._decide(REQUEUED_VERDICT)
+            self._spared_until = time.monotonic() + _REQUEUE_SECONDS
+        elif self._verdict is None and PREEMPT in requests:
+            self._decide(PREEMPTED_VERDICT)
             self._warn()
             if self._warned:
                 self._spared_until = time.monotonic() + self._plan.preemption_lead
@@ -224,6 +256,8 @@ class Supervisor:
     def _stop_the_rest(self) -> None:
         if not self._reap():
             return
+        if self._desk:
+            self._desk.close()
         self._signal_all(signal.SIGTERM)
         if self._caller:
             signal_each(interactive_shells(), signal.SIGHUP)
@@ -250,6 +284,8 @@ class Supervisor:
                 peak_memory = self._cgroup.peak() or peak_memory
             peak_memory = min(peak_memory, self._cgroup.memory)  # Shared libraries are charged to their first user.
             self._cgroup.remove()
+        if self._desk:
+            self._desk.finish(self._verdict[0], self._last_exit, peak_memory, cpu_ms)
         self._plan.record(self._verdict, peak_memory, cpu_ms)
         if self._caller:
             self._caller.say_ended(self._verdict)
