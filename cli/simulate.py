@@ -71,7 +71,8 @@ def simulate(
         simulate_trace(file, _new_log(data, shared_log, sync=False), as_json, **for_traces)
         return
     if given := next((name for name, value in for_traces.items() if value), None):
-        raise click.UsageError(f"--{given} is for traces: a scenario has its own configuration and nodes")
+        flag = given.replace("_", "-")
+        raise click.UsageError(f"--{flag} is for traces: a scenario has its own configuration and nodes")
     scenario = read_scenario(file)
     _check_configs(file, scenario)
     if shared_log and scenario.needs_harness:

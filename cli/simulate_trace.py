@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
 def _capacity(text: str) -> Resources:
     from ..managers.local.spec import parse_amount, resource_type
 
-    capacity = {}
+    capacity: Resources = {}
     for part in text.split(","):
         name, equals, amount = (piece.strip() for piece in part.partition("="))
         if not name or not equals:
@@ -76,6 +76,9 @@ def cluster_options(command: _Command) -> _Command:
 
 def trace_options(command: _Command) -> _Command:
     command = click.option(
+        "--share-gpus", is_flag=True, help="Jobs of a trace that ask for part of a GPU share one. [default: take it]"
+    )(command)
+    command = click.option(
         "--columns",
         metavar="FIELD=COLUMN[:UNIT],...",
         multiple=True,
@@ -115,6 +118,7 @@ def simulate_trace(
     nodes: Path | int | None,
     capacity: Resources | None,
     columns: tuple[str, ...],
+    share_gpus: bool = False,
 ) -> None:
     """`new_log` is entered only once all the input has been found sound."""
     from ..simulate.traces.load import build_workload, cluster_for, read_trace
@@ -123,7 +127,7 @@ def simulate_trace(
     from ..simulate.traces.text import naming
 
     text = read_config(config) if config else None
-    trace = read_trace(file, columns)
+    trace = read_trace(file, columns, share_gpus)
     cluster = cluster_for(trace, nodes, capacity)
     with naming(file):
         workload = build_workload(trace, cluster, text)

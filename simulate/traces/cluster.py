@@ -1,5 +1,6 @@
 """The cluster that a workload is played on, as `--nodes` and `--capacity` describe it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from ...events.commands import AddNode
 from ...events.constraints import Constraints
 from ...events.errors import MusterError
-from ...events.resources import Resources, take_from, times
+from ...events.resources import Amount, Resources, take_from, times
 from ...policy.constraints import static_mismatch
 from .openb import read_nodes
 from .workload import AlikeMembers, TraceJob, UniqueNames
@@ -17,7 +18,7 @@ from .workload import AlikeMembers, TraceJob, UniqueNames
 MAX_NODES = 100_000
 
 _HOSTNAME_LABEL = "kubernetes.io/hostname"
-_Shape = tuple[tuple[tuple[str, int], ...], Constraints | None]
+_Shape = tuple[tuple[tuple[str, Amount], ...], Constraints | None]
 
 
 def choose_nodes(
@@ -81,7 +82,7 @@ class EmptyCluster:
     def nodes_needed(self, total: Resources) -> list[int]:
         """How many nodes of each size would hold `total`, fewest first."""
         sizes = (size for size in self._sizes if all(size.get(kind, 0) > 0 for kind in total))
-        return sorted({max(-(-amount // size[kind]) for kind, amount in total.items()) for size in sizes})
+        return sorted({max(_times_to_hold(amount, size[kind]) for kind, amount in total.items()) for size in sizes})
 
     def _place(self, group: AlikeMembers, free: list[Resources]) -> bool:
         left = group.count
@@ -107,4 +108,14 @@ def _shape(group: AlikeMembers) -> _Shape:
 def _room_on(node: AddNode, free: Resources, group: AlikeMembers) -> float:
     if static_mismatch(group.ask.constraints, node) is not None:
         return 0
-    return min((free.get(kind, 0) // n for kind, n in group.ask.resources.items() if n > 0), default=float("inf"))
+    need = group.ask.resources
+    return min((_times_within(free.get(kind, 0), n) for kind, n in need.items() if n > 0), default=math.inf)
+
+
+def _times_within(room: Amount, need: Amount) -> int:
+    """A part is of one GPU, so two GPUs hold two parts of 0.6, not three."""
+    return int(room // 1 * (1 // need) + room % 1 // need if need % 1 else room // need)
+
+
+def _times_to_hold(total: Amount, size: Amount) -> int:
+    return int(total // size) + bool(total % size)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...events.errors import MusterError, quoted
-from ...events.resources import GPU, MEMORY, VCORE
+from ...events.resources import GPU, MEMORY, VCORE, Amount
 from .rows import (
     NEVER_STARTED,
     NO_RUN_TIME,
@@ -15,6 +15,7 @@ from .rows import (
     UNDATED_START,
     Row,
     Trace,
+    gpus_of,
     outcome_named,
     shared_out,
 )
@@ -28,7 +29,8 @@ _FIELDS: dict[str, dict[str, float]] = {
     **dict.fromkeys(("submit", "run", "start", "end", "limit"), _TIME_UNITS),
     "cpu": {"cores": 1000, "m": 1},
     "memory": _BYTE_UNITS,
-    **{name: {} for name in ("gpu", "members", "id", "user", "group", "queue", "priority", "status")},
+    "gpu": {"gpus": 1, "m": 1e-3},
+    **{name: {} for name in ("members", "id", "user", "group", "queue", "priority", "status")},
 }
 _RESOURCES = {"cpu": VCORE, "memory": MEMORY, "gpu": GPU}
 _MISSING = frozenset({"na", "n/a", "nan", "none", "null", "unknown", "-"})
@@ -44,7 +46,7 @@ class _Column:
     unit_given: bool
 
 
-def read_jobs_csv(path: Path, mappings: Iterable[str]) -> Trace:
+def read_jobs_csv(path: Path, mappings: Iterable[str], share_gpus: bool = False) -> Trace:
     columns = parse_columns(mappings)
     names = [column.name for column in columns.values()]
     table = Table.find(path, names)
@@ -53,7 +55,7 @@ def read_jobs_csv(path: Path, mappings: Iterable[str]) -> Trace:
         raise MusterError(f"no header names every column of --columns: look for {quoted(missing)}")
     trace = Trace("csv")
     for cells in table.rows():
-        trace.add(_CsvLine(cells, columns).job())
+        trace.add(_CsvLine(cells, columns, share_gpus).job())
     submit = columns["submit"]
     if trace.rows and not submit.unit_given and all(row.submit // SECOND in _SPREADSHEET_DAYS for row in trace.rows):
         raise MusterError(
@@ -86,7 +88,8 @@ def parse_columns(mappings: Iterable[str]) -> dict[str, _Column]:
 
 
 class _CsvLine:
-    def __init__(self, cells: Cells, columns: dict[str, _Column]) -> None:
+    def __init__(self, cells: Cells, columns: dict[str, _Column], share_gpus: bool) -> None:
+        self._share_gpus = share_gpus
         self._cells = cells
         self._columns = columns
 
@@ -101,7 +104,9 @@ class _CsvLine:
             run = end - start
         if run is None or run < 0:
             return NEVER_STARTED if "start" in self._columns and start is None else NO_RUN_TIME
-        if (members is not None and members < 1) or not (parts := shared_out(total, members or 1, run)):
+        if members is not None and members < 1:
+            return NO_SIZE
+        if not (parts := shared_out(total, members or 1, run, self._share_gpus)):
             return NO_SIZE
         return Row(
             id=self._text("id") or f"line-{self._cells.line}",
@@ -128,10 +133,10 @@ class _CsvLine:
         column = self._filled(field)
         return self._cells.read(column.name, whole_number) if column else None
 
-    def _amount(self, field: str) -> int:
+    def _amount(self, field: str) -> Amount:
         column = self._filled(field)
         amount = (self._cells.read(column.name, number) or 0) * column.unit if column else 0
-        return math.ceil(round(amount, 6))  # Part of a GPU takes a whole one.
+        return gpus_of(amount, self._share_gpus) if field == "gpu" else math.ceil(round(amount, 6))
 
     def _span(self, field: str) -> int | None:
         column = self._filled(field)

@@ -16,7 +16,7 @@ from ...events.commands import NEVER, AddApp, AddAsk, AddNode, Gang, LoadConfig,
 from ...events.config import DEFAULT_PARTITION, ROOT
 from ...events.durations import MAX_DURATION_MS
 from ...events.errors import MusterError, quoted
-from ...events.resources import MAX_AMOUNT, Resources, times, total_of
+from ...events.resources import GPU, MAX_AMOUNT, Amount, Resources, times, total_of
 from .cluster import EmptyCluster, choose_nodes
 from .jobs_csv import read_jobs_csv
 from .openb import NODE_COLUMNS, POD_COLUMNS, read_pods
@@ -41,13 +41,13 @@ _CLUSTER_HINTS = {
 }
 
 
-def read_trace(path: Path, columns: Sequence[str] = ()) -> Trace:
+def read_trace(path: Path, columns: Sequence[str] = (), share_gpus: bool = False) -> Trace:
     """The format is told from the content, except that `columns` makes it a plain CSV."""
     with naming(path):
         lines = list(islice(read_lines(path), HEADER_WITHIN_LINES))
         if not any(line.strip() for line in lines):
             raise MusterError("is empty")
-        trace = read_jobs_csv(path, columns) if columns else _read_known_format(path, lines)
+        trace = read_jobs_csv(path, columns, share_gpus) if columns else _read_known_format(path, lines, share_gpus)
         for row in trace.rows:
             if not 0 < row.submit < _LATEST_SUBMIT or max(_longest_run(row), row.limit_ms) > MAX_DURATION_MS:
                 hint = ": name its unit, as in submit=COLUMN:ms" if columns else ""
@@ -55,11 +55,11 @@ def read_trace(path: Path, columns: Sequence[str] = ()) -> Trace:
         return trace
 
 
-def _read_known_format(path: Path, lines: list[str]) -> Trace:
+def _read_known_format(path: Path, lines: list[str], share_gpus: bool) -> Trace:
     if looks_like_swf(lines):
         return read_swf(path)
     if table := Table.find(path, POD_COLUMNS):
-        return read_pods(table)
+        return read_pods(table, share_gpus)
     if table := find_sacct(path, lines):
         return read_sacct(table)
     if Table.find(path, NODE_COLUMNS):
@@ -128,7 +128,7 @@ def default_config(queues: Iterable[str]) -> str:
 
 def _limited_to(kinds: set[str], parts: Iterable[RowPart]) -> list[RowPart]:
     """Parts that differed only in what is left out become one."""
-    members: Counter[tuple[tuple[tuple[str, int], ...], int]] = Counter()
+    members: Counter[tuple[tuple[tuple[str, Amount], ...], int]] = Counter()
     for part in parts:
         members[tuple((kind, n) for kind, n in part.resources.items() if kind in kinds), part.run_ms] += part.members
     return [RowPart(count, dict(amounts), run_ms) for (amounts, run_ms), count in members.items() if amounts]
@@ -136,6 +136,8 @@ def _limited_to(kinds: set[str], parts: Iterable[RowPart]) -> list[RowPart]:
 
 def _bundled(part: RowPart) -> RowPart:
     """A pool has no node boundaries, so a whole gang starts at the same time however its total is cut up."""
+    if part.resources.get(GPU, 0) % 1:  # Each GPU is a boundary to these.
+        return part
     members = next(count for count in range(_BUNDLES, 0, -1) if part.members % count == 0)
     return replace(part, members=members, resources=times(part.resources, part.members // members))
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ...events.commands import AddNode
+from ...events.config import PRODUCT_LABEL
 from ...events.constraints import Constraints, NodeTerm, Operator, Requirement
 from ...events.errors import MusterError, quoted
 from ...events.resources import GPU, MAX_AMOUNT, MEMORY, VCORE, Resources, nonzero
@@ -15,6 +16,7 @@ from .rows import (
     UNDATED_START,
     Row,
     Trace,
+    gpus_of,
     outcome_named,
 )
 from .text import Cells, Table, naming
@@ -25,16 +27,21 @@ NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu")
 MODEL_LABEL = "gpu-model"
 
 
-def read_pods(table: Table) -> Trace:
+def read_pods(table: Table, share_gpus: bool = False) -> Trace:
     trace = Trace("openb")
     parts_of_gpus = 0
     for cells in table.rows():
         row = _pod(cells)
         trace.add(row)
-        parts_of_gpus += isinstance(row, Row) and 0 < (cells.read("gpu_milli", number) or 0) < 1000
+        if isinstance(row, Row) and 0 < (milli := cells.read("gpu_milli", number) or 0) < 1000:
+            if not share_gpus:
+                parts_of_gpus += 1
+            elif row.resources.get(GPU) == 1:
+                row.resources[GPU] = gpus_of(milli / 1000, may_share=True)
     if parts_of_gpus:
         trace.notes.append(
             f"Pods that ask for part of a GPU ({parts_of_gpus:,}) take a whole one, as on Kubernetes without sharing."
+            " With --share-gpus they share."
         )
     return trace
 
@@ -49,7 +56,8 @@ def read_nodes(path: Path) -> list[AddNode]:
             name, model = cells.text("sn"), cells.text("model")
             if not name or name in nodes:
                 raise MusterError(f"line {cells.line}, sn: {quoted(name)} is empty or taken: each node needs its own")
-            nodes[name] = AddNode(name, _resources(cells, "gpu"), {MODEL_LABEL: model} if model else {})
+            labels = dict.fromkeys((MODEL_LABEL, PRODUCT_LABEL), model) if model else {}
+            nodes[name] = AddNode(name, _resources(cells, "gpu"), labels)
         if not nodes:
             raise MusterError("lists no nodes")
     return list(nodes.values())

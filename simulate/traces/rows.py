@@ -1,12 +1,13 @@
 """What every reader of a trace format gives back."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...events.commands import Outcome
 from ...events.constraints import Constraints
-from ...events.resources import GPU, Resources
+from ...events.resources import GPU, LEAST_PART, Amount, Resources, tidy
 
 UNDATED_START = 946_684_800_000  # Where a trace that counts from zero is put: the start of the year 2000.
 
@@ -87,10 +88,22 @@ def outcome_named(state: str) -> Outcome | None:
     return _OUTCOMES.get(state.partition(" ")[0].lower())
 
 
-def shared_out(total: Resources, members: int, run_ms: int) -> list[RowPart]:
-    """GPUs are whole, so 8 among 3 are 3, 3 and 2. The rest rounds down, so that what fitted still fits."""
+def shared_out(total: Resources, members: int, run_ms: int, share_gpus: bool = False) -> list[RowPart]:
+    """Whole GPUs stay whole, so 8 among 3 are 3, 3 and 2. The rest rounds down, so that what fitted still fits."""
     each = {kind: max(amount // members, 1) for kind, amount in total.items() if amount > 0 and kind != GPU}
-    gpus, with_one_more = divmod(max(total.get(GPU, 0), 0), members)
-    shares = ((with_one_more, gpus + 1), (members - with_one_more, gpus))
+    shares = _gpu_shares(max(total.get(GPU, 0), 0), members, share_gpus)
     parts = (RowPart(count, (each | {GPU: share}) if share else each, run_ms) for count, share in shares)
     return [part for part in parts if part.members and part.resources]
+
+
+def _gpu_shares(total: Amount, members: int, may_share: bool) -> list[tuple[int, Amount]]:
+    """How many members get how much. A member has whole GPUs or part of one, so 1.5 for one member is 2."""
+    if (may_share or total % 1) and 0 < total < members:
+        return [(members, tidy(max(int(total / LEAST_PART) // members, 1) * LEAST_PART))]
+    gpus, with_one_more = divmod(math.ceil(total), members)
+    return [(with_one_more, gpus + 1), (members - with_one_more, gpus)]
+
+
+def gpus_of(amount: float, may_share: bool) -> Amount:
+    """Rounded up: to a thousandth or, without sharing, to a whole GPU."""
+    return tidy(math.ceil(round(amount * 1000, 3)) * LEAST_PART) if may_share else math.ceil(round(amount, 6))

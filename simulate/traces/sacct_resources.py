@@ -47,13 +47,13 @@ def _scaled(text: str, bare_unit: int = 1) -> int:
     return round(float(match[1]) * (1024 ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else bare_unit))
 
 
-def _tres(text: str) -> Resources:
+def _tres(text: str) -> dict[str, int]:
     pairs = (part.strip().partition("=") for part in text.lower().split(","))
     wanted = {name: amount for name, _, amount in pairs if name.partition(":")[0] in ("cpu", "node", "mem", "gres/gpu")}
     return {name: _scaled(amount, MEBIBYTE if name == "mem" else 1) for name, amount in wanted.items()}
 
 
-def _tres_gpus(tres: Resources) -> int:
+def _tres_gpus(tres: dict[str, int]) -> int:
     """The count without a type includes those with one."""
     return tres.get("gres/gpu") or sum(count for name, count in tres.items() if name.startswith("gres/gpu:"))
 

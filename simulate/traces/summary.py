@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ...events.durations import format_duration
-from ...events.resources import MEMORY, VCORE, total_of
+from ...events.resources import MEMORY, VCORE, ratio, total_of
 from .tally import JobRecord, JobTally, QueueRecord
 
 SLOWDOWN_BOUND_MS = 10_000  # A shorter job counts as this long, or a few of them would decide the mean.
@@ -62,8 +62,8 @@ def summarise(tally: JobTally, start: int, end: int, names: Collection[str] | No
             max_wait_seconds=percentile(waits, 1),
             mean_bounded_slowdown=_mean(slowdowns),
             preemptions=sum(job.preemptions for job in members),
-            utilisation={kind: round(used.get(kind, 0) / area, 6) for kind, area in capacity.items()},
-            partial_gang_hours={kind: round(partial.get(kind, 0) / _HOUR_MS, 6) for kind in capacity},
+            utilisation={kind: round(ratio(used.get(kind, 0), area), 6) for kind, area in capacity.items()},
+            partial_gang_hours={kind: round(ratio(partial.get(kind, 0), _HOUR_MS), 6) for kind in capacity},
         )
 
     def of_each(records: dict[str, QueueRecord], name_of: Callable[[JobRecord], str]) -> dict[str, Summary]:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...events.errors import MusterError
-from ...events.resources import VCORE
+from ...events.resources import VCORE, Resources
 from .rows import NEVER_STARTED, NO_RUN_TIME, NO_SIZE, NO_SUBMIT_TIME, UNDATED_START, Row, Trace, outcome_named
 from .text import read_lines
 from .values import SECOND, is_number, number
 
 FIELDS = 18
 
-_PROCESSOR = {VCORE: 1000}
+_PROCESSOR: Resources = {VCORE: 1000}
 _HEADER = re.compile(r";\s*(MaxProcs|MaxNodes|UnixStartTime)\s*:\s*(\d{1,11})\b", re.IGNORECASE)
 _STATUSES: dict[float, str] = {0: "failed", 1: "completed", 3: "completed", 4: "failed", 5: "cancelled"}
 _CONTINUED = 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ...events import events as e
 from ...events.commands import ATTEMPT_TAG, Gang, Reason
-from ...events.resources import Resources, add_to, fits, take_from
+from ...events.resources import Amount, Resources, add_to, fits, take_from
 from ...events.turn import Turn
 from ...replay.intervals import Interval, IntervalFold, Transition
 from .workload import UniqueNames
@@ -36,7 +36,7 @@ class Steps:
     """Amounts that change in steps, by type."""
 
     def __init__(self) -> None:
-        self.changes: dict[str, dict[int, int]] = {}  # In order of time.
+        self.changes: dict[str, dict[int, Amount]] = {}  # In order of time.
 
     def move(self, time: int, amounts: Resources, sign: int) -> None:
         for kind, amount in amounts.items():

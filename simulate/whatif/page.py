@@ -7,6 +7,7 @@ from html import escape
 from itertools import pairwise
 
 from ...events.durations import format_time
+from ...events.resources import Amount, ratio
 from ..traces.summary import rough_span, short_kind
 from ..traces.tally import JobTally
 from . import wording
@@ -127,17 +128,18 @@ def _shares(tally: JobTally, kind: str, edges: list[int]) -> list[float]:
     return [part / whole if whole else 0 for part, whole in zip(_means(used, edges), capacity, strict=True)]
 
 
-def _means(changes: list[tuple[int, int]], edges: list[int]) -> list[float]:
+def _means(changes: Iterable[tuple[int, Amount]], edges: list[int]) -> list[float]:
     """The mean level between each two edges, from the times and sizes of its steps."""
     pending = sorted(changes, reverse=True)
-    level, means = 0, []
+    level: Amount = 0
+    means = []
     for start, end in pairwise(edges):
         area = level * (end - start)
         while pending and pending[-1][0] < end:
             time, change = pending.pop()
             area += change * (end - max(time, start))
             level += change
-        means.append(area / (end - start))
+        means.append(ratio(area, end - start))
     return means
 
 
