@@ -2,7 +2,6 @@
 
 import pytest
 from core_rig import Rig, config, cores
-from job_rig import HOUR, end, job, machine, write_pipeline
 from msgspec.structs import replace
 from muster import Debugger, MusterError
 from muster.actors import jobs as jobs_actor
@@ -12,6 +11,7 @@ from muster.policy.index import Books
 from muster.replay.starvation import starved_of
 from muster.replay.views import ClusterView
 from muster.replay.why import Explainer
+from pipeline_rig import HOUR, end, job, machine, write_pipeline
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@
 
 import pytest
 from browser_rig import DESK, PHONE
-from job_rig import write_pipeline
 from page_rig import UNREADABLE
+from pipeline_rig import write_pipeline
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.web
