@@ -1,7 +1,6 @@
 """`muster run`."""
 
 import os
-import pwd
 import signal
 import sys
 from contextlib import suppress
@@ -10,17 +9,16 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from ..client.calls import JobCalls, job_path
+from ..client.calls import Description, JobCalls
+from ..client.run_session import RunSession, ending_of, fill_closed_streams, own_shell
+from ..client.run_waiting import Rendezvous
 from ..client.specs import with_surroundings
 from ..events.errors import MusterError
 from .client import Client, client_options
 from .job_options import command_spec, resource_options
 from .job_wording import limit_text
-from .output import print_note
-from .run_session import RunSession
-from .run_waiting import Rendezvous
+from .output import print_note, time_cell
 
-_SETTLE_SECONDS = 2
 # A shell says nothing of these either.
 _QUIET_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
 
@@ -44,40 +42,27 @@ def run(client: Client, command: tuple[str, ...], **options: Any) -> None:
         raise click.UsageError("a terminal can be lent only on the service's machine: use --data, not --url")
     if sys.platform != "linux":
         raise MusterError("`muster run` needs Linux")
-    _fill_closed_streams()
-    spec = with_surroundings(command_spec(command or (_own_shell(),), options), print_note)
+    fill_closed_streams()
+    spec = with_surroundings(command_spec(command or (own_shell(),), options), print_note)
     rendezvous = Rendezvous()
     job = JobCalls(client).submit(replace(spec, terminal=rendezvous.name))
     if (limit := limit_text(job)) and not spec.time_limit_seconds:
         print_note(f"{job['queue']} gives it a time limit of {limit}: --time-limit asks for another")
-    line = rendezvous.wait(client, job)
+    line = rendezvous.wait(client, job, _why)
     if line and not command and os.isatty(0):
         print_note(f"this shell is job {job['name']}: leave it to free the room")
-    if verdict := line and RunSession(line).run():
-        _, code, message = verdict
-        with suppress(MusterError):  # So that the next command finds the room free. The status needs no service.
-            client.timeout = 2 * _SETTLE_SECONDS
-            client.get(job_path(job["id"]), wait=_SETTLE_SECONDS)
-    else:
-        job = JobCalls(client).until_ended(job)
-        code, message = job["exit_code"], job["message"]
+    code, message = ending_of(client, job, RunSession(line).run() if line else None)
     if _needs_saying(code, message):
         with suppress(OSError):  # The terminal may have gone.
             print_note(f"job {job['name']} ended: {message}")
     sys.exit(code)
 
 
-def _fill_closed_streams() -> None:
-    """Or a socket would take the place of one, and be lent to the job."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(descriptor)
-
-
-def _own_shell() -> str:
-    with suppress(KeyError):
-        return os.environ.get("SHELL") or pwd.getpwuid(os.geteuid()).pw_shell or "/bin/sh"
-    return "/bin/sh"
+def _why(job: Description) -> tuple[str, str]:
+    if not job["reason"]:
+        return "", ""
+    start = f" Estimated start: {time_cell(job['estimated_start'])}." if job["estimated_start"] else ""
+    return job["reason"]["code"], f"job {job['name']} waits in {job['queue']}. {job['reason']['text']}{start}"
 
 
 def _needs_saying(code: int, message: str) -> bool:

@@ -1,23 +1,24 @@
-"""`muster run` until its job has room."""
+"""The caller of a job in a terminal, until that has room."""
 
 import os
 import secrets
 import select
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ..client.calls import Description, job_path
-from ..client.retry import retried
 from ..events.errors import MusterError
 from ..managers.local.supervisor.caller import MESSAGE_BYTES, address, new_line, peer_uid
-from .client import Client, ServiceError, Unreachable
-from .output import print_note, time_cell
+from .calls import Description, job_path
+from .connection import ServiceConnection, ServiceError, Unreachable
+from .retry import retried
 
 _ASK_SECONDS = (0.5, 5.0)  # First and longest, between looks at why it waits.
 _HELLO_SECONDS = 5
 _WITHDRAW_SECONDS = 60  # If the service is away for longer, the job's supervisor finds us gone instead.
+
+Why = Callable[[Description], tuple[str, str]]  # A cause, or nothing, and what to say whenever that changes.
 
 
 class Rendezvous:
@@ -29,17 +30,22 @@ class Rendezvous:
         self._listener.bind(address(self.name))
         self._listener.listen()
 
-    def wait(self, client: Client, job: Description) -> socket.socket | None:
-        """The line to its supervisor, or None if the job ended without one."""
+    def wait(
+        self, client: ServiceConnection, job: Description, why: Why, seconds: float | None = None
+    ) -> socket.socket | None:
+        """The line to its supervisor, or None if the job ended without one. It is cancelled if it waits `seconds`."""
         knock = self._listener.fileno()
         ended, wake = os.pipe()
         over = threading.Event()
         with self._listener, _withdrawn_if_we_go(client, job["id"]):
-            threading.Thread(target=_follow, args=(client, job, over, wake), daemon=True).start()
+            threading.Thread(target=_follow, args=(client, job, why, over, wake), daemon=True).start()
             try:
-                while knock in select.select([knock, ended], [], [])[0]:
-                    if line := self._accept(job["id"]):
+                while ended not in (ready := select.select([knock, ended], [], [], seconds)[0]) or knock in ready:
+                    if ready and (line := self._accept(job["id"])):
                         return line
+                    if not ready and client.get(job_path(job["id"]))["reason"]:  # Else it is being started.
+                        client.post(f"{job_path(job['id'])}/cancel")
+                        break
             finally:
                 over.set()
         return None
@@ -56,7 +62,7 @@ class Rendezvous:
         return None
 
 
-def _follow(client: Client, job: Description, over: threading.Event, wake: int) -> None:
+def _follow(client: ServiceConnection, job: Description, why: Why, over: threading.Event, wake: int) -> None:
     """Say why it waits, whenever that changes."""
     pause, said = _ASK_SECONDS[0], ""
     while not job["ended_at"]:
@@ -65,7 +71,7 @@ def _follow(client: Client, job: Description, over: threading.Event, wake: int) 
         pause = min(1.5 * pause, _ASK_SECONDS[1])
         try:
             job = client.get(job_path(job["id"]))
-            cause, text = _why(job)
+            cause, text = why(job)
         except Unreachable:
             cause = text = "waiting for the service to come back"
         except MusterError as error:
@@ -73,20 +79,13 @@ def _follow(client: Client, job: Description, over: threading.Event, wake: int) 
                 break
             continue
         if cause and cause != said and not over.is_set():
-            print_note(text)
+            client.notify(text)
             said = cause
     os.write(wake, b"ended")
 
 
-def _why(job: Description) -> tuple[str, str]:
-    if not job["reason"]:
-        return "", ""
-    start = f" Estimated start: {time_cell(job['estimated_start'])}." if job["estimated_start"] else ""
-    return job["reason"]["code"], f"job {job['name']} waits in {job['queue']}. {job['reason']['text']}{start}"
-
-
 @contextmanager
-def _withdrawn_if_we_go(client: Client, job_id: str) -> Iterator[None]:
+def _withdrawn_if_we_go(client: ServiceConnection, job_id: str) -> Iterator[None]:
     """A process of its own does it, since we may be killed outright."""
     lifeline, held = os.pipe()
     if not (guard := os.fork()):
@@ -100,7 +99,7 @@ def _withdrawn_if_we_go(client: Client, job_id: str) -> Iterator[None]:
                     if descriptor > 2:
                         os.close(descriptor)
             if not os.read(0, 1):
-                retried(lambda: client.post(f"{job_path(job_id)}/cancel"), print_note, _WITHDRAW_SECONDS)
+                retried(lambda: client.post(f"{job_path(job_id)}/cancel"), client.notify, _WITHDRAW_SECONDS)
         finally:
             os._exit(0)
     try:

@@ -1,26 +1,31 @@
-"""`muster run` while its job runs: it lends its streams and passes signals on. The service has no part in this."""
+"""The caller of a job in a terminal, while that runs: it lends its streams and passes signals on, with no service."""
 
 import os
+import pwd
 import select
 import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..events.errors import MusterError
 from ..managers.local.supervisor import Verdict
 from ..managers.local.supervisor.caller import ENDED, MESSAGE_BYTES, SUSPENDED
+from .calls import Description, JobCalls, job_path
+from .connection import ServiceConnection
 from .run_terminal import TerminalBridge
 
 _PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGUSR1, signal.SIGUSR2)
 _ENDING = (signal.SIGTERM, signal.SIGHUP)
+_SETTLE_SECONDS = 2
 _FOREGROUND_CHECK_SECONDS = 0.25  # A shell's `fg` sends no signal to what is already running.
 
 
 class RunSession:
-    def __init__(self, line: socket.socket) -> None:
+    def __init__(self, line: socket.socket, with_terminal: bool = True) -> None:
         self._line = line
         # In a pipeline the terminal is shared with the other commands, so it is left as it is.
-        self._bridge = TerminalBridge() if os.isatty(0) and os.isatty(1) else None
+        self._bridge = TerminalBridge() if with_terminal and os.isatty(0) and os.isatty(1) else None
         self._suspending = False
 
     def run(self) -> Verdict | None:
@@ -89,6 +94,30 @@ class RunSession:
         if self._bridge:
             self._bridge.take_over()
         self._pass_on(signal.SIGCONT)
+
+
+def fill_closed_streams() -> None:
+    """Or a socket would take the place of one, and be lent to the job."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+
+
+def own_shell() -> str:
+    with suppress(KeyError):
+        return os.environ.get("SHELL") or pwd.getpwuid(os.geteuid()).pw_shell or "/bin/sh"
+    return "/bin/sh"
+
+
+def ending_of(client: ServiceConnection, job: Description, verdict: Verdict | None) -> tuple[int, str]:
+    """Its exit status and message."""
+    if verdict is None:
+        job = JobCalls(client).until_ended(job)
+        return job["exit_code"], job["message"]
+    with suppress(MusterError):  # So that the next command finds the room free. The status needs no service.
+        client.timeout = 2 * _SETTLE_SECONDS
+        client.get(job_path(job["id"]), wait=_SETTLE_SECONDS)
+    return verdict[1:]
 
 
 @contextmanager
