@@ -91,3 +91,9 @@ def _relative_form(days: int) -> str:
     if near := {-1: "Ystday %H:%M", 0: "%H:%M:%S", 1: "Tomorr %H:%M"}.get(days):
         return near
     return "%a %H:%M" if 1 < days < 7 else "%-d %b %H:%M" if abs(days) <= 365 else "%-d %b %Y"
+
+
+def from_rfc3339(text: str) -> int:
+    from datetime import datetime
+
+    return int(datetime.fromisoformat(text).timestamp())

@@ -6,12 +6,14 @@ import os
 import pwd
 
 from ..events.errors import quoted
+from .indexes import JobWord, format_indexes
 from .link import Link
 from .messages import SlurmError, printable
 from .values import MIB, format_size, is_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     Row = dict[str, Any]
@@ -131,10 +133,10 @@ def elapsed(row: Row, now: int) -> int:
 
 
 def eligible(row: Row) -> int:
-    """From when it has waited only for room, or 0 if something else still keeps it."""
+    """Its earliest start, or 0 while it is held or awaits other jobs. When those waits ended is only in the log."""
     if row["status"] == "queued" and (is_held(row) or row["reason"].startswith("dependency")):
         return 0
-    return int(max(row["submitted"], row["begin"], row["eligible"]) // 1000)
+    return int(max(row["submitted"], row["begin"]) // 1000)
 
 
 def expected_end(row: Row) -> int:
@@ -172,3 +174,41 @@ def trackable(row: Row, unit: str = "") -> dict[str, str]:
     """What a job or a step holds, as Slurm's TRES."""
     amounts = {"cpu": row["cpus"], "mem": row["memory"] and memory_size(row["memory"], unit), "node": 1}
     return {name: str(amount) for name, amount in {**amounts, "gres/gpu": row["gpus"]}.items() if amount}
+
+
+def start_of(row: Row) -> int:
+    """In Slurm, a job that is cancelled while it waits starts as it ends."""
+    return int((row["started"] or row["ended"]) // 1000)
+
+
+def require_known(link: Link, number: int) -> None:
+    if link.post("/batch/rows", {"fields": [], "jobs": [f"#{number}"], "ended_within": 0})["unknown"]:
+        raise SlurmError(f"Invalid job id specified: there is no job {number}")
+
+
+def fold(rows: list[Row], belongs: Callable[[Row], bool], least: int = 1) -> list[Row]:
+    """With one row for those elements of each array that belong together, if there are `least` of them."""
+    groups: dict[object, list[Row]] = {}
+    for place, row in enumerate(rows):
+        groups.setdefault(row["array"] if row["index"] is not None and belongs(row) else (place,), []).append(row)
+    folded = []
+    for key, group in groups.items():
+        if isinstance(key, int) and len(group) >= least:
+            indexes = format_indexes([row["index"] for row in group])
+            group = [{**group[-1], "number": key, "index": None, "indexes": indexes}]
+        folded += group
+    return folded
+
+
+def is_named(row: Row, word: JobWord) -> bool:
+    return word.number in (row["number"], row["array"]) and (not word.indexes or row["index"] in word.indexes)
+
+
+def steps_named(row: Row, words: list[JobWord]) -> list[Row]:
+    """Each is the job's row, with the step's own fields laid over it. A word without a step names them all."""
+    named = {word.step for word in words if is_named(row, word)} if any(word.step for word in words) else {""}
+    return [{**row, **step} for step in row["steps"] if named & {"", str(step["step"])}]
+
+
+def running_steps(rows: list[Row], words: list[JobWord]) -> list[Row]:
+    return [step for row in rows for step in steps_named(row, words) if not step["ended"]]

@@ -12,7 +12,7 @@ from .job_options import layered, syntax_of
 from .job_request import job_spec, noted
 from .link import Link, Refused
 from .messages import SlurmError, print_lines, say
-from .moments import format_moment
+from .moments import format_moment, from_rfc3339
 from .scripts import directives_of, find_script, foreign_directive, read_script
 
 TYPE_CHECKING = False
@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
     except Refused as refusal:
         raise SlurmError(f"Batch job submission failed: {refusal}") from None
     if "test-only" in options:
-        say(_forecast(job, spec))
+        say(forecast(job, spec))
         return 0
     if "quiet" not in options:
         print_lines([str(job["number"]) if "parsable" in options else f"Submitted batch job {job['number']}"])
@@ -79,12 +79,9 @@ def _add_streams(spec: dict[str, Any], options: Options) -> None:
     spec["error"], spec["batch"]["input"] = path("error"), path("input")
 
 
-def _forecast(answer: dict[str, Any], spec: dict[str, Any]) -> str:
-    start = int(time.time()) if answer["starts_at_once"] else 0
-    if not start and answer["estimated_start"]:
-        from datetime import datetime
-
-        start = int(datetime.fromisoformat(answer["estimated_start"]).timestamp())
+def forecast(answer: dict[str, Any], spec: dict[str, Any]) -> str:
+    estimate = answer["estimated_start"]
+    start = int(time.time()) if answer["starts_at_once"] else from_rfc3339(estimate) if estimate else 0
     cpus, queue = spec["groups"][0]["resources"]["vcore"] // 1000, answer["queue"].removeprefix("root.")
     return f"Job to start at {format_moment(start)} using {cpus} processors in partition {queue}"
 

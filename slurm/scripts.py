@@ -82,12 +82,13 @@ def foreign_directive(script: bytes) -> str:
 
 
 def _words(line: str) -> list[str]:
-    """Quotes and backslashes work much as in a shell, nothing is expanded, and # begins a comment anywhere."""
+    """Only quotes protect a space, nothing is expanded, and # begins a comment anywhere."""
     words, quote = [""], ""
     characters = iter(line)
     for character in characters:
         if character == "\\":
-            words[-1] += next(characters, "")
+            escaped = next(characters, "")
+            words[-1:] = [words[-1], ""] if escaped.isspace() and not quote else [words[-1] + escaped]
         elif character == quote or (not quote and character in "\"'"):
             quote = "" if quote else character
         elif not quote and character == "#":

@@ -32,7 +32,7 @@ class JobShape:
 def shape_of(options: Options, link: Link) -> JobShape:
     _check_machine(options, link)
     shape = JobShape()
-    shape.others = _generic_resources(options.get("gres", ""))
+    shape.others = generic_resources(options.get("gres", ""))
     _count_tasks_and_gpus(shape, options, shape.others.pop("gpu", 0))
     _count_cpus(shape, options)
     if "exclusive" in options:
@@ -60,11 +60,11 @@ def _count_tasks_and_gpus(shape: JobShape, options: Options, gpus_by_gres: int) 
     tasks, per_node, per_gpu = (whole(options, name) for name in ("ntasks", "ntasks-per-node", "ntasks-per-gpu"))
     if tasks > per_node > 0 and not options.keys() & {"nodes"}:
         raise SlurmError(f"--ntasks={tasks} with --ntasks-per-node={per_node} needs several nodes: {_ONE_MACHINE}")
-    counts = {name: _gpu_count(f"--{name}", options[name]) for name in ("gpus", "gpus-per-node") if name in options}
+    counts = {name: gpu_count(f"--{name}", options[name]) for name in ("gpus", "gpus-per-node") if name in options}
     if len({*counts.values(), gpus_by_gres} - {0}) > 1:
         raise SlurmError(f"--gpus, --gpus-per-node and --gres ask for different numbers of GPUs, and {_ONE_MACHINE}")
     gpus = max([gpus_by_gres, *counts.values()])
-    per_task = _gpu_count("--gpus-per-task", options.get("gpus-per-task", "0"))
+    per_task = gpu_count("--gpus-per-task", options.get("gpus-per-task", "0"))
     tasks = tasks or per_node or per_gpu * gpus or (gpus // per_task if per_task else 0)
     shape.tasks, shape.tasks_named = tasks or 1, bool(tasks)
     shape.gpus = max(gpus, per_task * shape.tasks, -(-tasks // per_gpu) if per_gpu else 0)
@@ -91,16 +91,16 @@ def _count_memory(shape: JobShape, options: Options, link: Link) -> None:
         shape.memory = asked or link.get("/batch/machine")["capacity"].get(MEMORY, 0)  # 0 is all of it.
 
 
-def _generic_resources(text: str) -> dict[str, int]:
+def generic_resources(text: str) -> dict[str, int]:
     """Any but `gpu` is a resource that the service was given with --capacity."""
     amounts = {}
     for word in text.split(",") if text.lower() not in ("", "none") else ():
         kind, has_count, count = word.strip().removeprefix("gres:").removeprefix("gres/").partition(":")
-        amounts[kind] = _gpu_count("--gres", count, f"{kind}:") if has_count else 1
+        amounts[kind] = gpu_count("--gres", count, f"{kind}:") if has_count else 1
     return amounts
 
 
-def _gpu_count(option: str, text: str, before: str = "") -> int:
+def gpu_count(option: str, text: str, before: str = "") -> int:
     if is_number(text):
         return int(text)
     count = text.rpartition(":")[2]

@@ -27,13 +27,13 @@ def whole(options: Mapping[str, str], name: str, least: int = 1) -> int:
     return int(text)
 
 
-def signed(name: str, text: str) -> int:
+def signed(name: str, text: str, status: int = BAD_OPTION) -> int:
     if not is_number(text[1:] if text.startswith(("+", "-")) else text):
-        raise SlurmError(f"--{name}: {quoted(text)} is not a whole number", BAD_OPTION)
+        raise SlurmError(f"--{name}: {quoted(text)} is not a whole number", status)
     return int(text)
 
 
-def minutes(text: str, name: str = "--time") -> int:
+def minutes(text: str, name: str = "--time", status: int = BAD_OPTION) -> int:
     """Rounded up. 0 is no limit."""
     if text.upper() in ("-1", "INFINITE", "UNLIMITED"):
         return 0
@@ -41,7 +41,7 @@ def minutes(text: str, name: str = "--time") -> int:
     parts = (clock or "0" * bool(days)).split(":")
     if len(parts) > 3 or not all(map(is_number, [*parts, days] if has_days else parts)):
         forms = "MINUTES, MM:SS, HH:MM:SS, DAYS-HH, DAYS-HH:MM or DAYS-HH:MM:SS"
-        raise SlurmError(f"{name}: {quoted(text)} is not a time limit: write {forms}", BAD_OPTION)
+        raise SlurmError(f"{name}: {quoted(text)} is not a time limit: write {forms}", status)
     scales = (3600, 60, 1) if has_days or len(parts) == 3 else (60, 1)
     seconds = int(days or 0) * 86_400 + sum(int(part) * scale for part, scale in zip(parts, scales, strict=False))
     return -(-seconds // 60)

@@ -1,0 +1,145 @@
+"""`scancel`: cancel jobs, or signal them."""
+
+from __future__ import annotations
+
+import sys
+
+from .arguments import Options, Syntax
+from .hostlists import names_host
+from .indexes import JobWord, job_words
+from .link import Link, Refused
+from .messages import SlurmError, printable, say
+from .rows import (
+    ID_FIELDS,
+    UNFINISHED,
+    fetch,
+    in_partitions,
+    job_id,
+    job_word,
+    own_user,
+    partition_of,
+    statuses_named,
+    user_named,
+)
+from .values import signal_number
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .rows import Row
+
+SYNTAX = Syntax(
+    "scancel [OPTION...] [JOB[_INDEX][.STEP]...]",
+    """A,account= b,batch f,full help i,interactive me n,name|jobname= w,nodelist= p,partition= q,qos= Q,quiet
+    s,signal= t,state= u,user= v,verbose wckey=""",
+    "M,clusters= ctld H,hurry",
+    {"there are none here": "R,reservation= sibling="},
+)
+_FILTERS = ("account", "name", "nodelist", "partition", "qos", "state", "user", "wckey", "me")
+_VARIABLES = {f"SCANCEL_{name.upper()}": name for name in (*_FILTERS[:-1], "batch", "full", "interactive", "verbose")}
+_FIELDS = f"{ID_FIELDS} status title queue notes"
+_KILL = 9
+_AT_A_TIME = 1000
+
+
+def main(arguments: list[str]) -> int:
+    options, operands = SYNTAX.read(arguments, _VARIABLES)
+    signal = signal_number(options["signal"], status=1) if "signal" in options else _KILL
+    words, link = job_words(operands), Link()
+    filters = [name for name in _FILTERS if name in options]
+    if empty := next((name for name in filters if name != "me" and not options[name]), None):
+        raise SlurmError(f"--{empty} is empty")  # More likely an unset variable than a wish to cancel everything.
+    if not words and not filters:
+        raise SlurmError("name a job, or choose some with a filter such as --me or --name")
+    status = 0
+    for word in (word for word in words if word.step):
+        status |= _signal_step(link, options, word, signal)
+    jobs = [word for each in words if not each.step for word in each.words]
+    if jobs or not words:
+        if filters or "interactive" in options:
+            jobs = _chosen(link, options, jobs, only_running=signal != _KILL)
+        # KILL, like no signal, ends the job, unless it is meant for the shell alone.
+        ends = signal == _KILL and not ("batch" in options and "signal" in options)
+        status |= _cancel(link, options, jobs) if ends else _signal_jobs(link, options, jobs, signal)
+    return status
+
+
+def _chosen(link: Link, options: Options, jobs: list[str], only_running: bool) -> list[str]:
+    statuses = statuses_named([options["state"]]) if "state" in options else UNFINISHED
+    users = [own_user()] if "me" in options else [user_named(options["user"])] if "user" in options else []
+    rows = fetch(link, _FIELDS, jobs=jobs, users=users, ended_within=0)
+    rows = [row for row in rows if _matches(row, options)]
+    kept = [row for row in rows if row["status"] in statuses and not (only_running and row["status"] == "queued")]
+    if "interactive" in options:
+        kept = list(filter(_confirmed, kept))
+    # An array is named as one where it can be, or an element could start between the listing and the order.
+    whole = {row["array"] for row in kept} if len(kept) == len(rows) and not jobs else set()
+    words = [word for row in kept for word in ([f"#{row['array']}"] if row["array"] in whole - {0} else _words(row))]
+    return list(dict.fromkeys(words))
+
+
+def _words(row: Row) -> list[str]:
+    return JobWord(f"{row['array']}_[{row['indexes']}]").words if row["indexes"] else [job_word(row)]
+
+
+def _matches(row: Row, options: Options) -> bool:
+    labels = {"qos": "normal", **row["notes"]}
+    return (
+        options.get("name", row["title"]) == row["title"]
+        and in_partitions(row["queue"], [options.get("partition", row["queue"])])
+        and all(labels.get(name) == options[name] for name in ("account", "qos", "wckey") if name in options)
+        and ("nodelist" not in options or row["status"] != "queued")
+        and any(names_host(options.get("nodelist", row["host"]), row["host"]))
+    )
+
+
+def _confirmed(row: Row) -> bool:
+    about = f"job_id={job_id(row)} name={row['title']} partition={partition_of(row['queue'])}"
+    print(printable(f"Cancel {about} [y/n]? "), end="", flush=True)
+    return sys.stdin.readline().strip().lower().startswith("y")
+
+
+def _cancel(link: Link, options: Options, jobs: list[str]) -> int:
+    """One that is unknown or has ended is no error. One that is refused does not spare the others."""
+    status = 0
+    for start in range(0, len(jobs), _AT_A_TIME):
+        status |= _cancel_together(link, options, jobs[start : start + _AT_A_TIME])
+    return status
+
+
+def _cancel_together(link: Link, options: Options, jobs: list[str]) -> int:
+    try:
+        link.order("/jobs/cancel", {"jobs": jobs})
+    except Refused as refusal:
+        if len(jobs) > 1:
+            half = len(jobs) // 2
+            return _cancel_together(link, options, jobs[:half]) | _cancel_together(link, options, jobs[half:])
+        if refusal.http_status != 404 or "verbose" in options:
+            say(f"error: {refusal}")
+        return int(refusal.http_status != 404)
+    for job in jobs if "verbose" in options else ():
+        say(f"Terminating job {job[1:]}")
+    return 0
+
+
+def _signal_jobs(link: Link, options: Options, jobs: list[str], signal: int) -> int:
+    target = "all" if "full" in options else "shell" if "batch" in options else "steps"
+    return max((_send(link, options, {"jobs": [job], "target": target}, signal) for job in jobs), default=0)
+
+
+def _signal_step(link: Link, options: Options, word: JobWord, signal: int) -> int:
+    if word.step == "extern":
+        raise SlurmError(f"there is no step {word.text}")
+    whom = {"target": "shell"} if word.step == "batch" else {"step": int(word.step)}
+    return _send(link, options, {"jobs": word.words, **whom}, signal)
+
+
+def _send(link: Link, options: Options, whom: dict[str, Any], signal: int) -> int:
+    try:
+        link.order("/batch/signal", {**whom, "signal": str(signal)})
+    except Refused as refusal:
+        if "quiet" not in options or refusal.http_status not in (404, 409):
+            say(f"error: {refusal}")
+        return 1
+    return 0
