@@ -13,7 +13,6 @@ from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from ..events.errors import MusterError, quoted
-from ..replay.json_text import to_json_text
 from ..service.address import LAG_HEADER, PREFIX, checked_token, other_shared_service, read_token, socket_path
 from ..service.places import chosen_folder, chosen_url
 
@@ -104,8 +103,9 @@ class ServiceConnection:
         connection = self._connect(timeout)
         target = urlsplit(self._url).path.rstrip("/") + PREFIX + path + query_string(query)
         headers = self._headers if body is None else {**self._headers, "Content-Type": "application/json"}
+        content = None if body is None else json.dumps(body, default=_as_number).encode()
         try:
-            connection.request(method, target, None if body is None else to_json_text(body).encode(), headers)
+            connection.request(method, target, content, headers)
             response = connection.getresponse()
             if response.status >= 300:
                 raise _refusal(response)
@@ -182,6 +182,12 @@ def parse_url(url: str) -> tuple[bool, str, int]:
 def query_string(query: dict[str, object]) -> str:
     given = {name: str(v).lower() if isinstance(v, bool) else v for name, v in query.items() if v is not None}
     return f"?{urlencode(given, doseq=True, errors='replace')}" if given else ""
+
+
+def _as_number(part_of_a_gpu: Any) -> float:
+    from ..events.plain import number  # Slurm's commands come here too, and have only the standard library.
+
+    return number(part_of_a_gpu)
 
 
 def _reason(error: Exception) -> str:

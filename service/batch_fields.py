@@ -31,6 +31,7 @@ ROW_STATUSES = (
     *(OUT_OF_MEMORY, c.PREEMPTED, REQUEUED),
 )
 _GATES = {GateKind.DEPENDENCY_NEVER: "dependency-never"}
+_FILE_NOT_OPENED = 53  # Slurm shows the low bits of its own error number as a signal.
 _NO_TERMS = BatchTerms()
 
 
@@ -84,6 +85,8 @@ class ListedJob:
         if self.result is None or self.result.status != c.FAILED:
             return 0, 0
         code = self.result.exit_code
+        if f"{supervisor.COULD_NOT}open its" in self.result.message:
+            return 0, _FILE_NOT_OPENED
         return (0, code - 128) if supervisor.GOT_SIGNAL in self.result.message else (code, 0)
 
     def queue(self) -> str:
@@ -148,7 +151,8 @@ class ListedJob:
         if self.terms.script is not None and not (found and found[0].step == supervisor.SCRIPT_STEP):
             found = [self._script_step(), *found]
         listed = [{name: getattr(each, name) for name in JobStep.__struct_fields__} for each in found]
-        return [each | {"step": "batch"} if each["step"] == supervisor.SCRIPT_STEP else each for each in listed]
+        script = {"step": "batch"} | ({"status": OUT_OF_MEMORY} if self.status() == OUT_OF_MEMORY else {})
+        return [each | script if each["step"] == supervisor.SCRIPT_STEP else each for each in listed]
 
     def paths(self) -> list[str]:
         """Blocks."""

@@ -18,4 +18,10 @@ CANCELLED_VERDICT = (CANCELLED, EXIT_STOPPED, "it was cancelled")
 PREEMPTED_VERDICT = (PREEMPTED, EXIT_STOPPED, "it was preempted")
 REQUEUED_VERDICT = (PREEMPTED, EXIT_STOPPED, "it was requeued")
 UNKNOWN_VERDICT = (FAILED, EXIT_LOST, "the record of how it ended is damaged")
-GOT_SIGNAL, OUT_OF_MEMORY = " got signal ", "ran out of memory"  # In messages, which are all that the log has of these.
+# In messages, which are all that the log has to tell these failures apart.
+EXITED, GOT_SIGNAL, COULD_NOT, OUT_OF_MEMORY = (
+    " exited with status ",
+    " got signal ",
+    " could not ",
+    "ran out of memory",
+)

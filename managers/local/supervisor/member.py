@@ -5,7 +5,7 @@ import os
 import resource
 import warnings  # noqa: F401 (os.execvpe imports it, by when the submitter may be unable to read our Python)
 
-from . import EXIT_CANNOT_RUN, EXIT_NOT_FOUND
+from . import COULD_NOT, EXIT_CANNOT_RUN, EXIT_NOT_FOUND
 from .cgroup import JobCgroup
 from .plan import LaunchPlan, OutputFile
 from .spooled import open_spooled, say
@@ -62,7 +62,7 @@ class MemberStart:
             _execute(command, plan.env | own | dict.fromkeys(plan.pid_variables, str(os.getpid())))
         except OSError as error:
             missing = isinstance(error, FileNotFoundError) and self._step == "run its command"
-            message = f"member {rank} could not {self._step}: {error.strerror}"
+            message = f"member {rank}{COULD_NOT}{self._step}: {error.strerror}"
             for descriptor in {2, notes} if not os.path.sameopenfile(2, notes) else {2}:
                 say(descriptor, f"{message}: {self._subject}")
             os.write(self._report, f"{EXIT_NOT_FOUND if missing else EXIT_CANNOT_RUN} {message}\n".encode())

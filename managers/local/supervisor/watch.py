@@ -15,6 +15,7 @@ from . import (
     EXIT_LOST,
     EXIT_STOPPED,
     EXIT_TIMED_OUT,
+    EXITED,
     FAILED,
     GOT_SIGNAL,
     PREEMPT,
@@ -65,7 +66,7 @@ class Supervisor:
         self._usage = UsageMeter()
         self._ranks: dict[int, int] = {}  # Of the members still running, by process id.
         self._verdict: Verdict | None = None
-        self._last_exit: int | None = None
+        self._last_exit: int | None = None  # Of a command that did start.
         self._began = time.monotonic()
         self._round_at = self._began + _ROUND_SECONDS
         self._warned = False  # It has had its own signal.
@@ -188,7 +189,8 @@ class Supervisor:
             with Ignoring(BlockingIOError, ValueError):
                 exit_code, problem = os.read(self._problems, 4096).partition(b"\n")[0].decode().split(" ", 1)
                 self._decide((FAILED, int(exit_code), problem))
-            self._decide((FAILED, code, f"member {rank} exited with status {code}"))
+                self._last_exit = None
+            self._decide((FAILED, code, f"member {rank}{EXITED}{code}"))
         elif code < 0:
             self._decide((FAILED, 128 - code, f"member {rank}{GOT_SIGNAL}{-code} ({signal.strsignal(-code)})"))
 
