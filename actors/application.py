@@ -33,10 +33,10 @@ class ApplicationActor(Actor):
         self.edit = AppEditor(app, self.emit, self._surroundings)
 
     def on_receive(self, message: Any) -> None:
-        directory = self.directory
+        directory, kind = self.directory, type(message)
         before = len(directory.events)
-        getattr(self, self.handlers[type(message)])(message)
-        if len(directory.events) != before:
+        getattr(self, self.handlers[kind])(message)
+        if len(directory.events) != before and not (kind is d.Place and message.more_follows):
             touched, self.edit.touched = self.edit.touched, []
             directory.app_changed(self.app, touched)
             if self.app.job:
@@ -50,8 +50,16 @@ class ApplicationActor(Actor):
     @handles(m.AddAsks)
     def _add_asks(self, message: m.AddAsks) -> None:
         self._unbooked: dict[str, list[Ask]] = {}  # By node: reports that the books have yet to hear of.
+        sound, surroundings = None, self._surroundings
         for spec in message.specs:
-            self._add_ask(spec)
+            if sound is not None and (use := surroundings.use_for_like(spec, sound)):
+                self.emit(e.AskAdded(self.id, spec, use))
+                self.edit.touched.append(spec.key)
+            else:
+                is_new = spec.key not in self.app.asks
+                self._add_ask(spec)
+                is_taken_as_it_is = (ask := self.app.asks.get(spec.key)) is not None and ask.spec is spec
+                sound = spec if is_new and is_taken_as_it_is and not spec.node else None
         del self._unbooked
 
     def _add_ask(self, spec: c.AddAsk) -> None:
@@ -331,7 +339,15 @@ class ApplicationActor(Actor):
     def _evict(self, order: d.Evict) -> None:
         saga.request_release(self.edit, self.app.asks[order.key], Reason.PREEMPTED, order.for_key, order.detail)
 
-    @handles(d.Swap)
+    @handles(d.Replace)
+    def _replace(self, order: d.Replace) -> None:
+        for step in order.steps:
+            if isinstance(step, d.Swap):
+                self._swap(step)
+            else:
+                smaller = self.app.asks[step.key]
+                saga.request_release(self.edit, smaller, Reason.TIMEOUT, detail=f"smaller than {step.for_key}")
+
     def _swap(self, order: d.Swap) -> None:
         if (ask := self.app.asks[order.key]).claim_lead:
             self.edit.unreserve(ask)
@@ -339,9 +355,3 @@ class ApplicationActor(Actor):
         self.emit(e.SwapBegan(self.id, order.key, order.placeholder, order.node, order.devices))
         self.edit.touched.append(order.key)
         saga.request_release(self.edit, self.app.asks[order.placeholder], Reason.REPLACED, order.key)
-
-    @handles(d.DropPlaceholder)
-    def _drop_placeholder(self, order: d.DropPlaceholder) -> None:
-        saga.request_release(
-            self.edit, self.app.asks[order.key], Reason.TIMEOUT, detail=f"smaller than {order.for_key}"
-        )

@@ -232,7 +232,7 @@ class Engine:
             partition = self._focus = system.partitions[name]
             scheduling = partition.scheduling
             scheduling.begin(self.state.time, by_a_timer)
-            while decision := scheduling.next_decision():
+            while decision := scheduling.next_decision(left):
                 for order in decision:
                     if type(order) is d.SetQuotaTimer or type(order) is d.EnforceQuota:
                         partition.queue(order.path).tell(order)
@@ -242,7 +242,7 @@ class Engine:
                         scheduling.focus = order.app
                         system.application(order.app).tell(order)
                 system.post.drain()
-                if not (left := left - 1):
+                if not (left := left - scheduling.steps_taken):
                     return True
         self._focus = None
         return False

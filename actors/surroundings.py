@@ -7,7 +7,7 @@ from ..events.commands import AddAsk, UpdateApp
 from ..events.events import AppUpdated
 from ..events.resources import GPU
 from ..policy.index import Books
-from ..policy.rules.admission import bad_ask, bad_time_limit
+from ..policy.rules.admission import bad_ask, bad_time_limit, is_as_sound
 from ..policy.rules.controls import update_of
 from ..policy.rules.placement import Refused
 from ..policy.rules.seating import believed_seats
@@ -47,6 +47,10 @@ class Surroundings:
         if problem is None and spec.time_limit_ms and not (spec.node or spec.key in app.asks):
             return bad_time_limit(spec.time_limit_ms, app.queue, self.rules_of(app))
         return problem
+
+    def use_for_like(self, spec: AddAsk, sound: AddAsk) -> int:
+        """Its use number, or 0 if it needs a closer look."""
+        return self._state.next_serial if is_as_sound(spec, sound, self._state) else 0
 
     def believed_devices(self, app: App, ask: Ask, node_id: str, unbooked: Iterable[Ask]) -> tuple[str, ...]:
         """For work that its manager reports. `unbooked` is what the message in hand has put on that node."""

@@ -7,7 +7,7 @@ from ..actors.recovery import collector_paused
 from ..events import events as e
 from ..events.turn import Turn
 from ..policy.index import Books, Ledger, bookkeeping
-from ..policy.index.asks import refresh_ask
+from ..policy.index.asks import refresh_asks
 from ..state.apply import apply_cause, apply_event
 from ..state.model import App, Cluster
 from .views import ClusterView
@@ -129,8 +129,7 @@ class Replica:
         booked = [(ledger, app, keys) for app, keys, _ in touched if (ledger := ledgers.get(app.spec.partition))]
         for ledger, app, keys in booked:  # What has ended goes first, since another application may have its key now.
             if (account := ledger.accounts.get(app.spec.id)) is not None and account.app is app:
-                for key in [key for key in keys if key in account.bookings and key not in app.asks]:
-                    refresh_ask(ledger, account, key)
+                refresh_asks(ledger, account, [key for key in keys if key in account.bookings and key not in app.asks])
         for ledger, app, keys in booked:
             bookkeeping.refresh_app(ledger, app, [key for key in keys if key in app.asks])
 
@@ -141,7 +140,7 @@ class Replica:
         self._book_touched()
         for ledger in self._books.ledgers.values() if self._books else ():
             for claimant in [each for each in ledger.holders if each.ask.victims]:  # Its victims may have gone.
-                refresh_ask(ledger, claimant.account, claimant.spec.key)
+                refresh_asks(ledger, claimant.account, [claimant.spec.key])
             bookkeeping.advance(ledger, self.state.time)
             bookkeeping.rerank(ledger)
             ledger.changed.clear()

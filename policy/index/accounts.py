@@ -21,6 +21,7 @@ from .endings import AFTER_ALL_RUNNING_WORK, UNKNOWN, Endings
 from .shares import Sharer
 
 Rank = tuple[Any, ...]  # Lower goes first. Unique among siblings.
+Weighing = tuple[tuple[tuple[str, float, float], ...], float]  # Each (type, weight, capacity), and all the weights.
 # A busy leaf that a reload made a parent has both, and its own applications go first.
 APPLICATION, QUEUE = 0, 1
 
@@ -42,7 +43,7 @@ class Pool:
 class NodeAccount(Pool):
     __slots__ = (
         *("block", "bookings", "counted", "devices", "drained_devices", "entry", "fewest_victims", "foreign", "free"),
-        *("holders", "id", "known_tenancy", "model", "size", "spec"),
+        *("holders", "id", "known_tenancy", "model", "size", "spec", "weighing"),
     )
 
     def __init__(self, spec: AddNode) -> None:
@@ -50,6 +51,7 @@ class NodeAccount(Pool):
         self.id = spec.id
         self.spec = spec  # Its capacity counts its GPUs under their model too.
         self.model = ""
+        self.weighing: Weighing = ((), 1.0)
         self.devices = devices_of(spec)
         self.drained_devices: Collection[str] = ()
         self.known_tenancy: Tenancy | None = None  # Until it next changes.
@@ -253,8 +255,19 @@ class GangAccount:
 class AppAccount:
     __slots__ = (
         *("accepted_entry", "allowances", "app", "awaiting", "bookings", "gang", "group_name", "hold", "meters"),
-        *("backlog", "cohort", "is_overdue", "placeholders", "priorities", "priority", "queue", "rank", "sharers"),
-        *("models", "status", "unused", "used", "user"),
+        *(
+            "backlog",
+            "cohort",
+            "has_freed",
+            "is_overdue",
+            "placeholders",
+            "priorities",
+            "priority",
+            "queue",
+            "rank",
+            "sharers",
+        ),
+        *("models", "status", "unposted", "unposted_weight", "unused", "used", "user"),
     )
 
     def __init__(self, app: App, queue: QueueAccount) -> None:
@@ -267,6 +280,9 @@ class AppAccount:
         self.bookings: dict[str, Booking] = {}
         starts_whole = gang is not None and (queue.rules.atomic or gang.atomic or gang.same_label)
         self.gang = GangAccount(app, gang) if gang is not None and starts_whole else None
+        self.unposted: Resources = {}  # While its asks are being booked: what its meters have yet to be charged,
+        self.unposted_weight: Amount = 0  # and its queues' pending weight.
+        self.has_freed = False  # Some of those charges fell.
         self.hold: Hold | None = None
         self.models: dict[str, int] | None = None  # How many of its gang's members have GPUs of each.
         self.used: Resources = {}  # Real allocations only, and only where the queue sorts by them.

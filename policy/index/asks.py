@@ -1,6 +1,7 @@
 """Booking one ask: its charge while it is placed, and its demand while it is pending."""
 
 from bisect import bisect_left, insort
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -16,12 +17,40 @@ from .ledger import Ledger
 from .occupancy import book_end, count, depart, occupy, unbook_end, vacate
 
 
-def refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
+def refresh_asks(ledger: Ledger, account: AppAccount, keys: Collection[str]) -> None:
+    """What they change in the totals above the application is posted once for all."""
+    if not keys:
+        return
+    for key in keys:
+        _refresh_ask(ledger, account, key)
+    queue = account.queue
+    ledger.changed.queues[queue] = None
+    if weight := account.unposted_weight:
+        account.unposted_weight = 0
+        for each in queue.chain:
+            each.pending_weight += weight
+    if account.unposted:
+        amounts = tuple(account.unposted.items())
+        account.unposted.clear()
+        for meter in account.meters:
+            used = meter.used
+            for kind, amount in amounts:
+                used[kind] = used.get(kind, 0) + amount
+            if account.has_freed and meter.max:
+                ledger.changed.meters[meter] = True
+        account.has_freed = False
+        if account.sharers:
+            ledger.uncounted.update(dict.fromkeys(account.sharers))
+            if account.user is not None:
+                add_to(account.user.used, dict(amounts))
+
+
+def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
     ask = account.app.asks.get(key)
     booking = account.bookings.get(key)
     if booking is not None and booking.ask is not ask:
         _close(ledger, booking)
-        booking = account.bookings.get(key)
+        booking = account.bookings.get(key) if ask is not None else None
     if ask is None:
         return
     spec = ask.spec
@@ -34,7 +63,8 @@ def refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
         if ledger.stranding is not None and ask.use > ledger.mix.last_use:
             ledger.unlearned[booking] = None
     else:
-        _unbook_waiting(ledger, booking)
+        if booking.pending or booking.extras or booking.counted_in:
+            _unbook_waiting(ledger, booking)
         if booking.node is not None and booking.spec is not spec:
             _uncharge(ledger, booking, booking.node)
         booking.spec = spec
@@ -50,7 +80,8 @@ def refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
     if spec.placeholder:
         # The members of a gang that starts whole do not wait for placeholders that are going without them.
         going = account.gang is not None and ask.release is not None and ask.release.reason is not Reason.REPLACED
-        _book_as_standing_in(ledger, booking, not going)
+        if going == booking.stands_in:
+            _book_as_standing_in(ledger, booking, not going)
     if resized_for is not None:
         _refresh_claimant(ledger, resized_for)
 
@@ -70,7 +101,7 @@ def _refresh_claimant(ledger: Ledger, of_victim: Extras) -> None:
     """The quota that it holds is what its victims do not cover."""
     claimant = ledger.bookings.get(of_victim.preempted_for or "")
     if claimant is not None and claimant.ask.victims:
-        refresh_ask(ledger, claimant.account, claimant.spec.key)
+        refresh_asks(ledger, claimant.account, [claimant.spec.key])
 
 
 def _book_placed(ledger: Ledger, booking: Booking) -> None:
@@ -120,7 +151,8 @@ def _close(ledger: Ledger, booking: Booking) -> None:
     del ledger.bookings[spec.key], account.bookings[spec.key]
     if ledger.unlearned:
         ledger.unlearned.pop(booking, None)
-    _unbook_waiting(ledger, booking)
+    if booking.pending or extras or booking.counted_in:
+        _unbook_waiting(ledger, booking)
     if booking.node is not None:
         _uncharge(ledger, booking, booking.node)
         if ledger.state.budgets and booking.ask.release is not None:
@@ -156,14 +188,16 @@ def _book_as_standing_in(ledger: Ledger, placeholder: Booking, stands_in: bool) 
     if count(account.placeholders, task_group, 1 if stands_in else -1):
         for other in list(account.bookings.values() if stands_in else account.awaiting):
             if other.pending and other.spec.task_group == task_group and not other.spec.placeholder:
-                refresh_ask(ledger, account, other.spec.key)
+                _refresh_ask(ledger, account, other.spec.key)
 
 
 def _book_as_unused(placeholder: Booking, unused: bool) -> None:
     if unused != placeholder.unused:
         placeholder.unused = unused
         group = placeholder.account.unused.setdefault(placeholder.spec.task_group, [])
-        if unused:
+        if unused and (not group or group[0].ask.use < placeholder.ask.use):
+            group.insert(0, placeholder)
+        elif unused:
             insort(group, placeholder, key=_newest_first)
         else:
             del group[-1 if group[-1] is placeholder else bisect_left(group, -placeholder.ask.use, key=_newest_first)]
@@ -177,19 +211,10 @@ def _charge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
     account, resources = booking.account, booking.spec.resources
     booking.node = node
     occupy(ledger, node, booking)
-    amounts = tuple(resources.items())
-    for meter in account.meters:
-        used = meter.used
-        for kind, amount in amounts:
-            used[kind] = used.get(kind, 0) + amount
-    ledger.changed.queues[account.queue] = None
+    add_to(account.unposted, resources)
     if account.queue.rules.sort == "fair" and not booking.spec.placeholder:
         add_to(account.used, resources)
         ledger.changed.apps.setdefault(account, False)
-    if account.sharers:
-        ledger.uncounted.update(dict.fromkeys(account.sharers))
-        if account.user is not None:
-            add_to(account.user.used, resources)
     if ledger.backfills:
         book_end(ledger, booking)
     if ledger.models:
@@ -218,18 +243,11 @@ def _uncharge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
     booking.node = None
     del node.bookings[booking]
     vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None)
-    for meter in account.meters:
-        take_from(meter.used, spec.resources)
-        if meter.max:
-            ledger.changed.meters[meter] = True
-    ledger.changed.queues[account.queue] = None
+    take_from(account.unposted, spec.resources)
+    account.has_freed = True
     if account.queue.rules.sort == "fair" and not spec.placeholder:
         take_from(account.used, spec.resources)
         ledger.changed.apps.setdefault(account, False)
-    if account.sharers:
-        ledger.uncounted.update(dict.fromkeys(account.sharers))
-        if account.user is not None:
-            take_from(account.user.used, spec.resources)
 
 
 def _book_pending(ledger: Ledger, booking: Booking) -> None:
@@ -242,10 +260,8 @@ def _book_pending(ledger: Ledger, booking: Booking) -> None:
 
 def _count_pending(ledger: Ledger, booking: Booking, sign: int) -> None:
     account, spec, changed = booking.account, booking.spec, ledger.changed
-    weight = sign * sum(spec.resources.values())
-    for queue in account.queue.chain:
-        queue.pending_weight += weight
-    changed.asks[booking] = changed.queues[account.queue] = None
+    account.unposted_weight += sign * sum(spec.resources.values())
+    changed.asks[booking] = None
     if (backlog := account.backlog) is not None:
         (add_to if sign > 0 else take_from)(backlog.total, spec.resources)
         count(backlog.by_age, booking.ask.created, sign)

@@ -5,7 +5,7 @@ notes what changed. Opening the books is refreshing everything.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from ...events.resources import GPU, take_from
 from ...state.model import ACCEPTED, FINISHED, STARTING, App, Cluster
 from . import order
 from .accounts import AppAccount, Backlog, Meter, NodeAccount, QueueAccount, Status
-from .asks import refresh_ask
+from .asks import refresh_asks
 from .durations import predicted_run, time_limit
 from .holds import refresh_hold
 from .ledger import Ledger
@@ -172,7 +172,7 @@ def _note_lasting_loss(ledger: Ledger, node: NodeAccount) -> None:
     ledger.changed.fixtures = True
 
 
-def refresh_app(ledger: Ledger, app: App, keys: Iterable[str]) -> None:
+def refresh_app(ledger: Ledger, app: App, keys: Collection[str]) -> None:
     """Book the application's own changes, and those of the asks named."""
     ledger.version += 1
     app_id = app.spec.id
@@ -185,8 +185,7 @@ def refresh_app(ledger: Ledger, app: App, keys: Iterable[str]) -> None:
         account = ledger.accounts[app_id] = queue.apps[app_id] = AppAccount(app, queue)
         if queue.rules.halflife_ms:
             _join_its_user(ledger, account)
-    for key in keys:
-        refresh_ask(ledger, account, key)
+    refresh_asks(ledger, account, keys)
     if account.gang is not None:
         ledger.changed.gangs[account] = None
     if ledger.holders and app.placeholders:  # One that is leaving may have lost the member that would replace it.
@@ -308,7 +307,7 @@ def rerank(ledger: Ledger) -> None:
     changed = ledger.changed
     while changed.claims:  # Once for all its members, since the lead's booking adds them up.
         if (lead := ledger.bookings.get(changed.claims.popitem()[0])) is not None and lead.ask.victims:
-            refresh_ask(ledger, lead.account, lead.spec.key)
+            refresh_asks(ledger, lead.account, [lead.spec.key])
     if changed.capacity:
         changed.queues.update(dict.fromkeys(ledger.queues.values()))
         for queue in ledger.queues.values():
@@ -324,7 +323,7 @@ def rerank(ledger: Ledger) -> None:
     capacity = ledger.nodes.capacity
     for queue in changed.queues:
         while (parent := queue.parent) is not None:
-            queue.rank = order.queue_rank(queue, parent, capacity)
+            queue.rank = order.queue_rank(queue, parent, capacity, queue.used, queue.pending_weight)
             queue = parent
     for node in changed.nodes:
         ledger.nodes.reorder(node)

@@ -7,7 +7,7 @@ from itertools import groupby
 from ...events.commands import AddNode
 from ...events.config import PartitionSettings
 from ...events.resources import Amount, Resources, add_to, fits, nonnegative, take_from
-from .accounts import NodeAccount
+from .accounts import NodeAccount, Weighing
 from .devices import devices_of
 
 BLOCK_SIZE = 128
@@ -55,6 +55,7 @@ class NodeIndex:
         self.tainted = 0
         self.reservation_orders: dict[object, list[NodeAccount]] = {}  # Good until an open node changes.
         self._weights = tuple(sorted(settings.weights.items()))
+        self._weighings: dict[object, Weighing] = {}  # Like nodes share one.
         self._binpacking = settings.binpacking
         self._blocks: list[_Block] = []
         self._fences: list[tuple[float, str]] = []  # Between each block and the next.
@@ -65,6 +66,7 @@ class NodeIndex:
 
     def add(self, spec: AddNode) -> NodeAccount:
         node = self.by_id[spec.id] = NodeAccount(spec)
+        self._weigh(node)
         self._in_id_order = None
         add_to(self.capacity, spec.capacity)
         self.tainted += bool(spec.taints)
@@ -78,6 +80,7 @@ class NodeIndex:
         self.tainted += bool(spec.taints) - bool(node.spec.taints)
         node.spec, node.devices = spec, devices_of(spec)
         node.size = tuple(sorted(spec.capacity.items()))
+        self._weigh(node)
 
     def remove(self, node: NodeAccount) -> None:
         self._close(node)
@@ -100,8 +103,7 @@ class NodeIndex:
             self._take_out(node, node.block)
         if self.reservation_orders:
             self.reservation_orders.clear()
-        score = node_score(node.spec.capacity, node.free, self._weights, self._binpacking)
-        entry = node.entry = (score, node.id, node)
+        entry = node.entry = (self.score(node, node.free), node.id, node)
         blocks = self._blocks
         if not blocks:
             blocks.append(_Block([]))
@@ -149,8 +151,19 @@ class NodeIndex:
                     block.redraw_skyline()
 
     def score(self, node: NodeAccount, free: Resources) -> float:
-        """Its place in the order if it had this much room."""
-        return node_score(node.spec.capacity, free, self._weights, self._binpacking)
+        """Its place in the order if it had this much room: the weighted mean of its utilisation.
+
+        That is reversed for binpacking, which fills the fullest node first.
+        """
+        usage, (terms, total_weight) = 0.0, node.weighing
+        for kind, weight, whole in terms:
+            usage += weight * (1 - float(free[kind]) / whole)
+        return 1 - usage / total_weight if self._binpacking else usage / total_weight
+
+    def _weigh(self, node: NodeAccount) -> None:
+        capacity = node.spec.capacity
+        terms = tuple((kind, weight, float(capacity[kind])) for kind, weight in self._weights if capacity.get(kind))
+        node.weighing = self._weighings.setdefault(terms, (terms, sum(weight for _, weight, _ in terms) or 1.0))
 
     def open_room(self) -> Resources:
         """All the free room of open nodes, added up."""
@@ -202,14 +215,3 @@ class NodeIndex:
         for _, _, node in upper.entries:
             node.block = upper
         self._blocks.insert(position + 1, upper)
-
-
-def node_score(capacity: Resources, free: Resources, weights: tuple[tuple[str, float], ...], binpacking: bool) -> float:
-    """The weighted mean of its utilisation; reversed for binpacking, which fills the fullest node first."""
-    usage = total_weight = 0.0
-    for kind, weight in weights:
-        if whole := capacity.get(kind):
-            usage += weight * (1 - float(free[kind]) / float(whole))
-            total_weight += weight
-    mean = usage / total_weight if total_weight else 0.0
-    return 1 - mean if binpacking else mean

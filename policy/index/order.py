@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ...events.resources import Resources, ratio
+from ...events.resources import Amount, Resources, ratio
 from .accounts import APPLICATION, QUEUE, AppAccount, Backlog, Booking, Cohort, QueueAccount, Rank
 from .durations import expected_run
 from .ledger import Ledger
@@ -41,19 +41,20 @@ def queue_share(queue: QueueAccount, cluster: Resources, used: Resources | None 
     return share
 
 
-def part_of_guarantee(queue: QueueAccount) -> float:
+def part_of_guarantee(queue: QueueAccount, used: Resources | None = None) -> float:
     """How much of it is in use, up to 1. With no guarantee, 1."""
-    return min(dominant_share(queue.used, queue.guaranteed), 1.0) if any(queue.guaranteed.values()) else 1.0
+    return min(dominant_share(used or queue.used, queue.guaranteed), 1.0) if any(queue.guaranteed.values()) else 1.0
 
 
-def queue_rank(queue: QueueAccount, parent: QueueAccount, cluster: Resources) -> Rank:
+def queue_rank(queue: QueueAccount, parent: QueueAccount, cluster: Resources, used: Resources, pending: Amount) -> Rank:
+    """With that much in use, and that weight pending."""
     urgency = -(queue.priority or 0)
-    share: float | Rank = queue_share(queue, cluster)
+    share: float | Rank = queue_share(queue, cluster, used)
     if queue.sharer is not None:
-        share = (part_of_guarantee(queue), queue.sharer.standing, share)
+        share = (part_of_guarantee(queue, used), queue.sharer.standing, share)
     if parent.rules.priority_first:
-        return (QUEUE, urgency, share, -queue.pending_weight, queue.path)
-    return (QUEUE, share, urgency, -queue.pending_weight, queue.path)
+        return (QUEUE, urgency, share, -pending, queue.path)
+    return (QUEUE, share, urgency, -pending, queue.path)
 
 
 def is_behind_by_usage(queue: QueueAccount, other: QueueAccount) -> bool:

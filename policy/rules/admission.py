@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 
+from msgspec.structs import astuple
+
 from ...config.properties import QueueRules, queue_rules
 from ...events.bounds import MAX_SPAN_MS
 from ...events.commands import AddApp, AddAsk, AddNode
@@ -104,6 +106,13 @@ def bad_ask(spec: AddAsk, app: App, state: Cluster) -> str | None:
     if (spec.devices or spec.constraints is not None) and (problem := _bad_devices(spec)):
         return problem
     return bad_name("key", spec.key) or bad_request(spec.resources)
+
+
+def is_as_sound(spec: AddAsk, sound: AddAsk, state: Cluster) -> bool:
+    """A quick test that is enough, for a pending ask that differs from one just taken only in its key."""
+    key = spec.key
+    is_new = key not in state.asks and key not in state.foreign and 0 < len(key) <= MAX_NAME_LENGTH
+    return is_new and astuple(spec)[1:] == astuple(sound)[1:]
 
 
 def bad_gang(total: Resources, path: str, queues: Mapping[str, Queue]) -> str | None:

@@ -17,6 +17,7 @@ class Place(_Order):
     placements: list[tuple[str, str]]  # (key, node), all in one turn.
     predicted_ms: int = 0
     devices: dict[str, tuple[str, ...]] | None = None  # By key.
+    more_follows: bool = False  # In the same decision, so the books need not hear of this one yet.
 
 
 class Reserve(_Order):
@@ -67,6 +68,13 @@ class DropPlaceholder(_Order):
     for_key: str
 
 
+class Replace(_Order):
+    """All that can be done at once for one application's members."""
+
+    app: str
+    steps: list[Swap | DropPlaceholder]
+
+
 class BackOff(_Order):
     app: str
     until: int
@@ -94,6 +102,6 @@ class LearnMix(_Order):
     mix: Mix
 
 
-AppOrder = Place | Reserve | Unreserve | PromiseStart | WithdrawPromise | Evict | Swap | DropPlaceholder | BackOff
+AppOrder = Place | Reserve | Unreserve | PromiseStart | WithdrawPromise | Evict | Replace | BackOff
 QueueOrder = SetQuotaTimer | EnforceQuota
 Decision = list[AppOrder | QueueOrder | CountUsage | LearnMix]  # Carried out in order, with nothing decided in between.

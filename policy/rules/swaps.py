@@ -14,7 +14,7 @@ from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
 from . import racks
-from .decisions import Decision, DropPlaceholder, Swap, Unreserve
+from .decisions import Decision, DropPlaceholder, Replace, Swap, Unreserve
 from .node_choice import has_devices, may_use
 from .seating import seat
 from .units import alone
@@ -28,8 +28,13 @@ def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
     awaiting = sorted(account.awaiting, key=ask_rank)
     # One that reserved a node before its placeholder came would keep that node from the placeholder.
     decision: Decision = [Unreserve(app.spec.id, real.spec.key) for real in awaiting if real.ask.reserved]
-    if decision:
-        return decision
+    if not decision and (steps := _replacements(ledger, account, awaiting)):
+        decision.append(Replace(app.spec.id, steps))
+    return decision
+
+
+def _replacements(ledger: Ledger, account: AppAccount, awaiting: list[Booking]) -> list[Swap | DropPlaceholder]:
+    steps: list[Swap | DropPlaceholder] = []
     topology = ledger.topology  # Forked at the first swap that later ones must see.
     unused = {task_group: list(placeholders) for task_group, placeholders in account.unused.items()}
     for real in awaiting:
@@ -38,11 +43,11 @@ def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
         for position in range(len(placeholders) - 1, -1, -1):
             placeholder = placeholders[position]
             if not fits(spec.resources, placeholder.spec.resources):
-                decision.append(DropPlaceholder(spec.app, placeholders.pop(position).spec.key, spec.key))
+                steps.append(DropPlaceholder(spec.app, placeholders.pop(position).spec.key, spec.key))
             elif _may_take_its_node(topology, real, placeholder):
                 devices = (_inherited(spec, placeholder) or ()) if placeholder.devices else ()
                 key = placeholders.pop(position).spec.key
-                decision.append(Swap(spec.app, spec.key, key, placeholder.ask.node, devices))
+                steps.append(Swap(spec.app, spec.key, key, placeholder.ask.node, devices))
                 if spec.constraints is not None or placeholder.spec.constraints is not None:
                     topology = topology.fork() if topology is ledger.topology else topology
                     topology.remove(placeholder.spec.key)
@@ -51,8 +56,8 @@ def next_swaps(ledger: Ledger, account: AppAccount) -> Decision:
         else:
             if placeholders and (node := _other_node(ledger, topology, real, placeholders[-1])) is not None:
                 (devices,) = seat([spec], [(node.tenancy, ())]) or [()]
-                return [*decision, Swap(spec.app, spec.key, placeholders[-1].spec.key, node.id, devices)]
-    return decision
+                return [*steps, Swap(spec.app, spec.key, placeholders[-1].spec.key, node.id, devices)]
+    return steps
 
 
 def could_replace(ledger: Ledger, real: Booking, unused: list[Booking]) -> bool:

@@ -163,6 +163,11 @@ class Group:
         booking: Booking = self.asks[0][-1]
         return booking
 
+    def append(self, booking: Booking) -> None:
+        self.asks.append(ask_rank(booking))
+        if len(self.asks) == LONG_GROUP:
+            self.asks = deque(self.asks)
+
 
 class Lane:
     """One queue's or cohort's groups on a wait list, in the order that they had when they were parked."""

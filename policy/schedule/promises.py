@@ -192,6 +192,10 @@ class Promises:
                 break
         return []
 
+    def pass_over(self, decisions: int) -> None:
+        """In each of these, the job that came first was placed."""
+        self._patience_ends, self._early_looks = None, self._early_looks - decisions
+
     def _first_job(self, queue: QueueAccount, line: Iterator[Applicant], hold: Hold | None) -> Unit | None:
         """The first that waits only for room. A promise that is not soft is kept against all but a higher priority."""
         is_kept = hold is not None and not hold.is_soft

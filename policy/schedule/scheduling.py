@@ -16,12 +16,14 @@ from ..rules.decisions import Decision, Place, Reserve, Unreserve
 from ..rules.packing import minds_neighbours
 from ..rules.swaps import next_swaps
 from ..rules.units import Unit, is_gang_member, together
-from . import backoff, preemption, quota
-from .agenda import MAY_PLACE, Group, Stage, TierTree
+from . import backoff, preemption, quota, streak
+from .agenda import MAY_PLACE, OPEN, Group, Stage, TierTree
 from .promises import Promises
 from .reviews import Review
 from .usage import UsageCounter
 from .waiting import Waiting
+
+SHORT_STREAK, LONGEST_STREAK_PAUSE = 4, 256
 
 
 class SchedulingPass:
@@ -30,6 +32,8 @@ class SchedulingPass:
         self.waiting = Waiting(ledger)
         self.focus = ""  # The application under consideration, to be set aside if that raises.
         self._promises = Promises(ledger, self.waiting) if ledger.backfills else None
+        self.steps_taken = 0  # By the last decision. A streak has one for each placement.
+        self._until_a_streak = self._streak_pause = 1
         self.usage = UsageCounter(ledger)
         self._preempted_in_vain: tuple[int, int, set[object]] = (-1, -1, set())
 
@@ -52,17 +56,17 @@ class SchedulingPass:
         self.waiting.reviews.preempt_now()
 
     def begin(self, now: int, by_a_timer: bool) -> None:
-        self.focus = ""
+        self.focus, self._until_a_streak, self._streak_pause = "", 2, 1
         bookkeeping.advance(self.ledger, now)
         if self._promises is not None:
             self._promises.begin()
         self.catch_up()
         self.ledger.changed.asks.update(dict.fromkeys(self.waiting.reviews.collect_due(now, by_a_timer)))
 
-    def next_decision(self) -> Decision:
+    def next_decision(self, most_steps: int = 1) -> Decision:
         """Empty when there is nothing more to do."""
         ledger, waiting, promises = self.ledger, self.waiting, self._promises
-        self.focus = ""
+        self.focus, self.steps_taken = "", 1
         self.catch_up()
         first_claims, reserved, others = waiting.tiers
         if ledger.unlearned and (decision := mix.next_lesson(ledger)):
@@ -77,6 +81,9 @@ class SchedulingPass:
         if reserved.worth_trying and (found := self._search(reserved)):
             return found[1]
         if waiting.swappers.members and (decision := self._swaps()):
+            return decision
+        self._until_a_streak -= 1
+        if self._until_a_streak < 0 and (decision := self._streak(most_steps)):
             return decision
         found = self._search(others)
         if promises is not None and (decision := promises.ahead_of(found[0] if found else None)):
@@ -101,6 +108,20 @@ class SchedulingPass:
         for queue in self.ledger.quota_queues:
             due = earliest(due, quota.quota_deadline(self.ledger, queue))
         return due
+
+    def _streak(self, most: int) -> Decision:
+        """One that comes to little was not worth trying, so the next is put off for longer."""
+        waiting, orders = self.waiting, []
+        if streak.is_possible(self.ledger) and waiting.is_unmoved_by_placements:
+            orders = streak.streak(self.ledger, waiting.tiers[OPEN].root, most)
+        if len(orders) < SHORT_STREAK:
+            self._until_a_streak = self._streak_pause = min(2 * self._streak_pause, LONGEST_STREAK_PAUSE)
+        else:
+            self._streak_pause = 1
+        if orders and self._promises is not None:
+            self._promises.pass_over(len(orders))
+        self.steps_taken = len(orders) or 1
+        return [*orders]
 
     def _search(self, tree: TierTree) -> tuple[Unit, Decision] | None:
         """The first unit of a tier for which something can be decided."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from ...events.constraints import Constraints
-from ...events.resources import Resources, fits
+from ...events.resources import GPU, Resources, fits
 from ..constraints import may_open_a_node
 from ..index.accounts import QUEUE, AppAccount, Booking, Meter, NodeAccount, QueueAccount, Rank
 from ..index.ledger import Changes, Ledger
@@ -76,8 +76,11 @@ class Waiting:
             changed.gangs.update(self.have_a_choice)
         if changed.holds or self._ledger.holders:
             self._note_held_asks(changed)
-        for booking in changed.asks:
-            self._refile(booking)
+        if len(changed.asks) > 2:
+            self._refile_many(changed.asks)
+        else:
+            for booking in changed.asks:
+                self._refile(booking)
         if changed.apps or changed.gangs or changed.swappers or self._touched:
             self._refile_applicants(changed)
         for queue in changed.standings:
@@ -135,6 +138,13 @@ class Waiting:
             if fell and meter in self._for_meters:
                 self._meter_fell(meter)
 
+    @property
+    def is_unmoved_by_placements(self) -> bool:
+        """Whether taking room can wake nobody, and make nobody due a promise."""
+        if self._ledger.backfills:
+            return not self._has_blocked
+        return not self._for_any_change
+
     def lines(self) -> Iterator[tuple[QueueAccount, Iterator[Applicant]]]:
         """Each queue that has applicants, in the order of queues, with them in their places."""
         return _lines_below(self._lines.root)
@@ -169,6 +179,35 @@ class Waiting:
         if self._ledger.maintained and limit == math.inf != demand.length[1]:
             return False
         return blocker.code == gates.NO_NODE or (duration >= demand.length[0] and limit >= demand.length[1])
+
+    def _refile_many(self, bookings: Iterable[Booking]) -> None:
+        """As `_refile`, but asks that leave the front of a group, or join the back of one, cost little."""
+        groups, untimed, tokens = self.groups, self.reviews.untimed, self.reviews.tokens
+        shortened: dict[Group, None] = {}
+        last, its_group = None, None
+        for booking in bookings:
+            if (group := groups.get(booking)) is None:
+                if not booking.pending or (booking in booking.account.awaiting and not booking.ask.claim_lead):
+                    if tokens and not booking.pending:
+                        tokens.pop(booking, None)
+                    continue
+                if last is not None and its_group is not None and _is_next_like(booking, last):
+                    its_group.append(last := booking)
+                    groups[booking], untimed[booking] = its_group, None
+                    continue
+            elif not booking.pending and len(asks := group.asks) > 1 and asks[0][-1] is booking:
+                del asks[0], groups[booking]
+                untimed.pop(booking, None)
+                tokens.pop(booking, None)
+                shortened[group] = None
+                continue
+            self._refile(booking)
+            last, its_group = booking, groups.get(booking)
+            if its_group is not None and not (its_group.demand.tree.tier is OPEN and its_group.asks[-1][-1] is booking):
+                its_group = None
+        for group in shortened:
+            if group.asks:
+                group.demand.tree.reopen(group)
 
     def _refile(self, booking: Booking) -> None:
         """Put an ask where it now belongs."""
@@ -362,6 +401,19 @@ class Waiting:
     def _retry_stuck_swaps(self) -> None:
         while self.stuck_swappers:
             self.swappers.add(self.stuck_swappers.popitem()[0])
+
+
+def _is_next_like(booking: Booking, last: Booking) -> bool:
+    """Whether it belongs in the same group, just behind."""
+    ask, spec, other, account = booking.ask, booking.spec, last.spec, booking.account
+    return (
+        account is last.account
+        and spec.resources == other.resources
+        and (ask.created, spec.priority, spec.time_limit_ms) == (last.ask.created, other.priority, other.time_limit_ms)
+        and ask.use > last.ask.use
+        and not (spec.constraints or other.constraints or account.gang or account.hold)
+        and not (ask.reserved or spec.required_node or other.required_node or GPU in spec.resources)
+    )
 
 
 def _revive_all(demands: dict[Demand, None]) -> None:

@@ -176,7 +176,7 @@ def test_each_decision_is_the_one_that_a_plain_sort_and_scan_makes(rig_for, monk
     chance, decisions = random.Random(seed), []
     next_decision = SchedulingPass.next_decision
 
-    def compared(self):
+    def compared(self, most_steps=1):
         decision = next_decision(self)
         decisions.append((decision, PlainScheduler(self.ledger.state).decide(self.ledger.now)))
         rooms = [node.free for node in self.ledger.nodes.by_id.values() if not (node.holders or node.spec.drained)]

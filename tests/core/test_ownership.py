@@ -49,10 +49,10 @@ def test_every_event_comes_from_its_owners_handler_and_nothing_is_decided_with_m
         strays.extend(sent for _, sent in system.post.waiting if isinstance(sent.message, AppChanged))
         emit(system, event)
 
-    def watched_decision(self):
+    def watched_decision(self, *most_steps):
         post = port.scheduler.engine.system.post
         strays.extend([*post.sent, *post.waiting])
-        return next_decision(self)
+        return next_decision(self, *most_steps)
 
     monkeypatch.setattr(System, "record", watched_emit)
     monkeypatch.setattr(SchedulingPass, "next_decision", watched_decision)

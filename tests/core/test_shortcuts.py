@@ -9,7 +9,7 @@ from muster.actors.recovery import read_turns
 from muster.events import commands as c
 from muster.events import events as e
 from muster.events.resources import times
-from muster.policy.schedule import victim_search
+from muster.policy.schedule import streak, victim_search
 from muster.policy.schedule.promises import Promises
 from muster.policy.schedule.scheduling import SchedulingPass
 from muster.policy.schedule.waiting import Waiting
@@ -17,9 +17,10 @@ from muster.policy.schedule.waiting import Waiting
 SHAPES = [{"vcore": v * 1000, "memory": m} for v, m in [(1, 1), (1, 3), (2, 1), (3, 2)]]
 
 
-def decide_with_nothing_remembered(self, next_decision=SchedulingPass.next_decision):
+def decide_with_nothing_remembered(self, most_steps, next_decision=SchedulingPass.next_decision):
     """Every unit is awake, and every promise is in doubt."""
     self.catch_up()
+    self._until_a_streak = 1
     early_looks, self.waiting = self._promises and self._promises._early_looks, Waiting(self.ledger)
     if self._promises:
         self._promises = Promises(self.ledger, self.waiting)
@@ -79,6 +80,47 @@ def test_backfill_starts_and_promises_what_it_would_if_it_judged_every_job_every
     asked_at = {event.spec.key: time for time, event in quick if isinstance(event, e.AskAdded)}
     waits = [time - asked_at[event.key] for time, event in quick if isinstance(event, e.Allocated)]
     assert len(waits) > 20 and any(waits)
+
+
+def crowded_history(rig_for, seed):
+    """Requests with many asks, in queues that differ in everything that bears on the order."""
+    chance = random.Random(seed)
+
+    def queue(name, children=()):
+        properties = [{"application.sort.policy": "fair"}, {"priority.offset": "1"}, {"muster.backfill": "easy"}]
+        properties += [{"muster.fairshare.halflife": "1h"}, *[{}] * 5]
+        limit = {"users": ["*"], "maxresources": {"vcore": 60}}
+        extra = chance.choice([{"limits": [limit]}, {"maxapplications": 9}, {"resources": {"max": {"vcore": 70}}}, {}])
+        resources = {"resources": {"guaranteed": {"vcore": chance.randint(1, 9)}}}
+        return {"name": name, "properties": chance.choice(properties), "queues": children} | (
+            {} if children else resources | extra
+        )
+
+    rig = rig_for(config([queue("p", [queue("a"), queue("b")]), queue("c"), queue("d")]))
+    rig.send(*(c.AddNode(f"n{n}", {"vcore": chance.choice([12_000, 16_000]), "memory": 24}) for n in range(16)))
+    for step in range(8):
+        ended = sorted(name for name, app in rig.state.apps.items() if app.asks and chance.random() < 0.7)
+        commands = list(map(c.ReleaseAll, ended))
+        for name in (f"job{step}-{n}" for n in range(10)):
+            app, *asks = random_job(chance, name, SHAPES, ["p.a", "p.b", "c", "d"])
+            more = (
+                c.AddAsk(f"{name}+{n}", name, chance.choice(SHAPES[:2]), priority=int(chance.random() < 0.01))
+                for n in range(3)
+            )
+            commands += [app, *asks, *more]
+        rig.send(*commands)
+        rig.wait(chance.choice([0, 3]))
+    return [(turn.seq, event) for turn in read_turns(rig.log) for event in turn.events]
+
+
+def test_a_streak_makes_the_placements_that_the_pass_would_make_one_by_one(rig_for, monkeypatch):
+    lengths, real = [], streak.streak
+    monkeypatch.setattr("muster.actors.engine.DECISIONS_PER_TURN", 25)
+    monkeypatch.setattr(streak, "streak", lambda *args: lengths.append(len(orders := real(*args))) or orders)
+    quick = [crowded_history(rig_for, seed) for seed in range(40)]
+    monkeypatch.setattr(streak, "is_possible", lambda ledger: False)
+    assert [crowded_history(rig_for, seed) for seed in range(40)] == quick
+    assert sum(lengths) > 1000 and max(lengths) > 20
 
 
 def test_preemption_takes_whom_it_would_if_it_tried_every_node(rig_for, monkeypatch):

@@ -14,7 +14,7 @@ from muster.events.events import Allocated, ReleaseRequested
 from muster.events.turn import Request
 from muster.harness.chaos.rig import Rig
 from muster.harness.chaos.runner import run_seed
-from muster.policy.index import Books, nodes, order
+from muster.policy.index import Books, nodes
 from muster.replay.cursor import Cursor
 from muster.replay.names import Subject
 from muster.replay.overview import overview
@@ -183,7 +183,8 @@ def test_a_rerun_finds_no_difference(runs, rig_for):
 
 
 def test_a_rerun_finds_a_planted_change_of_node_order(runs, monkeypatch):
-    monkeypatch.setattr(nodes, "node_score", lambda *args: -order.node_score(*args))
+    score = nodes.NodeIndex.score
+    monkeypatch.setattr(nodes.NodeIndex, "score", lambda *args: -score(*args))
     found = 0
     for run in runs:
         with Debugger.open(run.folder) as debugger:
