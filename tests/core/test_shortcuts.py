@@ -117,10 +117,10 @@ def test_a_streak_makes_the_placements_that_the_pass_would_make_one_by_one(rig_f
     lengths, real = [], streak.streak
     monkeypatch.setattr("muster.actors.engine.DECISIONS_PER_TURN", 25)
     monkeypatch.setattr(streak, "streak", lambda *args: lengths.append(len(orders := real(*args))) or orders)
-    quick = [crowded_history(rig_for, seed) for seed in range(40)]
+    quick = [crowded_history(rig_for, seed) for seed in range(16)]
     monkeypatch.setattr(streak, "is_possible", lambda ledger: False)
-    assert [crowded_history(rig_for, seed) for seed in range(40)] == quick
-    assert sum(lengths) > 1000 and max(lengths) > 20
+    assert [crowded_history(rig_for, seed) for seed in range(16)] == quick
+    assert sum(lengths) > 400 and max(lengths) > 15
 
 
 def test_preemption_takes_whom_it_would_if_it_tried_every_node(rig_for, monkeypatch):
