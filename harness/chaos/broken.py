@@ -38,6 +38,8 @@ class CheckedPromise(StrEnum):
     FAIR_SHARE = "fair over time"
     JOBS = "jobs run in order"
     FORECASTS = "forecasts are the scheduler's own"
+    DEVICES = "devices are given as asked, and once"
+    PACKING = "pack strands the least"
     AGREEMENT = "the manager and the scheduler agree"
     NO_ERRORS = "nothing raises"
     NO_HANG = "nothing hangs"
@@ -58,6 +60,8 @@ _PROMISE_OF = {
     Check.BUDGETS: CheckedPromise.LEAST_EVICTIONS,
     **dict.fromkeys((Check.CONTROLS, Check.RIGHTS), CheckedPromise.CONTROLS),
     **dict.fromkeys((Check.USAGE, Check.LEAST_USAGE_FIRST), CheckedPromise.FAIR_SHARE),
+    **dict.fromkeys((Check.PACKING, Check.MIX), CheckedPromise.PACKING),
+    Check.FIRST_CHOICE: CheckedPromise.DEVICES,
     Check.JOBS: CheckedPromise.JOBS,
     Check.SMALLEST_FIRST: CheckedPromise.NOBODY_STARVES,
     Check.FORECAST: CheckedPromise.FORECASTS,

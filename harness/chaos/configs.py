@@ -1,7 +1,7 @@
 """Where a seed's queue configurations come from: made up, or the operator's own."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol
 
@@ -78,6 +78,7 @@ class Names:
     users: list[str]
     groups: list[str]
     units: Resources  # The size of a small ask, by type.
+    gpu_labels: list[dict[str, str]] = field(default_factory=list)  # Of nodes with each model of GPU.
 
 
 class Configs(Protocol):
@@ -108,10 +109,15 @@ class GivenConfig:
         chosen += [f"{path}.new" for path in dice.some([path for path, queue in queues.items() if not queue.leaf], 1)]
         on_path = [queue for path, queue in queues.items() if any(f"{leaf}.".startswith(f"{path}.") for leaf in chosen)]
         caps = [cap for queue in on_path for cap in (queue.max, queue.guaranteed)]
-        kinds = list(dict.fromkeys([VCORE, MEMORY, *(kind for cap in caps for kind in cap)]))
+        models = dict(partition.settings.gpu_models)  # Work asks for GPUs, and never for a model.
+        kinds = list(dict.fromkeys([VCORE, MEMORY, *(GPU if kind in models else kind for cap in caps for kind in cap)]))
         smallest = {kind: min((cap[kind] for cap in caps if cap.get(kind)), default=0) for kind in kinds}
-        units = {kind: max(least // 6, 1) if least else _UNITS.get(kind, 1) for kind, least in smallest.items()}
-        self.names = Names(chosen, _real_names(users, "ann"), _real_names(groups, "dev"), units)
+        units: Resources = {
+            kind: max(int(least // 6), 1) if least else _UNITS.get(kind, 1) for kind, least in smallest.items()
+        }
+        products = (patterns[0].replace("*", "").replace("?", "x") for patterns in models.values())
+        labels = [{partition.settings.gpu_label: product} for product in products]
+        self.names = Names(chosen, _real_names(users, "ann"), _real_names(groups, "dev"), units, labels)
 
     def reload(self) -> Data | str:
         return "partitions: [" if self._dice.chance(0.3) else f"{self._text}\n# {self._dice.randrange(1000)}\n"

@@ -21,6 +21,7 @@ class Extra(Enum):
     ATOMIC_GANGS = auto()
     BUDGETS = auto()
     CONTROLS = auto()
+    DEVICES = auto()
 
 
 RULES = (Extra.TAINTS, Extra.NODE_AFFINITY, Extra.POD_AFFINITY, Extra.ANTI_AFFINITY, Extra.SPREAD)

@@ -8,7 +8,19 @@ from ...events.events import AppState
 from ...events.resources import fits, total_of
 from ...state.model import App, Ask, Cluster
 from .broken import Broken, CheckedPromise
-from .tally import caps_of, free_room, is_halted, leaf_property, may_run_on, meets_window, swaps_across_nodes
+from .seats import can_seat, claim_ways, claims_of, plain_need
+from .tally import (
+    caps_of,
+    free_room,
+    is_halted,
+    leaf_property,
+    may_claim_too_much,
+    may_run_on,
+    meets_window,
+    models_allow,
+    seating,
+    swaps_across_nodes,
+)
 
 _ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)
 
@@ -39,7 +51,8 @@ def check_progress(state: Cluster, now: int) -> None:
             for node, room in open_room.items():
                 is_open = not meets_window(state, app, [ask.spec], node, now)
                 if is_open and fits(ask.spec.resources, room) and may_run_on(state, ask, node):
-                    raise Broken(CheckedPromise.PROGRESS, f"{ask.spec.key} waits, but fits {node} and every limit")
+                    if can_seat(seating(state, node), [ask.spec]) and models_allow(state, app, [(ask.spec, node)]):
+                        raise Broken(CheckedPromise.PROGRESS, f"{ask.spec.key} waits, but fits {node} and every limit")
 
 
 def _check_gang_goes_on(app: App) -> None:
@@ -62,7 +75,15 @@ def _check_swap(state: Cluster, app: App, ask: Ask, placeholders: list[Ask]) -> 
         idle = placeholder.node and not placeholder.release and not state.nodes[placeholder.node].drained
         large_enough = fits(ask.spec.resources, placeholder.spec.resources)
         if idle and large_enough and may_run_on(state, ask, placeholder.node, without=[placeholder.spec.key]):
-            raise Broken(CheckedPromise.PROGRESS, f"{ask.spec.key} waits, but could replace {placeholder.spec.key}")
+            if _could_take_over_devices(state, ask, placeholder):
+                raise Broken(CheckedPromise.PROGRESS, f"{ask.spec.key} waits, but could replace {placeholder.spec.key}")
+
+
+def _could_take_over_devices(state: Cluster, ask: Ask, placeholder: Ask) -> bool:
+    meets_claims = any(
+        True for _ in claim_ways(state.nodes[placeholder.node], claims_of(ask.spec), placeholder.devices)
+    )
+    return meets_claims and fits(plain_need(ask.spec), plain_need(placeholder.spec))
 
 
 def _may_hold_room(state: Cluster, ask: Ask) -> bool:
@@ -74,7 +95,7 @@ def _may_hold_room(state: Cluster, ask: Ask) -> bool:
 
 def _is_eligible(state: Cluster, app: App, ask: Ask) -> bool:
     gang = app.spec.gang
-    if app.backoff_until is not None or is_halted(state, app):
+    if app.backoff_until is not None or is_halted(state, app) or may_claim_too_much(state, app, [ask.spec]):
         return False
     if gang and (gang.atomic or gang.same_label or leaf_property(state, app, "muster.gang.admission")):
         return False

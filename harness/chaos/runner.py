@@ -19,10 +19,11 @@ from ...simulate.scenario.format import Scenario, Step
 from ...simulate.scenario.reader import format_scenario
 from ...state.model import Cluster
 from .broken import Broken, CheckedPromise, cpu_limit
-from .configs import GivenConfig, RandomConfigs, Theme
+from .configs import Configs, GivenConfig, RandomConfigs, Theme
 from .coverage import Coverage
 from .dice import Dice
 from .extras import Extra, draw_extras
+from .gpu_configs import GpuConfigs
 from .mischief import Mischief
 from .player import ChaosPlayer
 from .rig import Rig
@@ -31,7 +32,10 @@ from .workload import ChaosWorkload
 
 MOST_CPU_SECONDS = 60.0  # For one seed, which takes a fraction of a second.
 _SEEDS_PER_TASK = 5
-_SEEDS_FOR_ONE_WITH_JOBS = 5
+# These go by the seed's number, so that a test can choose them.
+SEEDS_WITH_JOBS, SEEDS_WITH_WIDER_JOBS, SEEDS_WITH_DEVICES = (
+    range(first, 2**63, n) for first, n in ((0, 5), (5, 10), (3, 4))
+)
 
 
 @dataclass(frozen=True)
@@ -89,14 +93,17 @@ def run_seed(seed: int, config: str | None = None, data: Path | None = None) -> 
     theme = dice.choice([*Theme, Theme.BACKFILL])
     extras = draw_extras(dice, theme)
     wanted = Extra.PARTITIONS in extras, Extra.ATOMIC_GANGS in extras
-    configs = RandomConfigs(dice, theme, *wanted) if config is None else GivenConfig(config, dice)
+    configs: Configs = RandomConfigs(dice, theme, *wanted) if config is None else GivenConfig(config, dice)
+    if seed in SEEDS_WITH_DEVICES:
+        extras.add(Extra.DEVICES)
+        configs = GpuConfigs(configs, dice) if config is None else configs
     scenario = Scenario(checks=True, config=configs.first, steps=[])
     with scratch_rig(data) as rig, cpu_limit(MOST_CPU_SECONDS):
         player = ChaosPlayer(rig)
         try:
             player.start(scenario.config)
             workload = ChaosWorkload(dice, theme, extras, configs, player.manager)
-            for step in _make_up_steps(dice, workload, player, seed % _SEEDS_FOR_ONE_WITH_JOBS == 0):
+            for step in map(workload.with_devices, _make_up_steps(dice, workload, player, seed)):
                 scenario.steps.append(step)
                 player.play(step)
         except Broken as broken:
@@ -136,10 +143,10 @@ def scratch_rig(data: Path | None = None) -> Iterator[Rig]:
         yield rig
 
 
-def _make_up_steps(dice: Dice, workload: ChaosWorkload, player: ChaosPlayer, has_jobs: bool) -> Iterator[Step]:
+def _make_up_steps(dice: Dice, workload: ChaosWorkload, player: ChaosPlayer, seed: int) -> Iterator[Step]:
     mischief = Mischief(dice)
-    if has_jobs:
-        workload.add_jobs(lambda: player.state)
+    if seed in SEEDS_WITH_JOBS:
+        workload.add_jobs(lambda: player.state, seed in SEEDS_WITH_WIDER_JOBS)
     yield workload.first_step()
     for _ in range(dice.one_of(20, 35, 35, 60)):
         if player.calm and dice.chance(0.005):

@@ -7,9 +7,11 @@ from ...events.commands import Reason
 from ...events.resources import GPU
 from ...simulate.scenario.format import Restart
 from ...state.model import App, Ask, Cluster
+from .charges import model_on
 from .oracle.budgets import overdraft
+from .seats import claims_of
 from .shapes import RACK
-from .tally import is_halted, leaf_property, time_limit, windows
+from .tally import caps_of, is_halted, leaf_property, time_limit, windows
 
 RESTARTED_IN_SETTLE = "job restarted whole while settling"
 _BESIDE_A_PARTITION = "placed while another partition has work"
@@ -27,6 +29,8 @@ _MOVED, _NEW_LIMIT = "moved to another queue", "running job given another time l
 _CONTROL_REFUSED, _FIRM = "control refused", "promise made firm"
 _SHARED, _USAGE_FORGOTTEN = "placed under fair share while another user waits", "usage forgotten"
 _CONTROLS = (_BEFORE_A_WINDOW, _AFTER_A_WINDOW, _HALTED_WITH_ROOM_KEPT, _HALTED_TIMES_OUT, _MOVED, _NEW_LIMIT)
+_WITH_DEVICES = ("part of a GPU", "a claim", "a drained device beside", "a limit on its model", "a mix to pack for")
+_MIXED_GANG = "gang gathered on two models of GPU"
 _ROLES = ("ask", "placeholder", "swap")
 
 
@@ -46,12 +50,18 @@ def _placed_under(rule: str, role: str) -> str:
     return f"placed under {rule} ({role})"
 
 
+def _given(what: str, how: str) -> str:
+    return f"{what} with {how}"
+
+
 SITUATIONS = (
     *(_BESIDE_A_PARTITION, _PARTITION_ADDED, _PARTITION_REMOVED, _SHADOW_ENTERED, _SHADOW_LEFT, _REPORTED_IN_SHADOW),
     *(_placed_under(rule, role) for rule in _RULES for role in _ROLES),
     *(_UNLIKE_GANG, _LARGE_GANG, stopped_for(Reason.PREEMPTED), stopped_for(Reason.NODE_REMOVED)),
     *(*map(restarted, Restart), RESTARTED_IN_SETTLE, _WITHIN_A_BUDGET, _PAST_A_BUDGET, *map(_atomic, _ATOMIC)),
     *(*_CONTROLS, _CONTROL_REFUSED, _FIRM, _SHARED, _USAGE_FORGOTTEN),
+    *(_given(what, how) for what in ("placed", "promised a start", "evicted others") for how in _WITH_DEVICES[:2]),
+    *(*(_given("placed", how) for how in _WITH_DEVICES[2:]), _MIXED_GANG),
 )
 
 
@@ -68,6 +78,8 @@ def situations_of(state: Cluster, event: e.Event) -> Iterator[str]:
             yield from _of_gang(state, state.apps[event.app])
         case e.ReleaseRequested(reason=Reason.PREEMPTED) if event.key in state.covered:
             yield _PAST_A_BUDGET if overdraft(state, [state.asks[event.key]]) else _WITHIN_A_BUDGET
+        case e.Reserved() if event.victims:
+            yield from _of_need(state.asks[event.key], "evicted others")
         case e.ShadowSet(on=True):
             yield _SHADOW_ENTERED
         case e.ShadowSet() if any(not ask.node for ask in state.asks.values()):
@@ -92,7 +104,21 @@ def situations_of(state: Cluster, event: e.Event) -> Iterator[str]:
             yield _USAGE_FORGOTTEN
 
 
+def _of_need(ask: Ask, what: str) -> Iterator[str]:
+    needs = zip(_WITH_DEVICES, (ask.spec.resources.get(GPU, 0) % 1, claims_of(ask.spec)), strict=False)
+    return (_given(what, how) for how, applies in needs if applies)
+
+
+def _of_gpus(state: Cluster, app: App, node: str) -> Iterator[str]:
+    partition, model = state.partitions[app.spec.partition], model_on(state, node)
+    is_limited = model and any(model in cap.max_resources for cap in caps_of(state, app))
+    packs = partition.mix and leaf_property(state, app, "muster.placement") == "pack"
+    in_force = zip(_WITH_DEVICES[2:], (node in partition.drained_devices, is_limited, packs), strict=True)
+    return (_given("placed", how) for how, applies in in_force if applies)
+
+
 def _of_promise(state: Cluster, app: App, event: e.StartPromised) -> Iterator[str]:
+    yield from (each for key in event.nodes for each in _of_need(app.asks[key], "promised a start"))
     if event.firm and not (app.promise and app.promise.firm):
         yield _FIRM
     maintained = windows(state, app.spec.partition)
@@ -102,6 +128,9 @@ def _of_promise(state: Cluster, app: App, event: e.StartPromised) -> Iterator[st
 
 def _of_placement(state: Cluster, ask: Ask, node_id: str, role: str) -> Iterator[str]:
     node, app = state.nodes[node_id], state.apps[ask.spec.app]
+    yield from _of_need(ask, "placed")
+    if GPU in ask.spec.resources:
+        yield from _of_gpus(state, app, node_id)
     if any(other.node and state.nodes[other.node].partition != node.partition for other in state.asks.values()):
         yield _BESIDE_A_PARTITION
     if node_id in windows(state, node.partition) and time_limit(app, ask.spec) and role != "swap":
@@ -120,6 +149,8 @@ def _of_gang(state: Cluster, app: App) -> Iterator[str]:
     hosts = [state.nodes[ask.node] for ask in app.asks.values() if ask.node and ask.spec.placeholder]
     if len({GPU in host.capacity for host in hosts}) > 1:
         yield _UNLIKE_GANG
+    if len({model_on(state, ask.node) for ask in app.asks.values() if ask.node and GPU in ask.spec.resources}) > 1:
+        yield _MIXED_GANG
     if len(hosts) >= 6:
         yield _LARGE_GANG
     if (gang := app.spec.gang) is not None and gang.atomic and gang.direct:

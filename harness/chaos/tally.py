@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from ...events.commands import AddAsk, Reason
 from ...events.config import Limit, QueueSettings
-from ...events.resources import Resources, excess, take_from, total_of
+from ...events.resources import GPU, Resources, excess, take_from, total_of
 from ...state.model import FINISHED, App, Ask, Cluster, Drain
+from .charges import Home, charge_of, charged, keep_to_one_model, taken_by
 from .constraints import Resident, allows
+from .seats import Seating, claims_of, devices_on, held
 
 
 class Cap(NamedTuple):
@@ -18,6 +20,7 @@ class Cap(NamedTuple):
     max_resources: Resources
     max_apps: int
     apps: list[App]
+    state: Cluster
 
     @property
     def is_personal(self) -> bool:
@@ -26,8 +29,8 @@ class Cap(NamedTuple):
 
     def excess(self, need: Resources, without: Collection[str] = ()) -> Resources:
         asks = (ask for app in self.apps for key, ask in app.asks.items() if key not in without)
-        held = total_of(ask.spec.resources for ask in asks if ask.node)
-        return excess(need, held, self.max_resources)
+        used = total_of(charged(self.state, ask) for ask in asks if ask.node)
+        return excess(need, used, self.max_resources)
 
 
 def path_of(state: Cluster, app: App) -> dict[str, QueueSettings]:
@@ -67,17 +70,44 @@ def is_under(app: App, path: str) -> bool:
     return f"{app.queue}.".startswith(f"{path}.")
 
 
-def free_room(state: Cluster, node: str, for_key: str = "") -> Resources:
-    """Room that is promised to a swap from another node is taken, except to the ask that it is promised to."""
+def free_room(state: Cluster, node: str) -> Resources:
+    """Room that is promised to a swap from another node is taken."""
     room = dict(state.nodes[node].capacity)
-    for other in state.foreign.values():
-        if other.node == node:
-            take_from(room, other.resources)
-    for key, ask in state.asks.items():
-        moving_in = ask.swap_node == node and key != for_key and swaps_across_nodes(state, ask)
-        if ask.node == node or moving_in:
-            take_from(room, ask.spec.resources)
+    for resources, _ in seating(state, node).tenants:
+        take_from(room, resources)
     return room
+
+
+def seating(state: Cluster, node: str, without: Collection[str] = ()) -> Seating:
+    host = state.nodes[node]
+    tenants = [(other.resources, other.devices) for other in state.foreign.values() if other.node == node]
+    for key, ask in state.asks.items():
+        if key not in without and (ask.node == node or (ask.swap_node == node and swaps_across_nodes(state, ask))):
+            tenants.append((taken_by(state, ask), ask.devices))
+    return Seating(host, state.partitions[host.partition].drained_devices.get(node, ()), tuple(tenants))
+
+
+def models_allow(state: Cluster, app: App, homes: Sequence[Home], without: Collection[str] = ()) -> bool:
+    """Whether these may have their nodes' GPUs, as far as their gang and limits on models go."""
+    models = [model for model, _ in state.partitions[app.spec.partition].settings.gpu_models]
+    if not models:
+        return True
+    charge = {kind: amount for kind, amount in charge_of(state, homes).items() if kind in models}
+    return keep_to_one_model(state, app, homes) and not any(cap.excess(charge, without) for cap in caps_of(state, app))
+
+
+def may_claim_too_much(state: Cluster, app: App, specs: Sequence[AddAsk]) -> bool:
+    """Whether their claims could take more than the least that they must, in a type that a limit counts."""
+    more: set[str] = set()
+    for spec in filter(claims_of, specs):
+        choices = [choice for request in claims_of(spec) for choice in request]
+        for node in state.nodes.values():
+            tagged = [(choice, [d.name for d in devices_on(node) if choice.tag in d.tags]) for choice in choices]
+            most = held(spec, node, tuple(name for choice, names in tagged for name in names[: choice.count or None]))
+            more.update(kind for kind, amount in most.items() if amount > spec.resources.get(kind, 0))
+    if GPU in more:
+        more.update(model for model, _ in state.partitions[app.spec.partition].settings.gpu_models)
+    return bool(more) and any(not more.isdisjoint(cap.max_resources) for cap in caps_of(state, app))
 
 
 def swaps_across_nodes(state: Cluster, ask: Ask) -> bool:
@@ -111,15 +141,15 @@ def caps_of(state: Cluster, app: App) -> Iterator[Cap]:
             for other in state.apps.values()
             if other.state not in FINISHED and other.spec.partition == app.spec.partition and is_under(other, path)
         ]
-        yield Cap(f"the max of {path}", settings.max, settings.max_apps, below)
+        yield Cap(f"the max of {path}", settings.max, settings.max_apps, below, state)
         user = app.spec.user
         if limit := _first_naming(settings.limits, "users", user) or _first_naming(settings.limits, "users", "*"):
             own = [other for other in below if other.spec.user == user]
-            yield Cap(f"the limit of user {user} in {path}", limit.max_resources, limit.max_apps, own)
+            yield Cap(f"the limit of user {user} in {path}", limit.max_resources, limit.max_apps, own, state)
         group = _charged_group(state, app)
         if group and (limit := _first_naming(settings.limits, "groups", group)):
             own = [other for other in below if _charged_group(state, other) == group]
-            yield Cap(f"the limit of group {group} in {path}", limit.max_resources, limit.max_apps, own)
+            yield Cap(f"the limit of group {group} in {path}", limit.max_resources, limit.max_apps, own, state)
 
 
 def _first_naming(limits: tuple[Limit, ...], kind: str, name: str) -> Limit | None:

@@ -11,9 +11,11 @@ from ...state.invariants import TurnChecker
 from ...state.model import FINISHED, App, Ask, Cluster
 from ...store.log import Log
 from .broken import Broken, CheckedPromise, heed
+from .charges import charged, keep_to_one_model, taken_by, with_model
 from .coverage import Coverage
 from .oracle import UsageIntegral, findings_on_event, findings_on_request
-from .tally import caps_of, free_room, is_under, leaf_property, may_run_on, path_of
+from .seats import Names, can_seat, claim_ways, claims_of, held, needs_seats, ways
+from .tally import caps_of, free_room, is_under, leaf_property, may_run_on, path_of, seating
 
 
 class Witness:
@@ -50,10 +52,12 @@ class Witness:
         if isinstance(event, e.Allocated) and not event.reported:
             app, ask = state.apps[event.app], state.asks[event.key]
             if not ask.swap_placeholder:
-                _check_placement(state, app, ask, event.node)
+                _check_placement(state, app, ask, event.node, event.devices)
+                _check_devices(state, ask, event.node, event.devices)
                 _check_gang(state, app, ask, event.node, events[position:])
         elif isinstance(event, e.SwapBegan):
             _check_swap(state, state.asks[event.key], state.asks[event.placeholder], event.node)
+            _check_devices_of_swap(state, state.asks[event.key], state.asks[event.placeholder], event)
         elif isinstance(event, e.Reserved) and (event.victims or event.lead):
             _check_claimed_node(state, state.asks[event.key], event, events[position:])
             if event.victims:
@@ -86,8 +90,8 @@ def _check_refusals(state: Cluster, turn: Turn) -> None:
             _require(not reason or excused, CheckedPromise.RUNNING_WORK, f"running {command.key} was refused: {reason}")
 
 
-def _check_placement(state: Cluster, app: App, ask: Ask, node: str) -> None:
-    key, need = ask.spec.key, ask.spec.resources
+def _check_placement(state: Cluster, app: App, ask: Ask, node: str, devices: Names) -> None:
+    key, need = ask.spec.key, held(ask.spec, state.nodes[node], devices)
     _require(
         fits(need, free_room(state, node)), CheckedPromise.LIMITS, f"{key} was placed on {node}, which lacks the room"
     )
@@ -102,7 +106,33 @@ def _check_placement(state: Cluster, app: App, ask: Ask, node: str) -> None:
     may_share = key in holders or ask.spec.required_node or whole_gangs_claim
     _require(may_share, CheckedPromise.LIMITS, f"{key} was placed on {node}, which is held for {holders}")
     for cap in caps_of(state, app):
-        _require(not cap.excess(need), CheckedPromise.LIMITS, f"{key} was placed past {cap.name}")
+        _require(
+            not cap.excess(with_model(state, need, node)), CheckedPromise.LIMITS, f"{key} was placed past {cap.name}"
+        )
+
+
+def _check_devices(state: Cluster, ask: Ask, node: str, devices: Names) -> None:
+    key = ask.spec.key
+    if devices or needs_seats(state.nodes[node], [ask.spec]):
+        is_a_way = any(sorted(way) == sorted(devices) for way in ways(seating(state, node), ask.spec))
+        _require(is_a_way, CheckedPromise.DEVICES, f"{key} was given {devices} of {node}: not free, or not as it asked")
+    together = keep_to_one_model(state, state.apps[ask.spec.app], [(ask.spec, node)])
+    _require(together, CheckedPromise.WHOLE_GANGS, f"{key} went to {node}, whose model of GPU is not its gang's")
+
+
+def _check_devices_of_swap(state: Cluster, ask: Ask, placeholder: Ask, swap: e.SwapBegan) -> None:
+    """It is held to no limit, so it may be charged nothing that its placeholder is not."""
+    key, host = ask.spec.key, state.nodes[swap.node]
+    if swap.node != placeholder.node:
+        _check_devices(state, ask, swap.node, swap.devices)
+    elif claims_of(ask.spec):
+        claimed = sorted(each.name for each in host.devices or () if each.claimable and each.name in swap.devices)
+        is_met = any(sorted(way) == claimed for way in claim_ways(host, claims_of(ask.spec), placeholder.devices))
+        _require(is_met, CheckedPromise.DEVICES, f"{key} took over {swap.devices}, which do not meet its claims")
+    need = with_model(state, held(ask.spec, host, swap.devices), swap.node)
+    more = {kind: amount for kind, amount in need.items() if amount > charged(state, placeholder).get(kind, 0)}
+    for cap in caps_of(state, state.apps[ask.spec.app]) if more else ():
+        _require(not cap.excess(more, [swap.placeholder]), CheckedPromise.LIMITS, f"{key} was swapped past {cap.name}")
 
 
 def _check_gang(state: Cluster, app: App, ask: Ask, node: str, rest_of_turn: list[e.Event]) -> None:
@@ -139,9 +169,9 @@ def _check_swap(state: Cluster, ask: Ask, placeholder: Ask, node: str) -> None:
 
 def _check_label(state: Cluster, ask: Ask, node: str, label: str) -> None:
     """Nodes may have been relabelled since, so it is enough to join any one member."""
-    held = {other.node for other in state.apps[ask.spec.app].asks.values() if other.node}
+    hosts = {other.node for other in state.apps[ask.spec.app].asks.values() if other.node}
     value = state.nodes[node].labels.get(label)
-    together = value is not None and (not held or any(state.nodes[id].labels.get(label) == value for id in held))
+    together = value is not None and (not hosts or any(state.nodes[id].labels.get(label) == value for id in hosts))
     _require(together, CheckedPromise.WHOLE_GANGS, f"{ask.spec.key} went to {label} {value}, away from its gang")
 
 
@@ -165,12 +195,13 @@ def _check_claim(state: Cluster, ask: Ask, claim: e.Reserved) -> None:
         _require(
             own, CheckedPromise.ONE_FATE, f"{claim.key} counts on evicting {key}, which is going for another reason"
         )
-    room = free_room(state, claim.node)
+    room, gone = free_room(state, claim.node), []
     for other in state.asks.values():
         leaving = other.release is not None and (ask.spec.required_node or other.spec.key in claim.victims)
         if other.node == claim.node and leaving:
-            add_to(room, other.spec.resources)
-    placed = fits(ask.spec.resources, room)
+            add_to(room, taken_by(state, other))
+            gone.append(other.spec.key)
+    placed = fits(ask.spec.resources, room) and can_seat(seating(state, claim.node, gone), [ask.spec])
     _require(
         placed, CheckedPromise.EVICTIONS, f"{claim.victims} were evicted, but {claim.key} will not fit {claim.node}"
     )
@@ -181,9 +212,11 @@ def _check_victim(state: Cluster, victim: Ask, eviction: e.ReleaseRequested) -> 
     _require(not victim.spec.required_node, CheckedPromise.EVICTIONS, f"{key} was evicted, though it requires its node")
     if not eviction.for_key:
         maxima = {path: settings.max for path, settings in path_of(state, app).items()}
-        held = [(state.apps[ask.spec.app], ask) for ask in state.asks.values() if ask.node]
-        held = [(owner, ask) for owner, ask in held if owner.spec.partition == app.spec.partition]
-        usage = {path: total_of(ask.spec.resources for owner, ask in held if is_under(owner, path)) for path in maxima}
+        placed = [(state.apps[ask.spec.app], ask) for ask in state.asks.values() if ask.node]
+        placed = [(owner, ask) for owner, ask in placed if owner.spec.partition == app.spec.partition]
+        usage = {
+            path: total_of(charged(state, ask) for owner, ask in placed if is_under(owner, path)) for path in maxima
+        }
         over = any(excess(usage[path], {}, most) for path, most in maxima.items())
         _require(
             over, CheckedPromise.EVICTIONS, f"{key} was evicted for a quota, but no queue above it is over its max"

@@ -26,10 +26,13 @@ from . import atomic_gangs, restarts
 from .configs import Configs, Theme
 from .contests import Contests
 from .control_moves import ControlMoves
+from .device_moves import DeviceMoves
 from .dice import Dice
 from .extras import Extra
+from .gpu_contests import GpuContests
+from .gpu_shapes import GpuShapes
 from .items import as_item, written
-from .job_moves import JobMoves
+from .job_moves import JobMoves, WiderJobMoves
 from .node_moves import NodeMoves
 from .shapes import RACK, Groups, Shapes
 
@@ -50,7 +53,9 @@ class ChaosWorkload:
         self._serial = count(1)
         self._calm = True
         self._theme, self._extras = theme, extras
-        self._shapes = Shapes(dice, extras, self._names.units)
+        gpus = GpuShapes(dice, extras, self._names) if Extra.DEVICES in extras else None
+        self._shapes = gpus or Shapes(dice, extras, self._names.units)
+        self._devices = gpus and DeviceMoves(dice, manager, gpus.has_claims)
         self._odd = dice.one_of(0.0, 0.08, 0.2)  # How often an ask has each of the rarer fields.
         self._priorities = dice.one_of((0,), (0, 0, 5, 10), (0, 5))
         self._busy_queues = dice.one_of(1, 2, 4)
@@ -88,11 +93,18 @@ class ChaosWorkload:
         if Extra.CONTROLS in extras:
             controls = ControlMoves(dice, self._names, manager, self._next, _limits_of(theme))
             self._moves |= {move: dice.one_of(0, 3, 3, 6) for move in controls.moves} | {controls.undo: 6}
+        if self._devices:
+            self._moves[self._devices.drain] = dice.one_of(0, 2, 4)
+            self._moves[self._nodes.change] += dice.one_of(0, 2)
         self._moves[self._members] = self._moves[self._gang]
         self._moves[self._nodes.add] = 0.5 + self._moves[self._nodes.lose]
 
-    def add_jobs(self, state: Callable[[], Cluster]) -> None:
-        self._moves |= JobMoves(self._dice, self._names, self._shapes, state, _limits_of(self._theme)).moves
+    def add_jobs(self, state: Callable[[], Cluster], wider: bool) -> None:
+        kind = WiderJobMoves if wider else JobMoves
+        self._moves |= kind(self._dice, self._names, self._shapes, state, _limits_of(self._theme)).moves
+
+    def with_devices(self, step: Step) -> Step:
+        return self._devices.completed(step) if self._devices else step
 
     def first_step(self) -> Step:
         hog = replace(self._new_app(), queue=self._names.queues[0], partition=DEFAULT_PARTITION)
@@ -111,7 +123,11 @@ class ChaosWorkload:
 
     def last_steps(self) -> Iterator[Step]:
         """Now and then the cluster is left to a contest that chance seldom brings, or a gang loses a node."""
-        if self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.6):
+        if isinstance(self._shapes, GpuShapes) and self._dice.chance(0.6):
+            contests = GpuContests(self._dice, self._shapes, self._names.queues, self._name)
+            yield from self._two_equal_queues(contests.properties())
+            yield from contests.steps()
+        elif self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.6):
             yield from self._rival_gangs()
         elif Extra.BUDGETS in self._extras and self._dice.chance(0.7):
             yield from self._preemptors_against_a_budget()

@@ -15,6 +15,7 @@ def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
     tasks = {key: task for key, task in manager.tasks.items() if not task.stopped}
     # A lost allocation is not announced again once it is being released, so the manager never learns its node.
     unseen = {key for key, task in tasks.items() if task.reason and not task.node}
+    seated = [key for key, task in tasks.items() if task.devices is not None and key in state.asks]
     return [
         *_differences(
             "node",
@@ -52,6 +53,11 @@ def disagreements(manager: SimulatedManager, state: Cluster) -> list[str]:
                 for key, ask in state.asks.items()
             },
         ),
+        *_differences(
+            "devices of",
+            {key: tasks[key].devices for key in seated},
+            {key: state.asks[key].devices for key in seated},
+        ),
     ]
 
 
@@ -67,7 +73,7 @@ def _as_reported(node: AddNode, state: Cluster) -> AddNode:
 
 
 def _node_facts(node: AddNode) -> tuple[object, ...]:
-    return nonzero(node.capacity), node.labels, node.drained, node.taints, node.partition
+    return nonzero(node.capacity), node.labels, node.drained, node.taints, node.partition, node.devices
 
 
 def _differences(kind: str, managers: Mapping[str, object], schedulers: Mapping[str, object]) -> Iterator[str]:

@@ -1,13 +1,15 @@
 """Holds what was observed against a scenario's `expect` blocks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...events.errors import quoted
+from ...events.resources import tidy
 from .manager import SimulatedManager
 
 ABSENT = "gone"
 EITHER = "?"
+_DEVICES = " devices"
 
 Fact = str | dict[str, str]  # Numbers are text, as they are in a file.
 
@@ -20,9 +22,20 @@ def check_expect_block(block: Mapping[str, Any]) -> str | None:
                 return "rejected takes a list, such as [app job, config]"
         elif not name.startswith(("app ", "ask ", "queue ")):
             return f"{quoted(name)} is not a fact: begin with app, ask or queue, or write rejected"
+        elif _is_about_devices(name) and isinstance(value, list | dict):
+            if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+                return f"{quoted(name)} takes a list of names, such as [0, 1]"
         elif not isinstance(value, str | dict):
             return f"{quoted(name)} needs a value: text, a mapping, or {ABSENT}"
     return None
+
+
+def _is_about_devices(name: str) -> bool:
+    return name.startswith("ask ") and name.endswith(_DEVICES)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return f"[{', '.join(sorted(names))}]"
 
 
 class Expectations:
@@ -40,10 +53,14 @@ class Expectations:
         if self._partial:
             self._standing.clear()
         for name, value in named.items():
-            self._standing[name] = {k: str(v) for k, v in value.items()} if isinstance(value, dict) else value
+            if isinstance(value, dict):
+                self._standing[name] = {k: str(v) for k, v in value.items()}
+            else:
+                self._standing[name] = _listed(value) if isinstance(value, list) else value
 
         actual = _facts(observation, manager)
         names = set(self._standing) if self._partial else {*self._standing, *actual}
+        actual |= _devices(manager)  # A file need not name them, even if it is not partial.
         problems = []
         for name in sorted(names):
             expected, found = self._standing.get(name, ABSENT), actual.get(name, ABSENT)
@@ -57,7 +74,7 @@ class Expectations:
 
 def _facts(observation: Mapping[str, Any], manager: SimulatedManager) -> dict[str, Fact]:
     facts: dict[str, Fact] = {
-        f"queue {path}": {kind: str(amount) for kind, amount in used.items()}
+        f"queue {path}": {kind: str(tidy(amount)) for kind, amount in used.items()}
         for path, used in observation["queues"].items()
         if used
     }
@@ -70,6 +87,11 @@ def _facts(observation: Mapping[str, Any], manager: SimulatedManager) -> dict[st
     for id, seen in statuses.items():
         facts[f"app {id} asks"] = {status: str(seen.count(status)) for status in sorted(set(seen))}
     return facts
+
+
+def _devices(manager: SimulatedManager) -> dict[str, Fact]:
+    known = ((key, task.devices) for key, task in manager.tasks.items() if not task.stopped)
+    return {f"ask {key}{_DEVICES}": _listed(names) for key, names in known if names is not None}
 
 
 def _show(fact: Fact) -> str:

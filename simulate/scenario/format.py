@@ -10,7 +10,8 @@ from ...events.commands import DependencyKind
 from ...events.config import DEFAULT_PARTITION
 from ...events.errors import MusterError, quoted
 from ...events.quantities import parse_amount_or_part
-from ...events.resources import Resources
+from ...events.resources import GPU, Resources
+from .devices import Claim, DeviceItem
 from .part import Name, ScenarioPart
 from .rules import PodItem, TaintItem
 
@@ -21,6 +22,7 @@ START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
 Count = Annotated[int, Meta(ge=0, le=MAX_ITEMS)]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Priority = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+AttemptStatus = Literal["succeeded", "failed", "timed-out", "preempted", "cancelled"]
 Quantities = dict[Name, str | int | float]
 
 
@@ -73,6 +75,7 @@ REQUESTS = (
     *("nodes", "resize_node", "drain", "undrain", "remove_node", "apps", "remove_app", "asks", "foreign"),
     *("release", "release_app", "confirm", "return_asks", "force", "config", "shadow", "budgets", "remove_budget"),
     *("hold", "unhold", "update", "pause", "unpause", "jobs", "cancel_job", "requeue_job", "end_attempt"),
+    "update_job",
 )
 HARNESS_ACTIONS = ("jump", "snapshot", "deliver", "reconcile", "settle", "finish")
 ACTIONS = (*REQUESTS, "wait", "restart", *HARNESS_ACTIONS)
@@ -99,6 +102,18 @@ def _check(quantities: Quantities | None) -> None:
         raise ValueError(str(error)) from None  # msgspec adds the place to a ValueError.
 
 
+def _check_capacity(capacity: Quantities | None) -> None:
+    _check(capacity)
+    if (gpus := amounts(capacity or {}).get(GPU, 0)) % 1:
+        raise ValueError(f"{GPU} is {gpus}: a node has whole GPUs")
+
+
+def _check_need(need: Quantities) -> None:
+    _check(need)
+    if (gpus := amounts(need).get(GPU, 0)) > 1 and gpus % 1:
+        raise ValueError(f"{GPU} is {gpus}: ask for whole GPUs, or for part of one")
+
+
 class NodeItem(ScenarioPart):
     id: Name
     capacity: Quantities
@@ -107,9 +122,10 @@ class NodeItem(ScenarioPart):
     drained: bool = False
     taints: list[TaintItem] = []
     partition: Name = DEFAULT_PARTITION
+    devices: list[Name | DeviceItem] | None = None
 
     def __post_init__(self) -> None:
-        _check(self.capacity)
+        _check_capacity(self.capacity)
 
 
 class NodeChange(ScenarioPart):
@@ -117,9 +133,10 @@ class NodeChange(ScenarioPart):
     capacity: Quantities | None = None
     attributes: dict[str, str] | None = None
     taints: list[TaintItem] | None = None
+    devices: list[Name | DeviceItem] | None = None
 
     def __post_init__(self) -> None:
-        _check(self.capacity)
+        _check_capacity(self.capacity)
 
 
 class GroupItem(ScenarioPart):
@@ -128,7 +145,7 @@ class GroupItem(ScenarioPart):
     resources: Quantities
 
     def __post_init__(self) -> None:
-        _check(self.resources)
+        _check_need(self.resources)
 
 
 class GangItem(ScenarioPart):
@@ -141,6 +158,7 @@ class GangItem(ScenarioPart):
     direct: bool = False
     atomic: bool = False
     on_member_loss: Restart | None = None
+    mixes_models: bool = False
 
     def __post_init__(self) -> None:
         _check(self.total)
@@ -174,9 +192,19 @@ class AskItem(ScenarioPart):
     node_selector: dict[str, str] = {}
     pod: PodItem | None = None
     time_limit: Seconds = 0
+    claims: list[Claim] = []
+    claimed: dict[Name, Count] = {}
+    devices: tuple[Name, ...] = ()
 
     def __post_init__(self) -> None:
-        _check(self.resources)
+        _check_need(self.resources)
+        if self.devices and not self.node:
+            raise ValueError("devices go only with node: they are those that running work has")
+        if self.claimed and not self.claims:
+            raise ValueError("claimed goes only with claims")
+        for kind, count in self.claimed.items():
+            if count > amounts(self.resources).get(kind, 0):
+                raise ValueError(f"claimed has {count} of {quoted(kind)}, which resources must include")
 
 
 class ForeignItem(ScenarioPart):
@@ -185,9 +213,10 @@ class ForeignItem(ScenarioPart):
     resources: Quantities
     count: Count | None = None
     pod: PodItem | None = None
+    devices: tuple[Name, ...] = ()
 
     def __post_init__(self) -> None:
-        _check(self.resources)
+        _check_need(self.resources)
 
 
 class BudgetItem(ScenarioPart):
@@ -224,16 +253,27 @@ class DrainItem(_ControlItem):
     node: Name
     after: Seconds = 0
     lasts: Seconds | None = None
+    device: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.device and (self.after or self.lasts is not None):
+            raise ValueError("a device is drained at once and until undrain: leave out after and lasts")
 
 
 class UndrainItem(_ControlItem):
     node: Name
+    device: Name | None = None
 
 
 class DependencyItem(ScenarioPart):
-    job: Count
+    job: Count = 0
     on_end: DependencyKind = DependencyKind.SUCCESS
     index: Count | None = None
+    delay: Seconds = 0
+
+    def __post_init__(self) -> None:
+        if not self.job and self.on_end is not DependencyKind.SINGLETON:
+            raise ValueError("needs `job`, unless on_end is singleton")
 
 
 class JobItem(ScenarioPart):
@@ -251,9 +291,27 @@ class JobItem(ScenarioPart):
     after: tuple[DependencyItem, ...] = ()
     begin_in: Seconds = 0
     retries: Count = 0
+    title: str = ""
+    numbered: bool = False
+    either: bool = False
+    keeps_waiting: bool = False
 
     def __post_init__(self) -> None:
-        _check(self.resources)
+        _check_need(self.resources)
+
+
+class JobChange(ScenarioPart):
+    job: Count
+    title: str | None = None
+    throttle: Count | None = None
+    begin_in: Seconds | None = None
+    after: tuple[DependencyItem, ...] | None = None
+    either: bool = False
+    by: str = "someone"
+
+    def __post_init__(self) -> None:
+        if self.either and self.after is None:
+            raise ValueError("either goes only with after")
 
 
 class ElementsItem(ScenarioPart):
@@ -263,7 +321,7 @@ class ElementsItem(ScenarioPart):
 
 class AttemptItem(ScenarioPart):
     job: Count
-    status: Literal["succeeded", "failed", "timed-out", "preempted", "cancelled"] = "succeeded"
+    status: AttemptStatus = "succeeded"
     index: Count | None = None
     attempt: Count = 1
 
@@ -296,6 +354,7 @@ class Step(ScenarioPart):
     cancel_job: ElementsItem | None = None
     requeue_job: ElementsItem | None = None
     end_attempt: AttemptItem | None = None
+    update_job: JobChange | None = None
     config: dict[str, Any] | str | None = None
     shadow: bool | None = None
     wait: Seconds | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...events import commands as c
 from ...events.resources import times
 from ...state.model import Cluster
-from .format import JobItem, Step, amounts, milliseconds
+from .format import DependencyItem, JobItem, Step, amounts, milliseconds
 from .manager import SimulatedJob, SimulatedManager, Task
 
 _GROUP = "main"
@@ -19,6 +19,18 @@ def job_commands(step: Step, now: int) -> Iterator[c.Command]:
         yield c.RequeueJob(step.requeue_job.job, step.requeue_job.indexes)
     if end := step.end_attempt:
         yield c.EndAttempt(end.job, c.NO_INDEX if end.index is None else end.index, end.attempt, c.Outcome(end.status))
+    if change := step.update_job:
+        begin = None if change.begin_in is None else _begin(change.begin_in, now)
+        after = None if change.after is None else _dependencies(change.after)
+        yield c.UpdateJob(change.job, change.title, change.throttle, begin, after, change.either, change.by)
+
+
+def _begin(seconds: float, now: int) -> int:
+    return now + milliseconds(seconds) if seconds else 0
+
+
+def _dependencies(items: tuple[DependencyItem, ...]) -> tuple[c.Dependency, ...]:
+    return tuple(c.Dependency(each.job, each.on_end, each.index, milliseconds(each.delay)) for each in items)
 
 
 def _add_job(item: JobItem, now: int) -> c.AddJob:
@@ -30,9 +42,20 @@ def _add_job(item: JobItem, now: int) -> c.AddJob:
     asks = (
         c.AddAsk(str(rank), "", need, _GROUP if gang else "", priority=item.priority) for rank in range(item.members)
     )
-    after = tuple(c.Dependency(each.job, each.on_end, each.index) for each in item.after)
-    begin = now + milliseconds(item.begin_in) if item.begin_in else 0
-    return c.AddJob(item.number, app, tuple(asks), item.indexes, item.throttle, after, begin, item.retries)
+    return c.AddJob(
+        item.number,
+        app,
+        tuple(asks),
+        item.indexes,
+        item.throttle,
+        _dependencies(item.after),
+        _begin(item.begin_in, now),
+        item.retries,
+        title=item.title,
+        numbered=item.numbered,
+        either=item.either,
+        keeps_waiting=item.keeps_waiting,
+    )
 
 
 def read_attempts(manager: SimulatedManager, state: Cluster) -> None:
@@ -53,4 +76,4 @@ def read_attempts(manager: SimulatedManager, state: Cluster) -> None:
                 task = manager.tasks[key] = Task(
                     ask.spec, ask.created, use=ask.use, reason=ask.release.reason if ask.release else None
                 )
-            task.spec, task.node = ask.spec, ask.node
+            task.spec, task.node, task.devices = ask.spec, ask.node, ask.devices if ask.node else None

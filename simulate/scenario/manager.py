@@ -40,10 +40,12 @@ from ...events.events import (
     Rejected,
     ReleaseRequested,
 )
+from ...events.resources import GPU
 from ...state.model import FINISHED
 
 RESTART_TAG = "scenario/on-member-loss"
 _NEWS_OF_A_TASK = (Allocated, ReleaseRequested, AskRequeued, AskEnded)
+_NODE_FIELDS = ("capacity", "labels", "taints", "drained", "devices")
 
 
 class Task(msgspec.Struct, gc=False):
@@ -53,6 +55,7 @@ class Task(msgspec.Struct, gc=False):
     use: int = 0  # Unknown until a notice names it.
     reason: Reason | None = None  # Of a release that it has been asked for.
     stopped: bool = False  # It runs no more, but the scheduler has not yet said that it ended or waits again.
+    devices: tuple[str, ...] | None = None  # Unknown until it is placed, and again once its GPUs are resized.
 
     @property
     def status(self) -> str:
@@ -102,7 +105,7 @@ class SimulatedManager:
                 case AddNode(id):
                     self.nodes.setdefault(id, command)
                 case UpdateNode(id) if id in self.nodes:
-                    changes = {name: getattr(command, name) for name in ("capacity", "labels", "taints", "drained")}
+                    changes = {name: getattr(command, name) for name in _NODE_FIELDS}
                     self.nodes[id] = replace(self.nodes[id], **{n: v for n, v in changes.items() if v is not None})
                 case RemoveNode(id):
                     self.nodes.pop(id, None)
@@ -150,7 +153,10 @@ class SimulatedManager:
             replace(job.spec, created=job.created, tags=job.spec.tags | ({FORCE_TAG: "true"} if id in running else {}))
             for id, job in live.items()
         ]
-        asks = [replace(task.spec, node=task.node, created=task.created) for task in self.tasks.values()]
+        asks = [
+            replace(task.spec, node=task.node, created=task.created, devices=task.devices or ())
+            for task in self.tasks.values()
+        ]
         end = EndReconcile(tuple(self.nodes), tuple(self.jobs), (*self.tasks, *self.foreign), tuple(self.budgets))
         return [*self.nodes.values(), *apps, *asks, *self.foreign.values(), *self.budgets.values(), end]
 
@@ -181,22 +187,24 @@ class SimulatedManager:
             if ask.placeholder:
                 job.placeholders[ask.key] = ask
         task = self.tasks.get(ask.key)
-        if task is None or task.stopped:
-            self.tasks[ask.key] = Task(ask, now, ask.node)
+        if task is None or task.stopped or (answered and task.spec.app != ask.app):
+            self.tasks[ask.key] = Task(ask, now, ask.node, devices=ask.devices or None)
         elif task.spec.app == ask.app:
-            constraints = ask.constraints or task.spec.constraints
+            constraints, had = ask.constraints or task.spec.constraints, (task.node, task.spec.resources.get(GPU))
             task.spec = replace(task.spec, resources=ask.resources, constraints=constraints)
             is_moved = self.shadow and task.reason is None  # Another scheduler has placed it, whatever Muster did.
             task.node = (ask.node or task.node) if is_moved else (task.node or ask.node)
-        elif answered:
-            self.tasks[ask.key] = Task(ask, now, ask.node)
+            if ask.devices and ask.node == task.node:
+                task.devices = ask.devices
+            elif had != (task.node, ask.resources.get(GPU)):
+                task.devices = None
 
     def _hear_of(self, task: Task, notice: Allocated | ReleaseRequested | AskRequeued | AskEnded) -> None:
         if task.use and notice.use > task.use:
-            task.node, task.reason, task.stopped = "", None, False
+            task.node, task.devices, task.reason, task.stopped = "", None, None, False
         task.use = notice.use
         if isinstance(notice, Allocated):
-            task.node = notice.node
+            task.node, task.devices = notice.node, notice.devices
         elif isinstance(notice, ReleaseRequested):
             task.reason, task.stopped = notice.reason, False  # Asked again, it answers again.
             if notice.reason is Reason.PREEMPTED:

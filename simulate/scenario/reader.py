@@ -9,10 +9,11 @@ import msgspec
 import yaml
 
 from ...config import yaml_text
+from ...events.commands import DependencyKind
 from ...events.constraints import Operator
 from ...events.errors import MusterError
+from . import devices, rules
 from . import format as parts
-from . import rules
 from .expect import check_expect_block
 from .format import MAX_ITEMS, Scenario
 
@@ -22,7 +23,7 @@ _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _FIELDS = sorted(
     {
         name
-        for part in (*vars(parts).values(), *vars(rules).values())
+        for part in (*vars(parts).values(), *vars(rules).values(), *vars(devices).values())
         if isinstance(part, type)
         for name in getattr(part, "__struct_fields__", ())
     }
@@ -34,6 +35,8 @@ _CHOICES = {
     "timeout": "seconds or `never`",
     "fault": f"one of {', '.join(parts.StepFault)}",
     "on_member_loss": " or ".join(parts.Restart),
+    "on_end": f"one of {', '.join(DependencyKind)}",
+    "status": f"one of {', '.join(get_args(parts.AttemptStatus))}",
     "operator": f"one of {', '.join(Operator)}",
     "effect": f"one of {', '.join(get_args(rules.Effect))}",
 }

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...events.commands import (
     NEVER,
     AddApp,
@@ -12,6 +14,7 @@ from ...events.commands import (
     AddNode,
     Command,
     Confirm,
+    DrainDevice,
     DrainNode,
     EndDrain,
     ForceRelease,
@@ -31,6 +34,8 @@ from ...events.commands import (
     UpdateApp,
     UpdateNode,
 )
+from ...events.constraints import Constraints
+from .devices import devices_from, requests_from
 from .format import START, AppItem, AskItem, DrainItem, GangItem, Step, UndrainItem, amounts, milliseconds
 from .jobs import job_commands
 from .manager import RESTART_TAG, SimulatedManager
@@ -48,13 +53,13 @@ def commands_for(step: Step, manager: SimulatedManager, now: int = START) -> lis
 
 def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
     for node in step.nodes or ():
-        capacity = amounts(node.capacity)
+        capacity, taints, devices = amounts(node.capacity), taints_of(node.taints), devices_from(node.devices)
         for id in _names(node.id, node.count):
-            yield AddNode(id, capacity, node.attributes, taints_of(node.taints), node.drained, node.partition)
+            yield AddNode(id, capacity, node.attributes, taints, node.drained, node.partition, devices=devices)
     if change := step.resize_node:
         resized = None if change.capacity is None else amounts(change.capacity)
-        taints = None if change.taints is None else taints_of(change.taints)
-        yield UpdateNode(change.id, resized, change.attributes, taints)
+        tainted = None if change.taints is None else taints_of(change.taints)
+        yield UpdateNode(change.id, resized, change.attributes, tainted, devices=devices_from(change.devices))
     if isinstance(node_id := step.drain or step.undrain, str):
         yield UpdateNode(node_id, drained=bool(step.drain))
     if step.remove_node:
@@ -67,8 +72,9 @@ def _commands(step: Step, manager: SimulatedManager) -> Iterator[Command]:
         yield from _asks(ask)
     yield from _budgets(step, manager)
     for other in step.foreign or ():
+        rules = constraints_of(other.pod, {})
         for key in _names(other.key, other.count):
-            yield AddForeign(key, other.node, amounts(other.resources), constraints=constraints_of(other.pod, {}))
+            yield AddForeign(key, other.node, amounts(other.resources), constraints=rules, devices=other.devices)
     yield from map(Release, step.release or ())
     if step.release_app:
         yield ReleaseAll(step.release_app)
@@ -95,12 +101,14 @@ def _controls(step: Step, now: int) -> Iterator[Command]:
         yield UpdateApp(update.app, update.priority, limit, update.queue, update.by, update.reason, update.operator)
     if pause := step.pause or step.unpause:
         yield PauseQueue(pause.queue, step.pause is not None, pause.by, pause.reason, pause.partition)
-    if isinstance(drain := step.drain, DrainItem):
+    if isinstance(drain := step.drain or step.undrain, DrainItem | UndrainItem) and drain.device:
+        yield DrainDevice(drain.node, drain.device, step.drain is not None, drain.by, drain.reason)
+    elif isinstance(drain, DrainItem):
         start = now + milliseconds(drain.after)
         end = None if drain.lasts is None else start + milliseconds(drain.lasts)
         yield DrainNode(drain.node, start, end, drain.by, drain.reason)
-    if isinstance(undrain := step.undrain, UndrainItem):
-        yield EndDrain(undrain.node, undrain.by, undrain.reason)
+    elif isinstance(drain, UndrainItem):
+        yield EndDrain(drain.node, drain.by, drain.reason)
 
 
 def _budgets(step: Step, manager: SimulatedManager) -> Iterator[Command]:
@@ -138,12 +146,16 @@ def _gang(item: GangItem) -> Gang:
         same_label_required=item.same_label_required,
         direct=item.direct,
         atomic=item.atomic,
+        mixes_models=item.mixes_models,
     )
 
 
 def _asks(item: AskItem) -> Iterator[AddAsk]:
     resources = amounts(item.resources)
     constraints = constraints_of(item.pod, item.node_selector)
+    if item.claims:
+        claimed = tuple(sorted(item.claimed.items()))
+        constraints = replace(constraints or Constraints(), devices=requests_from(item.claims), claimed=claimed)
     for key in _names(item.key, item.count):
         yield AddAsk(
             key,
@@ -159,4 +171,5 @@ def _asks(item: AskItem) -> Iterator[AddAsk]:
             preempt_other=item.preempt_other,
             constraints=constraints,
             time_limit_ms=milliseconds(item.time_limit),
+            devices=item.devices,
         )

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from ....events.resources import fits, total_of
 from ....state.model import App, Ask, Cluster
-from ..tally import swaps_across_nodes, time_limit, windows
+from ..charges import is_tied, keep_to_one_model
+from ..seats import can_seat
+from ..tally import seating, swaps_across_nodes, time_limit, windows
 from .attempts import jobs_at_rest
 from .controls import controls_at_rest
 from .findings import Check, Objection
@@ -33,7 +35,10 @@ def findings_at_rest(state: Cluster, now: int) -> Iterator[Objection]:
         jobs = [job for job in everyone if job.app.spec.partition == partition]
         promises = list(promised(state, partition))
         choices = [job for job in other_choices(state) if job.app.spec.partition == partition]
-        kinds = {(job.app.spec.id, job.app.promise and id(job), *_shapes(job)): job for job in (*choices, *jobs)}
+        kinds = {
+            (job.app.spec.id, job.app.promise and id(job), is_tied(job.app, job.specs[0]), *_shapes(job)): job
+            for job in (*choices, *jobs)
+        }
         for job in kinds.values():
             yield from _idle(state, job, promises, now)
         yield from _unpromised(state, jobs, asks, promises, now)
@@ -118,7 +123,14 @@ def _promised_in_vain(state: Cluster, promise: Promised, asks: list[Ask]) -> Ite
     for node in set(promise.nodes.values()):
         if node not in state.nodes or not fits(promise.on(node), state.nodes[node].capacity):
             yield Objection(Check.NO_ROOM_KEPT_IN_VAIN, f"{promise.job.name} is promised {node}, which cannot hold it")
+            return
+        if not can_seat(seating(state, node)._replace(tenants=()), promise.load(node)):
+            yield Objection(
+                Check.NO_ROOM_KEPT_IN_VAIN, f"{promise.job.name} is promised {node}, which lacks its devices"
+            )
     job = promise.job
+    if not keep_to_one_model(state, job.app, promise.homes):
+        yield Objection(Check.NO_ROOM_KEPT_IN_VAIN, f"{job.name} is promised GPUs of another model than its gang's")
     needs_company = all(spec.constraints is not None and spec.constraints.affinity for spec in job.specs)
     if needs_company and not any(ask.node for ask in asks) and not any(ask.reserved for ask in asks):
         if not any(fits_without(state, job, [], time) for time in (promise.start, math.inf)):

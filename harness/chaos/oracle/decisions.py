@@ -29,6 +29,7 @@ from .jobs import (
     waiting_jobs,
 )
 from .order import goes_first_in_its_queue, has_had_less, is_predicted
+from .packing import packing_on_event
 from .placements import can_be_packed, open_rooms, racks
 from .promises import Promised, earliest_start, fits_beside, fits_without, is_owed_a_start, promised, will_be_kept
 from .victims import cheaper_victims, harmless_victim
@@ -39,6 +40,7 @@ def findings_on_event(state: Cluster, events: Sequence[e.Event], position: int) 
     event = events[position]
     yield from controls_on_event(state, event)
     yield from jobs_on_event(state, event)
+    yield from packing_on_event(state, event)
     if isinstance(event, e.Allocated) and not event.reported and not state.asks[event.key].swap_placeholder:
         placed = _placed_with(state, event, events[position:])
         earlier = (each for each in reversed(events[:position]) if not isinstance(each, _ASIDES))
@@ -59,20 +61,20 @@ def _is_placement_for(event: e.Event | None, app: str) -> bool:
     return isinstance(event, e.Allocated) and event.app == app and not event.reported
 
 
-def _placed_with(state: Cluster, first: e.Allocated, events: Sequence[e.Event]) -> dict[str, str]:
-    """The nodes of all that was placed in one go, by key."""
+def _placed_with(state: Cluster, first: e.Allocated, events: Sequence[e.Event]) -> dict[str, e.Allocated]:
+    """All that was placed in one go, by key."""
     if not starts_whole(state, state.apps[first.app]):
-        return {first.key: first.node}
+        return {first.key: first}
     decided = (event for event in events if not isinstance(event, _ASIDES))
     run = takewhile(lambda event: _is_placement_for(event, first.app), decided)
-    return {event.key: event.node for event in run if isinstance(event, e.Allocated)}
+    return {event.key: event for event in run if isinstance(event, e.Allocated)}
 
 
-def _judge_start(state: Cluster, app: App, placed: dict[str, str], predicted_ms: int) -> Iterator[Objection]:
+def _judge_start(state: Cluster, app: App, placed: dict[str, e.Allocated], predicted_ms: int) -> Iterator[Objection]:
     asks = [app.asks[key] for key in placed]
     job = Candidate(app, asks)
     if starts_whole(state, app):
-        yield from _judge_gang(state, job, placed)
+        yield from _judge_gang(state, job, {key: event.node for key, event in placed.items()})
     if any(ask.reserved for ask in asks):
         return  # The room was its own already.
     if _may_have_first_claim(state, app):
@@ -90,7 +92,8 @@ def _judge_start(state: Cluster, app: App, placed: dict[str, str], predicted_ms:
     yield from _judge_sharing(state, job, others)
     until = state.time + predicted_ms if predicted_ms else None
     asks = [
-        replace(app.asks[key], node=node, placed_at=state.time, predicted_end=until) for key, node in placed.items()
+        replace(app.asks[key], node=event.node, devices=event.devices, placed_at=state.time, predicted_end=until)
+        for key, event in placed.items()
     ]
     promise = None if app.promise is None or _takes_up(state, job, app.promise) else app.promise
     is_due = app.promise is not None and promise is None and (app.promise.start or math.inf) <= state.time
@@ -177,7 +180,7 @@ def _judge_racks(state: Cluster, job: Candidate, taken: set[str | None]) -> Iter
                     continue
                 if any(amount < 0 for some in by_rack.values() for room in some.values() for amount in room.values()):
                     continue
-            if can_be_packed(state, job.specs, rooms):
+            if can_be_packed(state, job, rooms):
                 yield Objection(
                     Check.FEWEST_RACKS, f"{job.name} took {sorted(map(str, taken))}, where {chosen} would do"
                 )

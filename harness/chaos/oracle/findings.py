@@ -22,6 +22,9 @@ class Check(StrEnum):
     LEAST_USAGE_FIRST = "among equals, the least usage over weight goes first"
     SMALLEST_FIRST = "the first job is the smallest, or the oldest whose patience has run out"
     JOBS = "a job's attempts run once and in order, after what they await and within its throttle"
+    FIRST_CHOICE = "a claim gets the first of its choices that its node can meet"
+    PACKING = "under `pack`, an ask goes where it strands the least"
+    MIX = "the mix counts each ask for GPUs once, when it has arrived"
     FORECAST = "a job starts when it was estimated to"
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ....events.commands import AddAsk, Gang, Reason
 from ....events.events import AppState
-from ....events.resources import Resources, fits, total_of
+from ....events.resources import GPU, Resources, fits, total_of
 from ....state.model import App, Ask, Cluster
-from ..tally import caps_of, is_halted, leaf_property, path_of
+from ..tally import caps_of, is_halted, leaf_property, may_claim_too_much, path_of
 
 _ACTIVE = (AppState.ACCEPTED, AppState.STARTING, AppState.RUNNING)
 _FEW_MEMBERS = 7
@@ -19,6 +19,7 @@ class Candidate(NamedTuple):
     app: App
     asks: list[Ask]
     replaces_lost_members: bool = False
+    model: str | None = None  # Its GPUs must all be of this.
 
     @property
     def specs(self) -> list[AddAsk]:
@@ -26,7 +27,8 @@ class Candidate(NamedTuple):
 
     @property
     def total(self) -> Resources:
-        return total_of(spec.resources for spec in self.specs)
+        total = total_of(spec.resources for spec in self.specs)
+        return {**total, self.model: total[GPU]} if self.model else total
 
     @property
     def name(self) -> str:
@@ -148,13 +150,21 @@ def only_room_is_lacking(state: Cluster, job: Candidate, or_any_limit: bool = Fa
         slots = sum(other.queue_slot or other.user_slot for other in cap.apps if other is not app)
         if cap.max_apps and not (app.queue_slot and app.user_slot) and slots >= cap.max_apps:
             return False
-        if cap.is_personal and not or_any_limit and cap.excess(job.total):
+        if cap.is_personal and not or_any_limit and any(cap.excess(each.total) for each in on_each_model(state, job)):
             return False
     return True
 
 
+def on_each_model(state: Cluster, job: Candidate) -> list[Candidate]:
+    models = [model for model, _ in state.partitions[job.app.spec.partition].settings.gpu_models]
+    if not models or job.model is not None or GPU not in job.total:
+        return [job]
+    return [job._replace(model=model) for model in (*models, "")]
+
+
 def within_caps(state: Cluster, job: Candidate, without: Collection[str] = ()) -> bool:
-    return not any(cap.excess(job.total, without) for cap in caps_of(state, job.app))
+    is_over = any(cap.excess(job.total, without) for cap in caps_of(state, job.app))
+    return not is_over and not may_claim_too_much(state, job.app, job.specs)
 
 
 def backfill_of(state: Cluster, app: App) -> str:

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ....events.commands import Reason
+from ....events.commands import AddAsk, Reason
 from ....events.resources import Resources, add_to, fits, take_from, total_of
 from ....state.model import App, Ask, Cluster
-from ..tally import caps_of, free_room, meets_window, time_limit, windows
+from ..charges import Home, charge_of, keep_to_one_model, taken_by
+from ..seats import can_seat, needs_seats
+from ..tally import caps_of, free_room, meets_window, seating, time_limit, windows
 from .jobs import Candidate, backfill_of, has_priority_rules, only_room_is_lacking, within_caps
 from .placements import can_start, open_rooms
 
@@ -18,8 +20,15 @@ class Promised(NamedTuple):
     end: float
     nodes: dict[str, str]
 
+    @property
+    def homes(self) -> list[Home]:
+        return [(spec, self.nodes[spec.key]) for spec in self.job.specs]
+
+    def load(self, node: str) -> list[AddAsk]:
+        return [spec for spec, home in self.homes if home == node]
+
     def on(self, node: str) -> Resources:
-        return total_of(spec.resources for spec in self.job.specs if self.nodes[spec.key] == node)
+        return total_of(spec.resources for spec in self.load(node))
 
 
 def promised(state: Cluster, partition: str) -> Iterator[Promised]:
@@ -55,11 +64,22 @@ def fits_beside(state: Cluster, job: Candidate, promises: list[Promised], now: i
     for node, room in rooms.items():
         take_from(later[node], total_of(each.on(node) for each in promises))
         rooms[node] = {kind: min(amount, later[node][kind]) for kind, amount in room.items()}
-    for cap in caps_of(state, job.app):
-        held = total_of(each.job.total for each in promises if each.job.app in cap.apps)
-        if cap.excess(job.total) or not cap.excess(total_of((job.total, held)), gone).keys().isdisjoint(job.total):
-            return False
-    return can_start(state, job, rooms)
+    caps = [
+        (cap, charge_of(state, (home for each in promises if each.job.app in cap.apps for home in each.homes)))
+        for cap in caps_of(state, job.app)
+    ]
+
+    def leaves_quota(need: Resources) -> bool:
+        return all(cap.excess(total_of((need, held)), gone).keys().isdisjoint(need) for cap, held in caps)
+
+    def leaves_devices(homes: list[Home]) -> bool:
+        node = homes[-1][1]
+        load, due = [spec for spec, home in homes if home == node], [s for each in promises for s in each.load(node)]
+        return leaves_quota(charge_of(state, homes)) and can_seat(
+            seating(state, node), load, seating(state, node, gone), due
+        )
+
+    return within_caps(state, job) and leaves_quota(job.total) and can_start(state, job, rooms, (), leaves_devices)
 
 
 def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -math.inf) -> bool:
@@ -79,15 +99,18 @@ def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -m
             if node not in state.nodes or state.nodes[node].drained or node in reserved:
                 return False
             room = free_room(state, node)
-            add_to(room, total_of(state.asks[key].spec.resources for key in gone if state.asks[key].node == node))
+            add_to(room, total_of(taken_by(state, state.asks[key]) for key in gone if state.asks[key].node == node))
             wanted = total_of(each.on(node) for each in due)
             if not fits({kind: wanted[kind] for kind in promise.on(node)}, room):
                 return False
+            if needs_seats(state.nodes[node], promise.load(node)):
+                if not can_seat(seating(state, node, gone), [spec for each in due for spec in each.load(node)]):
+                    return False
         for cap in caps_of(state, app):
-            wanted = total_of(each.job.total for each in due if each.job.app in cap.apps)
-            if not cap.excess(wanted, gone).keys().isdisjoint(promise.job.total):
+            wanted = charge_of(state, (home for each in due if each.job.app in cap.apps for home in each.homes))
+            if not cap.excess(wanted, gone).keys().isdisjoint(charge_of(state, promise.homes)):
                 return False
-    return True
+    return all(node in state.nodes for node in promise.nodes.values()) and keep_to_one_model(state, app, promise.homes)
 
 
 def earliest_start(state: Cluster, job: Candidate, now: int) -> float:

@@ -7,6 +7,7 @@ from ....config.properties import QueueRules, queue_rules
 from ....events.events import Usage
 from ....events.resources import Resources, add_to, ratio, total_of
 from ....state.model import Cluster
+from ..charges import capacity_of, charged
 from ..tally import path_of
 from .findings import Check, Objection
 from .jobs import waiting_jobs
@@ -93,13 +94,13 @@ def _shares(state: Cluster) -> dict[Sharer, float]:
             name = app.spec.partition
             for sharer in ((name, app.queue, app.spec.user), *((name, path, "") for path in path_of(state, app))):
                 if rules_over(state, sharer).halflife_ms:
-                    placed = (ask.spec.resources for ask in app.asks.values() if ask.node)
+                    placed = (charged(state, ask) for ask in app.asks.values() if ask.node)
                     add_to(held.setdefault(sharer, {}), total_of(placed))
     return {sharer: _share(state, sharer, resources) for sharer, resources in held.items()}
 
 
 def _share(state: Cluster, sharer: Sharer, held: Resources) -> float:
-    cluster = total_of(node.capacity for node in state.nodes.values() if node.partition == sharer[0])
+    cluster = capacity_of(state, sharer[0])
     if prices := dict(rules_over(state, sharer).prices):
         cost, whole = (sum(prices.get(kind, 0) * float(n) for kind, n in each.items()) for each in (held, cluster))
         return min(cost / whole, 1) if whole else 0

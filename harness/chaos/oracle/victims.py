@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from ....events.resources import Resources, fits, ratio, total_of, within
+from ....events.resources import LEAST_PART, Resources, fits, ratio, total_of, within
 from ....state.model import App, Ask, Cluster
+from ..charges import capacity_of, charged
 from ..tally import caps_of, is_under, leaf_property, path_of
 from .budgets import overdraft
-from .jobs import Candidate, has_priority_rules, is_choosy, only_room_is_lacking, starts_whole, staying
+from .jobs import Candidate, has_priority_rules, is_choosy, on_each_model, only_room_is_lacking, starts_whole, staying
 from .promises import fits_without
 
 MOST_ALLOCATIONS = 12  # With more than this, the scheduler does not claim to find the best set.
@@ -59,7 +60,7 @@ def missed_eviction(state: Cluster, job: Candidate) -> list[str]:
         return []
     if app.spec.gang is not None and not (starts_whole(state, app) and len(job.asks) == len(app.asks)):
         return []
-    capacity = total_of(node.capacity for node in state.nodes.values() if node.partition == app.spec.partition)
+    capacity = capacity_of(state, app.spec.partition)
     below_root = _usage(state, app, ".".join(app.queue.split(".")[:2]))
     if not within(job.total, _usage(state, app, app.queue), guarantee) or not within(job.total, below_root, capacity):
         return []
@@ -108,7 +109,29 @@ def _victim_sets(state: Cluster, job: Candidate, highest: dict[str, int]) -> Ite
 def _makes_room(state: Cluster, job: Candidate, victims: list[Ask]) -> bool:
     if overdraft(state, victims, only_enforced=True):
         return False
-    return _keeps_guarantees(state, job, victims) and fits_without(state, job, [ask.spec.key for ask in victims])
+    keys = [ask.spec.key for ask in victims]
+    entitled = (each for each in on_each_model(state, job) if _has_title_to_model(state, each, victims))
+    return any(_keeps_guarantees(state, each, victims) and fits_without(state, each, keys) for each in entitled)
+
+
+def _has_title_to_model(state: Cluster, job: Candidate, victims: list[Ask]) -> bool:
+    """To evict for GPUs of a model, its guarantees and limits must leave room for those, and not just for some."""
+    app = job.app
+    models = {model for model, _ in state.partitions[app.spec.partition].settings.gpu_models}
+    need = {kind: amount for kind, amount in job.total.items() if kind in models}
+    if any(cap.excess(need) for cap in caps_of(state, app)):
+        return False
+    if all(_app(state, victim).queue == app.queue for victim in victims):
+        return True
+    for path, settings in path_of(state, app).items():
+        used, guarantee = _usage(state, app, path), settings.guaranteed
+        if guarantee and guarantee.keys() <= models - need.keys():
+            return False
+        if not within(need, used, guarantee) or (
+            "." in path and not within(need, used, capacity_of(state, app.spec.partition))
+        ):
+            return False
+    return True
 
 
 def _keeps_guarantees(state: Cluster, job: Candidate, victims: list[Ask]) -> bool:
@@ -118,14 +141,14 @@ def _keeps_guarantees(state: Cluster, job: Candidate, victims: list[Ask]) -> boo
             if is_under(job.app, path) or not settings.guaranteed:
                 continue
             kinds = [kind for kind in settings.guaranteed if kind in job.total]
-            if not kinds or not all(kind in victim.spec.resources for kind in kinds):
+            if not kinds or not all(kind in charged(state, victim) for kind in kinds):
                 return False
             lost = [ask for ask in victims if is_under(_app(state, ask), path)]
-            used, gone = _usage(state, job.app, path), total_of(ask.spec.resources for ask in lost)
+            used, gone = _usage(state, job.app, path), total_of(charged(state, ask) for ask in lost)
             app = _app(state, victim)
             one_gang = app.spec.gang is not None and all(ask.spec.app == app.spec.id for ask in lost)
             if one_gang and leaf_property(state, job.app, _PROPERTIES[0]) == "gang":
-                gone = dict.fromkeys(kinds, 1)
+                gone = dict.fromkeys(kinds, LEAST_PART)
             if any(used[kind] - gone[kind] < settings.guaranteed[kind] for kind in kinds):
                 return False
     return True
@@ -177,9 +200,8 @@ def _work_lost(state: Cluster, asks: Sequence[Ask]) -> float:
     """Each one's largest share of the cluster, times how long it has run."""
     lost = 0.0
     for ask in asks:
-        partition = (app := _app(state, ask)).spec.partition
-        capacity = total_of(node.capacity for node in state.nodes.values() if node.partition == partition)
-        share = max(ratio(amount, capacity.get(kind) or amount) for kind, amount in ask.spec.resources.items())
+        capacity = capacity_of(state, (app := _app(state, ask)).spec.partition)
+        share = max(ratio(amount, capacity.get(kind) or amount) for kind, amount in charged(state, ask).items())
         lost += 0 if app.only_holds_room(ask) else share * (state.time - app.start_of(ask))
     return lost
 
@@ -187,7 +209,7 @@ def _work_lost(state: Cluster, asks: Sequence[Ask]) -> float:
 def _usage(state: Cluster, app: App, path: str) -> Resources:
     below = (other for other in state.apps.values() if other.spec.partition == app.spec.partition)
     asks = (ask for other in below if is_under(other, path) for ask in other.asks.values())
-    return total_of(ask.spec.resources for ask in asks if ask.node)
+    return total_of(charged(state, ask) for ask in asks if ask.node)
 
 
 def _app(state: Cluster, ask: Ask) -> App:
