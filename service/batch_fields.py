@@ -175,7 +175,7 @@ class ListedJob:
         """Until its supervisor has noted how it ended."""
         end, total = self.result, self.job.ticket.spec.total
         status = RUNNING if end is None else end.status if end.status in (c.SUCCEEDED, c.FAILED) else c.CANCELLED
-        room = math.ceil(total.get(VCORE, 0) / 1000), total.get(GPU, 0), total.get(MEMORY, 0)
+        room = math.ceil(total.get(VCORE, 0) / 1000), math.ceil(total.get(GPU, 0)), int(total.get(MEMORY, 0))
         used = (end.peak_memory, end.cpu_ms) if end else (0, 0)
         times = self.started(), end.at if end else 0
         return JobStep(supervisor.SCRIPT_STEP, "batch", 1, *times, status, *self.exit(), *used, *room)
@@ -186,7 +186,8 @@ def title_of(job: LocalJob) -> str:
 
 
 def _amount(row: ListedJob, kind: str) -> int:
-    return sum(group.count * group.need.get(kind, 0) for group in row.job.ticket.spec.groups)
+    """Rounded up, for a part of a GPU."""
+    return math.ceil(sum(group.count * group.need.get(kind, 0) for group in row.job.ticket.spec.groups))
 
 
 Field = Callable[[ListedJob], Any]

@@ -29,8 +29,9 @@ class TaskOutput:
     def take(self, data: bytes) -> None:
         """Nothing marks the end."""
         self._held += data
-        is_holding = data and self._by_line and len(self._held) < _LONGEST_LINE
-        cut = self._held.rfind(b"\n") + 1 if is_holding else len(self._held)
+        cut = self._held.rfind(b"\n") + 1
+        if not (data and self._by_line) or len(self._held) - cut >= _LONGEST_LINE:
+            cut = len(self._held)
         ready, self._held = self._held[:cut], self._held[cut:]
         if self._label and ready:
             inner = ready[:-1].replace(b"\n", b"\n" + self._label) + ready[-1:]

@@ -11,7 +11,7 @@ from ...events.errors import MusterError, quoted
 
 MAX_SCRIPT_BYTES = 2 << 20
 MAX_NOTES = 64
-MAX_NOTE_CHARACTERS = 16_384
+MAX_NOTE_CHARACTERS = 65_536  # Of all of one kind: they are kept in memory.
 
 SignalTarget = Literal["steps", "shell", "all"]
 LaunchFact = Literal[
@@ -79,8 +79,5 @@ def check_awaited(awaits: tuple[Awaited, ...]) -> None:
 
 
 def check_notes(notes: dict[str, str]) -> None:
-    if len(notes) > MAX_NOTES:
-        raise MusterError(f"a job may have {MAX_NOTES} notes at most")
-    for name, text in notes.items():
-        if max(len(name), len(text)) > MAX_NOTE_CHARACTERS:
-            raise MusterError(f"the note {quoted(name)} may have {MAX_NOTE_CHARACTERS:,} characters at most")
+    if len(notes) > MAX_NOTES or sum(len(name) + len(text) for name, text in notes.items()) > MAX_NOTE_CHARACTERS:
+        raise MusterError(f"a job may have {MAX_NOTES} notes at most, with {MAX_NOTE_CHARACTERS:,} characters in all")
