@@ -104,7 +104,7 @@ class ApplicationActor(Actor):
                 self.edit.start_if_ready(reported=True)
         if not spec.node:
             if ask.node and ask.release is None:
-                self.directory.repeated.append(e.Allocated(self.id, spec.key, ask.use, ask.node))
+                self.directory.repeated.append(e.Allocated(self.id, spec.key, ask.use, ask.node, devices=ask.devices))
         elif not ask.node:
             if ask.claim_lead:
                 self.edit.unreserve(ask)

@@ -105,11 +105,13 @@ class Stranding:
     def room_of(self, node: NodeAccount) -> FreeRoom:
         suits = tuple(static_mismatch(terms, node.spec) is None for terms in self._terms)
         others = tuple(max(node.free.get(kind, 0), 0) for kind in self._kinds)
+        tenancy = node.tenancy
+        claimable = sum(each.kind == GPU and tenancy.is_free(name) for name, each in node.devices.claimable.items())
         if node.devices.gpus:
-            parts = tuple(int(rest * WHOLE) for rest, _ in node.tenancy.shared_gpus())
-            return FreeRoom(suits, others, len(node.tenancy.free_gpus()), parts)
-        whole, rest = divmod(int(max(node.free.get(GPU, 0), 0) * WHOLE), WHOLE)
-        return FreeRoom(suits, others, whole, (rest,) if rest else ())
+            parts = tuple(int(rest * WHOLE) for rest, _ in tenancy.shared_gpus())
+            return FreeRoom(suits, others, len(tenancy.free_gpus()) + claimable, parts)
+        whole, rest = divmod(int(max(tenancy.spare.get(GPU, node.free.get(GPU, 0)), 0) * WHOLE), WHOLE)
+        return FreeRoom(suits, others, whole + claimable, (rest,) if rest else ())
 
     def _refile(self, node: NodeAccount) -> None:
         if (alike := self._filed.pop(node, None)) is not None:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ...events.commands import ATTEMPT_TAG
-from ...events.resources import Resources, add_to, shortfall, take_from, total_of, within
+from ...events.resources import LEAST_PART, Resources, add_to, shortfall, take_from, total_of, within
 from ..index.accounts import Booking, QueueAccount
 from ..index.ledger import Ledger
 from .budgets import Spending
@@ -94,8 +94,8 @@ class PreemptionScope:
         for queue in self.exposed[leaf].guards:
             gone = freed.get(queue, {})
             if not any(
-                queue.used[kind] - queue.preempting.get(kind, 0) - gone.get(kind, 0) - (is_a_gang or taken[kind])
-                >= promised
+                queue.used[kind] - queue.preempting.get(kind, 0) - gone.get(kind, 0) - promised
+                >= (LEAST_PART if is_a_gang else taken[kind])
                 for kind, promised in queue.guaranteed.items()
                 if kind in self._need and kind in taken
             ):
