@@ -8,7 +8,7 @@ import click
 from ..events.errors import MusterError
 from ..events.resources import Resources
 from ..simulate.traces.openb import read_nodes
-from ..simulate.whatif.answer import WhatIfNode, WhatIfQuestion, WhatIfRequest, answer
+from ..simulate.whatif.answer import WhatIfNode, WhatIfQuestion, WhatIfRequest, answer, whole
 from ..store.log import Log
 from ..store.rereading import despite_pruning
 from .client import Client, client_options
@@ -52,8 +52,10 @@ def whatif(
     text = read_config(config) if config else None
     if html and not html.parent.is_dir():
         raise MusterError(f"{html}: cannot be written: there is no folder {html.parent}")
-    listed = [WhatIfNode(n.id, n.capacity, n.labels) for n in read_nodes(nodes)] if isinstance(nodes, Path) else nodes
-    result = _ask(client, WhatIfQuestion(text, listed, capacity, since, until, html is not None))
+    listed = list(map(WhatIfNode.of, read_nodes(nodes))) if isinstance(nodes, Path) else nodes
+    result = _ask(
+        client, WhatIfQuestion(text, listed, whole(capacity) if capacity else None, since, until, html is not None)
+    )
     shown = result.pop("shown")
     if as_json:
         print_json(result)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...config.names import upwards
-from ...events.commands import Command, DrainNode, HoldApp, PauseQueue, UpdateApp
+from ...events.commands import Command, DrainDevice, DrainNode, HoldApp, PauseQueue, UpdateApp
 from ...policy.rules import placement
 from ...state.model import FINISHED, Cluster
 
@@ -34,3 +34,5 @@ def pauses_and_drains(state: Cluster) -> Iterator[Command]:
                 yield PauseQueue(path, True, queue.paused.by, queue.paused.reason, name)
         for node, drain in partition.drains.items():
             yield DrainNode(node, drain.start, drain.end, drain.by, drain.reason)
+        for node, devices in partition.drained_devices.items():
+            yield from (DrainDevice(node, device, True, halt.by, halt.reason) for device, halt in devices.items())

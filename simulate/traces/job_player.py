@@ -56,7 +56,8 @@ class JobPlayer:
         return command
 
     def latest_begin(self) -> int:
-        return max((self._jobs[number].script.spec.begin for number in self.unfinished), default=0)
+        jobs = self._state().jobs
+        return max((jobs[number].spec.begin for number in self.unfinished if number in jobs), default=0)
 
     def waiting_apps(self) -> Iterator[str]:
         jobs = [self._state().jobs[number] for number in self.unfinished]

@@ -32,8 +32,11 @@ from ...events.events import (
     AskEnded,
     AskRequeued,
     GangCompleted,
+    GateKind,
+    MixLearned,
     Rejected,
     ReleaseRequested,
+    UsageCounted,
 )
 from ...events.format import FORMAT
 from ...events.resources import Resources, shortfall
@@ -84,19 +87,20 @@ def play(
     log: Log, workload: TraceWorkload, on_progress: Callable[[int, int], None] | None = None, snapshots: bool = True
 ) -> tuple[JobTally, Unplayed]:
     """Into an empty log. `on_progress` is told how many jobs are done, and of how many."""
-    if workload.usage:
-        _log_earlier_usage(log, workload)
+    if workload.usage or workload.mixes:
+        _log_what_was_learned(log, workload)
     scheduler, tally = Scheduler(log, snapshots=snapshots), JobTally()
     scheduler.on_turn.append(tally.see_turn)
     return tally, TracePlayer(scheduler, workload, on_progress).play()
 
 
-def _log_earlier_usage(log: Log, workload: TraceWorkload) -> None:
-    """No command sets usage, so the log begins as if the scheduler had counted it before a restart."""
+def _log_what_was_learned(log: Log, workload: TraceWorkload) -> None:
+    """No command sets usage or a mix, so the log begins as if the scheduler had counted them before a restart."""
     earlier = Scheduler(log, snapshots=False)
     earlier.submit([command for command in workload.setup if isinstance(command, LoadConfig)], workload.start)
     earlier.commit()
-    counts = (count for count in workload.usage if count.partition in earlier.state.partitions)
+    learned: list[UsageCounted | MixLearned] = [*workload.usage, *workload.mixes]
+    counts = (count for count in learned if count.partition in earlier.state.partitions)
     turn = Turn(earlier.state.seq + 1, workload.start, Continuation(), [*counts], FORMAT)
     log.append([Record(turn.seq, turn.time, encode(turn))])
 
@@ -139,6 +143,8 @@ class TracePlayer:
             (self._unplayed.deadlocked if holds_part else self._unplayed.stuck).append(name)
             if app is not None and not holds_part and self._is_halted(app):
                 self._unplayed.halted.append(name)
+            elif app is not None and app.gate in (GateKind.DEPENDENCY, GateKind.DEPENDENCY_NEVER):
+                self._unplayed.awaiting.append(name)
         scheduler.advance(self._now + WIND_DOWN_MS)
         scheduler.commit()
         scheduler.on_turn.remove(self._turns.append)
@@ -382,7 +388,7 @@ class TracePlayer:
             job = dataclasses.replace(attempt.job, controls=in_force_on(self._scheduler.state, event.app))
             self._at(self._now, _Phase.CHANGE, None, partial(self._arrive, job, again=True))
         else:
-            again = replace(ask, node="", created=attempt.job.arrival)
+            again = replace(ask, node="", devices=(), created=attempt.job.arrival)
             attempt.asks[event.key] = (again, group)
             self._send(again)
 

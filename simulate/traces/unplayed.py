@@ -16,9 +16,10 @@ class Unplayed:
     deadlocked: list[str] = field(default_factory=list)  # Stuck, and holding part of a gang.
     halted: list[str] = field(default_factory=list)  # Those of the stuck that are held, or whose queue is paused.
     cut: list[str] = field(default_factory=list)  # Stopped at their queue's time limit. They count as finished.
+    awaiting: list[str] = field(default_factory=list)  # Those of the stuck that wait for another job.
 
     def among(self, names: Collection[str]) -> "Unplayed":
-        lists = (self.failed, self.withdrawn, self.stuck, self.deadlocked, self.halted, self.cut)
+        lists = (self.failed, self.withdrawn, self.stuck, self.deadlocked, self.halted, self.cut, self.awaiting)
         rejected = {name: reason for name, reason in self.rejected.items() if name in names}
         return Unplayed(rejected, *([name for name in listed if name in names] for listed in lists))
 
@@ -41,9 +42,12 @@ class Unplayed:
                 f"Stuck for good with part of their gang: {_some_of(self.deadlocked)}. "
                 "The queue property `muster.gang.admission: atomic` prevents that."
             )
-        if halted := set(self.halted):
+        if self.halted:
             lines.append(f"Still held, or in a paused queue, at the end: {_some_of(self.halted)}.")
-        if stuck := [name for name in self.stuck if name not in halted]:
+        if self.awaiting:
+            lines.append(f"Still waiting for a dependency at the end: {_some_of(self.awaiting)}.")
+        explained = {*self.halted, *self.awaiting}
+        if stuck := [name for name in self.stuck if name not in explained]:
             cause = "partial gangs hold the room" if self.deadlocked else "a quota or limit may be too small for them"
             lines.append(f"Still waiting when nothing more could happen: {_some_of(stuck)}; {cause}.")
         return lines

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ...events.commands import AddApp, AddAsk, AddJob, Command, Outcome
-from ...events.events import UsageCounted
+from ...events.events import MixLearned, UsageCounted
 from ...events.resources import Resources, shortfall
 
 
@@ -122,7 +122,8 @@ class TraceWorkload:
     jobs: list[TraceJob]  # In order of arrival.
     changes: list[tuple[int, Command]] = field(default_factory=list)
     controls: list[ControlRequest] = field(default_factory=list)
-    usage: list[UsageCounted] = field(default_factory=list)  # From before its start, for fair share.
+    usage: list[UsageCounted] = field(default_factory=list)  # From before its start, for fair share,
+    mixes: list[MixLearned] = field(default_factory=list)  # and for packing.
 
 
 class UniqueNames:

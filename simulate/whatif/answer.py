@@ -17,14 +17,23 @@ from .compare import what_if
 
 class WhatIfNode(msgspec.Struct, forbid_unknown_fields=True):
     id: str
-    capacity: Resources
+    capacity: dict[str, int]
     labels: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, node: AddNode) -> "WhatIfNode":
+        return cls(node.id, whole(node.capacity), node.labels)
+
+
+def whole(capacity: Resources) -> dict[str, int]:
+    """A node has no parts of a GPU."""
+    return {kind: int(amount) for kind, amount in capacity.items()}
 
 
 class WhatIfQuestion(msgspec.Struct, forbid_unknown_fields=True):
     config: Annotated[str | None, msgspec.Meta(description="The text of a queues.yaml.")] = None
     nodes: int | list[WhatIfNode] | None = None
-    capacity: Annotated[Resources | None, msgspec.Meta(description="Of each node, or of one pool.")] = None
+    capacity: Annotated[dict[str, int] | None, msgspec.Meta(description="Of each node, or of one pool.")] = None
     since: str | None = msgspec.field(default=None, name="from")
     until: str | None = msgspec.field(default=None, name="to")
     html: bool = False
@@ -39,9 +48,9 @@ def answer(
 ) -> dict[str, Any]:
     """`shown` is the same in words and cells, and the page if it was asked for. `now` is a live service's clock."""
     asked = question.nodes
-    nodes = [AddNode(node.id, node.capacity, node.labels) for node in asked] if isinstance(asked, list) else asked
+    nodes = [AddNode(node.id, dict(node.capacity), node.labels) for node in asked] if isinstance(asked, list) else asked
     period = question.since, question.until
-    comparison = what_if(log, question.config, nodes, question.capacity, period, on_progress, now)
+    comparison = what_if(log, question.config, nodes, dict(question.capacity or {}), period, on_progress, now)
     columns, rows = wording.table(comparison)
     return {
         "from": format_time(comparison.start),

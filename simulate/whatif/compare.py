@@ -9,7 +9,17 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ...config import parse_config
-from ...events.commands import AddForeign, AddNode, Command, DrainNode, EndDrain, LoadConfig, RemoveNode, UpdateNode
+from ...events.commands import (
+    AddForeign,
+    AddNode,
+    Command,
+    DrainDevice,
+    DrainNode,
+    EndDrain,
+    LoadConfig,
+    RemoveNode,
+    UpdateNode,
+)
 from ...events.durations import format_time
 from ...events.errors import MusterError
 from ...events.quantities import format_resources
@@ -91,7 +101,8 @@ def what_if(
     recording = Recording(log, since, until)
     doubts: Counter[str] = Counter()
     jobs = recording.jobs(doubts)
-    arrived = [job for job in jobs if job.app.id not in recording.carried and (until is None or job.arrival <= until)]
+    new = (job for job in jobs if job.names and job.app.id not in recording.carried)
+    arrived = [job for job in new if until is None or job.arrival <= until]
     if not arrived:
         raise MusterError("no job arrived in that period" if since or until else "the log holds no jobs to play yet")
     known = list((recording.last_nodes or recording.nodes).values())
@@ -102,7 +113,7 @@ def what_if(
         past = past_usage(
             log, recording.resumed_from, recording.start, None if config is None else parse_config(config)
         )
-    workload.usage = past.counts
+    workload.usage, workload.mixes = past.counts, recording.mixes
     with tempfile.TemporaryDirectory(prefix="muster-") as scratch, Log.open(scratch, sync=False) as scratch_log:
         played, unplayed = play(scratch_log, workload, on_progress, snapshots=False)
     unplayed.rejected.update(dict.fromkeys(too_big, TOO_BIG))
@@ -155,7 +166,7 @@ def _workload(
 
 
 def _applies(command: Command, nodes: set[str]) -> bool:
-    if isinstance(command, AddForeign | DrainNode | EndDrain):
+    if isinstance(command, AddForeign | DrainNode | EndDrain | DrainDevice):
         return command.node in nodes
     return not isinstance(command, AddNode | UpdateNode | RemoveNode)
 
@@ -163,7 +174,7 @@ def _applies(command: Command, nodes: set[str]) -> bool:
 def _unpinned(job: TraceJob, nodes: set[str]) -> TraceJob:
     """Work that ran on a node that has gone must find another."""
     members = tuple(
-        dataclasses.replace(group, ask=replace(group.ask, node=""))
+        dataclasses.replace(group, ask=replace(group.ask, node="", devices=()))
         if group.ask.node and group.ask.node not in nodes
         else group
         for group in job.members
@@ -198,6 +209,8 @@ def _assumptions(
     said += [f"{text} ({count:,} job{'' if count == 1 else 's'})." for text, count in counted.items() if count]
     if recording.resumed_from is not None:
         said.append("Run-time prediction starts with no history.")
+    if recording.mixes:
+        said.append("Packing starts from the mix of asks learned by then, and may next learn at another moment.")
     if past.recounted_from is not None:
         since = format_time(past.recounted_from)
         said.append(

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from ...events import commands as c
 from ...events import events as e
-from ...policy.rules.dependencies import verdict
+from ...policy.rules.dependencies import CORRESPONDING, SINGLETON, START, begin_after, readiness, verdict
+from ...policy.rules.jobs import cancellation
 from ...replay.intervals import Interval
 from ...state.jobs import apply_to_job
-from ...state.model import Cluster, Job
+from ...state.model import Cluster, ElementEnd, Job, app_id_of
 from ..traces.workload import AlikeMembers, Intervention, JobScript, ScriptedRun, TraceJob
 from .drafts import ASSUMED_RUN, Draft
 
@@ -48,12 +49,34 @@ class JobDraft:
     elements: dict[int, _Element] = field(default_factory=dict)  # Those that have had an application.
     interventions: list[Intervention] = field(default_factory=list)
     has_ended: bool = False
+    changed_at: int = 0  # When it was last given dependencies.
+    left_out: tuple[int, ...] = ()  # Elements that succeeded before the period, until one is needed.
+    ended_before: int = 0  # How many of `indexes` did.
 
     @property
     def first(self) -> Draft:
         return next(iter(self.elements.values())).draft
 
+    @property
+    def name(self) -> str:
+        return self.first.record.name if self.elements else app_id_of(self.spec, min(self.indexes))
+
+    @property
+    def queue(self) -> str:
+        return self.first.record.queue if self.elements else self.spec.app.queue
+
+    def bring_back_all(self) -> None:
+        """Last first, so that none has to be in line before it is ended."""
+        back, self.left_out = self.left_out, ()
+        if self.spec.indexes:
+            self.spec = replace(self.spec, indexes=tuple(sorted({*self.spec.indexes, *back})))
+        self.so_far[:0] = (c.EndAttempt(self.spec.number, index, 1, _SUCCEEDED) for index in sorted(back, reverse=True))
+        self.ended_before += len(set(back) - self.indexes)
+        self.indexes |= set(back)
+
     def job(self, usual_run_ms: int, doubts: Counter[str]) -> TraceJob:
+        if not self.elements:
+            return self._as_ended()
         first, spec = self.first, self.spec
         own = [run.run_ms for element in self.elements.values() for run in element.runs]
         usual = median_low(own) if own else usual_run_ms
@@ -65,10 +88,11 @@ class JobDraft:
                     assumed.run_ms, _SUCCEEDED, True, first.limit_ms, tuple(each.interrupted_after)
                 )
                 runs[index] = (*each.runs, unfinished)
-        doubts[ASSUMED_RUN] += len(self.indexes) - sum(bool(each.runs) for each in self.elements.values())
+        ran = sum(bool(each.runs) for each in self.elements.values())
+        doubts[ASSUMED_RUN] += len(self.indexes) - self.ended_before - ran
         name = first.record.name if spec.app.id and not spec.indexes else ""
         tags = {tag: value for tag, value in spec.app.tags.items() if tag != c.FORCE_TAG}
-        spec = replace(spec, app=replace(spec.app, id=name, tags=tags))
+        spec = replace(spec, app=replace(spec.app, id=name, tags=tags), title=spec.title or spec.app.id)
         names = tuple(each.draft.record.name for each in self.elements.values())
         return TraceJob(
             replace(spec.app, id=names[0]),
@@ -79,42 +103,121 @@ class JobDraft:
             script=JobScript(spec, names, runs, assumed, tuple(self.interventions), tuple(self.so_far)),
         )
 
+    def _as_ended(self) -> TraceJob:
+        """It ended before the period, and is there only to be awaited."""
+        app = replace(self.spec.app, id="", tags=self.spec.app.tags | {c.FORCE_TAG: "true"})
+        script = JobScript(
+            replace(self.spec, app=app), (), {}, ScriptedRun(0, _SUCCEEDED, True, 0), (), (*self.so_far,)
+        )
+        return TraceJob(
+            replace(app, id=f"#{self.spec.number}"), self.arrival, (), waiting_since=app.created, script=script
+        )
+
 
 class JobDrafts:
-    """An application is played by itself if its job began as an earlier release's, or had ended before the period."""
+    """An application is played by itself if its job began as an earlier release's."""
 
     def __init__(self) -> None:
         self.by_number: dict[int, JobDraft] = {}
         self.by_name: dict[str, JobDraft] = {}  # By the names of its elements' records.
         self._state = Cluster()  # With jobs only.
         self._by_app: dict[str, _Element] = {}
+        self._updates: list[c.UpdateJob] = []
+        self._start = 0  # Of the period.
+        self._ended_before: dict[int, Job] = {}  # Each is played only if it is awaited or requeued.
+        self.added_now: set[int] = set()  # In this turn.
 
     def resume(self, state: Cluster, now: int) -> None:
+        self._start = now
         for number, job in sorted(state.jobs.items()):
             parts = {"backlog": dict(job.backlog), "live": dict(job.live), "ended": dict(job.ended)}
             self._state.jobs[number] = replace(job, **parts)
-            if job.outcome is None and job.live:
-                self._carry(job, now)
+            if job.outcome is not None:
+                self._ended_before[number] = job
+            elif job.live:
+                self._carry(job)
+        for number, draft in list(self.by_number.items()):
+            self._set_dependencies(draft, self._state.jobs[number])
+            # It may await later jobs, and a singleton must see them: so it waits until all are there.
+            if any(each.on is SINGLETON or each.job > number for each in draft.spec.after):
+                self._updates.append(self._put_off(draft))
 
-    def _carry(self, job: Job, now: int) -> None:
+    def take_updates(self) -> list[c.UpdateJob]:
+        """Those since the last call, as they are played."""
+        updates, self._updates = self._updates, []
+        return updates
+
+    def _carry(self, job: Job) -> JobDraft:
         """Elements that ended badly are kept, since they decide how the array ends and may be requeued."""
         number = job.spec.number
         bad = tuple(index for index, end in job.ended.items() if end.outcome.status != c.SUCCEEDED)
         indexes = tuple(sorted((*job.backlog, *job.live, *bad))) if job.spec.indexes else ()
         app = replace(job.spec.app, created=job.submitted)
-        draft = self._add(replace(job.spec, app=app, indexes=indexes, after=job.awaits), now)
-        draft.carried = True
-        draft.so_far += [c.CancelJob(number, bad)] * bool(bad)
+        draft = self._add(replace(job.spec, app=app), self._start)
+        if job.spec.indexes and indexes:
+            draft.spec, draft.indexes = replace(draft.spec, indexes=indexes), frozenset(indexes)
+        draft.carried, draft.ended_before = True, len(bad)
+        draft.left_out = tuple(job.ended.keys() - bad)
+        draft.so_far += [c.CancelJob(number, bad if job.spec.indexes else ())] * bool(bad)
+        return draft
 
     def _add(self, spec: c.AddJob, now: int) -> JobDraft:
-        after = tuple(each for each in spec.after if self._is_played(each))
-        draft = JobDraft(replace(spec, after=after), now, frozenset(spec.indexes or (c.NO_INDEX,)))
+        draft = JobDraft(replace(spec, after=()), now, frozenset(spec.indexes or (c.NO_INDEX,)))
         self.by_number[spec.number] = draft
         return draft
 
+    def _put_off(self, draft: JobDraft) -> c.UpdateJob:
+        """It cannot start as it arrives. This update, at the same instant, gives it what it really waits for."""
+        spec = draft.spec
+        draft.spec = replace(spec, after=(), begin=max(spec.begin, draft.arrival + 1))
+        return c.UpdateJob(spec.number, begin=spec.begin, after=spec.after, either=spec.either)
+
+    def _set_dependencies(self, draft: JobDraft, job: Job) -> None:
+        draft.changed_at = draft.arrival
+        after, begin = self._dependencies_of(job)
+        draft.spec = replace(draft.spec, after=after, begin=begin or draft.spec.begin)
+
+    def _dependencies_of(self, job: Job) -> tuple[tuple[c.Dependency, ...], int]:
+        """Those that the play is to judge, and any later start that the others bring."""
+        jobs = self._state.jobs
+        met = [each for each in job.awaits if verdict(each, job, None, jobs)]
+        settled = [each for each in met if not self._is_played(each) or self._started_before(each)]
+        if settled and job.spec.either:
+            return (), begin_after(met, job, jobs)
+        rest = (self._made_playable(each, job) for each in job.awaits if each not in settled)
+        return tuple(filter(self._is_played, rest)), begin_after(settled, job, jobs) if settled else 0
+
+    def _started_before(self, dependency: c.Dependency) -> bool:
+        """In the play it starts again, so a delay would run from too late."""
+        if dependency.on is not START or not self.by_number[dependency.job].carried:
+            return False
+        return (self._state.jobs[dependency.job].last_start or 0) < self._start
+
+    def _made_playable(self, dependency: c.Dependency, job: Job) -> c.Dependency:
+        """Brings into the play what it awaits from before the period."""
+        number = dependency.job
+        if dependency.on is SINGLETON:
+            return dependency
+        if number not in self._state.jobs and number not in self.by_number:  # Forgotten, so it is never met.
+            spec = replace(job.spec, number=number, indexes=(), throttle=0)
+            self._carry(Job(spec, job.submitted, (), {}, ended={c.NO_INDEX: ElementEnd(cancellation(), 0, 0)}))
+        if number not in self._state.jobs:
+            return c.Dependency(number)
+        if number in self._ended_before or dependency.on is CORRESPONDING or dependency.index is not None:
+            self._bring_back(number)
+        return dependency
+
+    def _bring_back(self, number: int) -> None:
+        """The job, or those of its elements, that ended before the period."""
+        if (ended := self._ended_before.pop(number, None)) is not None:
+            self._carry(ended).has_ended = True
+        if (draft := self.by_number.get(number)) is not None:
+            draft.bring_back_all()
+
     def _is_played(self, dependency: c.Dependency) -> bool:
-        draft = self.by_number.get(dependency.job)
-        return draft is not None and (dependency.index is None or dependency.index in draft.indexes)
+        if (draft := self.by_number.get(dependency.job)) is None:
+            return dependency.on is SINGLETON
+        return dependency.index is None or dependency.index in draft.indexes
 
     def in_line(self) -> dict[str, str]:
         """For the application that stands for each array's backlog, what a control calls that array in the play."""
@@ -141,14 +244,34 @@ class JobDrafts:
             if interval.ask.node and (job := self.by_name[element.draft.record.name]).arrival == now:
                 job.so_far += _as_found_running(job, element, interval)
 
+    def keep_devices(self, ask: c.AddAsk, now: int) -> None:
+        """Of a member that was found running."""
+        if (element := self._by_app.get(ask.app)) and (job := self.by_name[element.draft.record.name]).arrival == now:
+            name = element.draft.record.name
+            job.so_far.append(replace(ask, key=name + ask.key.removeprefix(ask.app), app=name))
+
     def see(self, event: e.JobEvent, now: int, is_adopted: bool = False) -> None:
-        if isinstance(event, e.JobAdded):
-            if not is_adopted:
-                self._add(event.spec, now)
-        elif (draft := self.by_number.get(event.job)) is not None:
+        if isinstance(event, e.ElementsRequeued):
+            self._bring_back(event.job)
+        if (draft := self.by_number.get(event.job)) is not None:
             self._see(draft, self._state.jobs[event.job], event, now)
         self._state.time = now
         apply_to_job(self._state, event)
+        if isinstance(event, e.JobAdded) and not is_adopted:
+            self.added_now.add(event.job)
+            self._set_dependencies(self._add(event.spec, now), self._state.jobs[event.job])
+        elif isinstance(event, e.JobUpdated) and draft is not None:
+            self._update(draft, self._state.jobs[event.job], event)
+
+    def _update(self, draft: JobDraft, job: Job, event: e.JobUpdated) -> None:
+        if event.job in self.added_now and all(each.job != event.job for each in self._updates):
+            self._updates.append(self._put_off(draft))  # It must not start between the two.
+        after, begin = None, 0
+        if event.after is not None:
+            draft.changed_at = self._state.time
+            after, begin = self._dependencies_of(job)
+        title = None if event.title is None else event.title or job.spec.app.id
+        self._updates.append(c.UpdateJob(event.job, title, event.throttle, begin or event.begin, after, event.either))
 
     def _see(self, draft: JobDraft, job: Job, event: e.JobEvent, now: int) -> None:
         match event:
@@ -167,16 +290,23 @@ class JobDrafts:
             case e.ElementsRequeued():
                 draft.has_ended = False
                 _intervene(draft, True, event.indexes, now)
-            case e.DependenciesMet() if not all(map(self._is_played, event.met)) and now > draft.arrival:
-                draft.spec = replace(draft.spec, begin=max(draft.spec.begin, now))
+            case e.DependenciesMet() if now > draft.changed_at and self._is_met_outside_the_play(job, event):
+                after = () if job.spec.either else draft.spec.after
+                draft.spec = replace(draft.spec, after=after, begin=max(draft.spec.begin, event.begin, now))
             case e.JobEnded():
                 draft.has_ended = True
 
+    def _is_met_outside_the_play(self, job: Job, event: e.DependenciesMet) -> bool:
+        """By a job that began under an earlier release. Those from before the period are settled at once."""
+        others = [each for each in event.met if not self._is_played(each)]
+        return any(verdict(each, job, None, self._state.jobs) for each in others)
+
     def _withdraw(self, draft: JobDraft, job: Job, indexes: Iterable[int], now: int) -> None:
         """Unless it was for a dependency, which the play judges for itself."""
-        verdicts = (verdict(each, job, job.in_line, self._state.jobs) for each in job.awaits if self._is_played(each))
-        if job.spec.keeps_waiting or False not in verdicts:
-            _intervene(draft, False, indexes, now)
+        played = replace(job, awaits=tuple(filter(self._is_played, job.awaits)))
+        if played.awaits and not job.spec.keeps_waiting:
+            indexes = [index for index in indexes if readiness(played, index, self._state.jobs) is not False]
+        _intervene(draft, False, indexes, now)
 
     def end_running_work(self, now: int) -> None:
         for element in self._by_app.values():

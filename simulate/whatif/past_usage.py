@@ -7,8 +7,9 @@ from ...config.dynamic import followed_properties, nearest_configured
 from ...config.names import upwards
 from ...config.properties import QueueRules, queue_rules
 from ...events import events as e
+from ...events.commands import AddNode
 from ...events.config import Config, QueueSettings
-from ...events.resources import Resources, add_to, take_from
+from ...events.resources import GPU, Resources, add_to, take_from
 from ...policy.index.shares import amount_at, rate_of
 from ...replay.intervals import Interval, IntervalFold
 from ...state.model import Cluster
@@ -26,7 +27,7 @@ class PastUsage:
 
 
 def past_usage(log: Log, state: Cluster, start: int, config: Config | None) -> PastUsage:
-    """As of `start`, whose state this is. Where `config` has a new half-life or prices, usage is counted again."""
+    """As of `start`, whose state this is. Where `config` has a new half-life, prices or models, it counts again."""
     usage = {
         (name, path, user): count
         for name, partition in state.partitions.items()
@@ -60,8 +61,14 @@ def _longest_new_halflife(old: Config, new: Config) -> int:
 
 def _rules_if_new(old: Config, new: Config, partition: str, path: str) -> QueueRules | None:
     before, after = _rules(old, partition, path), _rules(new, partition, path)
-    is_new = after.halflife_ms and (before.halflife_ms, before.prices) != (after.halflife_ms, after.prices)
-    return after if is_new else None
+    is_new = (before.halflife_ms, before.prices) != (after.halflife_ms, after.prices)
+    return after if after.halflife_ms and (is_new or _models(old, partition) != _models(new, partition)) else None
+
+
+def _models(config: Config, partition: str) -> object:
+    """They have prices, and count towards a dominant share."""
+    settings = config.partitions[partition].settings if partition in config.partitions else None
+    return (settings.gpu_models, settings.gpu_label) if settings and settings.gpu_models else None
 
 
 def _rules(config: Config, partition: str, path: str) -> QueueRules:
@@ -82,6 +89,8 @@ class _Recount:
         self._changed: set[_Key] = set()
         self._nodes: dict[str, tuple[str, Resources]] = {}  # Each one's partition and size.
         self._capacity: dict[str, Resources] = {}
+        self._models: dict[str, str] = {}  # By node.
+        self._charges: dict[str, Resources] = {}  # By key, since a node's model may change under it.
 
     def new_rules(self, key: _Key) -> QueueRules | None:
         if key not in self._rules:
@@ -95,7 +104,7 @@ class _Recount:
         state = load_state(log, log.seq_at(since) if since >= log.time_at(log.first) else oldest)
         fold, first = IntervalFold.starting_from(state), state.time
         for node in state.nodes.values():
-            self._resize(node.id, node.partition, node.capacity)
+            self._set_node(node)
         for interval in fold.open.values():
             self._charge(interval)
         self._count(state.time)
@@ -105,11 +114,20 @@ class _Recount:
                 for interval in fold.see(event, turn.time):
                     self._charge(interval)
                 if isinstance(event, e.NodeAdded | e.NodeChanged):
-                    self._resize(event.node.id, event.node.partition, event.node.capacity)
+                    self._set_node(event.node)
                 elif isinstance(event, e.NodeRemoved):
                     self._resize(event.node, "", {})
             self._count(turn.time)
         return first
+
+    def _set_node(self, node: AddNode) -> None:
+        partition = self._configs[1].partitions.get(node.partition)
+        self._models[node.id] = partition.settings.model_of(node.labels) if partition else ""
+        self._resize(node.id, node.partition, self._with_model(node.capacity, node.id))
+
+    def _with_model(self, amounts: Resources, node: str) -> Resources:
+        model = self._models.get(node)
+        return amounts | {model: amounts[GPU]} if model and GPU in amounts else amounts
 
     def _resize(self, node: str, partition: str, capacity: Resources) -> None:
         old_partition, old_capacity = self._nodes.get(node, ("", {}))
@@ -120,9 +138,13 @@ class _Recount:
 
     def _charge(self, interval: Interval) -> None:
         partition, leaf = interval.job.partition, interval.queue
+        if interval.end is None:
+            charge = self._charges[interval.key] = self._with_model(interval.resources, interval.node)
+        else:
+            charge = self._charges.pop(interval.key)
         for key in (partition, leaf, interval.user), *((partition, path, "") for path in upwards(leaf)):
             if self.new_rules(key) is not None:
-                (add_to if interval.end is None else take_from)(self._used.setdefault(key, {}), interval.resources)
+                (add_to if interval.end is None else take_from)(self._used.setdefault(key, {}), charge)
                 self._changed.add(key)
 
     def _count(self, now: int) -> None:

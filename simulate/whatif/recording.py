@@ -14,6 +14,7 @@ from ...events.commands import (
     AddAsk,
     AddNode,
     Command,
+    DrainDevice,
     DrainNode,
     EndDrain,
     HoldApp,
@@ -25,7 +26,9 @@ from ...events.commands import (
     UpdateApp,
     UpdateNode,
 )
+from ...events.devices import Device
 from ...events.turn import Request, Turn, encode
+from ...policy.index.devices import devices_of
 from ...state.model import FINISHED, App, Ask, Cluster, app_id_of
 from ...store.log import Log
 from ..traces.controls import in_force_on, pauses_and_drains
@@ -36,7 +39,7 @@ from .job_drafts import JobDraft, JobDrafts
 
 FALLBACK_RUN_MS = 3_600_000  # For a job that never ran, in a log in which none did.
 
-_CONTROLS = (HoldApp, UpdateApp, PauseQueue, DrainNode, EndDrain)
+_CONTROLS = (HoldApp, UpdateApp, PauseQueue, DrainNode, EndDrain, DrainDevice)
 
 
 class Recording:
@@ -45,6 +48,7 @@ class Recording:
         self.tally = JobTally()
         self.changes: list[tuple[int, Command]] = []
         self.controls: list[ControlRequest] = []
+        self.mixes: list[events.MixLearned] = []  # What packing had learned where it starts.
         self.nodes: dict[str, AddNode] = {}  # As they last were, removed ones too.
         self.last_nodes: dict[str, AddNode] = {}  # Those present at the end of the period.
         self.drafts: dict[str, Draft] = {}
@@ -63,6 +67,8 @@ class Recording:
         self._shapes: dict[bytes, AddAsk] = {}
         self._asked_limits: dict[str, int] = {}  # By application, in this turn's request.
         self._drained_by_manager: dict[str, bool] = {}  # For nodes on which an operator's drain is in force.
+        self._drains_of_absent: dict[str, list[DrainDevice]] = {}  # By node: only one that is there can have them.
+        self._had_devices: set[str] = set()  # Nodes that came with a list of them.
         self._ran_before: dict[str, int] = {}  # By job: for how long, when the period began.
         self._arrivals: list[str] = []  # The jobs that have arrived at this instant.
         self.carried: set[str] = set()  # Jobs from before the period: they take room, but are not compared.
@@ -84,10 +90,10 @@ class Recording:
                 runs.setdefault(draft.record.queue, []).append(first)
         usual = {queue: median_low(times) for queue, times in runs.items()}
         overall = median_low([time for times in runs.values() for time in times] or [FALLBACK_RUN_MS])
-        carried = [each for each in self._jobs.by_number.values() if each.carried]  # By number, as they must come.
+        carried = [each for _, each in sorted(self._jobs.by_number.items()) if each.carried]  # As they must come.
         others = (self._jobs.by_name.get(name, draft) for name, draft in self.drafts.items())
         drafts = sorted({id(each): each for each in (*carried, *others)}.values(), key=_in_turn)
-        queues = ((each.first if isinstance(each, JobDraft) else each).record.queue for each in drafts)
+        queues = (each.queue if isinstance(each, JobDraft) else each.record.queue for each in drafts)
         jobs = (draft.job(usual.get(queue, overall), doubts) for draft, queue in zip(drafts, queues, strict=True))
         return [job for job in jobs if job]
 
@@ -127,6 +133,15 @@ class Recording:
         self._arrivals = sorted(with_work, key=lambda name: not self.drafts[name].already_ran)  # As they are played.
         if commands := tuple(pauses_and_drains(state)):
             self.controls.append(ControlRequest(now, commands))
+        for command in commands:
+            if isinstance(command, DrainDevice) and command.node not in state.nodes:
+                self._drains_of_absent.setdefault(command.node, []).append(command)
+        for update in self._jobs.take_updates():
+            self.controls.append(ControlRequest(now, (update,), after_job=self._jobs.by_number[update.job].name))
+        # The play numbers its uses afresh. What it starts with has been counted, or soon would have been.
+        carried = sum(1 + len(app.asks) for app in state.apps.values() if app.asks)
+        mixes = ((name, partition.mix) for name, partition in state.partitions.items())
+        self.mixes = [events.MixLearned(name, replace(mix, last_use=carried)) for name, mix in mixes if mix]
         for name, draft in self.drafts.items():
             app, draft.carried, draft.controls = state.apps[name], True, in_force_on(state, name)
             if draft.already_ran:
@@ -147,13 +162,18 @@ class Recording:
         controls = [each for each in commands if isinstance(each, _CONTROLS)]
         arrays = self._jobs.in_line() if controls else {}
         self._added_now.clear()
+        self._jobs.added_now.clear()
         self.tally.begin(turn)
         for event in turn.events:
             self._see(event)
-        if not controls:
+        updates = self._jobs.take_updates()
+        if of_new_jobs := tuple(each for each in updates if each.job in self._jobs.added_now):
+            self.controls.append(ControlRequest(turn.time, of_new_jobs, after_job=self._arrivals[-1]))
+        apart: list[Command] = [each for each in updates if each not in of_new_jobs]
+        if not (controls or apart):
             return
         refused = {event.id for event in turn.events if isinstance(event, events.Rejected) and event.kind == "control"}
-        new_jobs, apart = set(self._arrivals[earlier:]), list[Command]()
+        new_jobs = set(self._arrivals[earlier:])
         for command in (self._as_played(each) for each in controls if _target(each) not in refused):
             if isinstance(command, HoldApp | UpdateApp) and command.app in new_jobs:
                 self.drafts[command.app].controls += (command,)
@@ -196,6 +216,10 @@ class Recording:
                 self._ask_added(event)
             case events.Allocated() | events.GangCompleted():
                 self._admit(event.app, self._by_app[event.app].record.gathering is None)
+                if isinstance(event, events.Allocated) and event.devices:
+                    self._keep_devices(event)
+            case events.DevicesChanged():
+                self._keep_devices(event)
             case events.GangTimedOut():
                 self._admit(event.app, not event.requeue)
             case events.AskEnded():
@@ -242,8 +266,8 @@ class Recording:
             case events.Rejected(kind="app"):
                 self.rejected += self._in_period()
 
-    def _change(self, command: Command) -> None:
-        self.changes.append((self.tally.now, command))
+    def _change(self, *commands: Command) -> None:
+        self.changes += ((self.tally.now, command) for command in commands)
 
     def _in_period(self) -> bool:
         return self._until is None or self.tally.now <= self._until
@@ -253,11 +277,30 @@ class Recording:
         node = replace(event.node, drained=self._drained_by_manager.get(event.node.id, event.node.drained))
         if isinstance(event, events.NodeChanged) and node == self.nodes.get(node.id):
             return
+        if node.devices is not None:
+            self._had_devices.add(node.id)
         self.nodes[node.id] = node
         if self._in_period():
             self.last_nodes[node.id] = node
-        update = UpdateNode(node.id, node.capacity, node.labels, node.taints, node.drained, node.attach_limits)
-        self._change(node if isinstance(event, events.NodeAdded) else update)
+        if isinstance(event, events.NodeChanged):
+            self._change(self._update_to(node))
+        elif drains := self._drains_of_absent.pop(node.id, ()):  # Nothing may get those devices meanwhile.
+            self._change(replace(node, drained=True), *drains, UpdateNode(node.id, drained=node.drained))
+        else:
+            self._change(node)
+
+    def _update_to(self, node: AddNode) -> UpdateNode:
+        devices = node.devices
+        if devices is None and node.id in self._had_devices:  # An update cannot take a list away, only replace it.
+            devices = tuple(map(Device, devices_of(node).gpus))
+        return UpdateNode(node.id, node.capacity, node.labels, node.taints, node.drained, node.attach_limits, devices)
+
+    def _keep_devices(self, event: events.Allocated | events.DevicesChanged) -> None:
+        """What was found running has the devices that it had, since they decide what fits beside it."""
+        life = self._lives.get(event.key)
+        if life is not None and life.shape.node and life.started_at == self.tally.now:
+            life.shape = replace(life.shape, devices=event.devices)
+            self._jobs.keep_devices(replace(life.shape, key=event.key, app=event.app), self.tally.now)
 
     def _app_added(self, event: events.AppAdded) -> None:
         record = self.tally.by_app[event.app]
@@ -303,7 +346,7 @@ class Recording:
             draft.interrupted[event.key] = life
 
 
-def _target(control: HoldApp | UpdateApp | PauseQueue | DrainNode | EndDrain) -> str:
+def _target(control: HoldApp | UpdateApp | PauseQueue | DrainNode | EndDrain | DrainDevice) -> str:
     if isinstance(control, HoldApp | UpdateApp):
         return control.app
     return control.path if isinstance(control, PauseQueue) else control.node
@@ -340,7 +383,8 @@ def _as_events(state: Cluster, now: int) -> Iterator[events.Event]:
         if app.gang_complete and app.spec.gang is not None and app.spec.gang.direct:
             yield events.GangCompleted(name)
         yield from (events.AskAdded(name, _as_reported(app, ask, now), ask.use) for ask in app.asks.values())
-        yield from (events.Allocated(name, key, ask.use, ask.node) for key, ask in app.asks.items() if ask.node)
+        placed = ((key, ask) for key, ask in app.asks.items() if ask.node)
+        yield from (events.Allocated(name, key, ask.use, ask.node, devices=ask.devices) for key, ask in placed)
     if not state.reconciling:
         yield events.ReconcileEnded()
 
