@@ -9,7 +9,7 @@ from ..client.specs import working_directory
 from ..events.errors import MusterError
 from ..events.resources import GPU, MEMORY, VCORE
 from ..managers.local.job_text import DEPENDENCIES, SETTINGS, SpecFields, checked_fields, read_setting
-from ..managers.local.spec import MAX_MEMBERS, JobSpec, MemberGroup, check_name, parse_amount
+from ..managers.local.spec import MAX_MEMBERS, JobSpec, MemberGroup, check_name, parse_need
 from .completion import job_names
 from .options import Parsed, checked, stacked
 
@@ -18,7 +18,7 @@ _PLAIN_OPTIONS = ("name", "queue", "priority", "retries", *DEPENDENCIES)
 
 
 def _amount(kind: str) -> Parsed:
-    return Parsed(lambda text: parse_amount(kind, text))
+    return Parsed(lambda text: parse_need(kind, text))
 
 
 def _setting(key: str, metavar: str, help: str) -> Callable[..., Any]:
@@ -39,7 +39,7 @@ resource_options = stacked(
     click.option("--queue", metavar="QUEUE", help="The queue to ask for. [default: as the placement rules say]"),
     click.option("--cpu", type=_amount(VCORE), metavar="CORES", help="For each member: 2, 0.5 or 500m. [default: 1]"),
     click.option("--memory", type=_amount(MEMORY), metavar="SIZE", help="For each member, such as 4Gi."),
-    click.option("--gpu", type=_amount(GPU), metavar="N", help="For each member."),
+    click.option("--gpu", type=_amount(GPU), metavar="N", help="For each member: 2, or 0.5 to share one."),
     _setting(
         "time_limit",
         "SPAN",

@@ -17,7 +17,7 @@ from ..events.durations import format_time
 from ..events.errors import MusterError, quoted
 from ..events.resources import GPU, MEMORY, VCORE
 from ..managers.local.job_text import naming, read_setting
-from ..managers.local.spec import JobSpec, parse_amount
+from ..managers.local.spec import JobSpec, parse_need
 from ..replay.moments import time_past
 from .calls import Description, JobCalls, JobQuery, check_status, is_array, lasting_word, numbered
 from .connection import find_service
@@ -68,7 +68,7 @@ class Client:
         gang: int = 1,
         cpu: float | str | None = None,
         memory: int | str | None = None,
-        gpu: int | None = None,
+        gpu: float | str | None = None,
         time_limit: Span | None = None,
         grace: Span | None = None,
         priority: int = 0,
@@ -90,7 +90,9 @@ class Client:
         for key, kind, amount in (("cpu", VCORE, cpu), ("memory", MEMORY, memory), ("gpu", GPU, gpu)):
             if amount is not None:
                 with _about(key):
-                    resources[kind] = parse_amount(kind, _plain(amount))
+                    resources[kind] = parse_need(kind, _plain(amount))
+                    if isinstance(amount, float) and amount and not resources[kind]:
+                        raise MusterError(f"{amount} is too little: the least is 0.001")
         words = ["/bin/sh", "-c", command] if isinstance(command, str) else list(map(_plain, command))
         fields: dict[str, Any] = {
             "groups": [{"command": words, "count": gang, "resources": resources, "env": dict(env or {})}],

@@ -83,9 +83,12 @@ class JobCalls:
         self._notify = connection.notify
 
     def submit(self, spec: "JobSpec", request_id: str | None = None, dry_run: bool = False) -> Description:
+        from decimal import Decimal
+
         import msgspec
 
-        body = {"job": msgspec.to_builtins(spec), "request_id": request_id or new_request_id(), "dry_run": dry_run}
+        job = msgspec.to_builtins(spec, builtin_types=(Decimal,))  # The connection writes parts as numbers.
+        body = {"job": job, "request_id": request_id or new_request_id(), "dry_run": dry_run}
         with suppress(ServiceError):  # With no service, there is nothing to send again.
             retried(lambda: self._connection.get("/live"), self._notify, START_SECONDS)
         try:

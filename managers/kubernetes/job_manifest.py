@@ -108,6 +108,8 @@ def _refusals(spec: JobSpec) -> list[str]:
         found.append("retries: a Job would start again only the member that failed, not the gang")
     if spec.directory and not spec.directory.startswith("/"):
         found.append(f"directory: {quoted(spec.directory)} is on this machine, so give an absolute path in the image")
+    if any(group.need.get(GPU, 0) % 1 for group in spec.groups):
+        found.append("gpu: Kubernetes gives a pod whole GPUs, so ask for 1; only local jobs can share one")
     for kind in dict.fromkeys(kind for group in spec.groups for kind in group.need):
         if kind not in (VCORE, MEMORY, "ephemeral-storage") and "/" not in kind and not kind.startswith("hugepages-"):
             found.append(f"resources: {kind} needs a domain, as in example.com/{kind}")

@@ -1,26 +1,44 @@
 """Whether a job could ever run, found out before anything is written."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from ...actors.engine import Engine
 from ...config.names import upwards
-from ...events.commands import AddApp
+from ...events.commands import AddApp, AddAsk, AddNode
 from ...events.config import Rule
 from ...events.errors import MusterError, quoted
 from ...events.events import Rejected
 from ...events.quantities import format_resources
-from ...events.resources import Resources, excess, shortfall
+from ...events.resources import GPU, MAX_AMOUNT, Resources, excess, shortfall, total_of
 from ...events.turn import Request
 from ...policy.index.accounts import Allowance
+from ...policy.index.devices import Tenancy, devices_of
 from ...policy.rules import placement
 from ...policy.rules.gates import too_large_for
+from ...policy.rules.seating import seat
 from ...state.model import Cluster, Partition
 from ..read_only import ReadOnlyState
 
 _AS_NAMED = (Rule("provided", create=True),)
 _UNNAMED = "#"  # No name has one.
+
+
+def admit_to(node: AddNode, state: ReadOnlyState, app: AddApp, needs: Sequence[Resources]) -> str:
+    """As `admit`, for members that have these needs, and with the node's devices and model."""
+    total, capacity = total_of(needs), node.capacity
+    partition = state.partitions.get(app.partition)
+    if partition and GPU in total and (model := partition.settings.model_of(node.labels)):
+        total, capacity = total | {model: total[GPU]}, capacity | {model: MAX_AMOUNT}
+    queue = admit(state, app, total, capacity)
+    if any(need.get(GPU, 0) % 1 for need in needs):
+        if seat([AddAsk("", "", need) for need in needs], [(Tenancy(devices_of(node)), ())]) is None:
+            raise MusterError(
+                f"{_called(app)} can never fit: each part needs room on one GPU, and this machine has {capacity[GPU]}"
+            )
+    return queue
 
 
 def admit(state: ReadOnlyState, app: AddApp, total: Resources, capacity: Resources) -> str:
@@ -77,7 +95,7 @@ def _placed(app: AddApp, partition: Partition, now: int) -> AddApp:
 
 
 def _called(app: AddApp) -> str:
-    return "the job" if app.id == _UNNAMED else f"job {app.id}"
+    return "the job" if app.id in ("", _UNNAMED) else f"job {app.id}"
 
 
 def _rejected(app: AddApp, reason: str) -> MusterError:

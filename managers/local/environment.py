@@ -4,14 +4,13 @@ import os
 import secrets
 import socket
 from collections.abc import Collection, Mapping
-from itertools import islice
 
 import msgspec
 
 from ...events.config import ROOT
-from ...events.resources import GPU
+from ...events.resources import GPU, LEAST_PART, Amount, tidy
 from .batch_terms import BatchTerms
-from .machine import DEVICE_ORDER, Machine
+from .machine import DEVICE_ORDER
 from .output_patterns import host_name
 from .spec import JobSpec
 from .spool import Ticket
@@ -20,17 +19,27 @@ from .supervisor.step_line import STEPS_VARIABLE
 MASTER_ADDR = "127.0.0.1"
 MASTER_PORTS = range(20_000, 30_000)  # Below the ports that the kernel gives to outgoing connections.
 RUN_VARIABLE = "MUSTER_RUN"
+PART_VARIABLE = "MUSTER_GPU_FRACTION"
 # Not every member gets these, so those of a job that submits another would otherwise reach it.
-_NOT_INHERITED = (DEVICE_ORDER, "LOCAL_RANK", "MUSTER_ARRAY_INDEX", STEPS_VARIABLE)
+_NOT_INHERITED = (DEVICE_ORDER, "LOCAL_RANK", "MUSTER_ARRAY_INDEX", PART_VARIABLE, STEPS_VARIABLE)
 _TORCHRUN_PREFIX = "TORCHELASTIC_"  # They make PyTorch look for a torchrun that did not start this job.
+_GROUP_RANK = "MUSTER_GROUP_RANK"
 _PORT_TRIES = 1000
 
 
-class Grant(msgspec.Struct, frozen=True):
+GpusByRank = tuple[tuple[str, ...], ...]
+
+
+class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
     at: int
-    gpus: tuple[tuple[str, ...], ...]  # By rank.
+    gpus: GpusByRank
     port: int
     mark: str  # For the environment of all its processes and no others.
+    thousandths: tuple[int, ...] = ()  # By rank, if any shares its GPU. 0 for one that does not.
+
+    def part(self, rank: int) -> Amount:
+        """How much the member has of each of its GPUs."""
+        return tidy(self.thousandths[rank] * LEAST_PART if self.thousandths else 0) or 1
 
 
 class Launched(msgspec.Struct, frozen=True):
@@ -41,16 +50,10 @@ class Launched(msgspec.Struct, frozen=True):
     queue: str
 
 
-def make_grant(spec: JobSpec, machine: Machine, others: Collection[Grant], now: int) -> Grant | None:
-    """None while other runs hold the GPUs, as they may after a forced release or with a changed capacity."""
-    held = {name for other in others for member in other.gpus for name in member}
-    taken = {gpu for name in held for gpu in machine.gpus_meant_by(name)}
-    free = [gpu for gpu in machine.gpus if gpu not in taken]
-    if len(free) < spec.total.get(GPU, 0):
-        return None
-    unused = iter(free)
-    shares = tuple(tuple(islice(unused, int(group.need.get(GPU, 0)))) for group in spec.members)
-    return Grant(now, shares, _free_port({other.port for other in others}), secrets.token_hex(16))
+def make_grant(spec: JobSpec, gpus: GpusByRank, others: Collection[Grant], now: int) -> Grant:
+    parts = tuple(int(group.need.get(GPU, 0) % 1 / LEAST_PART) for group in spec.members)
+    port = _free_port({other.port for other in others})
+    return Grant(now, gpus, port, secrets.token_hex(16), parts if any(parts) else ())
 
 
 def _free_port(taken: set[int]) -> int:
@@ -101,8 +104,9 @@ def member_variables(spec: JobSpec, grant: Grant) -> list[dict[str, str]]:
             "MASTER_ADDR": MASTER_ADDR,
             "MASTER_PORT": str(grant.port),
             "CUDA_VISIBLE_DEVICES": ",".join(grant.gpus[rank]),
+            **_part_variable(grant, rank),
             "MUSTER_GROUP": group.name,
-            "MUSTER_GROUP_RANK": str(index),
+            _GROUP_RANK: str(index),
             RUN_VARIABLE: grant.mark,
         }
         for rank, (group, index) in enumerate(members)
@@ -136,9 +140,22 @@ def batch_variables(
         "start_time": start,
         "end_time": start + round(limit) if limit else None,
     }
+    if _GROUP_RANK in env:  # A member of another job submitted it.
+        of_a_member = (
+            *rank_variables("0", 1, 0, own_node=False),
+            "MASTER_ADDR",
+            "MASTER_PORT",
+            "MUSTER_GROUP",
+            _GROUP_RANK,
+        )
+        env = {name: value for name, value in env.items() if name not in of_a_member}
     own = {name: facts.get(fact) for name, fact in terms.variables.items()}
-    own |= {"CUDA_VISIBLE_DEVICES": facts["gpus"], RUN_VARIABLE: grant.mark}
+    own |= {"CUDA_VISIBLE_DEVICES": facts["gpus"], RUN_VARIABLE: grant.mark, **_part_variable(grant, 0)}
     return {name: str(value) for name, value in {**env, **own}.items() if value is not None}
+
+
+def _part_variable(grant: Grant, rank: int) -> dict[str, str]:
+    return {PART_VARIABLE: str(part)} if (part := grant.part(rank)) < 1 else {}
 
 
 def rank_variables(rank: str, members: int, gpus: int, own_node: bool) -> dict[str, str]:

@@ -17,7 +17,7 @@ from .spec import (
     MemberGroup,
     check_name,
     check_variable,
-    parse_amount,
+    parse_need,
     resource_type,
 )
 
@@ -143,7 +143,7 @@ def _resources(fields: Fields) -> Resources:
             kind = resource_type(key)
             if kind in amounts:
                 raise MusterError("it is given twice")
-            amounts[kind] = parse_amount(kind, text)
+            amounts[kind] = parse_need(kind, text)
     return amounts
 
 

@@ -17,6 +17,7 @@ from ...state.model import Job, element_number
 from ...store.files import sync_path
 from ...store.spool_files import LAUNCH, RESULT, DamagedFile
 from ..port import Port
+from ..read_only import ReadOnlyApp
 from . import steps
 from .cgroups import Confinement
 from .environment import Launched
@@ -138,7 +139,7 @@ class JobRunner:
             app = state.apps[record.app_id(index)]
             if not app.gang_complete:
                 commands += [] if job.cancelled else steps.while_gathering(record, app)
-            elif attempt.stop or job.cancelled or job.is_stand_in or not steps.holds_all(record, app):
+            elif attempt.stop or job.cancelled or job.is_stand_in or not self._can_start(record, app):
                 if job.is_stand_in:
                     commands.append(c.HoldApp(app.spec.id, True, KEEPER, TICKET_DAMAGED))
                 commands.append(steps.end_attempt(job.number, index, attempt.number, self._loss_of_room()))
@@ -150,6 +151,9 @@ class JobRunner:
             job.changed.set()  # One that the log had already brings no notice.
         job.announce()
         job.follow_limits(self._port.state)
+
+    def _can_start(self, record: Job, app: ReadOnlyApp) -> bool:
+        return steps.holds_all(record, app) and self._grants.can_give(self._job.ticket.spec, steps.gpus_of(record, app))
 
     def _stop_what_must(self, record: Job) -> None:
         for index, run in self._job.runs.items():
@@ -192,7 +196,7 @@ class JobRunner:
             (index, attempt.number, app)
             for index, attempt in record.live.items()
             if index not in job.runs and not attempt.stop
-            if steps.holds_all(record, app := state.apps[record.app_id(index)])
+            if self._can_start(record, app := state.apps[record.app_id(index)])
         ]
         if not ready:
             return
@@ -200,13 +204,15 @@ class JobRunner:
             job.endings.update((index, Ending(attempt, spec)) for index, attempt, _ in ready)
             job.changed.set()
             return
-        for index, attempt, app in ready[: LAUNCHES_AT_ONCE - len(self._launches)]:
+        for index, attempt, app in ready:
+            if len(self._launches) >= LAUNCHES_AT_ONCE:
+                break
             if job.ticket.spec.runs_once and index in job.latest and job.latest[index].started:
                 job.endings[index] = Ending(attempt, replace(self._loss_of_room(), status=c.CANCELLED))
                 job.changed.set()
                 continue
-            if (grant := self._grants.grant(job, self._port.now())) is None:
-                break
+            if (grant := self._grants.grant(job, steps.gpus_of(record, app), self._port.now())) is None:
+                continue
             job.folder.make_element(index)
             job.set_limit(index, limit_ms := app.spec.time_limit_ms)
             job.runs[index] = job.latest[index] = Run(job.folder.element(index), attempt, grant)
@@ -262,7 +268,11 @@ class JobRunner:
         return RunResult(c.FAILED, EXIT_LOST, message, self._port.now())
 
     def _loss_of_room(self) -> RunResult:
-        return RunResult(c.PREEMPTED, EXIT_STOPPED, "it lost its room", self._port.now())
+        return loss_of_room(self._port.now())
+
+
+def loss_of_room(now: int) -> RunResult:
+    return RunResult(c.PREEMPTED, EXIT_STOPPED, "it lost its room", now)
 
 
 def endings_of(job: LocalJob, record: Job) -> Iterator[c.Command]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from ...events.config import PRODUCT_LABEL
 from ...events.errors import MusterError, quoted
 from ...events.resources import GPU, MEMORY, VCORE, Resources, nonzero
 from .nvidia_smi import GpuDevice, GpuListing, list_gpus
@@ -27,6 +28,13 @@ class Machine:
     gpus: tuple[str, ...]  # Those to hand out, as CUDA_VISIBLE_DEVICES names them: by UUID, unless only declared.
     devices: tuple[GpuDevice, ...] = ()  # All that nvidia-smi lists.
     indexes_agree: bool = True  # CUDA numbers them as nvidia-smi does.
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """It has a product only if all its GPUs are known to be alike."""
+        listed = {device.uuid: device.product for device in self.devices}
+        products = {listed.get(gpu, "") for gpu in self.gpus}
+        return {PRODUCT_LABEL: products.pop()} if len(products) == 1 and all(products) else {}
 
     def device_files(self, gpu: str) -> tuple[str, ...]:
         """What a cgroup must allow for one of `gpus`. Empty if that is unknown, as for one that is only declared."""

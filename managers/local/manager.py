@@ -1,7 +1,6 @@
 """The resource manager of this machine."""
 
 import asyncio
-import hashlib
 import logging
 import secrets
 import socket
@@ -11,17 +10,17 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from ...events import commands as c
 from ...events import events as e
+from ...events.devices import Device
 from ...events.errors import MusterError
 from ...store.errors import WriteFailed
 from ...store.spool_files import CANCEL, ORDERS, RESULT, TICKET
 from ..port import Overloaded, Port, Unavailable
 from . import descriptors, orders, retention, steps, supervisor
-from .admission import admit, require_as_named
+from .admission import admit_to, require_as_named
 from .arrays import parse_array
 from .cgroups import Confinement
 from .grants import Grants
@@ -31,8 +30,9 @@ from .job import Conflict, LocalJob
 from .job_runner import JobRunner
 from .machine import Machine, detect_machine, parse_capacity
 from .reconcile import Reconciler
+from .repeats import fingerprint_of, id_for
 from .spec import JobSpec, check_job
-from .spool import ID_CHARACTERS, Spool, Ticket, require_private
+from .spool import Spool, Ticket, require_private
 from .standing import standing_of
 
 MAX_UNFINISHED_JOBS = 10_000
@@ -41,9 +41,6 @@ KEPT_ELEMENTS = 200_000
 KEPT_OUTPUT_BYTES = 10 << 30
 RECONCILE_AGAIN_SECONDS = 0.5
 LOOK_FOR_OLD_COMMANDS_SECONDS = 60
-
-# These count in a fingerprint even at their defaults, as they did before there were others.
-_FIRST_FIELDS = JobSpec.__struct_fields__[: JobSpec.__struct_fields__.index("array")]
 
 logger = logging.getLogger(__name__)
 
@@ -69,10 +66,10 @@ class LocalManager:
         self._finished: dict[LocalJob, None] = {}  # In order of ending.
         self._by_name: dict[str, list[LocalJob]] = {}  # Oldest first.
         self._inventory = Inventory(self.spool)
-        self._grants = Grants(self._machine)
         self._why_not_ready = "the service is starting or stopping: try again shortly"
         self._submitting = asyncio.Lock()
         self._node_changed = asyncio.Event()
+        self._grants = Grants(self._machine, self._node_changed.set)
         self._last_submitted = self._last_number = 0
 
     async def run(self, port: Port) -> None:
@@ -90,6 +87,7 @@ class LocalManager:
                 while await self._node_changed.wait():
                     self._node_changed.clear()
                     await self._keep_node()
+                    await self._keep_strays()
         finally:
             self.loaded.clear()
             self.ready.clear()
@@ -126,7 +124,7 @@ class LocalManager:
         )
 
     def submitted_as(self, submitter: Submitter, request_id: str) -> LocalJob | None:
-        return self.jobs.get(_id_for(submitter, request_id)) if request_id else None
+        return self.jobs.get(id_for(submitter, request_id)) if request_id else None
 
     def consider(
         self, spec: JobSpec, submitter: Submitter, job_id: str = "", after: Sequence[c.Dependency] = (), never: str = ""
@@ -139,14 +137,14 @@ class LocalManager:
         state = self._port.state
         # Submission times order the queue if the log is ever lost, so no two are the same.
         now, number = max(self._port.now(), self._last_submitted + 1), max(self._last_number + 1, state.next_job)
-        secretless, fingerprint = spec.without_secrets(), _fingerprint(spec)
+        secretless, fingerprint = spec.without_secrets(), fingerprint_of(spec)
         ticket = Ticket(job_id, secretless, submitter, now, "", fingerprint, number, tuple(after), never)
         app = steps.application(state, ticket)
         if spec.batch is not None:
             ticket = replace(ticket, numbers=len(parse_array(spec.array).indexes) or 1)
             if spec.queue:
                 require_as_named(state, app)
-        return replace(ticket, queue=admit(state, app, spec.total, self._machine.capacity))
+        return replace(ticket, queue=admit_to(self._node(), state, app, [group.need for group in spec.members]))
 
     async def submit(
         self,
@@ -156,10 +154,10 @@ class LocalManager:
         after: Sequence[c.Dependency] = (),
         never: str = "",
     ) -> LocalJob:
-        job_id = _id_for(submitter, request_id or secrets.token_hex())
+        job_id = id_for(submitter, request_id or secrets.token_hex())
         async with self._submitting:
             if job := self.jobs.get(job_id):
-                if job.ticket.fingerprint != _fingerprint(spec):
+                if job.ticket.fingerprint != fingerprint_of(spec):
                     raise Conflict(f"this request id was used for another job, {job.name}")
                 return job
             ticket = self.consider(spec, submitter, job_id, after, never)
@@ -351,7 +349,7 @@ class LocalManager:
                 await runner.look_after()
             try:
                 await asyncio.to_thread(self._inventory.save_numbers)
-                refused = await Reconciler(self._port, finished, unfinished).run(self._node())
+                refused = await Reconciler(self._port, self._grants, finished, unfinished).run(self._node())
                 break
             except Unavailable as error:
                 self._why_not_ready = str(error)
@@ -373,9 +371,10 @@ class LocalManager:
         return c.AddNode(
             steps.NODE,
             self._machine.capacity,
-            {"kubernetes.io/hostname": socket.gethostname()},
+            {"kubernetes.io/hostname": socket.gethostname(), **self._machine.labels},
             drained=steps.is_drained_by_manager(state),
             partition=steps.partition_of(state),
+            devices=tuple(map(Device, self._machine.gpus)) or None,
         )
 
     async def _keep_node(self, wait: bool = True) -> None:
@@ -383,6 +382,14 @@ class LocalManager:
         state = self._port.state
         if steps.NODE not in state.nodes and steps.partition_of(state) in state.partitions:
             await self._port.submit([self._node()], wait=wait)
+
+    async def _keep_strays(self) -> None:
+        logged = self._port.state.foreign
+        alive = {stray.key: stray for stray in self._grants.strays_on_gpus()}
+        commands: list[c.Command] = [c.Release(key) for key in logged if key not in alive]
+        commands += (stray for key, stray in alive.items() if key not in logged)
+        if commands and steps.NODE in self._port.state.nodes:
+            await self._port.submit(commands, wait=True)
 
     async def _run_job(self, job: LocalJob) -> None:
         await self._runner(job).run()
@@ -432,18 +439,3 @@ class LocalManager:
             del self.jobs[job.ticket.id], self.numbered[job.number]
             if others := [other for other in self._by_name.pop(job.ticket.spec.name, ()) if other is not job]:
                 self._by_name[job.name] = others
-
-
-def _id_for(submitter: Submitter, request_id: str) -> str:
-    return _digest(f"{submitter.uid} {request_id}".encode())
-
-
-def _fingerprint(spec: JobSpec) -> str:
-    """Without the environment, which differs from one shell to the next, or `begin`, which may be "in an hour"."""
-    fields, defaults = msgspec.structs.asdict(replace(spec, env={}, begin="")), msgspec.structs.asdict(JobSpec())
-    given = {name: value for name, value in fields.items() if name in _FIRST_FIELDS or value != defaults[name]}
-    return _digest(msgspec.json.encode(given, order="sorted"))
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:ID_CHARACTERS]

@@ -14,7 +14,7 @@ MIG_MINORS = Path("/proc/driver/nvidia-caps/mig-minors")
 _PROGRAM = "nvidia-smi"
 _SECONDS = 60
 _GPU_LINE = re.compile(r"GPU ([0-9]+): (.*) \(UUID: (GPU-[\w-]+)\)")
-_SLICE_LINE = re.compile(r"MIG .* Device +([0-9]+): \(UUID: (MIG-[\w/-]+)\)")
+_SLICE_LINE = re.compile(r"MIG (.*?) +Device +([0-9]+): \(UUID: (MIG-[\w/-]+)\)")
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,13 @@ class GpuDevice:
     index: int  # and its number for nvidia-smi.
     model: str
     files: tuple[str, ...]  # What a process must open beside the files that all GPUs share. Empty if unknown.
+    profile: str = ""  # A slice's size, such as 1g.10gb.
+
+    @property
+    def product(self) -> str:
+        """As NVIDIA's feature discovery labels a node of these, so that one definition of a model serves both."""
+        name = f"{self.model} MIG {self.profile}" if self.profile else self.model
+        return "-".join(re.sub(r"[^\w. -]", "", name, flags=re.ASCII).split())
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +48,7 @@ class _Card:
     index: int
     model: str
     uuid: str
-    slices: dict[str, str] = field(default_factory=dict)  # UUIDs by number.
+    slices: dict[str, tuple[str, str]] = field(default_factory=dict)  # By number: the UUID and the profile.
 
 
 def list_gpus() -> GpuListing:
@@ -55,7 +62,7 @@ def list_gpus() -> GpuListing:
         if match := _GPU_LINE.fullmatch(line):
             cards.append(_Card(int(match[1]), match[2], match[3]))
         elif cards and (match := _SLICE_LINE.fullmatch(line)):
-            cards[-1].slices[match[1]] = match[2]
+            cards[-1].slices[match[2]] = match[3], match[1]
         else:
             complaints.append(line)
     if reason := "; ".join(filter(None, [failure, *complaints])):
@@ -87,8 +94,8 @@ def _devices_of(card: _Card) -> list[GpuDevice]:
         return [GpuDevice(card.uuid, card.uuid, card.index, card.model, whole)]
     gates = _capability_files(details, minor)
     return [
-        GpuDevice(uuid, card.uuid, card.index, card.model, whole + gates[number] if number in gates else ())
-        for number, uuid in card.slices.items()
+        GpuDevice(uuid, card.uuid, card.index, card.model, whole + gates[number] if number in gates else (), profile)
+        for number, (uuid, profile) in card.slices.items()
     ]
 
 

@@ -15,17 +15,20 @@ from ...store.spool_files import RESULT
 from ..port import Port
 from ..read_only import ReadOnlyState
 from . import steps
+from .grants import Grants
 from .job import UNKNOWN_LIMIT, Ending, LocalJob, as_result
-from .job_runner import KEEPER, TICKET_DAMAGED, endings_of
+from .job_runner import KEEPER, TICKET_DAMAGED, endings_of, loss_of_room
 from .spool import CANCELLED_ELEMENT, JobResult, RunResult
 from .standing import standing_of
 from .supervisor import EXIT_LOST
 
 
 class Reconciler:
-    def __init__(self, port: Port, finished: Sequence[LocalJob], unfinished: Sequence[LocalJob]) -> None:
+    def __init__(
+        self, port: Port, grants: Grants, finished: Sequence[LocalJob], unfinished: Sequence[LocalJob]
+    ) -> None:
         """Both are in order of number."""
-        self._port = port
+        self._port, self._grants = port, grants
         self._finished, self._unfinished = finished, unfinished
         self._by_number = {job.number: job for job in (*finished, *unfinished)}
 
@@ -41,11 +44,12 @@ class Reconciler:
         refused = [job for job in self._unfinished if self._record(job) is None]
         for job in refused:
             self._fail(job, rejected)
-        for stage in (self._report, self._restore_controls):
+        for stage in (self._report, self._report_gpus, self._restore_controls):
             await self._send(command for job in self._unfinished for command in stage(job))
         apps = [app for app in self._state.apps.values() if app.job or (c.JOB_TAG in app.spec.tags and not app.asks)]
-        keys = tuple(key for app in apps for key in app.asks)
-        await self._send([c.EndReconcile((node.id,), tuple(app.spec.id for app in apps), keys)])
+        strays = list(self._grants.strays_on_gpus())
+        keys = (*(key for app in apps for key in app.asks), *(stray.key for stray in strays))
+        await self._send([*strays, c.EndReconcile((node.id,), tuple(app.spec.id for app in apps), keys)])
         return refused
 
     @property
@@ -165,6 +169,18 @@ class Reconciler:
                 if limit_ms not in (UNKNOWN_LIMIT, app and app.spec.time_limit_ms):
                     reason = "the limit that it was running under"
                     yield c.UpdateApp(record.app_id(index), None, limit_ms, None, KEEPER, reason, as_operator=True)
+
+    def _report_gpus(self, job: LocalJob) -> Iterator[c.Command]:
+        """What runs keeps its own. What was given one of those, and has not started, must be placed again."""
+        if (record := self._record(job)) is None:
+            return
+        for index, attempt in record.live.items():
+            app, run = self._state.apps[record.app_id(index)], job.runs.get(index)
+            if run is not None and run.number == attempt.number:
+                yield from steps.report_gpus(app, self._grants.held_by(run.grant))
+            elif run is None and steps.holds_all(record, app):
+                if not self._grants.are_free(job.ticket.spec, steps.gpus_of(record, app)):
+                    yield steps.end_attempt(job.number, index, attempt.number, loss_of_room(self._port.now()))
 
     def _restore_controls(self, job: LocalJob) -> Iterator[c.Command]:
         if (record := self._record(job)) is None or job.is_stand_in:

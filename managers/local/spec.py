@@ -9,8 +9,8 @@ import msgspec
 from ...events.bounds import MAX_DEPENDENCIES, MAX_RETRIES, MAX_SPAN_MS
 from ...events.durations import MAX_DURATION_MS, format_duration, parse_duration
 from ...events.errors import MusterError, quoted
-from ...events.quantities import parse_quantity
-from ...events.resources import GPU, MAX_AMOUNT, MEMORY, VCORE, Resources, nonzero, times, total_of
+from ...events.quantities import parse_amount_or_part, parse_quantity
+from ...events.resources import GPU, MAX_AMOUNT, MEMORY, VCORE, Amount, Resources, nonzero, tidy, times, total_of
 from .arrays import parse_array
 from .batch_terms import BatchTerms, check_terms
 from .output_patterns import check_pattern
@@ -46,7 +46,7 @@ class MemberGroup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def need(self) -> Resources:
-        return nonzero({VCORE: DEFAULT_VCORE, **self.resources})
+        return _tidied(nonzero({VCORE: DEFAULT_VCORE, **self.resources}))
 
 
 class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -86,12 +86,16 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def total(self) -> Resources:
-        return total_of(times(group.need, group.count) for group in self.groups)
+        return _tidied(total_of(times(group.need, group.count) for group in self.groups))
 
     def without_secrets(self) -> "JobSpec":
         groups = tuple(msgspec.structs.replace(group, command=(), env={}) for group in self.groups)
         batch = self.batch and self.batch.without_secrets()
         return msgspec.structs.replace(self, groups=groups, directory="", env={}, batch=batch)
+
+
+def _tidied(amounts: Resources) -> Resources:
+    return amounts | {GPU: tidy(amounts[GPU])} if GPU in amounts else amounts
 
 
 def resource_type(name: str) -> str:
@@ -111,6 +115,21 @@ def parse_amount(kind: str, text: str) -> int:
     if kind == MEMORY and text.strip().isdigit() and 0 < amount < _LEAST_MEMORY:
         raise MusterError(f"{quoted(text)} would be bytes: add a unit, as in {amount}Mi or {amount}Gi")
     return amount
+
+
+def parse_need(kind: str, text: str) -> Amount:
+    """What a member asks for, which may be part of a GPU."""
+    if kind != GPU:
+        return parse_amount(kind, text)
+    _check_gpus(gpus := parse_amount_or_part(kind, text))
+    return gpus
+
+
+def _check_gpus(gpus: Amount) -> None:
+    if gpus != round(gpus, 3):
+        raise MusterError(f"{quoted(str(gpus))} is too fine: the least part of a GPU is 0.001")
+    if gpus > 1 and gpus % 1:
+        raise MusterError(f"a member cannot have {gpus} GPUs: ask for whole ones, or for part of one, such as 0.5")
 
 
 def parse_seconds(text: str) -> float:
@@ -255,7 +274,10 @@ def _check_group(group: MemberGroup) -> None:
     for kind, amount in group.resources.items():
         if resource_type(kind) != kind:
             raise MusterError(f"group {group.name}: write the resource type {kind} as {resource_type(kind)}")
+        if not (isinstance(amount, int) or (kind == GPU and amount.is_finite())):
+            raise MusterError(f"group {group.name}: the amount of {kind} must be a whole number, in its base unit")
         if not 0 <= amount <= MAX_AMOUNT // MAX_MEMBERS:
             raise MusterError(f"group {group.name}: the amount of {kind} is negative or too large")
+    _check_gpus(group.resources.get(GPU, 0))
     if not group.need:
         raise MusterError(f"group {group.name} asks for no resources: give it some cpu")

@@ -14,6 +14,7 @@ from ...policy.rules.dependencies import never_met, satisfies
 from ...state.model import FINISHED, Job, app_id_of, element_name
 from ..read_only import ReadOnlyApp, ReadOnlyState
 from .arrays import parse_array
+from .environment import GpusByRank
 from .spec import parse_instant
 from .spool import CANCELLED_ELEMENT, RunResult, Ticket
 
@@ -116,6 +117,19 @@ def holds_all(job: Job, app: ReadOnlyApp) -> bool:
     """Whether every member has an allocation that it may keep. A gang has none while it gathers."""
     kept = sum(bool(ask.node) and not ask.spec.placeholder and ask.release is None for ask in app.asks.values())
     return app.gang_complete and kept == len(job.spec.asks)
+
+
+def gpus_of(job: Job, app: ReadOnlyApp) -> GpusByRank:
+    """Those that the log gives the members of an attempt which holds all its room."""
+    return tuple(app.asks[f"{app.spec.id}:{ask.key}"].devices for ask in job.spec.asks)
+
+
+def report_gpus(app: ReadOnlyApp, held: GpusByRank) -> list[c.AddAsk]:
+    """For the members of a run that have other GPUs than the log believes."""
+    asks = ((app.asks.get(f"{app.spec.id}:{rank}"), gpus) for rank, gpus in enumerate(held) if gpus)
+    return [
+        replace(ask.spec, node=NODE, devices=gpus) for ask, gpus in asks if ask and ask.node and ask.devices != gpus
+    ]
 
 
 def while_gathering(job: Job, app: ReadOnlyApp) -> list[c.Command]:

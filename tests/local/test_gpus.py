@@ -1,13 +1,16 @@
 """Which GPUs the machine has, and who gets them."""
 
 import os
+from decimal import Decimal
 
 import pytest
 from gpu_rig import LOST, Card, gpu_uuid, slice_uuid, write_nvidia_smi
 from local_rig import Box, until
+from muster.events.config import PRODUCT_LABEL
 from muster.events.resources import GPU
 from muster.managers.local import nvidia_smi
-from muster.managers.local.environment import Grant, make_grant
+from muster.managers.local.environment import Grant
+from muster.managers.local.grants import has_room
 from muster.managers.local.machine import detect_machine, parse_capacity
 from muster.managers.local.spec import JobSpec, MemberGroup
 
@@ -107,12 +110,35 @@ def test_device_files_go_by_minor_number_and_a_slice_has_its_capabilities(detect
 def test_a_run_keeps_every_gpu_that_its_names_may_mean(detect, cards, capacity, env, held, free):
     machine = detect(cards, capacity, **env)
 
-    def grant(gpus):
-        spec = JobSpec("job", (MemberGroup(("true",), resources={GPU: gpus}),))
-        return make_grant(spec, machine, [Grant(0, (named(*held),), 1, "mark")], 0)
+    others = [Grant(0, (named(*held),), 1, "mark")]
+    assert tuple(gpu for gpu in machine.gpus if has_room(machine, others, asking(1), ((gpu,),))) == named(*free)
 
-    assert grant(len(free)).gpus == (named(*free),)
-    assert grant(len(free) + 1) is None
+
+def asking(gpus, count=1):
+    return JobSpec("job", (MemberGroup(("true",), count=count, resources={GPU: gpus}),))
+
+
+def test_parts_that_other_runs_hold_are_counted(detect):
+    machine, others = detect(None, "gpu=1"), [Grant(0, (("0",), ("0",)), 1, "mark", (200, 300))]
+    specs = asking(Decimal("0.5")), asking(Decimal("0.25"), 2), asking(Decimal("0.251"), 2), asking(1)
+    fits = [has_room(machine, others, spec, (("0",),) * len(spec.members)) for spec in specs]
+    assert fits == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("cards", "capacity", "visible", "product"),
+    [
+        (FOUR, "vcore=1", None, "NVIDIA-A100-SXM4-80GB"),
+        (FOUR, "gpu=5", None, None),
+        (UNLIKE, "vcore=1", None, None),
+        (UNLIKE, "vcore=1", gpu_uuid(0), "Quadro-P400"),
+        (SLICED, "vcore=1", None, None),
+        (SLICED, "vcore=1", "0", "NVIDIA-A100-SXM4-80GB-MIG-1g.10gb"),
+        (None, "gpu=0", None, None),
+    ],
+)
+def test_the_machine_has_a_product_if_its_gpus_are_alike(detect, cards, capacity, visible, product):
+    assert detect(cards, capacity, CUDA_VISIBLE_DEVICES=visible).labels.get(PRODUCT_LABEL) == product
 
 
 def test_a_job_that_was_given_indexes_keeps_its_gpus_once_they_go_by_uuid(tmp_path, monkeypatch):
