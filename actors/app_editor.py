@@ -71,8 +71,9 @@ class AppEditor:
             )
         if only_holds_room:
             self.note_if_gathered(ask)
-            self.start_gang_timer()
-        if app.state is ACCEPTED:
+            if app.gang_deadline is None:
+                self.start_gang_timer()
+        if app.state is ACCEPTED and app.gang_complete:
             self.start_if_ready(reported)
         elif app.state is STARTING and not (spec.placeholder or first_swap):
             self.move(Trigger.SETTLED)

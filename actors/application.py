@@ -19,6 +19,8 @@ from .app_editor import AppEditor
 from .base import Actor, Directory, handles
 from .surroundings import Surroundings
 
+_REPLACED = Reason.REPLACED
+
 
 class ApplicationActor(Actor):
     edit: AppEditor
@@ -351,7 +353,8 @@ class ApplicationActor(Actor):
     def _swap(self, order: d.Swap) -> None:
         if (ask := self.app.asks[order.key]).claim_lead:
             self.edit.unreserve(ask)
-        self.edit.withdraw_promise(order.key)
+        if self.app.promise is not None:
+            self.edit.withdraw_promise(order.key)
         self.emit(e.SwapBegan(self.id, order.key, order.placeholder, order.node, order.devices))
         self.edit.touched.append(order.key)
-        saga.request_release(self.edit, self.app.asks[order.placeholder], Reason.REPLACED, order.key)
+        saga.request_release(self.edit, self.app.asks[order.placeholder], _REPLACED, order.key)

@@ -27,6 +27,7 @@ from ..state.lifecycle import Trigger
 from ..state.model import ACCEPTED, COMPLETING, FAILING, RESUMING, Ask, Cluster
 from .app_editor import AppEditor
 
+NODE_REMOVED = Reason.NODE_REMOVED  # An enum's member is slow to read, and this is read for every release.
 GANG_TIMEOUT = "ResourceReservationTimeout"
 FIRST_REMINDER_MS = 5_000
 LONGEST_PAUSE_MS = 5 * 60_000
@@ -146,7 +147,8 @@ def end(edit: AppEditor, ask: Ask, reason: Reason) -> None:
     edit.discard(ask, reason)
     if member is not None:
         same_node = member.swap_node == ask.node
-        if same_node and (reason is Reason.NODE_REMOVED or not fits(member.spec.resources, ask.spec.resources)):
+        need, room = member.spec.resources, ask.spec.resources
+        if same_node and (reason is NODE_REMOVED or not (need == room or fits(need, room))):
             edit.cancel_swap(member)
         else:
             edit.allocate(member, member.swap_node, member.devices)
@@ -176,7 +178,8 @@ def _only_holds_room(edit: AppEditor, ask: Ask) -> bool:
 def advance_after_removal(edit: AppEditor, gone: Ask) -> None:
     """Move the application on if this was the last ask that its state waited for."""
     app = edit.app
-    edit.stop_gang_timer_if_idle()
+    if app.gang_deadline is not None and not app.placeholders:
+        edit.stop_gang_timer_if_idle()
     _WHAT_FOLLOWS.get(app.state, _complete_if_emptied)(edit, gone)
     if app.user_slot and not app.asks:
         edit.set_standing(user_slot=False)

@@ -16,7 +16,7 @@ from ..events.events import Event, ReleaseRequested
 from ..events.turn import Cause, Continuation, Request, Timer
 from ..policy.index import Ledger
 from ..policy.schedule.usage import UsageCounter
-from ..state.model import FINISHED, Cluster, Job
+from ..state.model import FINISHED, App, Ask, Cluster, Job
 
 MOST_TURNS = 10_000
 
@@ -25,6 +25,10 @@ _SCALARS = frozenset({int, str, bool, type(None)})
 
 def _copied(value: Any) -> Any:
     """A deep copy that shares what is frozen, such as specs and settings, and so takes a fraction of the time."""
+    if type(value) is Ask:  # Most of a state.
+        return replace(value) if value.release is None else replace(value, release=replace(value.release))
+    if type(value) is App:
+        return replace(value, asks=_copied(value.asks), promise=_copied(value.promise))
     if isinstance(value, dict):
         return {key: _copied(item) for key, item in value.items()}
     if isinstance(value, Job):  # An array's elements are many, and frozen.

@@ -11,6 +11,8 @@ import struct
 import zlib
 from typing import NamedTuple
 
+import msgspec
+
 from ..events.format import FORMAT
 from .errors import newer_format
 
@@ -28,7 +30,7 @@ class Record(NamedTuple):
     payload: bytes
 
 
-class Header(NamedTuple):
+class Header(msgspec.Struct, frozen=True, gc=False):
     checksum: int
     time: int
     previous: int

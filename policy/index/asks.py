@@ -1,7 +1,7 @@
 """Booking one ask: its charge while it is placed, and its demand while it is pending."""
 
 from bisect import bisect_left, insort
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -16,12 +16,14 @@ from .holds import book_extras, unbook_extras
 from .ledger import Ledger
 from .occupancy import book_end, count, depart, occupy, unbook_end, vacate
 
+_PREEMPTED = Reason.PREEMPTED
+
 
 def refresh_asks(ledger: Ledger, account: AppAccount, keys: Collection[str]) -> None:
     """What they change in the totals above the application is posted once for all."""
     if not keys:
         return
-    for key in keys:
+    for key in keys if account.bookings else _book_running_work(ledger, account, keys):
         _refresh_ask(ledger, account, key)
     queue = account.queue
     ledger.changed.queues[queue] = None
@@ -43,6 +45,21 @@ def refresh_asks(ledger: Ledger, account: AppAccount, keys: Collection[str]) -> 
             ledger.uncounted.update(dict.fromkeys(account.sharers))
             if account.user is not None:
                 add_to(account.user.used, dict(amounts))
+
+
+def _book_running_work(ledger: Ledger, account: AppAccount, keys: Iterable[str]) -> Iterator[str]:
+    """Opening the books is mostly this, and it needs no comparing. Yields the keys that are not so simple."""
+    asks, nodes = account.app.asks, ledger.nodes.by_id
+    is_simple = account.gang is None and ledger.stranding is None
+    for key in keys:
+        ask = asks.get(key)
+        if not (is_simple and ask and ask.node) or ask.release or ask.spec.placeholder or key in account.bookings:
+            yield key
+        else:
+            booking = ledger.bookings[key] = account.bookings[key] = Booking(account, ask)
+            if GPU in ask.spec.resources or ask.spec.constraints is not None:
+                booking.spec = _as_charged(ledger, ask, None)
+            _charge(ledger, booking, nodes[ask.node])
 
 
 def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
@@ -74,7 +91,10 @@ def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
         if ask.reserved or ask.swap_placeholder:
             book_extras(ledger, booking)
         if not ask.swap_placeholder:
-            _book_pending(ledger, booking)
+            booking.pending = True
+            _count_pending(ledger, booking, 1)
+            if spec.task_group in account.placeholders and not spec.placeholder:
+                account.awaiting[booking] = ledger.changed.swappers[account] = None
     if account.gang is not None:
         _book_member(account.gang, booking)
     if spec.placeholder:
@@ -112,13 +132,14 @@ def _book_placed(ledger: Ledger, booking: Booking) -> None:
         booking.devices, node.known_tenancy = ask.devices, None
         ledger.changed.nodes[node] = True
     if spec.placeholder:
-        _book_as_unused(booking, ask.release is None)
+        if booking.unused == (ask.release is not None):
+            _book_as_unused(booking, not booking.unused)
         if account.awaiting:
             ledger.changed.swappers[account] = None
     if ask.release is not None:
         if spec.key in ledger.state.covered:
             ledger.note_budgets()
-        if ask.release.reason is Reason.PREEMPTED:
+        if ask.release.reason is _PREEMPTED:
             book_extras(ledger, booking)
         elif spec.constraints is not None and ask.release.reason is Reason.REPLACED:
             depart(ledger, spec.key)  # Affinity counts the replacement from now on, and not the placeholder.
@@ -160,7 +181,8 @@ def _close(ledger: Ledger, booking: Booking) -> None:
     if extras is not None:
         _refresh_claimant(ledger, extras)
     if spec.placeholder:
-        _book_as_unused(booking, False)
+        if booking.unused:
+            _book_as_unused(booking, False)
         _book_as_standing_in(ledger, booking, False)
 
 
@@ -192,15 +214,14 @@ def _book_as_standing_in(ledger: Ledger, placeholder: Booking, stands_in: bool) 
 
 
 def _book_as_unused(placeholder: Booking, unused: bool) -> None:
-    if unused != placeholder.unused:
-        placeholder.unused = unused
-        group = placeholder.account.unused.setdefault(placeholder.spec.task_group, [])
-        if unused and (not group or group[0].ask.use < placeholder.ask.use):
-            group.insert(0, placeholder)
-        elif unused:
-            insort(group, placeholder, key=_newest_first)
-        else:
-            del group[-1 if group[-1] is placeholder else bisect_left(group, -placeholder.ask.use, key=_newest_first)]
+    placeholder.unused = unused
+    group = placeholder.account.unused.setdefault(placeholder.spec.task_group, [])
+    if not unused:
+        del group[-1 if group[-1] is placeholder else bisect_left(group, -placeholder.ask.use, key=_newest_first)]
+    elif not group or group[0].ask.use < placeholder.ask.use:
+        group.insert(0, placeholder)
+    else:
+        insort(group, placeholder, key=_newest_first)
 
 
 def _newest_first(booking: Booking) -> int:
@@ -210,8 +231,7 @@ def _newest_first(booking: Booking) -> int:
 def _charge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
     account, resources = booking.account, booking.spec.resources
     booking.node = node
-    occupy(ledger, node, booking)
-    add_to(account.unposted, resources)
+    occupy(ledger, node, booking, account.unposted)
     if account.queue.rules.sort == "fair" and not booking.spec.placeholder:
         add_to(account.used, resources)
         ledger.changed.apps.setdefault(account, False)
@@ -248,14 +268,6 @@ def _uncharge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
     if account.queue.rules.sort == "fair" and not spec.placeholder:
         take_from(account.used, spec.resources)
         ledger.changed.apps.setdefault(account, False)
-
-
-def _book_pending(ledger: Ledger, booking: Booking) -> None:
-    account, spec = booking.account, booking.spec
-    booking.pending = True
-    _count_pending(ledger, booking, 1)
-    if spec.task_group and not spec.placeholder and spec.task_group in account.placeholders:
-        account.awaiting[booking] = ledger.changed.swappers[account] = None
 
 
 def _count_pending(ledger: Ledger, booking: Booking, sign: int) -> None:

@@ -11,22 +11,23 @@ from .occupancy import arrive, depart, occupy, vacate
 
 
 def book_extras(ledger: Ledger, booking: Booking) -> None:
-    ask, resources, chain = booking.ask, booking.spec.resources, booking.account.queue.chain
+    ask, account = booking.ask, booking.account
+    is_in_place = ask.swap_placeholder and ask.swap_node == account.app.asks[ask.swap_placeholder].node
+    if is_in_place and booking.spec.constraints is None:
+        return  # Its placeholder holds all that it needs.
     extras = Extras()
     if ask.release is not None:
         extras.preempted_for = ask.release.for_key
-        for queue in chain:
-            add_to(queue.preempting, resources)
+        for queue in account.queue.chain:
+            add_to(queue.preempting, booking.spec.resources)
     elif ask.swap_placeholder:
-        if ask.swap_node != booking.account.app.asks[ask.swap_placeholder].node:
+        if not is_in_place:
             extras.swap_node = ledger.nodes.by_id[ask.swap_node]
-            occupy(ledger, extras.swap_node, booking)
+            occupy(ledger, extras.swap_node, booking, {})
             ledger.changed.fixtures = True  # It has no end until it has started.
         elif booking.spec.constraints is not None:
             extras.swaps_in_place = True
             arrive(ledger, booking.spec.key, ask.swap_node, booking.spec.constraints)
-        else:
-            return
     else:
         node = extras.reserved = ledger.nodes.by_id[ask.reserved]
         node.holders[booking] = ledger.holders[booking] = None

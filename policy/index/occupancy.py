@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from ...events.constraints import Constraints
-from ...events.resources import Resources, add_to, take_from
+from ...events.resources import Resources, add_to
 from .accounts import Booking, Meter, NodeAccount
 from .durations import promised_end
 from .endings import UNKNOWN, Endings
@@ -14,11 +14,14 @@ from .ledger import Ledger
 _Key = TypeVar("_Key")
 
 
-def occupy(ledger: Ledger, node: NodeAccount, booking: Booking) -> None:
-    spec = booking.spec
+def occupy(ledger: Ledger, node: NodeAccount, booking: Booking, charges: Resources) -> None:
+    """Its resources are added to `charges` too."""
+    spec, free = booking.spec, node.free
     node.bookings[booking] = node.known_tenancy = None
     booking.devices = booking.ask.devices
-    take_from(node.free, spec.resources)
+    for kind, amount in spec.resources.items():
+        free[kind] = free.get(kind, 0) - amount
+        charges[kind] = charges.get(kind, 0) + amount
     ledger.changed.nodes.setdefault(node, False)
     if spec.constraints is not None:
         arrive(ledger, spec.key, node.id, spec.constraints)

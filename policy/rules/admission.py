@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 
-from msgspec.structs import astuple
+from msgspec.structs import replace
 
 from ...config.properties import QueueRules, queue_rules
 from ...events.bounds import MAX_SPAN_MS
@@ -112,7 +112,7 @@ def is_as_sound(spec: AddAsk, sound: AddAsk, state: Cluster) -> bool:
     """A quick test that is enough, for a pending ask that differs from one just taken only in its key."""
     key = spec.key
     is_new = key not in state.asks and key not in state.foreign and 0 < len(key) <= MAX_NAME_LENGTH
-    return is_new and astuple(spec)[1:] == astuple(sound)[1:]
+    return is_new and replace(sound, key=key) == spec
 
 
 def bad_gang(total: Resources, path: str, queues: Mapping[str, Queue]) -> str | None:

@@ -42,7 +42,7 @@ def _replacements(ledger: Ledger, account: AppAccount, awaiting: list[Booking]) 
         placeholders = unused.get(spec.task_group, [])
         for position in range(len(placeholders) - 1, -1, -1):
             placeholder = placeholders[position]
-            if not fits(spec.resources, placeholder.spec.resources):
+            if spec.resources != placeholder.spec.resources and not fits(spec.resources, placeholder.spec.resources):
                 steps.append(DropPlaceholder(spec.app, placeholders.pop(position).spec.key, spec.key))
             elif _may_take_its_node(topology, real, placeholder):
                 devices = (_inherited(spec, placeholder) or ()) if placeholder.devices else ()
@@ -71,7 +71,9 @@ def _may_take_its_node(topology: Topology, real: Booking, placeholder: Booking) 
     spec, node = real.spec, placeholder.node
     if node is None or (spec.required_node and spec.required_node != node.id):
         return False
-    if (node.devices.claimable or has_claims(spec)) and _inherited(spec, placeholder) is None:
+    if (node.devices.claimable or (spec.constraints and spec.constraints.devices)) and _inherited(
+        spec, placeholder
+    ) is None:
         return False
     if spec.constraints is None and not node.spec.taints:
         return True
