@@ -11,8 +11,6 @@ import struct
 import zlib
 from typing import NamedTuple
 
-import msgspec
-
 from ..events.format import FORMAT
 from .errors import newer_format
 
@@ -30,7 +28,7 @@ class Record(NamedTuple):
     payload: bytes
 
 
-class Header(msgspec.Struct, frozen=True, gc=False):
+class Header(NamedTuple):
     checksum: int
     time: int
     previous: int
