@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := dev,grpc,kubernetes,postgres
 
-.PHONY: bench demo test test-chaos test-web test-postgres test-kubernetes test-kubelet test-lightning lint proto promtool
+.PHONY: bench demo test test-chaos test-web test-postgres test-kubernetes test-kubelet test-lightning test-slurm lint proto promtool
 
 $(BIN)/.installed: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -13,7 +13,7 @@ demo: $(BIN)/.installed
 	$(BIN)/muster demo
 
 test: $(BIN)/.installed
-	$(BIN)/pytest -q -n 2 -m 'not chaos and not web and not postgres and not lightning'
+	$(BIN)/pytest -q -n 2 -m 'not chaos and not web and not postgres and not lightning and not slurm'
 
 # Many seeds of the fault harness, and the planted bugs.
 test-chaos: $(BIN)/.installed
@@ -43,6 +43,15 @@ test-kubelet: $(BIN)/.installed
 
 test-lightning: .venv/lightning/.installed
 	$(BIN)/pytest -q -m lightning tests/training
+
+# submitit, Hydra, Dask and Snakemake, unmodified, and cases recorded from Slurm. They mostly wait, so four run at once.
+.venv/slurm/.installed: tests/slurm/requirements.txt | $(BIN)/.installed
+	$(PYTHON) -m venv .venv/slurm
+	.venv/slurm/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+	touch $@
+
+test-slurm: .venv/slurm/.installed
+	$(BIN)/pytest -q -n 4 -m slurm tests/slurm
 
 # About ten minutes, on a machine with nothing else to do. docs/performance.md has the others.
 bench: $(BIN)/.installed

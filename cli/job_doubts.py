@@ -17,6 +17,7 @@ from .output import printable
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 _SCRIPT_BYTES = 1 << 16
 _DIRECTIVES_NAMED = 12
+_OR_SBATCH = ", or use sbatch (see `muster slurm install`)"
 
 
 def doubts(spec: JobSpec, runs_here: bool) -> list[str]:
@@ -74,7 +75,7 @@ def script_hint(path: str) -> str:
 
 def _ignored(script: str, directives: list[str]) -> str:
     named = listed(directives, _DIRECTIVES_NAMED)
-    return f"the #SBATCH lines of {script} are ignored ({named}): give them as options of `muster submit`"
+    return f"the #SBATCH lines of {script} are ignored ({named}): give them as options of `muster submit`{_OR_SBATCH}"
 
 
 def sbatch_directives(path: str) -> list[str]:

@@ -87,10 +87,10 @@ def _matches(row: Row, options: Options) -> bool:
     labels = {"qos": "normal", **row["notes"]}
     return (
         options.get("name", row["title"]) == row["title"]
-        and in_partitions(row["queue"], [options.get("partition", row["queue"])])
+        and in_partitions(row["queue"], [options.get("partition") or row["queue"]])
         and all(labels.get(name) == options[name] for name in ("account", "qos", "wckey") if name in options)
         and ("nodelist" not in options or row["status"] != "queued")
-        and any(names_host(options.get("nodelist", row["host"]), row["host"]))
+        and any(names_host(options.get("nodelist") or row["host"], row["host"]))
     )
 
 

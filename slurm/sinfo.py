@@ -153,5 +153,5 @@ def _is_wanted(node: Row, options: Options) -> bool:
         _SHORT_STATES.get(state),
         *{"mixed": ["alloc", "allocated"], "draining": ["drain"]}.get(state, []),
     }
-    named = any(names_host(options.get("nodes", node["host"]), node["host"]))
+    named = any(names_host(options.get("nodes") or node["host"], node["host"]))
     return named and "dead" not in options and not names.isdisjoint(states)

@@ -55,6 +55,12 @@ def run(tmp_path):
         yield run
 
 
+def test_the_readmes_first_sbatch(run, tmp_path):
+    lines = example("README.md", "sbatch --time").replace("~/.local/bin", "bin").replace("\nsbatch", "\nbin/sbatch -W")
+    assert run(lines).endswith("Submitted batch job 1\n")
+    assert (tmp_path / "slurm-1.out").read_text() == "hello\n"
+
+
 def test_the_readme(run):
     printed = run(example("README.md", "muster submit"))
     assert "train succeeded.\n[0] hello\n[1] hello\n" in printed

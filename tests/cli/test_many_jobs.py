@@ -164,6 +164,7 @@ def test_sbatch_lines_are_named(cli, box, command):
     (box.work / "old.sh").chmod(0o755)
     assert "old.sh are ignored (--gres=gpu:2 and -t 10)" in cli(f"submit --dry-run -- {command}")
     assert "old.sh are ignored (--gres=gpu:2 and -t 10)" in cli("submit old.sh", 2)
+    assert "use sbatch" in cli("submit old.sh", 2)
 
 
 def test_a_job_file_has_the_same_keys_and_options_override_them(cli, box):
