@@ -1,7 +1,7 @@
 """A job as the log has it, whether or not the state still does: which one a word means, and its attempts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -12,7 +12,7 @@ from ..events.commands import JOB_TAG, PREEMPTED, Outcome
 from ..events.turn import Turn
 from ..policy.rules.jobs import EXIT_STOPPED
 from ..state.jobs import apply_to_job
-from ..state.model import Cluster, Job
+from ..state.model import Cluster, Job, element_with_number
 from ..store.log import Log
 from .lookup import turns_about, turns_at
 
@@ -57,6 +57,30 @@ def find_job(log: Log, state: Cluster, word: str) -> tuple[int, int | None] | No
     return (number, index) if number else None
 
 
+def element_numbered(log: Log, state: Cluster, number: int) -> tuple[Job, int] | None:
+    """The array that took the number for one of its elements, even if the state has forgotten it."""
+    if not 0 < number < state.next_job:
+        return None
+    if found := element_with_number(state.jobs, number):
+        return found
+    before = max((each for part in _parts(log, state.seq) for each in part.jobs if each < number), default=0)
+    job = read_job(log, state, before)
+    return element_with_number({before: job}, number) if job else None
+
+
+def job_titled(log: Log, state: Cluster, title: str) -> Job | None:
+    """The latest that has it, or had it when it was forgotten."""
+    if known := [number for number, job in state.jobs.items() if job.spec.title == title]:
+        return state.jobs[max(known)]
+    if len(state.jobs) == state.next_job - 1:
+        return None
+    needle = msgspec.msgpack.encode(title.encode(errors="replace").decode())
+    turns = (read_turn(log, each) for each in log.records(log.first, state.seq) if needle in each.payload)
+    numbers = {event.job for turn in turns for event in turn.events if isinstance(event, e.JobAdded | e.JobUpdated)}
+    jobs = (read_job(log, state, number) for number in sorted(numbers, reverse=True))
+    return next((job for job in jobs if job and job.spec.title == title), None)
+
+
 def read_job(log: Log, state: Cluster, number: int) -> Job | None:
     """As it is in the state, or was when it was forgotten. Do not change it."""
     if number in state.jobs or not 0 < number < state.next_job:
@@ -87,10 +111,15 @@ def turns_of_job(log: Log, number: int, upto: int) -> Iterator[Turn]:
 
 def attempts_of(log: Log, job: Job, index: int, upto: int) -> tuple[LoggedAttempt, ...]:
     """At one element, in order. The last may be under way, or may never have had room."""
+    return attempts_in(turns_about(log, job.app_id(index), 0, upto), job, index)
+
+
+def attempts_in(turns: Iterable[Turn], job: Job, index: int) -> tuple[LoggedAttempt, ...]:
+    """From the turns about its application."""
     number, app = job.spec.number, job.app_id(index)
     attempts: dict[int, LoggedAttempt] = {}
     queue, limit_ms, current = job.spec.app.queue, job.spec.app.time_limit_ms, None
-    for turn in turns_about(log, app, 0, upto):
+    for turn in turns:
         for event in turn.events:
             if isinstance(event, e.AppEvent) and event.app == app:
                 if isinstance(event, e.AppAdded):

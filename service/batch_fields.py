@@ -15,7 +15,8 @@ from ..managers.local.job import QUEUED, RUNNING, STOPPING, LocalJob
 from ..managers.local.job_steps import JobStep, read_steps
 from ..managers.local.output import paths_written
 from ..managers.local.output_patterns import expand
-from ..managers.local.runs import Run, symbols_for
+from ..managers.local.run_plan import symbols_for
+from ..managers.local.runs import Run
 from ..managers.local.spec import JobSpec, parse_instant
 from ..managers.local.spool import RunResult
 from ..policy.rules.dependencies import verdict
@@ -138,8 +139,16 @@ class ListedJob:
         ]
 
     def cancelled_by(self) -> str:
-        cancellers = self.past.cancellers if self.past and self.status() == c.CANCELLED else {}
-        return cancellers.get(self.element, cancellers.get(c.NO_INDEX, self.job.cancelled_by if self.past else ""))
+        """Only if it was all cancelled at once does the spool know."""
+        if not self.was_cancelled():
+            return ""
+        cancellers = self.past.cancellers if self.past else {}
+        spooled = self.job.cancelled_by if self.job.cancelled and self.element not in self.job.orders.attempts else ""
+        return spooled or cancellers.get(self.element, cancellers.get(c.NO_INDEX, ""))
+
+    def was_cancelled(self) -> bool:
+        """By someone."""
+        return self.result is not None and self.result.message == supervisor.CANCELLED_VERDICT[2]
 
     def steps(self) -> list[dict[str, Any]]:
         """Blocks."""

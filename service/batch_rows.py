@@ -193,7 +193,9 @@ class Listing:
             is_gone, has_earlier = row.job.is_stand_in, self._wanted.attempts and row.attempt > 1 and not row.folded
             if has_earlier or (is_gone and needs_attempts):
                 attempts.setdefault(row.job.number, []).append(row.element)
-            if (is_gone and "steps" in fields) or (row.standing == CANCELLED and "cancelled_by" in fields):
+            if (is_gone and "steps" in fields) or (
+                "cancelled_by" in fields and row.was_cancelled() and not row.cancelled_by()
+            ):
                 events.add(row.job.number)
         if wanted := tuple(
             (each, tuple(attempts.get(each, ())), each in events) for each in sorted({*attempts, *events})

@@ -21,7 +21,7 @@ from ..managers.local.spool import is_job_id
 from ..managers.local.standing import Standing, indexes_of, standing_of
 from ..managers.port import Unavailable
 from ..replay import jobs as logged
-from ..state.model import Cluster, Job, element_with_number
+from ..state.model import Cluster, Job
 from .access import Role
 from .view import View
 from .web import MANAGER, READS, RUNTIME, ApiError, caller
@@ -182,7 +182,7 @@ def _read_from_log(view: View, word: str) -> bytes:
     number, index = logged.find_job(view.log, view.state, word) or (0, None)
     job = logged.read_job(view.log, view.state, number) if number else None
     if job is None and number and index is None:
-        job, index = element_with_number(view.state.jobs, number) or (None, None)
+        job, index = logged.element_numbered(view.log, view.state, number) or (None, None)
     if job is None:
         return msgspec.msgpack.encode(None)
     element = index if index is not None else job.spec.indexes[0] if job.spec.indexes else c.NO_INDEX

@@ -85,7 +85,7 @@ class LocalJob:
         if job.result is None:
             job.runs = dict(job.latest)
         else:
-            job.started_at = job.result.started_at
+            job.started_at, job.cancelled_by = job.result.started_at, job.result.cancelled_by
         return job
 
     @classmethod

@@ -255,7 +255,9 @@ class JobRunner:
         size = await asyncio.to_thread(job.folder.output_bytes) if job.is_array else 0
         if (record := self._ended()) is None:  # It was requeued meanwhile.
             return False
-        job.result = replace(job.result_in(record), output_bytes=size)
+        job.result = replace(
+            job.result_in(record), output_bytes=size, cancelled_by=job.cancelled_by if job.cancelled else ""
+        )
         if not job.is_stand_in:
             job.folder.write(RESULT, job.result)
         return True

@@ -11,7 +11,6 @@ import asyncio
 import errno
 import hashlib
 import marshal
-import math
 import os
 import subprocess
 import sys
@@ -20,27 +19,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import psutil
 from msgspec.structs import replace
 
 from ...events.errors import MusterError
-from ...events.resources import MEMORY, VCORE
 from ...store.files import PARTIAL_SUFFIX, write_atomically, write_failed
-from ...store.spool_files import DamagedFile, checksum_seed, latest_run
-from . import descriptors, supervisor
-from .batch_terms import BatchTerms
+from ...store.spool_files import DamagedFile, latest_run
+from . import supervisor
 from .cgroup_tree import Place
 from .cgroups import Confinement, folders_of
-from .environment import RUN_VARIABLE, Grant, Launched, batch_variables, inheritable, member_variables, shared_variables
-from .output import files_of, keep_paths, share_of
-from .output_patterns import Symbols, batch_symbols, expand, symbols_of
-from .spec import MAX_GRACE_SECONDS, JobSpec, signal_number
-from .spool import LIMIT, JobFolder, RunResult, Ticket
+from .environment import RUN_VARIABLE, Grant, Launched
+from .output import keep_paths
+from .run_plan import RunPlanner
+from .spec import JobSpec
+from .spool import JobFolder, RunResult, Ticket
 from .supervisor.cgroup import JobCgroup
-from .supervisor.plan import MemberPlan
-from .supervisor.step_line import STEPS_VARIABLE
 
 _PROGRAM = str(Path(supervisor.__file__).with_name("run_supervisor.py"))
 _SWEEP_AGAIN_SECONDS = 0.1
@@ -97,11 +91,8 @@ class Run:
     def launch(self, ticket: Ticket, spec: JobSpec, element: Launched, confinement: Confinement | None) -> None:
         """Blocks for some milliseconds. `watch` then tells whether there is a supervisor."""
         self._folder.write(self._file("grant").name, self.grant)
-        plan = self._plan(ticket, spec, element)
-        if spec.batch is None:
-            plan["members"] = self._members(ticket, spec, element)
-        else:
-            plan |= self._batch_plan(ticket, spec, spec.batch, element, plan["env"])
+        planner = RunPlanner(self._folder, self.number, replace(self.grant, mark=self._mark), self.steps_name)
+        plan = planner.plan(ticket, spec, element)
         if confinement:
             self._folder.write(self._file("cgroups").name, confinement.places, sync=False)
             plan["cgroup"] = confinement.limits(spec, (gpu for own in self.grant.gpus for gpu in own), self._mark)
@@ -197,72 +188,4 @@ class Run:
                 os.write(self._line, request)
 
     def _file(self, kind: str) -> Path:
-        return self._folder.path / f"run-{self.number}.{kind}"
-
-    def _plan(self, ticket: Ticket, spec: JobSpec, element: Launched) -> dict[str, Any]:
-        who = ticket.submitter
-        # Python holds back what it writes to a file, and loses it to TERM.
-        unbuffered = {} if spec.terminal else {"PYTHONUNBUFFERED": "1"}
-        return {
-            "job_id": ticket.id,
-            "started_file": str(self._file("started")),
-            "ended_file": str(self._file("ended")),
-            "ending_room": str(self._file(f"ended{PARTIAL_SUFFIX}")),
-            "checksum_seed": checksum_seed(self._file("ended")),
-            "open_files": descriptors.ORIGINAL_LIMIT,
-            # If a service that was root comes back as a plain user, another's job must fail, not run as that user.
-            "user": [who.uid, who.gids[0], *who.gids] if os.geteuid() == 0 or who.uid != os.geteuid() else None,
-            "directory": spec.directory,
-            "umask": spec.umask,
-            "granted_at": self.grant.at,
-            "time_limit": spec.time_limit_seconds,
-            "limit_file": str(self._folder.path / LIMIT),
-            "limit_seed": checksum_seed(self._folder.path / LIMIT),
-            "grace": spec.grace_seconds,
-            "output_share": share_of(len(spec.members)),
-            "signal": signal_number(spec.signal) if spec.signal else 0,
-            "signal_lead": spec.signal_seconds,
-            # Or a job could keep its room from a preemptor for hours.
-            "preemption_lead": min(spec.signal_seconds, MAX_GRACE_SECONDS),
-            "terminal": spec.terminal,
-            "cgroup": None,
-            "env": unbuffered | shared_variables(ticket, spec, self.number, ticket.number, element.index),
-        }
-
-    def _members(self, ticket: Ticket, spec: JobSpec, element: Launched) -> list[MemberPlan]:
-        own = member_variables(spec, replace(self.grant, mark=self._mark))
-        return [
-            (
-                list(group.command),
-                own[rank],
-                str(self._folder.output_file(rank)),
-                *files_of(spec, symbols_for(ticket, element.number, element.index, rank), self.number),
-            )
-            for rank, group in enumerate(spec.members)
-        ]
-
-    def _batch_plan(
-        self, ticket: Ticket, spec: JobSpec, terms: BatchTerms, element: Launched, shared: dict[str, str]
-    ) -> dict[str, Any]:
-        [member], grant = spec.members, replace(self.grant, mark=self._mark)
-        command = [member.command[0] if terms.script is None else str(self._folder.script_copy), *member.command[1:]]
-        symbols = symbols_for(ticket, element.number, element.index)
-        env = shared | inheritable(member.env) | {STEPS_VARIABLE: self.steps_name}
-        room = math.ceil(member.need.get(VCORE, 0) / 1000), member.need.get(MEMORY, 0), list(grant.gpus[0])
-        return {
-            "members": [(command, {}, str(self._folder.output_file(0)), *files_of(spec, symbols, self.number))],
-            "env": batch_variables(env, terms, ticket, element, self.number, grant, spec.time_limit_seconds),
-            "steps": (self.steps_name, str(self._folder.steps_file(self.number)), *room),
-            "script": terms.script,
-            "input": expand(terms.input, symbols),
-            "signal_target": terms.signal_target,
-            "pid_variables": tuple(name for name, fact in terms.variables.items() if fact == "pid"),
-        }
-
-
-def symbols_for(ticket: Ticket, number: int, index: int | None, rank: int = 0) -> Symbols:
-    """`number` is the element's."""
-    spec, user = ticket.spec, ticket.submitter.user
-    if spec.batch is None:
-        return symbols_of(spec.name or spec.title, user, ticket.number, index, rank)
-    return batch_symbols(spec.title or spec.name, user, number, ticket.number, index)
+        return self._folder.run_file(self.number, kind)

@@ -85,6 +85,7 @@ class JobResult(RunResult, frozen=True):
     started_at: int = 0  # These three are an array's,
     counts: dict[str, int] = {}  # and spare reading all its elements.
     output_bytes: int = 0
+    cancelled_by: str = ""  # If all of it was, and that is known.
 
     @classmethod
     def of(cls, end: RunResult, attempt: int = 0) -> "JobResult":
@@ -198,6 +199,9 @@ class JobFolder:
         except OSError as error:
             raise write_failed("the order to run again", self.path, error) from None
 
+    def run_file(self, attempt: int, kind: str) -> Path:
+        return self.path / f"run-{attempt}.{kind}"
+
     def steps_file(self, attempt: int) -> Path:
         return self.path / f"steps-{attempt}"
 
@@ -232,6 +236,9 @@ class JobFolder:
         with suppress(OSError):
             (self.path / TICKET).unlink()  # First, or a crash midway could leave a finished job looking new.
             sync_path(self.path)
+        with suppress(OSError):
+            for copy in self.script_copy.parent.glob(f"{self.path.name}*"):  # Of a run that nobody saw to its end.
+                copy.unlink()
         shutil.rmtree(self.output, ignore_errors=True)
         shutil.rmtree(self.path, ignore_errors=True)
 

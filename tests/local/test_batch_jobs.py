@@ -82,6 +82,12 @@ def test_a_title_is_a_jobs_word_while_it_means_one_job(box):
     box.cancel(second)
 
 
+def test_it_is_no_rank_even_if_a_member_submits_it(box):
+    env = {"RANK": "3", "WORLD_SIZE": "4", "MUSTER_GROUP_RANK": "3", "CUDA_VISIBLE_DEVICES": "1", "OWN": "kept"}
+    submit(box, "echo ${RANK-no} ${WORLD_SIZE-no} ${CUDA_VISIBLE_DEVICES-no} $OWN > ranks", env=env)
+    assert box.lines("ranks") == ["no no no kept"]
+
+
 def test_a_queue_is_never_made_for_it(box):
     status, message = refusal(submit, box, "true", queue="absent")
     assert status == 400 and "no queue 'root.absent'" in message
