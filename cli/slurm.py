@@ -8,7 +8,8 @@ import click
 
 from ..slurm.launchers import install_commands
 from ..slurm.main import COMMANDS
-from .output import printable
+from .options import json_option
+from .output import print_json, printable
 
 
 @click.group()
@@ -18,7 +19,8 @@ def slurm() -> None:
 
 @slurm.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-def install(folder: Path) -> None:
+@json_option
+def install(folder: Path, as_json: bool) -> None:
     """Put sbatch, squeue, scancel, sacct, sinfo, scontrol, srun and salloc in DIR.
 
     They find the service as `muster` does. With srun on the PATH, tools such as submitit send their jobs to it rather
@@ -30,6 +32,9 @@ def install(folder: Path) -> None:
     """
     folder = folder.absolute()
     install_commands(folder)
+    if as_json:
+        print_json({"folder": str(folder), "commands": COMMANDS})
+        return
     click.echo(printable(f"Installed {', '.join(COMMANDS)} in {folder}."))
     found = shutil.which("sbatch")
     if not found or not Path(found).samefile(folder / "sbatch"):

@@ -22,7 +22,7 @@ _RESTART_SECONDS = 10  # How long a service that has run here is awaited, as Slu
 _BUSY = (429, 503)
 
 
-class Refused(SlurmError):
+class Declined(SlurmError):
     def __init__(self, http_status: int, message: str) -> None:
         super().__init__(message)
         self.http_status = http_status
@@ -62,7 +62,7 @@ class Link:
             if status < 300:
                 return answer
             if status not in _BUSY:
-                raise Refused(status, answer["error"])
+                raise Declined(status, answer["error"])
         except (OSError, ValueError, LookupError):
             pass
         finally:
@@ -84,7 +84,7 @@ class Link:
         try:
             return retried(call, say, float("inf") if self.patient else seconds)
         except ServiceError as error:
-            raise Refused(error.status, str(error)) from None
+            raise Declined(error.status, str(error)) from None
 
 
 def _exchange(connection: _socket.socket, method: str, path: str, content: bytes) -> tuple[int, Any]:

@@ -212,3 +212,8 @@ def steps_named(row: Row, words: list[JobWord]) -> list[Row]:
 
 def running_steps(rows: list[Row], words: list[JobWord]) -> list[Row]:
     return [step for row in rows for step in steps_named(row, words) if not step["ended"]]
+
+
+def script_step(row: Row) -> Row:
+    """It has how the script ended even if the job was cancelled. The job itself, if it never ran one."""
+    return next((step for step in row["steps"] if step["step"] == "batch"), row)

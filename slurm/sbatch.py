@@ -10,7 +10,7 @@ from .arguments import Options
 from .indexes import format_indexes, parse_array
 from .job_options import layered, syntax_of
 from .job_request import job_spec, noted
-from .link import Link, Refused
+from .link import Declined, Link
 from .messages import SlurmError, print_lines, say
 from .moments import format_moment, from_rfc3339
 from .scripts import directives_of, find_script, foreign_directive, read_script
@@ -30,14 +30,15 @@ def main(arguments: list[str]) -> int:
     link = Link()
     spec = job_spec(options, link, [title, *operands[1:]], title)
     spec["batch"]["script"] = binascii.b2a_base64(script, newline=False).decode()
-    spec["env"]["ENVIRONMENT"] = "BATCH"
+    spec["env"] = {"TMPDIR": "/tmp", **spec["env"], "ENVIRONMENT": "BATCH"}
+    spec["batch"]["variables"] = {**spec["batch"]["variables"], "HOSTNAME": "host"}
     if path:
         spec["batch"]["private_notes"]["command"] = noted([os.path.abspath(path), *operands[1:]])
     _add_array(spec, options.get("array", ""))
     _add_streams(spec, options)
     try:
         job = link.order("/jobs", {"job": spec, "dry_run": "test-only" in options})
-    except Refused as refusal:
+    except Declined as refusal:
         raise SlurmError(f"Batch job submission failed: {refusal}") from None
     if "test-only" in options:
         say(forecast(job, spec))
@@ -88,14 +89,14 @@ def forecast(answer: dict[str, Any], spec: dict[str, Any]) -> str:
 
 def _wait(link: Link, number: int) -> int:
     """The script's exit status, or the highest in an array. It is 1 if a signal ended it."""
-    from .rows import fetch
+    from .rows import fetch, script_step
 
     link.patient = True
     while not link.get(f"/jobs/%23{number}?wait=30")["ended_at"]:
         pass
     statuses = [0]
     for row in fetch(link, "status exit_code signal steps", jobs=[f"#{number}"], past=True):
-        shell = next((step for step in row["steps"] if step["step"] == "batch"), row)
+        shell = script_step(row)
         failed = shell["signal"] or row["status"] not in ("succeeded", "cancelled")
         statuses.append(shell["exit_code"] or int(bool(failed)))
     return max(statuses)

@@ -7,7 +7,7 @@ import sys
 from .arguments import Options, Syntax
 from .hostlists import names_host
 from .indexes import JobWord, job_words
-from .link import Link, Refused
+from .link import Declined, Link
 from .messages import SlurmError, printable, say
 from .rows import (
     ID_FIELDS,
@@ -57,10 +57,9 @@ def main(arguments: list[str]) -> int:
         status |= _signal_step(link, options, word, signal)
     jobs = [word for each in words if not each.step for word in each.words]
     if jobs or not words:
+        ends = signal == _KILL and "batch" not in options  # KILL cancels a job, unless it is for the shell alone.
         if filters or "interactive" in options:
-            jobs = _chosen(link, options, jobs, only_running=signal != _KILL)
-        # KILL, like no signal, ends the job, unless it is meant for the shell alone.
-        ends = signal == _KILL and not ("batch" in options and "signal" in options)
+            jobs = _chosen(link, options, jobs, only_running=not ends)
         status |= _cancel(link, options, jobs) if ends else _signal_jobs(link, options, jobs, signal)
     return status
 
@@ -111,7 +110,7 @@ def _cancel(link: Link, options: Options, jobs: list[str]) -> int:
 def _cancel_together(link: Link, options: Options, jobs: list[str]) -> int:
     try:
         link.order("/jobs/cancel", {"jobs": jobs})
-    except Refused as refusal:
+    except Declined as refusal:
         if len(jobs) > 1:
             half = len(jobs) // 2
             return _cancel_together(link, options, jobs[:half]) | _cancel_together(link, options, jobs[half:])
@@ -138,7 +137,7 @@ def _signal_step(link: Link, options: Options, word: JobWord, signal: int) -> in
 def _send(link: Link, options: Options, whom: dict[str, Any], signal: int) -> int:
     try:
         link.order("/batch/signal", {**whom, "signal": str(signal)})
-    except Refused as refusal:
+    except Declined as refusal:
         if "quiet" not in options or refusal.http_status not in (404, 409):
             say(f"error: {refusal}")
         return 1

@@ -31,11 +31,12 @@ from .rows import (
     private_note,
     reason_of,
     running_steps,
+    script_step,
     start_of,
     stream_path,
     task_id,
 )
-from .squeue_fields import count_noted, gres_asked, least_cpus, tres_text
+from .squeue_fields import billed_tres, count_noted, gres_asked, least_cpus, tres_text
 from .values import MIB, long_span
 
 TYPE_CHECKING = False
@@ -46,7 +47,7 @@ Records = list[list[str]]
 
 _JOB_FIELDS = f"""{ID_FIELDS} title user uid group gid priority status reason awaits either requeue attempt has_terminal
     exit_code signal limit submitted begin started ended queue cpus memory gpus gpu_ids notes private_notes
-    paths"""
+    paths steps"""
 _GRES = {"TresPerJob": "gpus", "TresPerNode": "gpus-per-node", "TresPerTask": "gpus-per-task"}
 
 
@@ -63,6 +64,7 @@ def _job(row: Row, details: bool) -> list[str]:
     throttle = f" ArrayTaskThrottle={row['throttle']}" if row["throttle"] else ""
     node, ready = row["host"] if row["started"] else "", format_moment(eligible(row))
     start = start_of(row) or row["begin"] // 1000 * (row["begin"] > row["now"])
+    ending = row if row["status"] == "failed" else script_step(row)
     memory = f"MinMemory{'CPU' if 'mem-per-cpu' in row['notes'] else 'Node'}={least_memory(row)}"
     mail = f"MailUser={note(row, 'mail-user', printable(row['user']))} MailType={note(row, 'mail-type')}"
     lines = [
@@ -73,7 +75,7 @@ def _job(row: Row, details: bool) -> list[str]:
         f"JobState={STATES[row['status']][1]} Reason={reason_of(row)}"
         f" Dependency={format_dependencies(row['awaits'], row['either'])}",
         f"Requeue={int(row['requeue'])} Restarts={max(row['attempt'] - 1, 0)} BatchFlag={int(not row['has_terminal'])}"
-        f" Reboot=0 ExitCode={row['exit_code']}:{row['signal']}",
+        f" Reboot=0 ExitCode={ending['exit_code']}:{ending['signal']}",
         f"RunTime={long_span(elapsed(row, row['now']))} TimeLimit={_limit(row['limit'])} TimeMin=N/A",
         f"SubmitTime={format_moment(row['submitted'] // 1000)} EligibleTime={ready}",
         f"AccrueTime={ready}",
@@ -85,7 +87,7 @@ def _job(row: Row, details: bool) -> list[str]:
         node and f"BatchHost={node}",
         f"NumNodes=1 NumCPUs={row['cpus']} NumTasks={count_noted(row, 'ntasks', 1)}"
         f" CPUs/Task={count_noted(row, 'cpus-per-task', 1)} ReqB:S:C:T=0:0:*:*",
-        f"TRES={tres_text(row)},billing={row['cpus']}",
+        f"TRES={billed_tres(row)}",
         f"Socks/Node=* NtasksPerN:B:S:C={count_noted(row, 'ntasks-per-node', 0)}:0:*:* CoreSpec=*",
         _devices(row) if details and node else "",
         f"MinCPUsNode={least_cpus(row)} {memory} MinTmpDiskNode=0",

@@ -17,9 +17,24 @@ if TYPE_CHECKING:
 
 # Each with the fewest letters that stand for it.
 KEYS = {
-    "JobId": 3, "JobName": 4, "Name": 2, "TimeLimit": 5, "Partition": 2, "Nice": 2, "Priority": 2, "Dependency": 1,
-    "StartTime": 1, "EligibleTime": 2, "ArrayTaskThrottle": 10, "Requeue": 4, "Comment": 3, "Account": 1,
-    "QOS": 1, "WCKey": 1, "MailType": 5, "MailUser": 5,
+    "JobId": 3,
+    "JobName": 4,
+    "Name": 2,
+    "TimeLimit": 5,
+    "Partition": 2,
+    "Nice": 2,
+    "Priority": 2,
+    "Dependency": 1,
+    "StartTime": 1,
+    "EligibleTime": 2,
+    "ArrayTaskThrottle": 10,
+    "Requeue": 4,
+    "Comment": 3,
+    "Account": 1,
+    "QOS": 1,
+    "WCKey": 1,
+    "MailType": 5,
+    "MailUser": 5,
 }
 _NOTES = {"Comment": "comment", "Account": "account", "QOS": "qos", "WCKey": "wckey"}
 _NOTES |= {"MailType": "mail-type", "MailUser": "mail-user"}

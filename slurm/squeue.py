@@ -39,8 +39,16 @@ SYNTAX = Syntax(
 _VARIABLES = {
     f"SQUEUE_{ending}": name
     for ending, name in {
-        "ACCOUNT": "account", "ARRAY": "array", "FORMAT": "format", "FORMAT2": "Format", "NAMES": "name",
-        "PARTITION": "partition", "QOS": "qos", "SORT": "sort", "STATES": "states", "USERS": "user",
+        "ACCOUNT": "account",
+        "ARRAY": "array",
+        "FORMAT": "format",
+        "FORMAT2": "Format",
+        "NAMES": "name",
+        "PARTITION": "partition",
+        "QOS": "qos",
+        "SORT": "sort",
+        "STATES": "states",
+        "USERS": "user",
     }.items()
 }
 _FORMATS = {

@@ -115,6 +115,10 @@ def tres_text(row: Row) -> str:
     return ",".join(f"{name}={amount}" for name, amount in trackable(row).items())
 
 
+def billed_tres(row: Row) -> str:
+    return tres_text(row).replace("node=1", f"node=1,billing={row['cpus']}")
+
+
 def _path(name: str, stream: int) -> ListedField:
     return ListedField(name, name.upper(), "paths private_notes", lambda row: stream_path(row, stream))
 
@@ -163,7 +167,7 @@ JOB_FIELDS = FieldTable(
     ListedField("requeue", "REQUEUE", "requeue", lambda row: int(row["requeue"])),
     ListedField("restartcnt", "RESTART_COUNT", "attempt", lambda row: max(row["attempt"] - 1, 0)),
     ListedField("exit_code", "EXIT_CODE", "exit_code signal", lambda row: row["exit_code"] << 8 | row["signal"]),
-    ListedField("tres-alloc tres", "TRES_ALLOC", "cpus memory gpus", tres_text),
+    ListedField("tres-alloc tres", "TRES_ALLOC", "cpus memory gpus", billed_tres),
     ListedField("allocnodes", "ALLOC_NODES", "", lambda row: row["host"]),
     ListedField(
         "pendingtime",
