@@ -76,7 +76,7 @@ def nodes(client: Client, as_json: bool) -> None:
 
 
 def _share(node: dict[str, Any], kind: str) -> str:
-    taken = node["used"].get(kind, 0) + node["foreign"].get(kind, 0)
+    taken = round(node["used"].get(kind, 0) + node["foreign"].get(kind, 0), 3)  # Parts are floats here.
     capacity = node["capacity"].get(kind, 0)
     return f"{format_amount(kind, taken)}/{format_amount(kind, capacity)}" if taken or capacity else "-"
 

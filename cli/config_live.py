@@ -6,7 +6,7 @@ import click
 
 from ..service.configuration import read_to_apply
 from .client import Client, client_options
-from .config_warnings import show_warnings
+from .config_warnings import show_cluster_warnings, show_warnings
 from .options import FILE, json_option
 from .output import print_json, printable
 
@@ -29,6 +29,7 @@ def apply(file: Path, client: Client, as_json: bool) -> None:
     text, warnings = read_to_apply(file)
     show_warnings(file, warnings)
     result = client.put("/config", {"text": text})
+    show_cluster_warnings(file, result)
     if as_json:
         print_json(result)
         return

@@ -8,7 +8,7 @@ import click
 
 from ..replay.questions import ConfigText, PlanQuestion
 from ..replay.wording import amounts, counted, span
-from .config_warnings import read_config
+from .config_warnings import read_config, show_cluster_warnings
 from .options import FILE, json_option
 from .output import print_json, print_lines
 from .source import Source, at_option, source_options
@@ -36,6 +36,7 @@ def plan(file: Path, at: str | None, source: Source, as_json: bool) -> None:
       muster config plan new.yaml --json | jq '.preempted'
     """
     answer = source.ask(PlanQuestion(ConfigText(read_config(file)), at))
+    show_cluster_warnings(file, answer)
     if as_json:
         print_json(answer)
     elif answer["changed"]:

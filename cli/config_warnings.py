@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -22,3 +23,9 @@ def show_warnings(file: Path, warnings: Iterable[Problem], within: str = "") -> 
     for warning in warnings:
         place = f"{file}: {within}" if within else f"{file}:{warning.line}"
         click.echo(printable(f"{place}: warning: {warning.detail}"), err=True)
+
+
+def show_cluster_warnings(file: Path, answer: dict[str, Any]) -> None:
+    """Those that need to know the nodes. An older service gives none."""
+    for warning in answer.get("warnings", ()):
+        click.echo(printable(f"{file}: warning: {warning}"), err=True)

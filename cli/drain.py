@@ -1,13 +1,14 @@
 """`muster drain` and `undrain`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import click
 
 from ..client.retry import send_control
 from ..replay.moments import time_ahead
-from ..replay.wording import counted
+from ..replay.wording import counted, devices_named
 from .client import Client, client_options
 from .completion import node_names
 from .controls import reason_option, show
@@ -16,18 +17,22 @@ from .output import print_json, print_lines, print_table, time_cell
 
 _WHEN = checked(lambda text: time_ahead(text, 0, 0))
 _nodes_argument = click.argument("nodes", nargs=-1, required=True, metavar="NODE...", shell_complete=node_names)
+_gpu_option = click.option(
+    "--gpu", "gpus", multiple=True, metavar="NAME", help="Only this device of each node, such as 3. May be repeated."
+)
 
 
 @click.command()
 @_nodes_argument
+@_gpu_option
 @click.option("--at", type=_WHEN, metavar="WHEN", help="A time (UTC), or +2h from now. [default: now]")
 @click.option("--until", type=_WHEN, metavar="WHEN", help="Likewise. [default: until `muster undrain`]")
 @click.option("--plan", is_flag=True, help="Say what would still be running, and what would wait; change nothing.")
 @reason_option
 @client_options
 @json_option
-def drain(client: Client, plan: bool, as_json: bool, **body: Any) -> None:
-    """Start nothing on nodes. What runs there goes on.
+def drain(client: Client, plan: bool, gpus: tuple[str, ...], as_json: bool, **body: Any) -> None:
+    """Start nothing on nodes, or on some of their GPUs. What runs there goes on.
 
     With --at it is a maintenance window: until then, no job is started there whose time limit reaches into it.
     A node has one drain, so this replaces its last.
@@ -35,10 +40,15 @@ def drain(client: Client, plan: bool, as_json: bool, **body: Any) -> None:
     \b
     Examples:
       muster drain gpu-7 --reason "bad fan"
+      muster drain gpu-7 --gpu 3 --reason "ECC errors"
       muster drain gpu-1 gpu-2 --at 22:00 --until 06:00 --plan
       muster drain localhost --at +2h --until +3h
     """
-    if not plan:
+    if gpus and (plan or body["at"] or body["until"]):
+        raise click.UsageError("--at, --until and --plan are for whole nodes: a GPU is drained until it is undrained")
+    if gpus:
+        show(send_control(client, "/drain", body | {"gpus": gpus}), as_json, partial(_device_lines, gpus))
+    elif not plan:
         show(send_control(client, "/drain", body), as_json, _drain_lines)
     elif as_json:
         print_json(client.post("/drain/plan", body))
@@ -48,17 +58,35 @@ def drain(client: Client, plan: bool, as_json: bool, **body: Any) -> None:
 
 @click.command()
 @_nodes_argument
+@_gpu_option
 @reason_option
 @client_options
 @json_option
-def undrain(client: Client, as_json: bool, **body: Any) -> None:
-    """End the drain of nodes, or call off their maintenance window.
+def undrain(client: Client, gpus: tuple[str, ...], as_json: bool, **body: Any) -> None:
+    """End the drain of nodes, or call off their maintenance window. With --gpu, end only that device's drain.
 
     \b
-    Example:
+    Examples:
       muster undrain gpu-7
+      muster undrain gpu-7 --gpu 3
     """
-    show(send_control(client, "/undrain", body), as_json, _drain_lines)
+    if gpus:
+        show(send_control(client, "/undrain", body | {"gpus": gpus}), as_json, partial(_device_lines, gpus))
+    else:
+        show(send_control(client, "/undrain", body), as_json, _drain_lines)
+
+
+def _device_lines(names: tuple[str, ...], answer: dict[str, Any]) -> Iterator[str]:
+    for node in answer["nodes"]:
+        which = f"{devices_named(list(dict.fromkeys(names)))} of {node['name']}"
+        if names[0] in _drained_devices(node):
+            yield f"Drained {which}. What runs there goes on."
+        else:
+            yield f"Undrained {which}." if node["changed"] else f"There was no drain to end on {which}."
+
+
+def _drained_devices(node: dict[str, Any]) -> list[str]:
+    return [each["device"] for each in node.get("drained_devices", ())]
 
 
 def _drain_lines(answer: dict[str, Any]) -> Iterator[str]:
@@ -69,6 +97,8 @@ def _drain_lines(answer: dict[str, Any]) -> Iterator[str]:
         else:
             done = f"Undrained {node['name']}." if node["changed"] else f"{node['name']} had no drain to end."
             yield done + " Its resource manager keeps it drained." * node["drained"]
+            if names := _drained_devices(node):
+                yield f"Still drained there: {devices_named(names)}. To end that, add --gpu {names[0]}."
 
 
 def _until(window: dict[str, Any]) -> str:

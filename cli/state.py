@@ -22,7 +22,7 @@ _TABLES = {
     "queues": ("name", "state", "applications", "used", "pending", "guaranteed", "max"),
     "applications": ("name", "queue", "user", "state", "since", "used", "pending"),
     "nodes": ("name", "state", "allocations", "used", "capacity"),
-    "asks": ("key", "application", "resources", "placeholder", "node", "reserved", "releasing"),
+    "asks": ("key", "application", "resources", "placeholder", "node", "devices", "reserved", "releasing"),
 }
 
 _all_option = click.option("--all", "-a", "everything", is_flag=True, help=f"Do not cut a list of over {_ROWS} rows.")
@@ -58,11 +58,13 @@ def print_state(answer: dict[str, Any], everything: bool = False) -> None:
     for table, columns in _TABLES.items():
         if rows := answer[table]:
             shown = ("partition", *columns) if several and table != "asks" else columns
+            if table == "asks" and not any(row.get("devices") for row in rows):
+                shown = tuple(column for column in shown if column != "devices")
             titles = {"name": table[:-1], "applications": "apps"}
             header = [titles.get(column, column).upper() for column in shown]
             click.echo()
             notes = {index: control_note(row) for index, row in enumerate(_cut(rows, everything))}
-            cells = ([_table_cell(name, row[name]) for name in shown] for row in _cut(rows, everything))
+            cells = ([_table_cell(name, row.get(name)) for name in shown] for row in _cut(rows, everything))
             print_table(header, cells, notes)
             print_lines(_rest(rows, everything))
 

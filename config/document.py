@@ -9,6 +9,7 @@ from ..events.config import DEFAULT_PARTITION, ROOT, Config, PartitionConfig, Pa
 from ..events.errors import quoted
 from ..events.resources import MEMORY, VCORE
 from .fields import Fields, Findings, text_at
+from .gpu_models import check_quotas
 from .problems import Checked, Problem
 from .properties import queue_rules
 from .queues import read_tree
@@ -71,7 +72,7 @@ def _read_partitions(document: Node, findings: Findings) -> dict[str, PartitionC
         name = text_at(node, "name")
         if name.lower() in ("", DEFAULT_PARTITION):
             name = DEFAULT_PARTITION
-        fields = Fields(node, "a partition", _PARTITION_KEYS, replace(findings, partition=name[:80]))
+        fields = Fields(node, "a partition", _PARTITION_KEYS, replace(findings, partition=name[:80], quotas=[]))
         if not fields.is_mapping:
             continue
         fields.text("name")
@@ -90,6 +91,7 @@ def _read_partition(fields: Fields) -> PartitionConfig:
         sorting.error("type", f"nodesortpolicy type must be fair or binpacking, in lower case, not {quoted(order)}")
     preemption = fields.section("preemption", ("enabled", "quotapreemptionenabled"))
     root = queue_rules(tree.queues[ROOT].properties if ROOT in tree.queues else {})
+    check_quotas(root, fields.findings)
     settings = PartitionSettings(
         rules=read_rules(fields, tree),
         binpacking=order == "binpacking",

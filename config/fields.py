@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..events.errors import MusterError, quoted
 from ..events.quantities import parse_amount_or_part
@@ -25,6 +26,15 @@ _MEANT_TYPES = {
 _LEAST_LIKELY_MEMORY = 2**20
 
 
+class NamedType(NamedTuple):
+    """Where a quota names a type."""
+
+    kind: str
+    key: str
+    queue: str
+    line: int
+
+
 @dataclass(frozen=True, slots=True)
 class Findings:
     """The problems so far, and the partition and queue to which new ones belong."""
@@ -33,6 +43,7 @@ class Findings:
     warnings: list[Problem] = field(default_factory=list)
     partition: str = ""
     queue: str = ""
+    quotas: list[NamedType] = field(default_factory=list)  # The partition's, to check once its models are known.
 
     def in_queue(self, path: str) -> "Findings":
         return replace(self, queue=path)
@@ -147,6 +158,7 @@ class Fields:
         amounts: Resources = {}
         for kind, text, line in self.entries(key):
             self.check_resource_type(key, kind, line)
+            self.findings.quotas.append(NamedType(kind, key, self.findings.queue, line))
             with self.findings.catching(line, f"{key} {kind}"):
                 amounts[kind] = parse_amount_or_part(kind, text)
             if kind == MEMORY and text.isdigit() and 0 < amounts.get(kind, 0) < _LEAST_LIKELY_MEMORY:

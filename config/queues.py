@@ -15,9 +15,10 @@ from .acl import parse_acl
 from .amounts import overruns, tightest
 from .dynamic import followed_properties
 from .fields import Fields, Findings, closest, text_at
+from .gpu_models import check_patterns
 from .limits import Entry, LimitsAbove, check_limits, read_limits
 from .names import QUEUE_NAME, QUEUE_NAME_RULE, WILDCARD, upwards
-from .properties import PROPERTIES, WEIGHT, QueueRules, handed_down, queue_rules
+from .properties import GPU_LABEL, GPU_MODELS, PROPERTIES, WEIGHT, QueueRules, handed_down, queue_rules
 from .yaml_text import Mapping, Node, Sequence
 
 MAX_INHERITED_CHARACTERS = 16 * 2**20  # Each queue is logged with its own copy of what it inherits.
@@ -246,6 +247,13 @@ def _check_combinations(tree: Tree) -> None:
             if key in lines and not (has_it(own) if written.is_template else path in served[key]):
                 where = "in the template" if written.is_template else "on this queue or one below it"
                 warn(lines[key], f"{key} has no effect without {needed} {where}")
+        if path != ROOT or written.is_template:
+            for key in filter(lines.__contains__, (GPU_MODELS, GPU_LABEL)):
+                warn(lines[key], f"{key} has no effect here: set it in root's own properties")
+        elif GPU_MODELS in lines:
+            check_patterns(own, lines[GPU_MODELS], written.findings)
+        elif GPU_LABEL in lines:
+            warn(lines[GPU_LABEL], f"{GPU_LABEL} has no effect without {GPU_MODELS}")
         if WEIGHT in lines:
             parent = path if written.is_template else path.rpartition(".")[0]
             if not parent:

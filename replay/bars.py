@@ -184,7 +184,7 @@ class RecentBars:
     def _bar(self, of: Interval) -> Bar:
         kind = BarKind.PLACEHOLDER if of.placeholder else BarKind.RUNNING
         until = Until.PREEMPTED if of.preempted and not of.goes_on else Until.ENDED
-        return Bar(kind, of.node, of.resources, of.start, of.end, until, of.app, self._runs[of.app], of.key)
+        return Bar(kind, of.node, of.charge, of.start, of.end, until, of.app, self._runs[of.app], of.key)
 
 
 def _closed_bar(kind: BarKind, node: str, start: int | None, drain: Drain | None) -> Bar:

@@ -100,7 +100,7 @@ class Debugger:
             app = self._app_named(name, moment)
         except names.UnknownName:
             partitions = (state := self._state(moment.seq)).partitions.values()
-            if name in state.nodes or any(name in partition.drains for partition in partitions):
+            if name in state.nodes or any(name in each.drains or name in each.drained_devices for each in partitions):
                 return {"at": moment.plain(), **fixtures.node_history(self._log, name, moment.seq)}
             with suppress(names.UnknownName):
                 path = share.queue_named(state, name)

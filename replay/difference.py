@@ -10,13 +10,14 @@ from .overview import Row, app_row, node_rows, queue_rows
 from .views import ClusterView, job_view
 
 # Names, and what the other fields tell of.
-_UNTOLD = frozenset({"name", "partition", "since", "free", "placeholder"})
+_UNTOLD = frozenset({"name", "partition", "since", "free", "placeholder", "devices"})
 
 
 def difference(before: Cluster, after: Cluster) -> dict[str, Any]:
     changed = [name for name in before.apps | after.apps if before.apps.get(name) != after.apps.get(name)]
     apps = (
-        [app_row(job_view(state.apps[name])) for name in changed if name in state.apps] for state in (before, after)
+        [app_row(job_view(state.apps[name], state)) for name in changed if name in state.apps]
+        for state in (before, after)
     )
     old, new = ({ask.use: key for key, ask in state.asks.items() if ask.node} for state in (before, after))
     texts = (state.config.text.splitlines() for state in (before, after))

@@ -17,7 +17,7 @@ from .wording import amounts, drain_period, signed
 
 _OF_QUEUES = (e.QueueConfigured, e.QueueDraining, e.QueuePaused, e.QueueRemoved)
 _DRAINS = (e.DrainSet, e.DrainInForce, e.DrainEnded)
-_OF_NODES = (e.NodeAdded, e.NodeChanged, e.NodeRemoved, *_DRAINS)
+_OF_NODES = (e.NodeAdded, e.NodeChanged, e.NodeRemoved, e.DeviceDrained, *_DRAINS)
 
 
 def queue_history(log: Log, path: str, upto: int) -> dict[str, Any]:
@@ -78,6 +78,9 @@ def _node_lines(log: Log, name: str, upto: int) -> Iterator[Line]:
                     text, before = _change(before, node, by_operator), node
                 case e.NodeRemoved():
                     text = "Left the cluster"
+                case e.DeviceDrained():
+                    text = f"Device {event.device} was {'drained' if event.on else 'undrained'}"
+                    text += signed(event.by, event.reason)
                 case e.DrainSet():
                     was_in_force = event.start <= turn.time
                     period = drain_period(None if was_in_force else event.start, event.end)
@@ -98,6 +101,8 @@ def _change(before: AddNode | None, node: AddNode, by_operator: bool) -> str:
         return f"Its capacity changed to {amounts(node.capacity)}"
     if by_operator:
         return ""
+    if before is not None and node.devices != before.devices and node.drained == before.drained:
+        return "The resource manager changed its list of devices"
     if before is not None and node.drained != before.drained:
         return f"{'Drained' if node.drained else 'Put back in service'} by the resource manager"
     return "The resource manager changed its description"

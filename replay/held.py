@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from ..events.commands import AddAsk
 from ..events.resources import Resources, add_to, shortfall, take_from
 from ..policy.index.accounts import Allowance, AppAccount, Booking, Hold, NodeAccount, Pool, QueueAccount
 from ..policy.index.durations import expected_duration, promised_end, time_limit
 from ..policy.index.endings import UNKNOWN
 from ..policy.index.ledger import Ledger
 from ..policy.index.sketch import room_at
+from ..policy.rules.node_choice import devices_matter
+from ..policy.rules.seating import seat
 from .bars import Bar, BarKind, Until, planned_end
 
 
@@ -66,7 +69,7 @@ def awaited_by(ledger: Ledger, account: AppAccount, now: int) -> list[Awaited]:
             note(ledger.bookings[victim.spec.key] for victim in ledger.state.live_victims(ask))
         elif ask.reserved:
             node = ledger.nodes.by_id[ask.reserved]
-            note(_in_the_way(node, ask.spec.resources, now))
+            note(_in_the_way(node, ask.spec.resources, [ask.spec], now))
     if (hold := account.hold) is None:
         return list(found.values())
     for pool in sorted(hold.amounts, key=lambda pool: not isinstance(pool, NodeAccount)):
@@ -78,7 +81,8 @@ def awaited_by(ledger: Ledger, account: AppAccount, now: int) -> list[Awaited]:
                 for bar in _promised(other):
                     if not isinstance(pool, NodeAccount) or bar.node == pool.id:
                         found.setdefault(bar.key, Awaited(bar, _limit_of(pool)))
-        note(_in_the_way(pool, need, now, hold.promise.start), _limit_of(pool))
+        load = [member.spec for member, home in hold.homes.items() if home is pool]
+        note(_in_the_way(pool, need, load, now, hold.promise.start), _limit_of(pool))
     return list(found.values())
 
 
@@ -90,18 +94,24 @@ def awaited_maintenance(account: AppAccount) -> list[str]:
     return [node.id for node in nodes if node.maintenance and node.maintenance.end == hold.start]
 
 
-def _in_the_way(pool: Pool, need: Resources, now: int, start: int | None = None) -> Iterator[Booking]:
-    """In the order in which the scheduler takes them to end, until there is room."""
+def _in_the_way(
+    pool: Pool, need: Resources, load: list[AddAsk], now: int, start: int | None = None
+) -> Iterator[Booking]:
+    """In the order in which the scheduler takes them to end, until there is room, and devices for a node's `load`."""
     lacking = dict(need)
     take_from(lacking, pool.spare())
     ends = {booking: promised_end(booking, now) for booking in _charged_to(pool) if booking.ask.node}
+    node = pool if isinstance(pool, NodeAccount) and devices_matter(pool, load) else None
+    staying = set(ends)
     for end, together in groupby(sorted(ends, key=ends.__getitem__), key=ends.__getitem__):
         kinds = [kind for kind in need if lacking[kind] > 0]
-        if not kinds or (start is not None and end > max(start, now)):
+        lacks_devices = node is not None and seat(load, [(node.tenancy_with(staying), ())]) is None
+        if not (kinds or lacks_devices) or (start is not None and end > max(start, now)):
             return
         for booking in together:
             take_from(lacking, booking.spec.resources)
-            if any(booking.spec.resources.get(kind) for kind in kinds):
+            staying.remove(booking)
+            if any(booking.spec.resources.get(kind) for kind in kinds) or (lacks_devices and booking.devices):
                 yield booking
 
 

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from ..actors.recovery import load_state, read_turns
 from ..events import events as e
-from ..events.commands import AddApp, AddAsk, Outcome, Reason
-from ..events.resources import Resources
+from ..events.commands import AddApp, AddAsk, AddNode, Outcome, Reason
+from ..events.config import PartitionSettings
+from ..events.resources import GPU, Resources
 from ..state.model import Cluster
 from ..store.log import Log
+from .charges import charge_on
 from .job_facts import true_end
 from .moments import Moment
 
@@ -26,7 +28,7 @@ class Transition(StrEnum):
 
 
 class Interval(msgspec.Struct, gc=False):
-    """A stretch in which one allocation kept its size, and either ran or only held room."""
+    """A stretch in which one allocation kept its size and its charge, and either ran or only held room."""
 
     job: AddApp
     queue: str
@@ -35,6 +37,8 @@ class Interval(msgspec.Struct, gc=False):
     node: str
     placeholder: bool  # It only holds room: a placeholder, or a member of a gang that is still gathering.
     start: int
+    devices: tuple[str, ...]
+    charge: Resources  # What quotas count: with its GPUs' model, and all that its claims took.
     end: int | None = None
     ending: Reason | Transition | None = None
     preempted: bool = False  # Its allocation has been chosen as a victim.
@@ -77,17 +81,21 @@ class IntervalFold:
         self._asks: dict[str, AddAsk] = {}
         self._outcomes: dict[str, Outcome] = {}  # Those that say when.
         self._gathering: dict[str, dict[str, None]] = {}  # Direct gangs that have not started, and their keys.
+        self._nodes: dict[str, AddNode] = {}
+        self._settings: dict[str, PartitionSettings] = {}
 
     @classmethod
     def starting_from(cls, state: Cluster) -> Self:
         fold = cls()
+        fold._nodes = dict(state.nodes)
+        fold._settings = {name: partition.settings for name, partition in state.partitions.items()}
         for name, app in state.apps.items():
             fold._add_app(app.spec, app.queue, app.gang_complete)
             for key, ask in app.asks.items():
                 fold._asks[key] = ask.spec
                 if ask.node:
                     start = ask.placed_at if app.only_holds_room(ask) else app.start_of(ask)
-                    [interval] = fold.see(e.Allocated(name, key, ask.use, ask.node), start)
+                    [interval] = fold.see(e.Allocated(name, key, ask.use, ask.node, devices=ask.devices), start)
                     interval.preempted = ask.release is not None and ask.release.reason is Reason.PREEMPTED
         return fold
 
@@ -110,7 +118,11 @@ class IntervalFold:
             case e.AskChanged(spec=spec):
                 self._asks[spec.key] = spec
                 if (before := self.open.get(spec.key)) is not None and before.resources != spec.resources:
-                    return [before, self._go_on(before, now, Transition.RESIZED, ask=spec)]
+                    charge = self._charge(spec, before.node, before.devices)
+                    return [before, self._go_on(before, now, Transition.RESIZED, ask=spec, charge=charge)]
+            case e.DevicesChanged() if event.key in self.open:
+                self.open[event.key].devices = event.devices
+                return self._recharge([self.open[event.key]], now)
             case e.ReleaseRequested():
                 for interval in self.open[event.key].with_earlier():
                     interval.preempted = event.reason is Reason.PREEMPTED
@@ -127,7 +139,31 @@ class IntervalFold:
                 self._apps.pop(event.app, None)
                 self._outcomes.pop(event.app, None)
                 self._gathering.pop(event.app, None)
+            case e.NodeAdded(node=node) | e.NodeChanged(node=node):
+                was, self._nodes[node.id] = self._nodes.get(node.id), node
+                if was is not None and (was.devices != node.devices or self._model(was) != self._model(node)):
+                    return self._recharge([each for each in self.open.values() if each.node == node.id], now)
+            case e.NodeRemoved():
+                self._nodes.pop(event.node, None)
+            case e.PartitionConfigured():
+                self._settings[event.partition] = event.settings
+                return self._recharge(list(self.open.values()), now)
         return ()
+
+    def _model(self, node: AddNode) -> str:
+        settings = self._settings.get(node.partition)
+        return settings.model_of(node.labels) if settings else ""
+
+    def _charge(self, ask: AddAsk, node_id: str, devices: tuple[str, ...]) -> Resources:
+        if not (devices or GPU in ask.resources) or (node := self._nodes.get(node_id)) is None:
+            return ask.resources
+        return charge_on(node, self._model(node), ask, devices)
+
+    def _recharge(self, held: list[Interval], now: int) -> list[Interval]:
+        charges = ((each, self._charge(each.ask, each.node, each.devices)) for each in held)
+        changed = [(each, charge) for each, charge in charges if charge != each.charge]
+        begun = [self._go_on(each, now, Transition.RESIZED, charge=charge) for each, charge in changed]
+        return [each for each, _ in changed] + begun
 
     def _add_app(self, spec: AddApp, queue: str, gang_complete: bool) -> None:
         self._apps[spec.id] = spec, queue
@@ -140,7 +176,8 @@ class IntervalFold:
         (job, queue), ask, gang = self._apps[event.app], self._asks[event.key], self._gathering.get(event.app)
         if gang is not None and not ask.placeholder:
             gang[ask.key] = None
-        self.open[ask.key] = Interval(job, queue, ask, event.use, event.node, ask.placeholder or gang is not None, now)
+        holds_room, charge = ask.placeholder or gang is not None, self._charge(ask, event.node, event.devices)
+        self.open[ask.key] = Interval(job, queue, ask, event.use, event.node, holds_room, now, event.devices, charge)
         return self.open[ask.key]
 
     def _close(self, key: str, now: int, ending: Reason | Transition) -> Sequence[Interval]:

@@ -7,19 +7,22 @@ from typing import Any
 from ..events.commands import NO_INDEX, AddJob, Dependency, DependencyKind, Outcome
 from ..policy.rules.dependencies import VERBS
 from ..state.model import Cluster, Job, element_name
+from .wording import span
 
 RUNNING, QUEUED = "running", "queued"
 
 
 def job_title(spec: AddJob, index: int | None = None) -> str:
     """Such as `job 17_3 (sweep)`."""
-    return f"job {element_name(spec.number, index)}" + (f" ({spec.app.id})" if spec.app.id else "")
+    name = spec.title or spec.app.id
+    return f"job {element_name(spec.number, index)}" + (f" ({name})" if name else "")
 
 
 def awaited_text(dependency: Dependency, title: str | None = None) -> str:
     if dependency.on is DependencyKind.SINGLETON:
         return "its user's other jobs of the same name to end"
-    return f"{title or f'job {element_name(dependency.job, dependency.index)}'} to {VERBS[dependency.on]}"
+    delay = f", and then {span(dependency.delay_ms)} more" * bool(dependency.delay_ms)
+    return f"{title or f'job {element_name(dependency.job, dependency.index)}'} to {VERBS[dependency.on]}{delay}"
 
 
 def outcome_text(outcome: Outcome) -> str:
@@ -63,6 +66,7 @@ def plain_job(job: Job, index: int | None, state: Cluster) -> dict[str, Any]:
         "number": spec.number,
         "index": None if element == NO_INDEX else element,
         "name": spec.app.id or None,
+        "title": spec.title or None,
         "status": status_of(job, element, state),
         "attempt": None if element is None else attempt.number if attempt else job.ended[element].last_started,
         "counts": element_counts(job, state) if spec.indexes else None,

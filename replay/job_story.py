@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from ..events import events as e
 from ..events.commands import ATTEMPT_TAG, CANCELLED, NO_INDEX, PREEMPTED, SUCCEEDED, AddJob, Dependency
 from ..events.durations import format_time
+from ..events.errors import quoted
 from ..events.turn import Turn
 from ..policy.rules.jobs import cancellation
 from ..state.model import element_name
@@ -35,9 +38,9 @@ class ElementStory(Story):
         match event:
             case e.JobAdded():
                 return (
-                    f"Its array was submitted {_submission(spec)}."
+                    f"Its array was submitted {_submission(event.spec)}."
                     if is_element
-                    else f"It is job {spec.number}{_terms(spec)}."
+                    else f"It is job {spec.number}{_titled(event.spec)}{_terms(event.spec)}."
                 )
             case e.AppAdded():
                 attempt, was_queued = event.spec.tags.get(ATTEMPT_TAG, "1"), self._was_queued
@@ -53,7 +56,13 @@ class ElementStory(Story):
             case e.AppBoundToJob(held=e.Halt() as halt):
                 return f"Still held{signed(halt.by, halt.reason)}."
             case e.DependenciesMet():
-                return _met(event.met)
+                return _met(event, spec)
+            case e.JobUpdated():
+                return _update(event)
+            case e.SignalSent():
+                return f"{_signal(event)}."
+            case e.StepRecorded():
+                return _step(event)
             case e.StopRequested():
                 self._is_requeued = event.stop is e.Stop.REQUEUE
                 return f"{text}." if (text := _stop(event.stop, event.by)) else ""
@@ -126,9 +135,13 @@ def _untold(untold: Counter[str], turn: Turn) -> Line:
 def _of_the_array(event: e.Event, spec: AddJob) -> str:
     match event:
         case e.JobAdded():
-            return f"Submitted {_submission(spec)}."
+            return f"Submitted {_submission(event.spec)}."
         case e.DependenciesMet():
-            return _met(event.met)
+            return _met(event, spec)
+        case e.JobUpdated():
+            return _update(event)
+        case e.SignalSent():
+            return f"{_signal(event)}: {_named(spec, event.indexes) or 'all that ran'}."
         case e.ElementsDropped():
             which = _named(spec, event.indexes) or "all that were further back"
             return f"{_dropped(event)}: {which}."
@@ -170,18 +183,46 @@ def _submission(spec: AddJob) -> str:
 
 
 def _terms(spec: AddJob) -> str:
-    terms = [f"waits for {_awaited(spec.after)}"] * bool(spec.after)
+    terms = [f"waits for {_awaited(spec.after, spec.either)}"] * bool(spec.after)
     terms += [f"may not start before {format_time(spec.begin)}"] * bool(spec.begin)
     terms += [f"has {spec.retries:,} {'retry' if spec.retries == 1 else 'retries'}"] * bool(spec.retries)
     return f". It {listed(terms)}" if terms else ""
 
 
-def _met(met: Iterable[Dependency]) -> str:
-    return f"The wait for {_awaited(met)} was over."
+def _titled(spec: AddJob) -> str:
+    return f", titled {quoted(spec.title)}" * bool(spec.title)
 
 
-def _awaited(dependencies: Iterable[Dependency]) -> str:
-    return listed([awaited_text(each) for each in dependencies])
+def _met(event: e.DependenciesMet, spec: AddJob) -> str:
+    met = [replace(each, delay_ms=0) for each in event.met]
+    delay = f" After its delay, it may start at {format_time(event.begin)}." * bool(event.begin)
+    return f"The wait for {_awaited(met, spec.either)} was over.{delay}"
+
+
+def _awaited(dependencies: Iterable[Dependency], either: bool) -> str:
+    return listed([awaited_text(each) for each in dependencies], joiner="or" if either else "and")
+
+
+def _update(event: e.JobUpdated) -> str:
+    changes = []
+    if event.title is not None:
+        changes.append(f"titled {quoted(event.title)}" if event.title else "no title")
+    if event.throttle is not None:
+        changes.append(f"{event.throttle:,} at once" if event.throttle else "any number at once")
+    if event.begin is not None:
+        changes.append(f"may not start before {format_time(event.begin)}" if event.begin else "no earliest start")
+    if event.after is not None:
+        changes.append(f"waits for {_awaited(event.after, event.either) or 'no other job'}")
+    return f"Updated{signed(event.by, '')}: {'; '.join(changes)}." if changes else ""
+
+
+def _signal(event: e.SignalSent) -> str:
+    return f"Sent the signal {event.signal}{signed(event.by, event.target and f'to {event.target}')}"
+
+
+def _step(event: e.StepRecorded) -> str:
+    what = ", ".join(filter(None, (event.name, counted(event.tasks, "task"))))
+    return f"Step {event.step} ({what}), begun at {format_time(event.started)}: {outcome_text(event.outcome)}."
 
 
 def _named(spec: AddJob, indexes: Iterable[int]) -> str:

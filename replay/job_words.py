@@ -15,7 +15,7 @@ from ..state.lifecycle import COMPLETING_MS
 from ..state.model import Cluster, Job, element_name
 from ..store.log import Log
 from .about import app_of
-from .jobs import find_job, parse_number, read_job, turns_of_job
+from .jobs import element_numbered, find_job, job_titled, parse_number, read_job, turns_of_job
 from .lookup import app_named, turns_about, uses_of_id
 from .names import UnknownName, find_subject
 
@@ -48,7 +48,7 @@ def meant_job(log: Log, state: Cluster, word: str) -> MeantJob | None:
         job = None if subject and subject.key else state.jobs.get(app.job)
         return MeantJob(job, app.index) if job else None
     if (found := find_job(log, state, word)) is None or (job := read_job(log, state, found[0])) is None:
-        return None
+        return None if subject else _by_other_word(log, state, word)
     number, index = found
     if word == job.spec.app.id:
         if app and not app.job and app.added_at > job.submitted:
@@ -58,6 +58,18 @@ def meant_job(log: Log, state: Cluster, word: str) -> MeantJob | None:
     if index is not None and not job.has(index):
         raise UnknownName(f"there is no job {element_name(number, index)}: job {number} has no such element")
     return MeantJob(job, index if job.spec.indexes else NO_INDEX)
+
+
+def _by_other_word(log: Log, state: Cluster, word: str) -> MeantJob | None:
+    """An element's own number, or a title. Titles are free text, so any other thing's name comes first."""
+    is_queue = any(word.lower() in partition.queues for partition in state.partitions.values())
+    if not word or is_queue or word in state.nodes or app_named(log, word, state.seq):
+        return None
+    if (numbered := parse_number(word)) and numbered[1] is None:
+        if (element := element_numbered(log, state, numbered[0])) is not None:
+            return MeantJob(*element)
+    job = job_titled(log, state, word)
+    return None if job is None else MeantJob(job, None if job.spec.indexes else NO_INDEX)
 
 
 class JobSieve:

@@ -5,7 +5,7 @@ from typing import Any
 from ..events.durations import format_time
 from ..policy.rules.gates import BEGIN
 from ..state.model import FINISHED, Ask, Cluster, element_name
-from .views import ClusterView, JobView, plain_drain, plain_halt
+from .views import ClusterView, JobView, plain_device_drains, plain_drain, plain_halt
 
 Row = dict[str, Any]
 
@@ -90,12 +90,17 @@ def node_rows(cluster: ClusterView) -> list[Row]:
             "state": "drained" if node.spec.drained else "active",
             "drain": node.drain and plain_drain(node.drain),
             "allocations": node.allocations,
-            "capacity": node.spec.capacity,
+            "capacity": node.capacity,
             "used": node.used,
             "placeholder": node.placeholder,
             "foreign": node.foreign,
-            "free": {kind: max(0, amount) for kind, amount in node.free.items() if kind in node.spec.capacity},
+            "free": {kind: max(0, amount) for kind, amount in node.free.items() if kind in node.capacity},
             "labels": node.spec.labels,
+            "model": node.model or None,
+            "devices": {
+                name: sum(share for _, share in tenants) for name, tenants in cluster.tenants_by_device(node).items()
+            },
+            "drained_devices": plain_device_drains(node.drained_devices),
         }
         for node in sorted(cluster.nodes(), key=lambda node: node.spec.id)
     ]

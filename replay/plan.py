@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 from msgspec.structs import replace
 
 from ..config import parse_config
+from ..config.idle_quotas import idle_quotas
 from ..config.properties import queue_rules
 from ..events import events as e
 from ..events.commands import FORCE_TAG, AddApp, LoadConfig, Reason
@@ -41,6 +42,7 @@ def plan(state: Cluster, now: int, text: str) -> dict[str, Any]:
         "placed_differently": list(_placed_differently(state, old.state, new.state)),
         "failed": [event.app for _, event in new.events if _is_abandonment(event)],
         "stranded": _stranded(old, new),
+        "warnings": list(idle_quotas(config, state.nodes.values())),
     }
     start, horizon = new.now, _horizon(config)
     for trial in old, new:

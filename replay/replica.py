@@ -10,6 +10,7 @@ from ..policy.index import Books, Ledger, bookkeeping
 from ..policy.index.asks import refresh_asks
 from ..state.apply import apply_cause, apply_event
 from ..state.model import App, Cluster
+from .charges import charges_differently
 from .views import ClusterView
 
 # With nobody reading, books are dropped once keeping them has cost more than opening them again would.
@@ -19,7 +20,7 @@ _WITH_SPEC = (e.AskAdded, e.AskChanged)
 # These are rare and change what the books were built on, so they are opened afresh.
 _REOPENING = frozenset(
     {e.ConfigLoaded, e.PartitionConfigured, e.PartitionRemoved, e.AppUpdated, e.QueuePaused}
-    | {e.DrainSet, e.DrainInForce, e.DrainEnded}
+    | {e.DrainSet, e.DrainInForce, e.DrainEnded, e.DeviceDrained}
 )
 
 
@@ -68,7 +69,7 @@ class Replica:
         for event in turn.events:
             if before_each:
                 before_each(event)
-            if type(event) in _REOPENING:
+            if type(event) in _REOPENING or (type(event) is e.NodeChanged and self._changes_charges(event)):
                 self._close()
             if self._books is None and self._cluster is None:
                 apply_event(state, event, turn)
@@ -81,6 +82,9 @@ class Replica:
             else:
                 self._apply_to_cluster(event, turn)
         apply_cause(state, turn)
+
+    def _changes_charges(self, event: e.NodeChanged) -> bool:
+        return charges_differently(self.state, self.state.nodes[event.node.id], event.node)
 
     def _close(self) -> None:
         self._books = self._cluster = None
@@ -115,6 +119,8 @@ class Replica:
             refresh(self._books.ledgers[partition], name)
         elif type(event) is e.UsageCounted and self._books is not None:
             bookkeeping.refresh_standings(self._books.ledgers[event.partition], event)
+        elif type(event) is e.MixLearned and self._books is not None:
+            bookkeeping.refresh_mix(self._books.ledgers[event.partition])
 
     def _book_touched(self) -> None:
         touched, self._touched = self._touched.values(), {}

@@ -12,7 +12,7 @@ from ..events.turn import Turn
 from .about import key_of
 from .job_facts import outcome_text, true_end
 from .names import name_of
-from .wording import amounts, counted, gang_timeout, listed, promised_time, signed, span
+from .wording import amounts, counted, devices_named, gang_timeout, listed, promised_time, signed, span
 
 _ENDINGS = {
     Reason.STOPPED: "ended",
@@ -221,6 +221,8 @@ class Story:
         keys = [key_of(each) for each in events]
         names = self._named(keys)
         nodes = listed(list(dict.fromkeys(getattr(each, "node", "") for each in events)))
+        if isinstance(event, e.Allocated) and any(each.devices for each in events):
+            nodes = _seats(events)
         match event:
             case e.AskAdded() if not event.spec.node:
                 total = amounts(total_of(each.spec.resources for each in events))
@@ -234,6 +236,8 @@ class Story:
                 return f"The resource manager reported {names} running on {nodes}."
             case e.Allocated():
                 return f"Placed {names} on {nodes}{after}."
+            case e.DevicesChanged():
+                return f"{names} now has {devices_named(event.devices)}."
             case e.Reserved() if event.victims or event.lead:
                 victims = [key for each in events for key in each.victims]
                 return f"Preempted {listed(victims)} to make room for {names} on {nodes}."
@@ -281,6 +285,13 @@ class Story:
     def whole(self, event: e.Event) -> str:
         """For an event that is about no ask."""
         return of_the_whole(event)
+
+
+def _seats(placements: list[e.Allocated]) -> str:
+    by_node: dict[str, dict[str, None]] = {}
+    for each in placements:
+        by_node.setdefault(each.node, {}).update(dict.fromkeys(each.devices))
+    return listed([f"{node} ({devices_named(list(names))})" if names else node for node, names in by_node.items()])
 
 
 def _likeness(event: e.Event) -> tuple[object, ...] | None:

@@ -43,7 +43,8 @@ def _copied(value: Any) -> Any:
 def _copy_of(state: Cluster) -> Cluster:
     """Without finished applications, ended jobs and past answers, on which no decision depends."""
     live = {name: app for name, app in state.apps.items() if app.state not in FINISHED}
-    jobs = {number: job for number, job in state.jobs.items() if job.outcome is None}
+    awaited = {each.job for job in state.jobs.values() for each in job.awaits}
+    jobs = {number: job for number, job in state.jobs.items() if job.outcome is None or number in awaited}
     needed = dataclasses.replace(state, apps=live, asks={}, answers={}, jobs=jobs)
     copy = Cluster(*(_copied(getattr(needed, field.name)) for field in dataclasses.fields(needed)))
     for app in copy.apps.values():

@@ -24,7 +24,7 @@ def usage(log: Log, by: str, start: Moment, stop: Moment) -> list[dict[str, Any]
         path = each.queue if each.job.partition == DEFAULT_PARTITION else f"{each.job.partition}/{each.queue}"
         kind = "placeholder" if each.placeholder else "preempted" if each.preempted else "used"
         ms = max((stop.time if each.end is None else each.end) - max(each.start, start.time), 0)
-        for resource, amount in each.resources.items():
+        for resource, amount in each.charge.items():
             spent[path if by == "queue" else each.user, resource][kind] += amount * ms
     return [
         {"name": holder, "resource": resource, **{f"{kind}_seconds": float(totals[kind] / 1000) for kind in KINDS}}

@@ -2,11 +2,11 @@
 
 `used` is all that Muster has allocated, which is what quotas count. It has two parts: `running`, and `placeholder`,
 which is room held by placeholders and by the members of a gang that is still gathering. Other schedulers' work is
-`foreign`. No amount is zero, but in `free`.
+`foreign`. No amount is zero, but in `free`. GPUs that have a node count under its model too, as quotas count them.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -17,10 +17,13 @@ from ..events.commands import AddForeign, AddNode
 from ..events.config import ROOT, QueueSettings
 from ..events.durations import format_time
 from ..events.events import AppState, Halt
-from ..events.resources import Resources, add_to, nonzero, take_from, total_of
+from ..events.resources import Amount, Resources, add_to, nonzero, take_from, total_of
+from ..policy.index.devices import devices_of
 from ..state.deadlines import earliest
+from ..state.invariants import shares_of
 from ..state.lifecycle import COMPLETING_MS
 from ..state.model import FINISHED, App, Ask, Cluster, Drain, PendingRelease
+from .charges import capacity_of, charge_of, model_of, with_model
 from .job_facts import true_end
 
 
@@ -133,6 +136,12 @@ class NodeView(_Load):
     foreign_work: list[AddForeign]
     reserved_for: list[Ask]
     drain: Drain | None = None  # An operator's. Until it is `in_force` it is a maintenance window.
+    model: str = ""
+    drained_devices: Mapping[str, Halt] = field(default_factory=dict)
+
+    @property
+    def capacity(self) -> Resources:
+        return with_model(self.spec.capacity, self.model)
 
     @property
     def drained_by_manager(self) -> bool:
@@ -141,7 +150,7 @@ class NodeView(_Load):
     @property
     def free(self) -> Resources:
         """Below zero where it is overfull."""
-        free = dict(self.spec.capacity)
+        free = dict(self.capacity)
         for taken in self.running, self.placeholder, self.foreign:
             take_from(free, taken)
         return free
@@ -173,7 +182,7 @@ class ClusterView:
 
     def job(self, name: str) -> JobView:
         if name not in self._jobs:
-            self._jobs[name] = job_view(self.state.apps[name])
+            self._jobs[name] = job_view(self.state.apps[name], self.state)
         return self._jobs[name]
 
     def live_jobs(self) -> list[JobView]:
@@ -202,10 +211,21 @@ class ClusterView:
         return [node for node in self._nodes.values() if partition in (None, node.spec.partition)]
 
     def capacity(self, partition: str) -> Resources:
-        return total_of(node.capacity for node in self.state.nodes.values() if node.partition == partition)
+        state = self.state
+        return total_of(capacity_of(state, node) for node in state.nodes.values() if node.partition == partition)
 
     def allocations_on(self, node: str) -> list[Ask]:
         return sorted((ask for ask in self._tenants[node].asks.values() if ask.node), key=attrgetter("use"))
+
+    def tenants_by_device(self, node: NodeView) -> dict[str, list[tuple[Ask | AddForeign, Amount]]]:
+        """Every device that it has a name for, and how much of it each tenant has."""
+        found: dict[str, list[tuple[Ask | AddForeign, Amount]]] = {name: [] for name in devices_of(node.spec).names}
+        tenants: list[Ask | AddForeign] = [*self.allocations_on(node.spec.id), *node.foreign_work] if found else []
+        for tenant in tenants:
+            resources = tenant.spec.resources if isinstance(tenant, Ask) else tenant.resources
+            for name, share in shares_of(resources, tenant.devices).items():
+                found.get(name, []).append((tenant, share))
+        return found
 
     @cached_property
     def _queues(self) -> dict[tuple[str, str], QueueView]:
@@ -242,14 +262,17 @@ class ClusterView:
             foreign[work.node].append(work)
         nodes = {}
         for name, spec in self.state.nodes.items():
-            tenants = self._tenants[name]
+            tenants, partition = self._tenants[name], self.state.partitions[spec.partition]
+            model = model_of(self.state, spec)
             reserved_for = sorted([ask for ask in tenants.asks.values() if not ask.node], key=attrgetter("use"))
             nodes[name] = NodeView(
                 spec,
-                nonzero(total_of(work.resources for work in foreign[name])),
+                with_model(nonzero(total_of(work.resources for work in foreign[name])), model),
                 foreign[name],
                 reserved_for,
-                self.state.partitions[spec.partition].drains.get(name),
+                partition.drains.get(name),
+                model,
+                partition.drained_devices.get(name, {}),
                 running=nonzero(tenants.running),
                 placeholder=nonzero(tenants.placeholder),
                 allocations=len(tenants.asks) - len(reserved_for),
@@ -272,7 +295,7 @@ class ClusterView:
                 del node.asks[key]
                 take_from(total, resources)
             if (ask := asks.get(key)) is not None and (ask.node or ask.reserved):
-                node, resources = tenants[ask.node or ask.reserved], ask.spec.resources if ask.node else {}
+                node, resources = tenants[ask.node or ask.reserved], charge_of(self.state, ask) if ask.node else {}
                 total = node.placeholder if apps[ask.spec.app].only_holds_room(ask) else node.running
                 node.asks[key], counted[key] = ask, (node, total, resources)
                 add_to(total, resources)
@@ -287,12 +310,18 @@ def plain_drain(drain: Drain) -> dict[str, Any]:
     return {"by": drain.by, "reason": drain.reason, **period, "in_force": drain.in_force}
 
 
-def job_view(app: App) -> JobView:
+def plain_device_drains(drained: Mapping[str, Halt]) -> list[dict[str, Any]]:
+    return [{"device": name, **plain_halt(halt)} for name, halt in drained.items()]
+
+
+def job_view(app: App, state: Cluster | None = None) -> JobView:
+    """Without the state, what it holds is only what it asked for."""
     job, gathering = JobView(app, allocations=app.running + app.placeholders), app.gathers_members
     for ask in app.asks.values():
         spec = ask.spec
         if ask.node:
-            add_to(job.placeholder if spec.placeholder or gathering else job.running, spec.resources)
+            charge = spec.resources if state is None else charge_of(state, ask)
+            add_to(job.placeholder if spec.placeholder or gathering else job.running, charge)
             if ask.release is not None:
                 job.releasing.append(ask)
             continue

@@ -7,15 +7,20 @@ from ..events.quantities import format_resources
 from ..events.resources import Resources
 
 MOST_NAMED = 3
+MOST_DEVICES_NAMED = 8
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Sequence[str], most: int = MOST_NAMED) -> str:
+def listed(names: Sequence[str], most: int = MOST_NAMED, joiner: str = "and") -> str:
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most + 1 else list(names)
-    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+    return f" {joiner} ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def devices_named(names: Sequence[str]) -> str:
+    return f"device{'s' * (len(names) > 1)} {listed(names, MOST_DEVICES_NAMED)}" if names else "no named device"
 
 
 def span(ms: int) -> str:

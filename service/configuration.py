@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from ..config import Problem, check_file
+from ..config.idle_quotas import idle_quotas
 from ..events.commands import LoadConfig
 from ..events.errors import MusterError
 from ..managers.config_warnings import log_warnings
@@ -60,6 +61,8 @@ async def apply_config(runtime: Runtime, text: str, by: str) -> bool:
     require_accepted(await runtime.submit([LoadConfig(text)]))
     changed = runtime.state.config.text != before
     logger.info("configuration applied" if changed else "configuration unchanged", extra={"by": by})
+    for warning in idle_quotas(runtime.state.config, runtime.state.nodes.values()):
+        logger.warning("a quota does not apply", extra={"reason": warning})
     return changed
 
 

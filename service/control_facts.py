@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..config.names import upwards
-from ..replay.views import JobView, plain_drain, plain_halt
+from ..replay.views import JobView, plain_device_drains, plain_drain, plain_halt
 from ..state.model import FINISHED, App, Cluster
 
 
@@ -45,8 +45,10 @@ def queue_controls(state: Cluster, partition: str, path: str) -> dict[str, Any]:
 
 def node_controls(state: Cluster, name: str) -> dict[str, Any]:
     drain = next((each.drains[name] for each in state.partitions.values() if name in each.drains), None)
+    devices = next(filter(None, (each.drained_devices.get(name) for each in state.partitions.values())), {})
     return {
         "name": name,
         "drained": name in state.nodes and state.nodes[name].drained,
         "drain": drain and plain_drain(drain),
+        "drained_devices": plain_device_drains(devices),
     }

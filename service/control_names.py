@@ -13,12 +13,16 @@ from ..events.errors import quoted
 from ..managers.local import steps
 from ..managers.local.manager import LocalManager
 from ..managers.port import Unavailable
+from ..policy.index.devices import devices_of
 from ..replay import names
+from ..replay.wording import listed
 from ..state.model import FINISHED, App, Cluster, Job
 from ..store.errors import WriteFailed
 from .job_words import NamedJob, jobs_named
 from .view import View
 from .web import MANAGER, READS, RUNTIME, ApiError
+
+MOST_DEVICES_LISTED = 16
 
 
 class Controlled(NamedTuple):
@@ -132,3 +136,11 @@ def known_nodes(given: Sequence[str], known: Collection[str]) -> Sequence[str]:
         if name not in known:
             raise ApiError(404, str(names.unknown("node", name, known)))
     return given
+
+
+def known_devices(state: Cluster, node: str, given: Sequence[str]) -> None:
+    known = devices_of(state.nodes[node]).names if node in state.nodes else ()
+    for name in given:
+        if name not in known:
+            own = f"it has {listed(known, MOST_DEVICES_LISTED)}" if known else "it has none with a name"
+            raise ApiError(404, f"node {node} has no device {quoted(name)}: {own}")

@@ -1,4 +1,4 @@
-"""Routes that hold and update jobs, pause queues and drain nodes.
+"""Routes that hold and update jobs, pause queues and drain nodes or their devices.
 
 Each request is held to the core's rules before it is sent, so a refused one changes nothing and leaves no trace.
 """
@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from aiohttp import web
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from ..events import commands as c
 from ..events.durations import MAX_DURATION_MS
@@ -23,7 +23,7 @@ from ..replay.moments import time_ahead
 from ..state.model import App, Cluster
 from .access import Role
 from .control_facts import job_controls, node_controls, queue_controls
-from .control_names import Controlled, controlling, known_nodes, node_ids, partition_with, queue_path
+from .control_names import Controlled, controlling, known_devices, known_nodes, node_ids, partition_with, queue_path
 from .control_rights import Controller
 from .drain_plan import plan_drain
 from .web import PREFIX, RUNTIME, ApiError, allow, caller, json_response, read, read_body
@@ -60,6 +60,7 @@ class QueueToPause(_Control):
 
 class NodesToUndrain(_Control):
     nodes: _Names
+    gpus: Annotated[_Names, Meta(description="Only these devices of each node, by name.")] | UnsetType = UNSET
 
 
 class NodesToDrain(NodesToUndrain):
@@ -141,6 +142,10 @@ async def pause(request: web.Request) -> web.Response:
 @routes.post(f"{PREFIX}/drain")
 async def drain(request: web.Request) -> web.Response:
     body, runtime = await _read(request, NodesToDrain), request.app[RUNTIME]
+    if body.gpus and (body.at is not None or body.until is not None):
+        raise ApiError(400, "a GPU is drained from now until it is undrained: `at` and `until` are for whole nodes")
+    if body.gpus:
+        return await _drain_devices(request, body, body.gpus, on=True)
     nodes = node_ids(runtime.state, body.nodes)
     commands = [] if _is_repeat(request, body) else _drains(runtime.state, body, caller(request).user, runtime.now())
     seq = await _submit(request, body, "drain", commands)
@@ -151,6 +156,8 @@ async def drain(request: web.Request) -> web.Response:
 @allow(Role.READER)
 async def plan(request: web.Request) -> web.Response:
     body, runtime = await read_body(request, NodesToDrain), request.app[RUNTIME]
+    if body.gpus:
+        raise ApiError(400, "a plan is for whole nodes: `muster state --asks` shows what has each GPU")
     drains = _drains(runtime.state, body, "", now := runtime.now())
     return await read(request, plan_drain, tuple(each.node for each in drains), drains[0].start, drains[0].end, now)
 
@@ -158,6 +165,8 @@ async def plan(request: web.Request) -> web.Response:
 @routes.post(f"{PREFIX}/undrain")
 async def undrain(request: web.Request) -> web.Response:
     body, runtime = await _read(request, NodesToUndrain), request.app[RUNTIME]
+    if body.gpus:
+        return await _drain_devices(request, body, body.gpus, on=False)
     drained = {node for partition in runtime.state.partitions.values() for node in partition.drains}
     nodes = node_ids(runtime.state, body.nodes)
     ended = () if _is_repeat(request, body) else known_nodes(nodes, drained | runtime.state.nodes.keys())
@@ -165,6 +174,20 @@ async def undrain(request: web.Request) -> web.Response:
         request, body, "undrain", [c.EndDrain(node, caller(request).user, body.reason) for node in ended]
     )
     return _about_nodes(runtime.state, nodes, drained, seq)
+
+
+async def _drain_devices(request: web.Request, body: NodesToUndrain, names: list[str], on: bool) -> web.Response:
+    runtime, by = request.app[RUNTIME], caller(request).user
+    state, names = runtime.state, list(dict.fromkeys(names))
+    nodes = node_ids(state, body.nodes)
+    drained = {node: set(some) for each in state.partitions.values() for node, some in each.drained_devices.items()}
+    commands = []
+    for node in () if _is_repeat(request, body) else known_nodes(nodes, drained.keys() | state.nodes.keys()):
+        known_devices(state, node, [name for name in names if name not in drained.get(node, ())])
+        commands += [c.DrainDevice(node, name, on, by, body.reason) for name in names]
+    seq = await _submit(request, body, "drain" if on else "undrain", commands)
+    changed = {node for node in nodes if on or drained.get(node, set()).intersection(names)}
+    return _about_nodes(runtime.state, nodes, changed, seq)
 
 
 def _drains(state: Cluster, body: NodesToDrain, by: str, now: int) -> list[c.DrainNode]:

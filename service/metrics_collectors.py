@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from ..events.config import ROOT
 from ..events.events import AppState
 from ..events.resources import Amount, Resources, nonzero
+from ..policy.rules.mix import gpu_room
 from ..replay.share import standings
 from ..replay.why import Explainer, WaitCode
 from ..state.model import FINISHED
@@ -37,7 +38,7 @@ class _Fixed(Collector):
 
 def render(view: View, now_seconds: int, with_yunikorns: bool) -> bytes:
     now = max(now_seconds * 1000, view.state.time)
-    families = [*_own(view, now), *_of_controls(view), *_of_fair_share(view, now)]
+    families = [*_own(view, now), *_of_controls(view), *_of_gpus(view), *_of_fair_share(view, now)]
     families += (*_of_scheduler(view), *_of_queues(view)) if with_yunikorns else ()
     return generate_latest(_Fixed(families))
 
@@ -103,6 +104,22 @@ def _of_controls(view: View) -> Iterator[Metric]:
     yield GaugeMetricFamily("muster_held_applications", "Applications that are held.", held)
     paused = {queue.path: 1 for queue in queues if queue.paused_queue == queue.path}
     yield _gauge("muster_queue_paused", "1 for each queue that is paused itself.", "queue", paused.items())
+
+
+def _of_gpus(view: View) -> Iterator[Metric]:
+    rooms = {
+        (name, model): room for name, ledger in view.books.ledgers.items() for model, room in gpu_room(ledger).items()
+    }
+    for name, field, text in (
+        ("muster_gpus_free", "free", "Free GPUs of open nodes, parts included and drained devices not."),
+        ("muster_gpus_stranded", "stranded", "The part of those that the next ask could not use, on average."),
+        ("muster_largest_gang_gpus", "whole", "The largest gang of whole GPUs that fits now, by GPUs alone."),
+        ("muster_largest_member_gpus", "on_one_node", "The most whole GPUs that are free on one node."),
+    ):
+        yield _gauge(name, text, "partition model", ((key, getattr(room, field)) for key, room in rooms.items()))
+    nodes = (pair for each in view.state.partitions.values() for pair in each.drained_devices.items())
+    drained = (((node, device), 1) for node, devices in nodes for device in devices)
+    yield _gauge("muster_device_drained", "1 for each device that an operator has drained.", "node device", drained)
 
 
 def _of_fair_share(view: View, now: int) -> Iterator[Metric]:

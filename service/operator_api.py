@@ -8,6 +8,7 @@ import msgspec
 from aiohttp import web
 
 from ..config import parse_config
+from ..config.idle_quotas import idle_quotas
 from ..events.commands import ForceRelease, SetAside
 from ..events.errors import quoted
 from ..replay.questions import ConfigText
@@ -38,7 +39,8 @@ async def put_config(request: web.Request) -> web.Response:
         for path, queue in partition.queues.items()
         if queue.draining
     ]
-    return json_response({"changed": changed, "checksum": config.checksum, "draining": draining})
+    warnings = list(idle_quotas(config, runtime.state.nodes.values()))
+    return json_response({"changed": changed, "checksum": config.checksum, "draining": draining, "warnings": warnings})
 
 
 @routes.post(f"{PREFIX}/releases/force")

@@ -28,9 +28,10 @@ def told(kind: Any, description: str) -> Any:
     return Annotated[as_type(kind), Meta(description=description)]
 
 
-AMOUNTS = told(dict[str, int], "vcore is in thousandths of a core, memory in bytes, and the others are counts.")
-_USED = told(dict[str, int], "All that Muster has allocated, which is what quotas count.")
-_PLACEHOLDER = told(dict[str, int], "The part of `used` that only holds room for a gang.")
+_AMOUNTS = dict[str, int | float]
+AMOUNTS = told(_AMOUNTS, "vcore is in thousandths of a core, memory in bytes. Others are counts; GPUs may be in parts.")
+_USED = told(_AMOUNTS, "All that Muster has allocated, which is what quotas count.")
+_PLACEHOLDER = told(_AMOUNTS, "The part of `used` that only holds room for a gang.")
 _HOLDER = {"name": str, "partition": str, "used": _USED, "placeholder": _PLACEHOLDER}
 _MOMENT = shape("Moment", seq=int, time=Time)
 _REASON = shape("Reason", code=told(str, "Stable. Further fields hold the text's numbers."), never=bool, text=str)
@@ -40,6 +41,8 @@ _SIGNED: dict[str, Any] = {"by": str, "reason": str}
 _PAUSE = shape("QueuePause", queue=told(str, "This one, or one above it."), **_SIGNED, since=Time)
 _HOLD = shape("ApplicationHold", **_SIGNED, since=Time)
 _DRAIN = shape("NodeDrain", **_SIGNED, start=Time, end=Time | None, in_force=told(bool, "False until its start."))
+_DEVICE_DRAINS = [shape("DeviceDrain", device=str, **_SIGNED, since=Time)]
+_WARNINGS = told([str], "Quotas of types that no node has.")
 
 REFUSAL = shape("Refusal", error=told(str, "Why, in one line."))
 QUEUE = shape(
@@ -60,8 +63,11 @@ NODE = shape(
     drain=told(_DRAIN | None, "An operator's drain or maintenance window."),
     allocations=int,
     **dict.fromkeys(("capacity", "free"), AMOUNTS),
-    foreign=told(dict[str, int], "What other schedulers have placed."),
+    foreign=told(_AMOUNTS, "What other schedulers have placed."),
     labels=dict[str, str],
+    model=told(str | None, "The type under which its GPUs count too."),
+    devices=told(_AMOUNTS, "By name, how much of each is in use: from 0 to 1."),
+    drained_devices=_DEVICE_DRAINS,
 )
 _APPLICATION = shape(
     "Application",
@@ -83,6 +89,7 @@ _ASK = shape(
     resources=AMOUNTS,
     placeholder=bool,
     **dict.fromkeys(("node", "reserved", "releasing"), str | None),
+    devices=told([str], "The names of those that it has on its node."),
 )
 STATE = shape(
     "State",
@@ -105,6 +112,7 @@ _JOB_MEANT = shape(
     number=int,
     index=told(int | None, "Of an array's element."),
     name=str | None,
+    title=str | None,
     status=str,
     attempt=told(int | None, "The latest, and 0 if it ended with none. Null for a whole array."),
     counts=told(dict | None, "Of its array's elements, by status."),
@@ -176,6 +184,7 @@ PLAN = shape(
     **dict.fromkeys(("failed", "stranded"), list),
     **{name: [dict] for name in ("over_max", "placed_differently", "started", "no_longer_started", "preempted")},
     horizon_seconds=float,
+    warnings=_WARNINGS,
 )
 WHAT_IF = shape(
     "WhatIf",
@@ -214,7 +223,9 @@ HEALTH = shape(
     role=Literal["leader", "standby"],
     shared_log=told(_SHARED_LOG | None, "Null without --shared-log."),
 )
-RELOADED = shape("Reloaded", changed=bool, checksum=str, draining=[shape("Draining", partition=str, queue=str)])
+RELOADED = shape(
+    "Reloaded", changed=bool, checksum=str, draining=[shape("Draining", partition=str, queue=str)], warnings=_WARNINGS
+)
 FORCED = shape("Forced", forced=told([str], "Those that were still outstanding."), seq=int)
 RESUMED = shape("Resumed", resumed=str, seq=int)
 _HALT = shape("HaltFacts", by=str, reason=str, since=Time)
@@ -246,6 +257,7 @@ _NODE_CONTROLS = shape(
     name=str,
     drained=told(bool, "By the operator or by its resource manager."),
     drain=_OPERATORS_DRAIN | None,
+    drained_devices=_DEVICE_DRAINS,
     changed=_CHANGED,
 )
 DRAINED = shape("NodesDrained", nodes=[_NODE_CONTROLS], seq=int)

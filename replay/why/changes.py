@@ -1,5 +1,6 @@
 """A change that would start a job: steps that are plain data, and the commands that carry them out."""
 
+import math
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import count, islice
@@ -12,8 +13,9 @@ from msgspec.structs import replace
 from ...events import commands as c
 from ...events.config import DEFAULT_PARTITION
 from ...events.constraints import Constraints, Toleration
+from ...events.devices import Device
 from ...events.plain import plain
-from ...events.resources import Resources, shortfall, total_of
+from ...events.resources import GPU, Resources, shortfall, total_of
 from ...policy.constraints.mismatch import Code as MismatchCode
 from ...policy.rules.jobs import cancellation
 from ...state.model import FINISHED, App, Cluster
@@ -64,6 +66,11 @@ class Undrain(_Step, frozen=True):
     """End an operator's drain, or call off a maintenance window."""
 
     node: str
+
+
+class UndrainDevices(_Step, frozen=True):
+    node: str
+    devices: tuple[str, ...]
 
 
 class Unhold(_Step, frozen=True):
@@ -134,6 +141,7 @@ Step = (
     | GrowNode
     | UndrainNode
     | Undrain
+    | UndrainDevices
     | Unhold
     | Unpause
     | AddNodes
@@ -148,6 +156,7 @@ Step = (
 )
 
 _WITHOUT: dict[str, dict[str, Any]] = {
+    WaitCode.NO_DEVICE: {"devices": (), "claimed": ()},
     MismatchCode.UNSUPPORTED: {"unsupported": ""},
     MismatchCode.NODE_SELECTOR: {"node_selector": ()},
     MismatchCode.NODE_AFFINITY: {"node_affinity": None},
@@ -217,13 +226,16 @@ def describe(step: Step, state: Cluster) -> str:
         case SetProperty():
             return f"Set {step.name} to {step.value} on queue {step.queue}"
         case GrowNode() if step.keys:
-            return f"Free {amounts(step.by)} on {step.node}, by stopping {_jobs_named(step.keys, state)}"
+            return f"Free {amounts(step.by) or 'devices'} on {step.node}, by stopping {_jobs_named(step.keys, state)}"
         case GrowNode():
             return f"Free or add {amounts(step.by)} on node {step.node}"
         case UndrainNode():
             return f"Put the drained node {step.node} back in service"
         case Undrain():
             return f"Have the operator run `muster undrain {quote(step.node)}`"
+        case UndrainDevices():
+            names = " ".join(f"--gpu {quote(name)}" for name in step.devices)
+            return f"Have the operator run `muster undrain {quote(step.node)} {names}`"
         case Unhold():
             return f"{'Have the operator run' if step.as_operator else 'Run'} `muster unhold {quote(word)}`"
         case Unpause():
@@ -240,6 +252,8 @@ def describe(step: Step, state: Cluster) -> str:
             return f"Relabel {names}, so that other pods' anti-affinity does not select it"
         case DropRule(rule=MismatchCode.UNSUPPORTED):
             return f"Mend what the reason names, which keeps {names} off every node"
+        case DropRule(rule=WaitCode.NO_DEVICE):
+            return f"Take the claims for devices off {names}"
         case DropRule():
             return f"Take the {step.rule} constraint off {names}"
         case StopWork():
@@ -323,11 +337,13 @@ def commands_for(steps: Sequence[Step], state: Cluster) -> list[c.Command]:
             case GrowNode() if step.keys:
                 commands += _stopping(step.keys, state)
             case GrowNode():
-                commands.append(c.UpdateNode(step.node, total_of((state.nodes[step.node].capacity, step.by))))
+                commands.append(_resized(node := state.nodes[step.node], total_of((node.capacity, step.by))))
             case UndrainNode():
                 commands.append(c.UpdateNode(step.node, drained=False))
             case Undrain():
                 commands.append(c.EndDrain(step.node))
+            case UndrainDevices():
+                commands += (c.DrainDevice(step.node, name, on=False) for name in step.devices)
             case Unhold():
                 commands.append(c.HoldApp(step.application, False, as_operator=step.as_operator))
             case Unpause():
@@ -399,7 +415,26 @@ def new_node(step: AddNodes, state: Cluster, name: str) -> c.AddNode:
     model = state.nodes.get(step.like) or c.AddNode(name, {}, partition=step.partition)
     # A label that names the model, as a host name does, must name the newcomer.
     own = {key: name for key, value in model.labels.items() if key == HOSTNAME_LABEL or value == step.like}
-    return replace(model, id=name, capacity=step.capacity, labels=model.labels | own | step.labels, drained=False)
+    node = replace(model, id=name, labels=model.labels | own | step.labels, drained=False)
+    return replace(node, capacity=in_whole_units(step.capacity), devices=_devices_for(model, step.capacity))
+
+
+def in_whole_units(amounts: Resources) -> Resources:
+    """Nodes have whole GPUs."""
+    return {kind: math.ceil(amount) for kind, amount in amounts.items()}
+
+
+def _resized(node: c.AddNode, capacity: Resources) -> c.UpdateNode:
+    return c.UpdateNode(node.id, in_whole_units(capacity), devices=_devices_for(node, capacity))
+
+
+def _devices_for(node: c.AddNode, capacity: Resources) -> tuple[Device, ...] | None:
+    """A node that names its GPUs must name any more."""
+    if not node.devices or all(device.claimable for device in node.devices):
+        return node.devices
+    more = math.ceil(capacity.get(GPU, 0) - node.capacity.get(GPU, 0))
+    names = _fresh_names("new-gpu", {device.name for device in node.devices})
+    return (*node.devices, *map(Device, islice(names, max(more, 0))))
 
 
 def _fresh_names(stem: str, *taken: Container[str]) -> Iterator[str]:

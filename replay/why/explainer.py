@@ -12,11 +12,12 @@ from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, swaps
 from ...policy.rules.attempt import attempt_now, claimed_homes, hold_of, place, sketch_now, starting
 from ...policy.rules.choices import differ, unit_of
+from ...policy.rules.models import likeness
 from ...policy.rules.units import Unit, is_gang_member
 from ...state.model import Cluster
 from ..names import name_of
 from ..wording import listed
-from . import controls, gangs, nodes, promises
+from . import controls, gangs, models, nodes, promises
 from .job_gates import JOB_GATES, gate_reason
 from .limits import Limits, awaited_releases
 from .reasons import WaitCode, WaitReason
@@ -30,8 +31,10 @@ _NEEDS_NODES = frozenset(
     {WaitCode.NO_NODES, WaitCode.NO_NODE_FITS, WaitCode.NODES_DRAINED}
     | {WaitCode.NO_ROOM, WaitCode.NODES_RESERVED, WaitCode.NEIGHBOURS}
     | {WaitCode.GANG_NO_ROOM, WaitCode.SAME_LABEL, WaitCode.BACKFILL, WaitCode.MAINTENANCE}
+    | {WaitCode.NO_DEVICE, WaitCode.DEVICES_DRAINED, WaitCode.FRAGMENTED, WaitCode.SAME_MODEL}
 )
-_DECISIVE = frozenset({WaitCode.NODES_DRAINED, WaitCode.REQUIRED_NODE})  # Of one member, these explain its whole gang.
+# Of one member, these explain its whole gang.
+_DECISIVE = frozenset({WaitCode.NODES_DRAINED, WaitCode.DEVICES_DRAINED, WaitCode.REQUIRED_NODE})
 _MEANT = frozenset({WaitCode.HELD, WaitCode.QUEUE_PAUSED})
 _UNBLOCKED = frozenset({WaitCode.WOULD_PLACE, WaitCode.BEING_PLACED})
 
@@ -117,7 +120,9 @@ class Explainer:
         reasons = self.reasons(key)
         causes = (cause["code"] for reason in reasons for cause in reason.details.get("causes", ()))
         lacks_nodes = [
-            reason.code in _NEEDS_NODES or (reason.code is WaitCode.GANG_TOO_LARGE and "queue" not in reason.details)
+            reason.code in _NEEDS_NODES
+            or (reason.code is WaitCode.GANG_TOO_LARGE and "queue" not in reason.details)
+            or (reason.code is WaitCode.DEVICE_QUOTA and reason.details["other_nodes"])
             for reason in reasons
         ]
         return bool(reasons) and all(lacks_nodes) and MismatchCode.VOLUME_IN_USE not in causes
@@ -197,18 +202,34 @@ class Explainer:
 
     def _refused(self, refusal: gates.Blocker, account: AppAccount, unit: Unit) -> WaitReason:
         if refusal.code in JOB_GATES:
-            return gate_reason(WaitCode(refusal.code), account.app, self.state)
+            return gate_reason(WaitCode(refusal.code), self.state.jobs[account.app.job], account.app.index, self.state)
         if refusal.code == gates.GANG_INCOMPLETE:
             return gangs.incomplete(account)
         return self._limits.reason(refusal, account, unit.total)
 
     def _no_place(self, unit: Unit, sketch: Sketch) -> WaitReason | None:
-        """What the nodes lack, promises aside."""
+        """What the nodes lack, or the quota that depends on them, promises aside."""
+        ledger, lead = sketch.ledger, unit.lead
+        if not ledger.minds_devices or (terms := likeness(ledger, unit)) is None:
+            return self._no_room(unit, sketch)
+        demand = (ledger, terms, lead if lead.ask.reserved else (unit.is_pinned, unit.kind()))
+        if demand not in self._by_demand:
+            self._by_demand[demand] = None
+            if isinstance(place(unit, sketch, claimed_homes(ledger, unit)), gates.Blocker):
+                is_quota = any(meter.max for meter in unit.account.meters)
+                reason = models.quota_reason(unit, sketch, self._limits) if is_quota else None
+                reason = reason or models.tie_reason(unit, sketch)
+                self._by_demand[demand] = reason or self._no_room(unit, sketch, terms)
+        return self._by_demand[demand]
+
+    def _no_room(self, unit: Unit, sketch: Sketch, terms: object = None) -> WaitReason | None:
+        """With `terms`, it is known to have no place."""
         ledger, lead = sketch.ledger, unit.lead
         is_plain = len(unit.members) == 1 and unit.labelled_gang is None and not lead.spec.required_node
         if is_plain and not lead.ask.reserved:
-            return self._no_open_node(ledger, lead)
-        demand = (ledger, lead if lead.ask.reserved else (unit.is_pinned, unit.kind()))
+            if (reason := self._no_open_node(ledger, lead)) is not None or terms is None:
+                return reason
+        demand = (ledger, lead if lead.ask.reserved else (unit.is_pinned, unit.kind()), terms)
         if demand not in self._by_demand:
             found = place(unit, sketch, claimed_homes(ledger, unit))
             is_blocked = isinstance(found, gates.Blocker)
@@ -263,7 +284,15 @@ class Explainer:
     def _held_back(self, unit: Unit, sketch: Sketch) -> WaitReason | None:
         own = unit.lead if unit.lead.ask.reserved else hold_of(unit)
         rival = self._time_limits.next_promised(unit, sketch.ledger)
-        demand = (unit.account.meters, unit.kind(), unit.level, sketch.window, own, rival)
+        demand = (
+            unit.account.meters,
+            unit.kind(),
+            unit.level,
+            sketch.window,
+            own,
+            rival,
+            likeness(sketch.ledger, unit),
+        )
         if demand not in self._by_demand:
             is_blocked = isinstance(attempt_now(sketch.ledger, unit), gates.Blocker)
             advice = self._time_limits.advice(unit, sketch, rival) if is_blocked else None
@@ -301,6 +330,9 @@ class Explainer:
                     f"It may not run where its placeholders are, and no node with their {gang.same_label} will take it"
                 )
                 yield WaitReason(WaitCode.SAME_LABEL, text, details={"label": gang.same_label, "need": spec.resources})
+            elif not spec.required_node:
+                text = "It may not run where its placeholders are, and no other node with their model of GPU has room"
+                yield WaitReason(WaitCode.SAME_MODEL, text, details={"need": spec.resources})
             else:
                 text = f"It must run on node {spec.required_node}, which is reserved"
                 yield WaitReason(

@@ -12,6 +12,7 @@ from ...policy.rules.node_choice import could_hold
 from ...policy.rules.units import Unit
 from ...state.gangs import Headcount
 from ..wording import amounts, counted
+from .devices import drains_on
 from .holders import who_holds
 from .limits import describe_meter
 from .nodes import node_tally, tally_text
@@ -117,11 +118,14 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitRea
     members = len(unit.members)
     if gang is not None and gang.direct and (real := sum(not each.spec.placeholder for each in unit.members)) < members:
         who, members = f"With the room that it holds for later pods, its {counted(real, 'member')} would need", real
-    text = f"{who} {amounts(unit.total)}" + (f" on nodes with one value of the label {label}" if label else "")
+    what = amounts(unit.total) or "devices"
+    text = f"{who} {what}" + (f" on nodes with one value of the label {label}" if label else "")
     if never:
         text += ", which the nodes could not hold even if they were empty"
     elif short:
         text += f": the open nodes have {amounts(room, short)} free, {amounts(short)} short"
+    elif not unit.total:
+        text += ", and too few that meet the claims are free"
     elif cut_short:
         text += f": {amounts(room, unit.total)} is free, but no placement was found before the search gave up"
     else:
@@ -129,10 +133,11 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitRea
         text += f": {amounts(room, unit.total)} is free, but not where {they} can use it"
     details = {"members": members, "need": unit.total, "free": room, "shortfall": short}
     details["label"] = label or None
-    if tally and not never:
+    if tally and not never and unit.total:
         usable = [node for node in ledger.nodes.in_id_order() if any(could_hold(node, r[0].spec) for r in unit.runs)]
         in_use, holders = who_holds(usable, short or _scarcest(unit.total, room))
-        text, details = text + in_use, details | holders
+        drains, rows = drains_on(ledger, ledger.nodes.in_id_order(), unit.runs[0][0].spec)
+        text, details = text + in_use + drains, details | holders | rows
     if tally and (counts := node_tally(ledger, unit.members[0].spec))["causes"]:
         details |= counts
         text += f". {tally_text(counts)}"

@@ -4,6 +4,7 @@ from operator import indexOf
 from typing import Any
 
 from ...events.durations import format_time
+from ...policy.rules.dependencies import is_by_element, readiness
 from ...state.model import App, element_name
 from ..forecast import Estimate, estimate_element
 from ..job_facts import counts_text, element_counts, job_title, plain_job
@@ -11,6 +12,8 @@ from ..job_words import MeantJob
 from ..names import Subject
 from ..wording import counted, span
 from .explainer import Explainer
+from .job_gates import gate_reason
+from .reasons import WaitCode
 from .report import explain, not_waiting
 from .start import told_start
 
@@ -26,15 +29,32 @@ def explain_job(explainer: Explainer, meant: MeantJob) -> dict[str, Any]:
     else:
         report = explain(explainer, Subject(first.spec.id))
         waiting = element_name(job.spec.number, first.index)
-        verdict = (
-            "Waiting will not help: something has to change" if report["never"] else "It can start once this clears"
+        report["summary"] = (
+            f"{_standing(explainer, meant)} The next to start is {waiting}. {_verdict(report['never'])}."
         )
-        report["summary"] = f"{_standing(explainer, meant)} The next to start is {waiting}. {verdict}."
         if index is not None:
             start = estimate_element(state, first.spec.partition, explainer.now, meant.app_id)
             estimate = told_start(explainer, first.spec.id, Estimate(report["position"], start))
             report |= {"application": meant.app_id, "estimated_start": estimate, "promise": None, "change": None}
+            report |= _for_its_counterpart(explainer, meant, index, report)
     return report | {"job": plain_job(job, index, state)}
+
+
+def _for_its_counterpart(explainer: Explainer, meant: MeantJob, index: int, report: dict[str, Any]) -> dict[str, Any]:
+    """Elements that wait for their counterparts do not start in order, so the next one's reason is not theirs."""
+    job, state = meant.job, explainer.state
+    if not any(is_by_element(each, job, state.jobs) for each in job.awaits):
+        return {}
+    if is_ready := readiness(job, index, state.jobs):
+        return {}
+    reason = gate_reason(WaitCode.DEPENDENCY if is_ready is None else WaitCode.DEPENDENCY_NEVER, job, index, state)
+    waited = f"{job_title(job.spec, index)} has waited {span(explainer.now - job.submitted)}"
+    waits = [report["waits"][0] | {"asks": 0, "keys": [], "names": [], "reasons": [reason.plain()]}]
+    return {"waits": waits, "never": reason.never, "summary": f"{waited}. {_verdict(reason.never)}."}
+
+
+def _verdict(never: bool) -> str:
+    return "Waiting will not help: something has to change" if never else "It can start once this clears"
 
 
 def _first_waiting(explainer: Explainer, meant: MeantJob) -> App | None:

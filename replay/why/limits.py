@@ -91,7 +91,7 @@ class Limits:
     def _holders(self, meter: Meter, kind: str) -> list[Holding]:
         if meter not in self._usage:
             self._usage[meter] = [
-                (account, total_of(ask.spec.resources for ask in account.app.asks.values() if ask.node))
+                (account, total_of(each.spec.resources for each in account.bookings.values() if each.ask.node))
                 for account in accounts_under(meter)
                 if account.app.running or account.app.placeholders
             ]

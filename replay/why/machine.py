@@ -1,13 +1,15 @@
 """Making room on the local manager's one machine, to which nothing can be added."""
 
-from ...events.commands import LOCAL_NODE
-from ...events.resources import Resources, fits, shortfall, total_of
+from ...events.commands import LOCAL_NODE, AddAsk
+from ...events.resources import GPU, shortfall, total_of
 from ...policy.index.accounts import AppAccount, Booking, NodeAccount
+from ...policy.index.devices import Tenancy
+from ...policy.index.order import ask_rank
 from ...state.model import Cluster
 from ..serving_order import is_in_line
-from .changes import GrowNode, RaisePriority, Step, StopWork
+from .changes import GrowNode, RaisePriority, Step, StopWork, UndrainDevices
+from .devices import to_stop, to_undrain
 from .explainer import Explainer
-from .holders import holdings_on
 from .line import ahead_of
 from .reasons import WaitCode
 
@@ -25,10 +27,10 @@ def ways_to_make_room(explainer: Explainer, keys: list[str]) -> list[list[Step]]
     account, members = first.account, _in_need_of_room(explainer, [ledger.bookings[key] for key in keys])
     freeing: list[Step] = []
     has_preempted = any(reason.code is WaitCode.AWAITING_RELEASE for reason in explainer.reasons(keys[0]))
-    if (short := shortfall(total_of(member.spec.resources for member in members), node.free)) and not has_preempted:
-        if not (stopped := _to_stop(node, short, account)):
+    if not has_preempted:
+        if (steps := _freeing(node, [member.spec for member in sorted(members, key=ask_rank)], account)) is None:
             return []
-        freeing = [GrowNode(node.id, short, tuple(key for each in stopped for key in each.bookings))]
+        freeing = steps
     promised = (member for hold in ledger.holds for member in hold.homes)
     rivals = [other for other in dict.fromkeys((*promised, *ahead_of(ledger, first))) if other.account is not account]
     if not rivals:
@@ -45,16 +47,24 @@ def _in_need_of_room(explainer: Explainer, wanted: list[Booking]) -> set[Booking
     return members.union(*(unit.members for unit in set(map(explainer.unit, members))))
 
 
-def _to_stop(node: NodeAccount, short: Resources, asker: AppAccount) -> list[AppAccount]:
-    """Whole jobs, and none that could be spared. Its user's own go before others', and the newest first."""
-    used, user = holdings_on([node]), asker.app.spec.user
-    used.pop(asker, None)
-    chosen = sorted(used, key=lambda account: (account.app.spec.user == user, account.app.serial))
-    freed = total_of(used.values())
-    if not fits(short, freed):
-        return []
-    for account in list(chosen):
-        if fits(short, without := shortfall(freed, used[account])):
-            chosen.remove(account)
-            freed = without
-    return chosen
+def _freeing(node: NodeAccount, load: list[AddAsk], asker: AppAccount) -> list[Step] | None:
+    """Whole jobs are stopped: its user's own before others', and the newest first. A drain is ended only if it must."""
+    steps: list[Step] = []
+    if (undrained := to_undrain(node, load, Tenancy(node.devices))) is None:
+        return None
+    if undrained:
+        steps.append(UndrainDevices(node.id, tuple(undrained)))
+    by_job: dict[AppAccount, list[Booking]] = {}
+    for booking in node.bookings:
+        if booking.account is not asker:
+            by_job.setdefault(booking.account, []).append(booking)
+    jobs = sorted(by_job, key=lambda account: (account.app.spec.user == asker.app.spec.user, account.app.serial))
+    drained = [name for name in node.drained_devices if name not in undrained]
+    if (stopped := to_stop(node, load, [by_job[each] for each in jobs], drained)) is None:
+        return None
+    if stopped:
+        need, freed = (total_of(each.resources for each in specs) for specs in (load, (b.spec for b in stopped)))
+        by = shortfall(need, node.free) or {kind: freed[kind] for kind in [GPU] if kind in freed}
+        keys = (key for account in dict.fromkeys(each.account for each in stopped) for key in account.bookings)
+        steps.append(GrowNode(node.id, by, tuple(keys)))
+    return steps

@@ -30,7 +30,11 @@ class WaitCode(StrEnum):
     NO_NODE_FITS = "no-node-fits"
     UNSUPPORTED = "unsupported"
     NODES_DRAINED = "nodes-drained"
+    NO_DEVICE = "no-device"
+    DEVICES_DRAINED = "devices-drained"
     NO_ROOM = "no-room"
+    FRAGMENTED = "gpus-fragmented"
+    DEVICE_QUOTA = gates.DEVICE_QUOTA
     NODES_RESERVED = "nodes-reserved"
     NEIGHBOURS = "neighbours"
     REQUIRED_NODE = "required-node"
@@ -38,6 +42,7 @@ class WaitCode(StrEnum):
     GANG_TOO_LARGE = "gang-too-large"
     GANG_NO_ROOM = "gang-no-room"
     SAME_LABEL = "same-label"
+    SAME_MODEL = "same-model"
     BACKFILL = "backfill"
     MAINTENANCE = gates.MAINTENANCE
     AWAITING_PLACEHOLDER = "awaiting-placeholder"

@@ -3,28 +3,32 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
 from msgspec.structs import replace
 
 from ...events.commands import AddAsk
 from ...events.constraints import Operator
-from ...events.resources import Resources, excess, fits, shortfall, total_of
+from ...events.resources import GPU, Resources, excess, fits, shortfall, total_of
 from ...policy.constraints import Topology
 from ...policy.constraints.mismatch import Code as MismatchCode
 from ...policy.index import Ledger
 from ...policy.index.accounts import Booking, Meter, NodeAccount
+from ...policy.index.devices import Tenancy, devices_of, has_claims
 from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, racks
 from ...policy.rules.attempt import place, sketch_now
-from ...policy.rules.node_choice import could_hold, may_use
+from ...policy.rules.node_choice import could_hold, devices_matter, may_use
 from ...policy.rules.packing import how_many_fit
 from ...policy.rules.units import Placements, Unit, alone, together
+from ..charges import with_model
 from . import changes as ch
+from . import devices
 from .explainer import Explainer
 from .gangs import counts_members, unasked
 from .limits import accounts_under, has_slot
+from .models import nodes_to_add_to
 from .nodes import RESERVED, nearest_node
 from .reasons import WaitCode, WaitReason
 from .sketches import bound_by
@@ -81,8 +85,10 @@ class Remedies:
                 yield ch.SetProperty(ledger.name, details["queue"], "application.sort.policy", "fifo")
             case WaitCode.QUEUE_MAX_APPS | WaitCode.USER_MAX_APPS | WaitCode.GROUP_MAX_APPS:
                 yield self._more_slots(reason)
-            case WaitCode.QUEUE_MAX | WaitCode.USER_LIMIT | WaitCode.GROUP_LIMIT:
+            case WaitCode.QUEUE_MAX | WaitCode.USER_LIMIT | WaitCode.GROUP_LIMIT | WaitCode.DEVICE_QUOTA:
                 yield self._more_quota(reason)
+            case WaitCode.DEVICES_DRAINED if step := self._undrain(row["node"] for row in details["drained_devices"]):
+                yield step
             case WaitCode.GANG_INCOMPLETE:
                 yield from self._missing_members()
             case WaitCode.BACKFILL | WaitCode.MAINTENANCE if self._a_time_limit_would_help(details["seconds_left"]):
@@ -156,11 +162,14 @@ class Remedies:
     def _more_quota(self, reason: WaitReason) -> ch.Step:
         meter, details = self._meter(reason), reason.details
         own = total_of(booking.spec.resources for booking in self._wanted)
-        rivals = (b.spec.resources for b in self._ahead if meter in b.account.meters)
-        need = total_of((ch.at_least(own, details["need"]), *rivals))
+        rivals = total_of(b.spec.resources for b in self._ahead if meter in b.account.meters)
+        if model := next((kind for kind in details["shortfall"] if kind in self._ledger.models), ""):
+            rivals = with_model(rivals, model)
+        need = total_of((ch.at_least(own, details["need"]), rivals))
         short = excess(need, total_of((details["used"], details["held"])), meter.max)
         if self._edit_config:
-            return self._raised(reason, total_of((short, {kind: meter.max[kind] for kind in short})), 0)
+            most = total_of((short, {kind: meter.max[kind] for kind in short}))
+            return self._raised(reason, most | ch.in_whole_units({k: n for k, n in most.items() if k != GPU}), 0)
         keys = []
         placed = (b for account in accounts_under(meter) for b in account.bookings.values() if b.node is not None)
         for victim in sorted(placed, key=lambda booking: -booking.ask.use):
@@ -188,6 +197,8 @@ class Remedies:
     def _required_node(self, reason: WaitReason) -> ch.Step:
         name, cause = reason.details["node"], reason.details.get("cause")
         members = [member for member in self._members() if member.spec.required_node == name]
+        if cause == devices.NO_DEVICE and has_claims(members[0].spec):
+            return ch.DropRule(tuple(member.spec.key for member in members), WaitCode.NO_DEVICE)
         if isinstance(cause, MismatchCode) and (node := self._ledger.nodes.by_id[name]):
             barred = (m.spec for m in members if self._ledger.topology.node_filter(m.spec.constraints)(node.spec))
             return ch.DropRule(tuple(spec.key for spec in barred), cause)
@@ -202,7 +213,30 @@ class Remedies:
             return replace(self._made_to_measure(spec, 1), name=spec.required_node)
         rivals = {*(node.holders if is_reserved or self._generous else ()), *members}
         need = total_of(booking.spec.resources for booking in sorted(rivals, key=lambda booking: booking.ask.use))
-        return ch.GrowNode(node.id, shortfall(need, node.free) or spec.resources)
+        return self._devices_on(node, members) or _grown(node, shortfall(need, node.free) or spec.resources)
+
+    def _undrain(self, names: Iterable[str]) -> ch.Step | None:
+        """On the node where that is enough now, or else where it would be in the end."""
+        nodes, load = [self._ledger.nodes.by_id[name] for name in names], [m.spec for m in self._members()]
+        for some in load, *([spec] for spec in load):
+            tenancies = [(n, n.tenancy) for n in nodes] + [(n, Tenancy(n.devices)) for n in nodes]
+            for node, tenancy in tenancies:
+                if drained := devices.to_undrain(node, some, tenancy):
+                    return ch.UndrainDevices(node.id, tuple(drained))
+        return None
+
+    def _devices_on(self, node: NodeAccount, members: Sequence[Booking]) -> ch.Step | None:
+        """Where it matters which work leaves, and not only how much, that is named."""
+        load = [member.spec for member in members]
+        if not devices_matter(node, load):
+            return None
+        others = (each for each in node.bookings if each.account is not self._booking.account and each.ask.node)
+        oldest_first = [[each] for each in sorted(others, key=lambda each: each.ask.use)]
+        if stopped := devices.to_stop(node, load, oldest_first, node.drained_devices):
+            freed = total_of(each.spec.resources for each in stopped)
+            wanted = {kind: freed[kind] for spec in load for kind in spec.resources if kind in freed}
+            return ch.GrowNode(node.id, wanted, tuple(each.spec.key for each in stopped))
+        return self._undrain([node.id]) if stopped is None else None
 
     def _more_room(self, reason: WaitReason) -> ch.Step:
         ledger, unit, everyone = self._ledger, alone(self._booking), self._members()
@@ -210,7 +244,8 @@ class Remedies:
             members, topology = next(run for run in together(everyone).runs if self._booking in run), ledger.topology
         else:
             members, topology = _first_without_room(ledger, unit := together(everyone))
-        spec, nodes = members[0].spec, ledger.nodes.in_id_order()
+        spec = members[0].spec
+        nodes = nodes_to_add_to(unit, ledger) if GPU in spec.resources else ledger.nodes.in_id_order()
         if spec.required_node:
             return self._room_on_required_node(members, is_reserved=True)
         if (gang := unit.labelled_gang) is not None and gang.same_label_required:
@@ -223,12 +258,11 @@ class Remedies:
         if (nearest := nearest_node(ledger, spec, nodes)) is None:
             return self._new_nodes(members, nodes, topology)
         is_alone = len(everyone) == 1 and not (self._generous or reason.never)
-        if (
-            is_alone
-            and nearest.holders.keys() <= {self._booking}
-            and (short := shortfall(spec.resources, nearest.free))
-        ):
-            return ch.GrowNode(nearest.id, short)
+        if is_alone and nearest.holders.keys() <= {self._booking}:
+            if step := self._devices_on(nearest, members):
+                return step
+            if (short := shortfall(spec.resources, nearest.free)) and not devices_matter(nearest, [spec]):
+                return _grown(nearest, short)
         return self._new_nodes(members, [nearest, *nodes], topology)
 
     def _new_nodes(self, members: Sequence[Booking], models: list[NodeAccount], topology: Topology) -> ch.Step:
@@ -243,17 +277,19 @@ class Remedies:
             )
             if (refusal := mismatch(ch.new_node(step, ledger.state, "new"))) is None:
                 step = step if model is None else self._like(model, members)
-                return replace(step, count=step.count + self._nodes_for_those_ahead(step.capacity))
-        assert refusal is not None
-        return ch.DropRule(tuple(member.spec.key for member in members), refusal.code)
+                if devices.seats([spec], Tenancy(devices_of(ch.new_node(step, ledger.state, "new")))):
+                    return replace(step, count=step.count + self._nodes_for_those_ahead(step.capacity))
+        rule = WaitCode.NO_DEVICE if refusal is None else refusal.code
+        return ch.DropRule(tuple(member.spec.key for member in members), rule)
 
     def _like(self, model: NodeAccount, members: Sequence[Booking]) -> ch.AddNodes:
         """Enough for those of these like members that the free room would not take."""
         spec, nodes = members[0].spec, self._ledger.nodes
-        capacity, left = ch.at_least(model.spec.capacity, spec.resources), len(members)
-        if left > 1:
+        capacity = ch.in_whole_units(ch.at_least(self._ledger.state.nodes[model.id].capacity, spec.resources))
+        if (left := len(members)) > 1:
             mismatch = self._ledger.topology.node_filter(spec.constraints)
-            rooms = (node.free for node in nodes.open_nodes() if mismatch(node.spec) is None)
+            alike = (node for node in nodes.open_nodes() if node.model == model.model or GPU not in spec.resources)
+            rooms = (node.free for node in alike if mismatch(node.spec) is None)
             left -= sum(how_many_fit(spec.resources, room) for room in rooms)
         count = max(1, -(-left // how_many_fit(spec.resources, capacity)))
         return ch.AddNodes(self._ledger.name, count, capacity, like=model.id)
@@ -270,7 +306,7 @@ class Remedies:
         if gang is not None and gang.same_label_required and (label := gang.same_label):
             held = (booking.node.spec.labels.get(label) for booking in account.bookings.values() if booking.node)
             labels[label] = next(filter(None, held), labels.get(label, "new"))
-        return ch.AddNodes(self._ledger.name, count, spec.resources, labels)
+        return ch.AddNodes(self._ledger.name, count, ch.in_whole_units(spec.resources), labels)
 
     def _nodes_for_those_ahead(self, capacity: Resources) -> int:
         rivals = [b for b in self._ahead if fits(b.spec.resources, capacity)]
@@ -281,6 +317,10 @@ class Remedies:
         )
         shapes = Counter(tuple(booking.spec.resources.items()) for booking in unblocked)
         return sum(-(-count // how_many_fit(dict(shape), capacity)) for shape, count in shapes.items())
+
+
+def _grown(node: NodeAccount, by: Resources) -> ch.Step:
+    return ch.GrowNode(node.id, ch.in_whole_units(by))
 
 
 def _first_without_room(ledger: Ledger, unit: Unit) -> tuple[Sequence[Booking], Topology]:

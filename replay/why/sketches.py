@@ -9,15 +9,24 @@ from ...policy.index.sketch import Emptied, Sketch
 from ...policy.rules import gates
 from ...policy.rules.attempt import place
 from ...policy.rules.choices import choices
-from ...policy.rules.units import Unit
+from ...policy.rules.models import variants
+from ...policy.rules.racks import pack_tightly
+from ...policy.rules.units import Miss, Unit
 
 
 def can_never_fit(ledger: Ledger, unit: Unit) -> bool:
-    """Only where that is proven: a search that was cut short proves nothing."""
+    """On any model that it may have, whatever their quotas."""
+    return all(is_proven_too_large(ledger, variant) for variant in variants(ledger, unit))
+
+
+def is_proven_too_large(ledger: Ledger, unit: Unit) -> bool:
+    """A search that was cut short proves nothing."""
     if not fits(unit.total, ledger.nodes.capacity):
         return True
     if any(member.spec.constraints and member.spec.constraints.affinity for member in unit.members):
         return False  # It may need the very work that would be imagined gone.
+    if ledger.minds_devices:  # An attempt would mind the quota that is in use now.
+        return pack_tightly(unit, Emptied(ledger, unit.account)) is Miss.NO_PLACE
     found = place(unit, Emptied(ledger, unit.account))
     return isinstance(found, gates.Blocker) and found.code != gates.SEARCH_CUT_SHORT
 

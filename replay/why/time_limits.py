@@ -2,12 +2,14 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from ...events.resources import Resources, add_to, fits
+from ...events.commands import AddAsk
+from ...events.resources import Resources, add_to, fits, total_of
 from ...policy.index import Ledger
-from ...policy.index.accounts import AppAccount, Hold, Pool, QueueAccount
+from ...policy.index.accounts import AppAccount, Booking, Hold, NodeAccount, Pool, QueueAccount
+from ...policy.index.devices import Tenancy
 from ...policy.index.endings import UNKNOWN
 from ...policy.index.order import ask_rank, place_in_queue
 from ...policy.index.sketch import Sketch, room_during
@@ -15,6 +17,7 @@ from ...policy.rules import gates
 from ...policy.rules.attempt import binds, hold_of, place
 from ...policy.rules.choices import unit_of
 from ...policy.rules.earliest import earliest_start
+from ...policy.rules.models import likeness
 from ...policy.rules.units import Unit, window_from
 from ...state.model import Promise
 from ..serving_order import is_in_line
@@ -37,7 +40,8 @@ class TimeLimits:
         self._advice: dict[object, Advice] = {}
 
     def advice(self, unit: Unit, sketch: Sketch, rival: Hold | None) -> Advice:
-        kind = (unit.account.meters, unit.kind(), unit.level, hold_of(unit), rival, *sketch.first)
+        terms = unit.account.meters, unit.kind(), likeness(sketch.ledger, unit)
+        kind = (*terms, unit.level, hold_of(unit), rival, *sketch.first)
         if kind not in self._advice:
             self._advice[kind] = _advice(unit, sketch, rival)
         return self._advice[kind]
@@ -78,7 +82,9 @@ def _promises_owed(ledger: Ledger, queue: QueueAccount, gone: AppAccount | None)
         nodes = {member.spec.key: node.id for member, node in start.placements}
         time = start.time if start.time < UNKNOWN else None
         hold = Hold(account, Promise(start=time, lasts_ms=unit.duration(ledger), nodes=nodes, serial=0), unit.level)
-        hold.amounts = {meter: part for meter in account.meters if (part := meter.limited_part(unit.total))}
+        hold.homes = dict(start.placements)
+        charge = total_of(node.charge_for(member.spec.resources) for member, node in start.placements)
+        hold.amounts = {meter: part for meter in account.meters if (part := meter.limited_part(charge))}
         for member, node in start.placements:
             add_to(hold.amounts.setdefault(node, {}), member.spec.resources)
         yield hold
@@ -96,6 +102,17 @@ class _WithRival(Sketch):
         if pool.maintenance is not None and self.window.crosses(pool.maintenance):
             return {}
         return room_during(pool, self.window, self.binding([*pool.holds, self.rival]))
+
+    def tenancies(self, node: NodeAccount, also_gone: Collection[Booking] = ()) -> list[tuple[Tenancy, list[AddAsk]]]:
+        if self.rival is None or node not in self.rival.amounts:
+            return super().tenancies(node, also_gone)
+        moments = super().tenancies(node, also_gone)
+        for hold in self.binding([self.rival]):
+            there = (each for each in node.bookings if each.end is None or each.end > hold.start)
+            beside = (each for each in self.binding(node.holds) if each.start <= hold.start < each.end)
+            promised = [m.spec for each in (*beside, hold) for m, home in each.homes.items() if home is node]
+            moments.append((node.tenancy_with(there), promised))
+        return moments
 
 
 def _advice(unit: Unit, present: Sketch, rival: Hold | None) -> Advice:

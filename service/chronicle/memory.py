@@ -10,6 +10,7 @@ from ...events.commands import AddApp, Reason
 from ...events.events import AppState
 from ...events.resources import Resources, add_to, times
 from ...events.turn import Turn
+from ...replay.charges import charge_of
 from ...replay.intervals import Interval
 from ...state.lifecycle import EXPIRY_MS, MAX_FINISHED
 from ...state.model import FINISHED, Ask, Cluster
@@ -153,7 +154,7 @@ class Memory(msgspec.Struct):
 
     def count(self, interval: Interval, now: int) -> None:
         """It begins or ends now."""
-        resources, begins = interval.ask.resources, interval.end is None
+        resources, begins = interval.charge, interval.end is None
         if interval.placeholder:
             add_to(self.placeholders, times(resources, 1 if begins else -1))
             add_to(self.placeholder_ms, times(resources, -now if begins else now))
@@ -183,7 +184,7 @@ class Memory(msgspec.Struct):
         labels = state.nodes[ask.node].labels if ask.node in state.nodes else {}
         instance_type = next((labels[name] for name in INSTANCE_TYPE_LABELS if name in labels), "UNKNOWN")
         spent = story.spent.setdefault(use, {}).setdefault(instance_type, {})
-        add_to(spent, times(spec.resources, (state.time - ask.placed_at) // 1000))
+        add_to(spent, times(charge_of(state, ask), (state.time - ask.placed_at) // 1000))
 
     def _move(self, event: e.AppStateChanged, state: Cluster) -> None:
         app, story = state.apps[event.app], self.stories[event.app]

@@ -6,7 +6,7 @@ import msgspec
 
 from ...events.durations import format_time
 from ...replay.names import name_of
-from ...replay.why import WaitCode, changes
+from ...replay.why import WaitCode, changes, devices
 from ...replay.wording import amounts, counted, listed, span
 from ...state.model import App, Ask, Cluster
 
@@ -37,6 +37,11 @@ _LEADS: dict[str, str] = {
     WaitCode.NO_NODE_FITS: "No node could hold {need} even if it were empty",
     WaitCode.UNSUPPORTED: "No node can run it as it is written: `kubectl describe pod` says why",
     WaitCode.NODES_DRAINED: "Every node that could hold {need} is cordoned or drained",
+    WaitCode.NO_DEVICE: "No node has devices that it could be given",
+    WaitCode.DEVICES_DRAINED: "Every node that could hold {need} would need a device that is drained",
+    WaitCode.FRAGMENTED: "No node has room for {need}: what is free is split over GPUs that are partly in use",
+    WaitCode.DEVICE_QUOTA: "A limit in {queue}, on a model of GPU or on devices, keeps it off nodes that would do",
+    WaitCode.SAME_MODEL: "Its gang keeps to one model of GPU, and no such place was found for {need}",
     WaitCode.NO_ROOM: "No node has room for {need}",
     WaitCode.NODES_RESERVED: "The nodes with room for {need} are reserved for other pods",
     WaitCode.NEIGHBOURS: "Ports, volumes or rules about other pods keep it off the nodes that have room",
@@ -52,6 +57,7 @@ _LEADS: dict[str, str] = {
     WaitCode.BEING_PLACED: "Nothing blocks it: the scheduling pass has not reached it yet",
 }
 _NODE_CAUSES = {"full": "full", "too-small": "too small", "drained": "cordoned or drained", "reserved": "reserved"}
+_NODE_CAUSES |= devices.CAUSES
 _PREEMPTION = {
     "due": "as things stand it will evict other work",
     "off": "it is switched off",
@@ -175,9 +181,11 @@ def _advice(reason: Sifted) -> str:
 def _step_text(step: Sifted, own: Cluster) -> str:
     """The debugger's own sentence, for a step that is made again from what the sieve let through."""
     kind = getattr(changes, step["type"])
-    fields = {field.name: "" for field in msgspec.structs.fields(kind) if field.required}
+    fields: dict[str, Any] = {field.name: "" for field in msgspec.structs.fields(kind) if field.required}
     fields |= {name: _HIDDEN if value is None and name != "seconds" else value for name, value in step.items()}
     del fields["type"]
+    if "devices" in step:
+        fields["devices"] = [name or _HIDDEN for name in step["devices"]]
     keys = step.get("keys", ())
     names = [name_of(own.asks[key].spec) for key in keys if key]
     names += [f"{counted(len(keys) - len(names), 'pod')} of others"] * (len(keys) > len(names))

@@ -8,9 +8,9 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from ...events.commands import Reason
-from ...events.resources import Amount, Resources
+from ...events.resources import GPU, Amount, Resources
 from ...policy.constraints.mismatch import Code as MismatchCode
-from ...replay.why import WaitCode, nodes
+from ...replay.why import WaitCode, devices, nodes
 from ...state.model import App, Cluster
 
 _TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]{8,12}Z")
@@ -30,6 +30,11 @@ class Known:
         # A pod can name any resource, so even those are names.
         self.kinds = {kind for ask in app.asks.values() for kind in ask.spec.resources}
         self.kinds.update(app.spec.gang.total if app.spec.gang else ())
+        partition = state.partitions.get(app.spec.partition)
+        if partition is not None and GPU in self.kinds:
+            self.kinds.update(model for model, _ in partition.settings.gpu_models)
+        drained = partition.drained_devices.values() if partition else ()
+        self.devices = {name for names in drained for name in names}
 
 
 Kind = Callable[[Any, Known], Any]
@@ -91,7 +96,7 @@ _node = _among(lambda known: known.nodes)
 _queue = _among(lambda known: known.queues)
 _user = _among(lambda known: known.users)
 _label = _among(lambda known: known.labels)
-_node_cause = _one_of(MismatchCode, (nodes.DRAINED, nodes.TOO_SMALL, nodes.FULL, nodes.RESERVED))
+_node_cause = _one_of(MismatchCode, (nodes.DRAINED, nodes.TOO_SMALL, nodes.FULL, nodes.RESERVED), devices.CAUSES)
 _releases = _list(
     _record(
         {"key": _key, "application": _app, "node": _node, "reason": _one_of(Reason)}
@@ -130,6 +135,7 @@ _STEPS: dict[str, dict[str, Kind]] = {
     "GrowNode": {"node": _node, "by": _amounts, "keys": _padded(_key)},
     "UndrainNode": {"node": _node},
     "Undrain": {"node": _node},
+    "UndrainDevices": {"node": _node, "devices": _padded(_among(lambda known: known.devices))},
     "Unhold": {"application": _app, "as_operator": _number},
     "Unpause": {"queue": _queue},
     "AddNodes": {"count": _number, "capacity": _amounts, "like": _node},

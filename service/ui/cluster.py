@@ -3,15 +3,22 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
+from ...events.resources import GPU, Amount, Resources
+from ...policy.index.devices import devices_of
+from ...policy.rules.mix import gpu_room
+from ...replay.charges import with_model
 from ...replay.starvation import starved_of
-from ...replay.views import NodeView, QueueView, plain_drain
-from .controls import drains_of, has_window, pause_of
+from ...replay.views import NodeView, QueueView, plain_drain, plain_halt
+from ...state.model import Ask
+from .controls import device_drains_of, drains_of, has_window, pause_of
 from .rows import member_row, time_or_none
 from .scene import Query, Scene, page_of, resource_of
 
 ALLOCATIONS_PER_PAGE = 50
+MOST_DEVICES = 64
 MOST_GROUPS = 200  # A label with more values, such as the host's name, groups nothing.
 _DIGITS = re.compile("[0-9]+")
 _STATES: dict[str, Callable[[NodeView], bool]] = {
@@ -59,14 +66,42 @@ def node_map(scene: Scene, query: Query) -> dict[str, Any]:
         "labels": labels,
         "groups": [{"name": name, "nodes": count} for name, count in groups.items()],
         "name": [node.spec.id for node in nodes],
-        "capacity": [node.spec.capacity.get(kind, 0) for node in nodes],
+        "capacity": [node.capacity.get(kind, 0) for node in nodes],
         "used": [node.running.get(kind, 0) + node.placeholder.get(kind, 0) for node in nodes],
         "running": [node.running.get(kind, 0) for node in nodes],
         "placeholder": [node.placeholder.get(kind, 0) for node in nodes],
         "foreign": [node.foreign.get(kind, 0) for node in nodes],
+        "closed": [_closed(node, kind, scene) for node in nodes],
         **{state: [index for index, node in enumerate(nodes) if is_in(node)] for state, is_in in _STATES.items()},
         "drains": drains_of(nodes),
+        "device_drains": device_drains_of(nodes),
     }
+
+
+def _closed(node: NodeView, kind: str, scene: Scene) -> Amount:
+    """What is unused of its drained devices, and so is not free."""
+    if not node.drained_devices:
+        return 0
+    kinds, tenants = _kinds(node), scene.view.cluster.tenants_by_device(node)
+    counted = (name for name in node.drained_devices if kind in with_model({kinds.get(name, ""): 1}, node.model))
+    return sum(max(1 - sum(share for _, share in tenants[name]), 0) for name in counted)
+
+
+def _kinds(node: NodeView) -> dict[str, str]:
+    devices = devices_of(node.spec)
+    return dict.fromkeys(devices.gpus, GPU) | {name: device.kind for name, device in devices.claimable.items()}
+
+
+def gpu_rows(scene: Scene) -> list[dict[str, Any]]:
+    """By model. Empty where there are no GPUs."""
+    ledger = scene.view.books.ledgers.get(scene.partition) if scene.capacity.get(GPU) else None
+    if ledger is None:
+        return []
+    of_none = scene.capacity[GPU] - sum(scene.capacity.get(model, 0) for model in ledger.models)
+    return [
+        {"model": model or None, "capacity": scene.capacity.get(model, of_none), **room._asdict()}
+        for model, room in gpu_room(ledger).items()
+    ]
 
 
 def find_nodes(every: list[NodeView], query: Query) -> tuple[list[NodeView], list[str]]:
@@ -110,7 +145,8 @@ def node_details(scene: Scene, query: Query) -> dict[str, Any] | None:
     shown, paging = page_of(asks, query.page, ALLOCATIONS_PER_PAGE)
     return {
         "name": node.spec.id,
-        "capacity": node.spec.capacity,
+        "capacity": node.capacity,
+        "devices": _devices(scene, node),
         "used": node.used,
         "running": node.running,
         "placeholder": node.placeholder,
@@ -123,3 +159,22 @@ def node_details(scene: Scene, query: Query) -> dict[str, Any] | None:
         "taints": [f"{taint.key}={taint.value}:{taint.effect}" for taint in node.spec.taints],
         "members": paging | {"rows": [member_row(scene.state.apps[ask.spec.app], ask) for ask in shown]},
     }
+
+
+def _devices(scene: Scene, node: NodeView) -> dict[str, Any]:
+    by_device, kinds = scene.view.cluster.tenants_by_device(node), _kinds(node)
+    rows = []
+    for name, tenants in islice(by_device.items(), MOST_DEVICES):
+        uses: Resources = dict.fromkeys(("running", "placeholder", "foreign"), 0)
+        jobs = {}
+        for tenant, share in tenants:
+            use = "foreign"
+            if isinstance(tenant, Ask):
+                app = scene.state.apps[tenant.spec.app]
+                use = "placeholder" if app.only_holds_room(tenant) else "running"
+                jobs[app.spec.id] = {"name": app.spec.id, "run": app.added_seq}
+            uses[use] += share
+        halt = node.drained_devices.get(name)
+        drain = halt and plain_halt(halt)
+        rows.append({"name": name, "kind": kinds[name], **uses, "jobs": list(jobs.values()), "drain": drain})
+    return {"total": len(by_device), "rows": rows}

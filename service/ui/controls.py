@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ...replay.views import NodeView, QueueView, plain_drain, plain_halt
+from ...replay.views import NodeView, QueueView, plain_device_drains, plain_drain, plain_halt
 
 MOST_DRAINS = 5
 MOST_NODES_NAMED = 3
@@ -30,3 +30,8 @@ def drains_of(nodes: Iterable[NodeView]) -> dict[str, Any]:
         if row["nodes"] <= MOST_NODES_NAMED:
             row["names"].append(name)
     return {"total": len(rows), "rows": list(rows.values())[:MOST_DRAINS]}
+
+
+def device_drains_of(nodes: Iterable[NodeView]) -> dict[str, Any]:
+    rows = [{"node": node.spec.id, **each} for node in nodes for each in plain_device_drains(node.drained_devices)]
+    return {"total": len(rows), "rows": rows[:MOST_DRAINS]}

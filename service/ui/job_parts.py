@@ -12,7 +12,7 @@ from ...replay.job_words import MeantJob
 from ...replay.jobs import attempts_of
 from ...replay.why.job_gates import awaited_row
 from ...replay.why.job_report import explain_job
-from ...state.model import App, Job, element_name
+from ...state.model import App, Job, element_name, element_number
 from .links import links_in
 from .rows import time_or_none
 from .scene import Query, Scene, page_of
@@ -38,7 +38,7 @@ def array_row(scene: Scene, app: App, row: dict[str, Any], statuses: Iterable[st
         row
         | whole
         | {
-            "array": {"name": job.spec.app.id or None, "counts": element_counts(job, state)},
+            "array": {"name": job.spec.title or job.spec.app.id or None, "counts": element_counts(job, state)},
             "status": status_of(job, None, state),
             "exit_code": None,
             "message": job.outcome.message if job.outcome else "",
@@ -57,7 +57,9 @@ def job_parts(scene: Scene, meant: MeantJob, query: Query, has_application: bool
         "throttle": spec.throttle or None,
         "retries": spec.retries,
         "begin": time_or_none(spec.begin or None),
-        "after": [awaited_row(each, state) for each in spec.after[:MOST_AWAITED]],
+        "after": [awaited_row(each, job, index, state) for each in spec.after[:MOST_AWAITED]],
+        "either": spec.either,
+        "own_number": element_number(spec, index) if spec.numbered and spec.indexes and index is not None else None,
         "dependencies": len(spec.after),
         "attempts": [] if index is None else _attempts(scene, job, index),
         "elements": _elements(scene, job, query) if index is None else None,

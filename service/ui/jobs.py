@@ -7,7 +7,7 @@ from ...actors.app_index import pod_names
 from ...events.events import AppState
 from ...replay.roster import ListedJob, Roster
 from ...replay.views import JobView
-from ...state.model import App
+from ...state.model import App, element_number
 from .job_parts import array_row, is_element
 from .rows import gone_row, job_row
 from .scene import Query, Scene, page_of
@@ -94,9 +94,11 @@ def _belongs(app: App, scene: Scene) -> bool:
 
 
 def _is_called(app: App, text: str, scene: Scene) -> bool:
-    """By its job's number, or its array's name."""
+    """By its job's number or its own, or by its job's name or title."""
     job = scene.state.jobs.get(app.job)
-    return bool(app.job) and (text.removeprefix("#") == str(app.job) or bool(job and text in job.spec.app.id.lower()))
+    numbers = (app.job, element_number(job.spec, app.index)) if job else (app.job,)
+    names = (job.spec.app.id, job.spec.title) if job else ()
+    return bool(app.job) and (text.removeprefix("#") in map(str, numbers) or any(text in n.lower() for n in names))
 
 
 def _mentions(app: App, text: str, earlier_asks: Iterable[str]) -> bool:

@@ -26,7 +26,7 @@ def links_in(details: Any, state: Cluster, own: str) -> list[Link]:
         for text, job in jobs.items()
         if job != own and job in state.apps
     ]
-    awaited = (row["job"] for part in _parts(details) for row in part.get("awaits", ()))
+    awaited = (row["job"] for part in _parts(details) for row in part.get("awaits", ()) if row["job"])
     links += ({"text": f"job {word}", "job": f"#{word}", "run": None} for word in awaited)
     nodes = dict.fromkeys(_values(details, ("node", "nodes", "reserved")))
     return links + [{"text": node, "node": node} for node in nodes if node in state.nodes]

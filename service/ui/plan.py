@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
+from ...events.resources import GPU
 from ...policy.index.accounts import Booking
 from ...policy.index.endings import UNKNOWN
 from ...policy.index.ledger import Ledger
 from ...replay.bars import Bar, BarKind, RecentBars, planned_end
+from ...replay.charges import capacity_of, model_of
 from ...replay.forecast import Estimate
 from ...replay.held import Awaited, awaited_by, awaited_maintenance, held_bars
 from ...replay.views import NodeView
@@ -58,7 +60,8 @@ def plan_of(scene: Scene, query: Query, chosen: str | None, recent: RecentBars) 
         bars.get(bar.node, []).append(bar)
     marked = {each.bar.key for each in focus.awaited}
     for node in nodes["rows"]:
-        node |= _lane(bars[node["name"]], kind, focus.name, marked, MOST_BARS // len(bars))
+        drawn = GPU if node["model"] == kind else kind  # Not all bars count under the model.
+        node |= _lane(bars[node["name"]], drawn, focus.name, marked, MOST_BARS // len(bars))
     is_busy = recent.known_from > log.time_at(log.first)
     plan = {
         "from": since,
@@ -110,7 +113,8 @@ def _nodes(scene: Scene, query: Query, focus: _Focus, recent: RecentBars, since:
     rows = [
         {
             "name": spec.id,
-            "capacity": spec.capacity.get(kind, 0),
+            "capacity": capacity_of(scene.state, spec).get(kind, 0),
+            "model": model_of(scene.state, spec) or None,
             "group": spec.labels.get(query.group, "") if query.group in labels else None,
             "first": spec.id in first,
             "left_at": left.get(spec.id),

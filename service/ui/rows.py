@@ -26,6 +26,8 @@ def time_or_none(time: int | None) -> str | None:
 def job_row(scene: Scene, job: JobView, estimate: Estimate | None) -> dict[str, Any]:
     name, now = job.app.spec.id, scene.moment.time
     row = _figures(job, now)
+    if (record := scene.state.jobs.get(job.app.job)) is not None:
+        row["title"] = record.spec.title or None
     if reason := scene.explainer.first_reason_of_app(name):
         links = links_in(reason.details, scene.state, name)
         row["reason"] = {"code": reason.code, "text": reason.text, "never": reason.never, "links": links}
@@ -57,7 +59,7 @@ def gone_row(job: ListedJob) -> dict[str, Any]:
 def _figures(job: JobView, now: int) -> dict[str, Any]:
     app, ran = job.app, job.run_ms(now)
     gathered = app.gathered - app.placeholders
-    return dict.fromkeys(("position", "estimated_start", "reason")) | {
+    return dict.fromkeys(("position", "estimated_start", "reason", "title")) | {
         "name": app.spec.id,
         "run": app.added_seq,
         "number": element_name(app.job, app.index) if app.job else None,
@@ -108,4 +110,5 @@ def member_row(app: App, ask: Ask) -> dict[str, Any]:
         "since": format_time(since),
         "node": ask.node or ask.reserved or None,
         "resources": ask.spec.resources,
+        "devices": ask.devices if ask.node else (),
     }

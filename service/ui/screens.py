@@ -23,7 +23,7 @@ from ...replay.questions import PeriodQuestion
 from ...replay.roster import Roster
 from ...state.model import Job
 from ..view import View
-from .cluster import node_details, node_map, queue_rows
+from .cluster import gpu_rows, node_details, node_map, queue_rows
 from .controls import pause_of
 from .job import job_details, past_of
 from .job_parts import job_parts
@@ -48,6 +48,7 @@ def overview(view: View, query: Query, now: int | None) -> bytes:
         query,
         foreign=total_of(node.foreign for node in scene.view.cluster.nodes(scene.partition)),
         queues=queue_rows(scene),
+        gpus=[] if counts_only else gpu_rows(scene),
         nodes=node_map(scene, query),
         jobs=job_list(scene, Query(), 0 if counts_only else JOBS_ON_OVERVIEW),
     )

@@ -45,8 +45,8 @@ def nodes_by_fullness(nodes: Iterable[NodeView]) -> dict[str, list[list[str]]]:
     """By type, the nodes in each tenth. A bound belongs to the tenth below it, and an overfull node to the last."""
     found: dict[str, list[list[str]]] = {}
     for node in nodes:
-        shares = percent(node.used, node.spec.capacity)
-        for kind in node.spec.capacity:
+        shares = percent(node.used, node.capacity)
+        for kind in node.capacity:
             if kind not in found:
                 found[kind] = [[] for _ in range(BUCKETS)]
             found[kind][min(max(shares.get(kind, 0) - 1, 0) // 10, BUCKETS - 1)].append(node.spec.id)
@@ -59,11 +59,11 @@ def _shown(view: View, node: NodeView, cluster_id: str) -> Json:
         hostName=labels.get("si/hostname") or labels.get("kubernetes.io/hostname"),
         rackName=labels.get("si/rackname"),
         attributes=labels | {"si/node-partition": f"[{cluster_id}]{spec.partition}"},
-        capacity=spec.capacity,
+        capacity=node.capacity,
         allocated=used,
         occupied=node.foreign,
         available=nonzero({kind: math.floor(amount) for kind, amount in node.free.items()}),
-        utilized=percent(used, spec.capacity),
+        utilized=percent(used, node.capacity),
         allocations=allocations(view, view.cluster.allocations_on(spec.id)),
         foreignAllocations=[foreign_allocation(work, memory.foreign.get(work.key, 0)) for work in node.foreign_work],
         reservations=[ask.spec.key for ask in node.reserved_for],

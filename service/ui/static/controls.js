@@ -54,3 +54,11 @@ export function drainLines({ total, rows }, now) {
   const lines = rows.map((drain) => drainLine(drain, now));
   return total > rows.length ? [...lines, `And ${counted(total - rows.length, "more drain")}`] : lines;
 }
+
+export function deviceDrainLines({ total, rows }, now) {
+  const lines = rows.map(({ node, device, ...drain }) => {
+    const since = ` since ${shortClock(drain.since, now)}`;
+    return h("span", "Drained device ", h("bdi", device), " of ", nodeLink(node), since, signature(drain));
+  });
+  return total > rows.length ? [...lines, `And ${counted(total - rows.length, "more drained device")}`] : lines;
+}

@@ -23,7 +23,7 @@ export const amountOf = (resources, kind) => (Object.hasOwn(resources, kind) ? r
 
 export function amount(kind, value) {
   if (kind === "vcore") return number(value / 1000, value < 1000 ? 3 : 1);
-  if (!isBytes(kind) || !value) return number(value);
+  if (!isBytes(kind) || !value) return number(value, 3); // GPUs come in parts.
   const power = Math.min(Math.floor(Math.log2(value) / 10), BYTE_UNITS.length - 1);
   return `${number(value / 1024 ** power, 1)}\u00a0${BYTE_UNITS[power]}`;
 }
@@ -38,13 +38,13 @@ export function resources(amounts) {
   return kinds.map((kind) => withUnit(kind, amounts[kind])).join(" · ");
 }
 
-const QUANTITY = String.raw`(?:vcore|memory|nvidia\.com/gpu)=\d+(?:[KMGTPE]i|m)?`;
+const QUANTITY = String.raw`(?:vcore|memory|nvidia\.com/gpu)=\d+(?:\.\d+)?(?:[KMGTPE]i|m)?`;
 const QUANTITIES = new RegExp(String.raw`(?<=^|[ (])${QUANTITY}(?:,${QUANTITY})*(?=$|[ );:]|[.,](?: |$))`, "g");
 
 // The scheduler's sentences give amounts as in the configuration. This writes the common ones as the tables do.
 export function readable(text) {
   return text.replace(QUANTITIES, (list) => {
-    const pairs = [...list.matchAll(/([^,=]+)=(\d+)(\w?)/g)].map(([, kind, digits, unit]) => {
+    const pairs = [...list.matchAll(/([^,=]+)=([\d.]+)(\w?)/g)].map(([, kind, digits, unit]) => {
       const factor =
         unit === "m" ? 1 : (kind === "vcore" ? 1000 : 1) * (unit ? 1024 ** ("KMGTPE".indexOf(unit) + 1) : 1);
       return [kind, Number(digits) * factor];

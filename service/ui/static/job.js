@@ -41,7 +41,7 @@ export function jobScreen(data, query) {
   return [
     h(
       "div.title",
-      h("h1", row?.name ?? story.name),
+      h("h1", parts?.title ?? row?.name ?? story.name),
       row && statusBadge(row),
       row?.held && badge("held"),
       row?.gang && badge("gang", "label"),
@@ -70,7 +70,7 @@ function withNoApplication(parts, query, moment, timeline) {
   return [
     h(
       "div.title",
-      h("h1", (index === null && name) || `#${word}`),
+      h("h1", (index === null && (parts.title ?? name)) || `#${word}`),
       statusBadge(parts),
       parts.elements && badge("array", "label"),
     ),
@@ -240,6 +240,8 @@ function endedCard({ total, rows }, { time }) {
   );
 }
 
+const onDevices = (names) => `on device${names.length > 1 ? "s" : ""} ${names.join(", ")}`;
+
 // `beside` is what to link each member to: its "node" or its "job".
 export function memberTable(members, { time }, beside) {
   const rows = members.map((member) =>
@@ -254,7 +256,7 @@ export function memberTable(members, { time }, beside) {
         ),
       ),
       h("td", badge(member.state)),
-      h("td.amounts", resources(member.resources)),
+      h("td.amounts", resources(member.resources), member.devices.length > 0 && h("small", onDevices(member.devices))),
       h("td.num", between(member.since, time)),
     ),
   );

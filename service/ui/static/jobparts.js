@@ -1,25 +1,37 @@
 // What a job has beyond one application: its number, what it awaits, its attempts, and an array's elements.
 
 import { h } from "./dom.js";
-import { between, clock, number, readable } from "./format.js";
+import { between, clock, number, readable, span } from "./format.js";
 import { statusBadge } from "./jobs.js";
 import { card, dash, empty, jobLink, named, pager, table } from "./parts.js";
 import { linkWith } from "./route.js";
 
-const CONDITIONS = { success: "succeeds", failure: "fails", any: "ends" };
+const CONDITIONS = {
+  success: "succeeds",
+  failure: "fails",
+  any: "ends",
+  start: "starts",
+  corresponding: "succeeds",
+  singleton: "ends",
+};
+
+const awaitedName = ({ job, name, on }) => (name && on !== "corresponding" ? name : `#${job}`);
 
 // To go among a job's facts.
 export function jobFacts(job, time) {
   if (!job) return [];
   const isElement = job.index !== null;
   const awaited = job.after.map((each, index) => [
-    index > 0 && ", ",
-    jobLink(`#${each.job}`, null, each.name ?? `#${each.job}`),
+    index > 0 && (job.either ? " or " : ", "),
+    each.job ? jobLink(`#${each.job}`, null, awaitedName(each)) : "any earlier job of its name",
     ` ${CONDITIONS[each.on]}`,
+    each.on === "corresponding" && job.index === null && ", element by element",
+    each.delay_seconds > 0 && `, plus ${span(each.delay_seconds * 1000)}`,
   ]);
   const more = job.dependencies - job.after.length;
   return [
-    ["Number", job.word],
+    ["Number", job.own_number ? `${job.word} (${job.own_number})` : job.word],
+    ["Name", job.title && job.name],
     ["Array", isElement && jobLink(`#${job.number}`, null, job.name ?? `#${job.number}`)],
     ["Elements", !isElement && job.size && number(job.size)],
     ["At once", !isElement && job.throttle && number(job.throttle)],

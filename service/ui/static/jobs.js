@@ -93,7 +93,7 @@ export function estimate(job, now) {
 const rowKey = (job) => (job.gone ? `${job.name} ${job.run}` : job.name);
 
 function nameCell(job) {
-  const title = job.array?.name ?? job.name;
+  const title = job.title ?? job.array?.name ?? job.name;
   const hasName = job.number && !title.startsWith("#");
   const about = [hasName && `#${job.number}`, job.user, job.array && "array", job.gang && "gang"];
   const link = jobLink(job.name, job.run, title);

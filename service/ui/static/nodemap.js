@@ -16,13 +16,16 @@ export function shares(nodes) {
     );
     const room = drained.has(index) ? "drained" : reserved.has(index) ? "reserved" : "free";
     const left = Math.max(0, capacity - running - placeholder - foreign);
-    const spare = { free: 0, reserved: 0, drained: 0, [room]: left };
+    const closed = Math.min(left, nodes.closed[index]);
+    const spare = { free: 0, reserved: 0, drained: 0, [room]: left - closed };
+    spare.drained += closed;
     return { name, capacity, running, placeholder, foreign, room, isDue: due.has(index), ...spare };
   });
 }
 
 function describe(cell, kind) {
   const uses = ["running", "placeholder", "foreign", "free"].filter((use) => cell[use]);
+  if (cell.drained && cell.room !== "drained") uses.push("drained");
   const parts = uses.map((use) => `${amount(kind, cell[use])} ${use === "foreign" ? "by other schedulers" : use}`);
   const size = cell.capacity ? withUnit(kind, cell.capacity) : `no ${label(kind)}`;
   const states = [cell.room !== "free" && cell.room, cell.isDue && "due for maintenance"];

@@ -1,8 +1,9 @@
 // The map with its key, and one node's contents.
 
-import { controlsNotice, drainLine, drainLines } from "./controls.js";
+import { controlsNotice, deviceDrainLines, drainLine, drainLines, signature } from "./controls.js";
 import { h } from "./dom.js";
 import { amount, amountOf, counted, label, number, resources } from "./format.js";
+import { deviceTable } from "./gpus.js";
 import { memberTable } from "./job.js";
 import { shares } from "./nodemap.js";
 import { badge, bar, card, choice, empty, legend, named, pager, searchField, table } from "./parts.js";
@@ -28,11 +29,12 @@ const cellsOf = new WeakMap(); // So that the map sees that nothing has changed.
 export function nodesScreen(data, query) {
   const { nodes } = data;
   const matching = nodes.name.length < nodes.total ? `${number(nodes.name.length)} of ` : "";
+  const { time } = data.moment;
   const count = h("span.faint", matching + counted(nodes.total, "node"));
   return [
     h("h1.unseen", "Nodes"),
     h("div.toolbar", nodeFinder(nodes.labels, nodes.groups.length ? query.group : "")),
-    !query.name && controlsNotice(drainLines(nodes.drains, data.moment.time)),
+    !query.name && controlsNotice(drainLines(nodes.drains, time), deviceDrainLines(nodes.device_drains, time)),
     h(
       "div",
       { class: query.name ? "pair" : "" },
@@ -141,6 +143,9 @@ function nodeCard({ node, moment }, name) {
     [node.drained && badge("drained"), node.reserved && badge("reserved"), close],
     node.drain && h("p.lead.drain", drainLine(node.drain, moment.time)),
     node.drained_by_manager && h("p.lead.drain", "Its resource manager reports it as drained."),
+    node.devices.rows
+      .filter(({ drain }) => drain)
+      .map(({ name, drain }) => h("p.lead.drain", "Device ", h("bdi", name), " is drained", signature(drain))),
     h(
       "div.gauges",
       Object.keys(node.capacity).map((kind) => gauge(node, kind)),
@@ -152,6 +157,7 @@ function nodeCard({ node, moment }, name) {
         labels.map((text) => badge(text, "label")),
         node.taints.map((text) => badge(`taint ${text}`, "pending")),
       ),
+    deviceTable(node.devices),
     node.members.total ? memberTable(node.members.rows, moment, "job") : empty("Muster has placed nothing here"),
     pager(node.members),
   );

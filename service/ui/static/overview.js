@@ -1,8 +1,9 @@
 // The first screen: totals, the queue tree, the map, and the jobs at the head of their queues.
 
-import { controlsNotice, drainLines, heldCount, pauseLines } from "./controls.js";
+import { controlsNotice, deviceDrainLines, drainLines, heldCount, pauseLines } from "./controls.js";
 import { h } from "./dom.js";
 import { amount, amountOf, counted, label, number } from "./format.js";
+import { gpuCard } from "./gpus.js";
 import { waitingTable } from "./jobs.js";
 import { mapOf } from "./nodes.js";
 import { bar, card, empty } from "./parts.js";
@@ -14,18 +15,25 @@ const MOST_RESOURCE_TILES = 4;
 export function overviewScreen(data) {
   const { jobs, nodes } = data;
   const { time } = data.moment;
+  const kinds = data.resources.filter((kind) => !data.gpus.some(({ model }) => model === kind));
   const more = (screen, text) => h("a", { href: linkTo(screen) }, text);
   return [
     h("h1.unseen", "Overview"),
     h(
       "div.tiles",
-      data.resources.slice(0, MOST_RESOURCE_TILES).map((kind) => resourceTile(data, kind)),
+      kinds.slice(0, MOST_RESOURCE_TILES).map((kind) => resourceTile(data, kind)),
       jobTile("Running", jobs.counts.running, "running"),
       jobTile("Waiting", jobs.counts.waiting, "waiting"),
     ),
     starvedNotice(data),
-    controlsNotice(pauseLines(data.queues, time), heldCount(jobs.counts.held), drainLines(nodes.drains, time)),
+    controlsNotice(
+      pauseLines(data.queues, time),
+      heldCount(jobs.counts.held),
+      drainLines(nodes.drains, time),
+      deviceDrainLines(nodes.device_drains, time),
+    ),
     h("div.pair", queueTree(data), card("Nodes", more("nodes", counted(nodes.total, "node")), mapOf(data, 250))),
+    gpuCard(data.gpus),
     card("Waiting", jobs.counts.waiting > 0 && more("jobs", counted(jobs.counts.waiting, "job")), waitingList(data)),
   ];
 }
