@@ -10,7 +10,8 @@ import click
 from msgspec.structs import replace
 
 from ..client.calls import Description, JobCalls
-from ..client.run_session import RunSession, ending_of, fill_closed_streams, own_shell
+from ..client.run_session import RunSession, ending_of, own_shell
+from ..client.run_terminal import fill_closed_streams
 from ..client.run_waiting import Rendezvous
 from ..client.specs import with_surroundings
 from ..events.errors import MusterError

@@ -96,13 +96,6 @@ class RunSession:
         self._pass_on(signal.SIGCONT)
 
 
-def fill_closed_streams() -> None:
-    """Or a socket would take the place of one, and be lent to the job."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(descriptor)
-
-
 def own_shell() -> str:
     with suppress(KeyError):
         return os.environ.get("SHELL") or pwd.getpwuid(os.geteuid()).pw_shell or "/bin/sh"

@@ -88,6 +88,13 @@ class TerminalBridge:
         return bool(data)
 
 
+def fill_closed_streams() -> None:
+    """Or a socket would take the place of one, and be lent to the job."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+
+
 def _in_foreground() -> bool:
     with suppress(OSError):
         return os.tcgetpgrp(0) == os.getpgrp()

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..client.calls import Description
 from ..client.connection import find_service
-from ..client.run_session import RunSession, ending_of, fill_closed_streams
+from ..client.run_session import RunSession, ending_of
+from ..client.run_terminal import fill_closed_streams
 from ..client.run_waiting import Rendezvous
 from ..managers.local.supervisor import CANCELLED_VERDICT
 from .arguments import Options

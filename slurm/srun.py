@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 
+from ..client.run_terminal import fill_closed_streams
 from .arguments import Options
 from .job_options import read_options
 from .job_request import job_spec, noted
@@ -27,6 +28,7 @@ def main(arguments: list[str]) -> int:
     options, command = read_options("srun", arguments)
     if not command:
         raise SlurmError("give a command to run, as in: srun -n 2 hostname")
+    fill_closed_streams()
     if (room := StepRoom.find(options)) is None:
         return _in_a_job_of_its_own(options, command)
     is_alone = os.environ.pop(_ALONE, None) is not None

@@ -1,6 +1,7 @@
 """The standard streams of a step's tasks. A task is given the real thing unless `srun` must stand in between."""
 
 import os
+import resource
 import select
 import stat
 from collections.abc import Callable
@@ -58,8 +59,10 @@ class StepStreams:
         self._outputs: dict[int, TaskOutput] = {}  # By the pipe that we read.
         self._unread: dict[int, bytes] = {}  # By the pipe that we write.
         self._reads_input = False
+        self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def choose(self, symbols: Callable[[int], Symbols]) -> None:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1],) * 2)  # Up to six for each task.
         for task in range(self._tasks):
             if "pty" in self._options:
                 self._given.append([0, 1, 2] if task == 0 else [self._file(os.devnull)] * 3)
@@ -71,6 +74,7 @@ class StepStreams:
         """In the task's process."""
         for number, descriptor in enumerate([os.dup(each) for each in self._given[task]]):
             os.dup2(descriptor, number)
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._open_files)
 
     def all_started(self) -> None:
         for descriptor in {each for given in self._given for each in given} - {0, 1, 2, *self._files.values()}:

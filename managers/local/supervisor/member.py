@@ -85,7 +85,7 @@ class MemberStart:
         for number, descriptor in enumerate(self._streams[:3] or (0, notes, notes)):
             os.dup2(descriptor, number)
         if self._streams:
-            say(notes, "its output goes to the terminal of `muster run`")
+            say(notes, f"its output goes to the terminal of {self._plan.caller_name}")
         return notes
 
     def _become_user(self, uid: int, gid: int, *groups: int) -> None:

@@ -50,6 +50,10 @@ class LaunchPlan:
         self.__dict__.update(marshal.loads(data))  # From our parent, which is the same Python.
         self._read_at = time.clock_gettime(_UPTIME)
 
+    @property
+    def caller_name(self) -> str:
+        return "`srun` or `salloc`" if self.steps else "`muster run`"
+
     def service_time(self) -> int:
         """Counted on from the grant, so that a run's length is true whatever happens to any clock meanwhile."""
         return self.granted_at + int((time.clock_gettime(_UPTIME) - self._read_at) * 1000)

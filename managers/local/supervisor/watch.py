@@ -54,7 +54,6 @@ _CALLER_SECONDS = 30
 _SETTING_UP_SECONDS = 30  # For so long a job with steps may lack a handler, and its signal is held back.
 _REQUEUE_SECONDS = 1  # For a job that has requeued itself to hear the answer.
 _NEVER = float("inf")
-_CALLER_GONE = (CANCELLED, EXIT_STOPPED, "its terminal or its `muster run` went away")
 
 
 class Supervisor:
@@ -62,6 +61,7 @@ class Supervisor:
         self._plan = plan
         self._cgroup = cgroup
         self._caller: RunCaller | None = None
+        self._caller_gone = (CANCELLED, EXIT_STOPPED, f"its terminal or its {plan.caller_name} went away")
         self._desk: StepDesk | None = None
         self._usage = UsageMeter()
         self._ranks: dict[int, int] = {}  # Of the members still running, by process id.
@@ -139,13 +139,13 @@ class Supervisor:
         try:
             self._caller = RunCaller(plan.terminal, plan.user[0] if plan.user else os.geteuid(), plan.job_id)
         except OSError:
-            return self._decide(_CALLER_GONE)
+            return self._decide(self._caller_gone)
         self._poll.register(self._caller, select.POLLIN)
         deadline = time.monotonic() + _CALLER_SECONDS
         while self._verdict is None and not self._caller.streams:
             self._sleep(deadline)
             if time.monotonic() >= deadline:
-                self._decide((CANCELLED, EXIT_STOPPED, "its `muster run` did not answer when it had room"))
+                self._decide((CANCELLED, EXIT_STOPPED, f"its {plan.caller_name} did not answer when it had room"))
 
     def _start_members(self) -> None:
         # A member takes no signal until it has dropped our handlers.
@@ -213,7 +213,7 @@ class Supervisor:
         if self._signals in ready and (numbers := set(os.read(self._signals, 4096)) & set(ENDING_SIGNALS)):
             self._spared_until = 0
             if self._caller and signal.SIGHUP in numbers:
-                self._decide(_CALLER_GONE)
+                self._decide(self._caller_gone)
             self._decide((FAILED, EXIT_STOPPED, "its supervisor was told to stop, as at a shutdown"))
         if self._plan.fifo in ready:
             self._hear_service(os.read(self._plan.fifo, 1 << 16))
@@ -243,7 +243,7 @@ class Supervisor:
         if (numbers := caller.receive()) is None:
             self._poll.unregister(caller)
             self._spared_until = 0
-            return self._decide(_CALLER_GONE)
+            return self._decide(self._caller_gone)
         for number in numbers:
             if number < signal.NSIG:
                 signal_groups(set(self._ranks), number)
