@@ -87,8 +87,8 @@ class JobCalls:
 
         import msgspec
 
-        job = msgspec.to_builtins(spec, builtin_types=(Decimal,))  # The connection writes parts as numbers.
-        body = {"job": job, "request_id": request_id or new_request_id(), "dry_run": dry_run}
+        fields = msgspec.to_builtins(spec, builtin_types=(Decimal,))  # The connection writes parts as numbers.
+        body = {"job": fields, "request_id": request_id or new_request_id(), "dry_run": dry_run}
         with suppress(ServiceError):  # With no service, there is nothing to send again.
             retried(lambda: self._connection.get("/live"), self._notify, START_SECONDS)
         try:

@@ -31,6 +31,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _RESOURCE_TYPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]{0,127}")
 _SHORT_TYPES = {"cpu": VCORE, VCORE: VCORE, MEMORY: MEMORY, "gpu": GPU}
 _DECIMAL_CORES = re.compile(r"([0-9]{0,15})\.([0-9]{1,3})")
+_GPUS = re.compile(r"[0-9]*\.[0-9]+|[0-9]+\s*[A-Za-z]*")
 _TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})")
 _LEAST_MEMORY = 1 << 20
 
@@ -121,6 +122,8 @@ def parse_need(kind: str, text: str) -> Amount:
     """What a member asks for, which may be part of a GPU."""
     if kind != GPU:
         return parse_amount(kind, text)
+    if not _GPUS.fullmatch(text.strip()):
+        raise MusterError(f"{quoted(text)} is not a number of GPUs: write it like 2, or 0.5 for part of one")
     _check_gpus(gpus := parse_amount_or_part(kind, text))
     return gpus
 

@@ -56,7 +56,7 @@ def test_a_job_file_is_read_as_typed(tmp_path, encoding, newline):
         ("name: a\ncomand: ls", "line 2: unknown key 'comand' in a job: did you mean command"),
         ("name: a b\ncommand: ls", "line 1: name: 'a b' is not a valid name"),
         ("name: a\ncommand: ls\nmemory: 512", "line 3: memory: '512' would be bytes"),
-        ("name: a\ncommand: ls\ngpu: 0.5", "line 3: gpu: '0.5' is not a quantity"),
+        ("name: a\ncommand: ls\ngpu: 1.5", "line 3: gpu: a member cannot have 1.5 GPUs"),
         ("name: a\ncommand: ls\ntime_limit: 60", "line 3: time_limit: '60' is not a duration"),
         ("name: a\ncommand: ls\ncount: 0", "line 3: count must be 1 or more"),
         ("name: a\ncommand: ls\ncpu: 1\nresources: {vcore: 2}", "line 4: vcore: it is given twice"),
