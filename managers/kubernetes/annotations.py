@@ -27,13 +27,14 @@ OLD_PLACEHOLDER = PREFIX + "placeholder"
 REQUIRE_SAME_LABEL = "muster/require-same-label"
 PREFER_SAME_LABEL = "muster/prefer-same-label"
 GANG = "muster/gang"
+MIX_GPU_MODELS = "muster/mix-gpu-models"
 PLACEHOLDER_OF = "muster/placeholder-of"  # A label.
 
 NOBODY = "nobody"
 _UNIQUE_SUFFIX = "-uniqueautogen"
 _POD_ANNOTATIONS = (
     *(APP_ID, QUEUE, USER_INFO, TASK_GROUPS, TASK_GROUP_NAME, PARAMETERS, ALLOW_PREEMPTION, OLD_PLACEHOLDER),
-    *(REQUIRE_SAME_LABEL, PREFER_SAME_LABEL, GANG),
+    *(REQUIRE_SAME_LABEL, PREFER_SAME_LABEL, GANG, MIX_GPU_MODELS),
 )
 
 
@@ -95,8 +96,9 @@ def spelling_warnings(meta: Meta) -> list[str]:
         for key in meta.annotations
         if key.startswith((PREFIX, "muster/")) and key not in (*_POD_ANNOTATIONS, PREFIX + "ignore-application")
     ]
-    if ALLOW_PREEMPTION in meta.annotations and allows_preemption(meta) is None:
-        warnings.append(f"{ALLOW_PREEMPTION}: {quoted(meta.annotations[ALLOW_PREEMPTION])} is neither true nor false")
+    for key in (ALLOW_PREEMPTION, MIX_GPU_MODELS):
+        if meta.annotations.get(key, "true") not in ("true", "false"):
+            warnings.append(f"{key}: {quoted(meta.annotations[key])} is neither true nor false")
     return warnings
 
 

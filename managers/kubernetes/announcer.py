@@ -121,6 +121,10 @@ class Announcer:
     def not_bound(self, pod: PodFacts, node: str, reason: str, error: Exception) -> None:
         self._recorder.warning(pod, reason, f"To be scheduled again, since it cannot be bound to {node}: {error}")
 
+    def devices_clash(self, pod: PodFacts, clash: str, deleted: bool) -> None:
+        logger.warning("a device is allocated twice", extra={"pod": f"{pod.namespace}/{pod.name}", "reason": clash})
+        self._recorder.warning(pod, "DeviceConflict", f"{'Deleted, since' if deleted else 'It runs on, but'} {clash}")
+
     def start_undone(self, pod: PodFacts, note: str) -> None:
         self._recorder.warning(pod, GANG, note, "GangStartUndone")
 

@@ -125,7 +125,8 @@ class Applications:
         """Where they are of no use, a gang that must not start in part has its pods themselves placed whole."""
         regathers, members.must_regather = members.must_regather, False
         is_short = gangs.has_lost_placeholders(app, members)
-        if not (regathers or is_short or gangs.is_incomplete(app)):
+        needs_devices = not (app.gang_timed_out or app.running_since) and self._claims_devices(members)
+        if not (regathers or is_short or needs_devices or gangs.is_incomplete(app)):
             return None
         if not any(pod.waiting for pod in members.real.values()):
             return None
@@ -180,13 +181,19 @@ class Applications:
             gang = _as_gang(native, self._state.shadow or (has_started and hold_ends < self._state.time))
         elif first.gang is None:
             return None
-        elif not has_started and (placeholders_failed or self._cannot_run(members)):
+        elif self._claims_devices(members) or (not has_started and (placeholders_failed or self._cannot_run(members))):
             gang = _as_direct(first.gang.gang, first.is_driver)
         else:
             gang = first.gang.gang
         if gang is None or not gangs.is_partly_done(gang, first.created, members, successes):
             return gang
         return gang if not gang.direct and any(pod.node for pod in members) else None
+
+    def _claims_devices(self, members: Members) -> bool:
+        """A placeholder pod cannot hand its devices on, so the members themselves are placed whole."""
+        if self._state.shadow or not self._cache.claims.pods:
+            return False
+        return any(pod.claims and pod.task_group for pod in members.real.values())
 
     def _cannot_run(self, members: Members) -> bool:
         waiting = (pod for pod in members.real.values() if pod.waiting and pod.task_group)
@@ -268,6 +275,7 @@ def _as_gang(native: NativeGang, holds_no_room: bool) -> Gang | None:
         groups=tuple(TaskGroup(name, count, {PODS: 1}) for name, count in native.tasks),
         same_label=native.same_label,
         same_label_required=native.same_label_required,
+        mixes_models=native.mixes_models,
         direct=True,
         atomic=True,
     )

@@ -14,10 +14,11 @@ from . import evictions, gangs
 from .announcer import Announcer
 from .cache import Cache
 from .client import KubeClient, KubeError, path_of
+from .devices.allocator import Allocator
 from .held_room import is_held_room
 from .objects import Pod
 from .pods import PodFacts
-from .provisioning import Provisioning, VolumesFailed
+from .provisioning import NodeFailed, Provisioning
 from .time_limits import enforced_limit
 from .work_queue import WorkQueue
 
@@ -33,13 +34,20 @@ class UnfitNode(KubeError):
 
 class Binder:
     def __init__(
-        self, port: Port, cache: Cache, client: KubeClient, announcer: Announcer, queue: WorkQueue[gangs.Write]
+        self,
+        port: Port,
+        cache: Cache,
+        client: KubeClient,
+        announcer: Announcer,
+        queue: WorkQueue[gangs.Write],
+        allocator: Allocator,
     ) -> None:
         self._port = port
         self._cache = cache
         self._client = client
         self._announcer = announcer
         self._queue = queue
+        self._allocator = allocator
         self._provisioning = Provisioning(port, cache, client)
         self._rehearsals = asyncio.Semaphore(_REHEARSALS_AT_ONCE)
 
@@ -58,8 +66,10 @@ class Binder:
         except UnfitNode:
             if not await self.is_bound(pod):
                 await self.give_back((pod, use))
-        except VolumesFailed as error:
-            self._announcer.not_bound(pod, node, "PodVolumesBindFailure", error)
+        except NodeFailed as error:
+            if pod.claims and await self.free_claims(pod):
+                return
+            self._announcer.not_bound(pod, node, error.event_reason, error)
             await self.give_back((pod, use))
             raise
         except KubeError as error:
@@ -116,6 +126,12 @@ class Binder:
         pod.progress.bound = bool(actual.spec.node_name) or actual.metadata.uid != pod.uid
         return pod.progress.bound
 
+    async def free_claims(self, pod: PodFacts) -> bool:
+        """Take back what was written for it, unless it turns out to be bound. Returns whether it is."""
+        if not (is_bound := await self.is_bound(pod)):
+            await self._allocator.take_back(pod)
+        return is_bound
+
     async def give_back(self, *uses: tuple[PodFacts, int]) -> None:
         await self._port.submit([ReturnAsk(pod.uid, use) for pod, use in uses], wait=True)
 
@@ -126,11 +142,14 @@ class Binder:
                 self._queue.add(pod.uid)
 
     async def _bind(self, pod: PodFacts, ask: ReadOnlyAsk, dry_run: bool = False) -> bool:
-        """False while its volumes are not ready."""
+        """False while its volumes or its devices are not ready."""
         node = ask.node
         if pod.uid not in self._cache.pods or self._node_has_changed(ask):
             raise UnfitNode
-        if not await self._provisioning.ready(pod, ask):
+        use = ask.use
+        if not (await self._provisioning.ready(pod, ask) and await self._allocator.ready(pod, ask)):
+            return False
+        if pod.claims and (ask.node, ask.use) != (node, use):  # It lost its place while its claims were read.
             return False
         binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node}}
         path = path_of("Pod", pod.namespace, pod.name, "binding")
@@ -142,6 +161,8 @@ class Binder:
             try:
                 return await self._bind(pod, ask, dry_run=True)
             except KubeError as error:
+                if pod.claims and isinstance(error, NodeFailed):  # Another claim may have its devices as well.
+                    await self.free_claims(pod)
                 return error
 
     async def _fail_to_start(
@@ -150,7 +171,7 @@ class Binder:
         errors = [error for error in refused.values() if not isinstance(error, UnfitNode)]
         if passing := next((error for error in errors if error.passing), None):
             raise passing
-        is_settled = not errors or len(errors) < len(refused) or any(isinstance(e, VolumesFailed) for e in errors)
+        is_settled = not errors or len(errors) < len(refused) or any(isinstance(e, NodeFailed) for e in errors)
         if is_settled or (self._queue.failures(key) + 1) % TRIES == 0:
             app = self._port.state.apps[key.app]
             for pod, _ in uses:

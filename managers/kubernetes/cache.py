@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
@@ -10,10 +11,12 @@ from msgspec.structs import replace
 
 from ...events.commands import AddNode, Outcome
 from ...events.constraints import Constraints
-from ...events.resources import nonzero
+from ...events.resources import GPU, Resources, nonzero, total_of
 from .annotations import allows_preemption
 from .budgets import Budgets
 from .constraints import Translator
+from .devices.claims import Claims
+from .devices.objects import DEVICE_KINDS
 from .groups.definitions import read_definition
 from .groups.kinds import GROUP_KINDS, GroupKey, GroupKind
 from .groups.observed import ObservedStatus, observe
@@ -27,7 +30,11 @@ from .settings import CONFIG_MAPS, ClusterSettings
 CLUSTER_KINDS = ("Node", "Pod", "PriorityClass", *Translator.KINDS)
 BUDGETS = "poddisruptionbudgets.policy"
 # With their versions. Each may be absent, or beyond the roles of an installation that has not been upgraded.
-OPTIONAL_KINDS = {BUDGETS: ("v1",), **{name: kind.versions for name, kind in GROUP_KINDS.items()}}
+OPTIONAL_KINDS = {
+    **dict.fromkeys((BUDGETS, *DEVICE_KINDS), ("v1",)),
+    **{name: kind.versions for name, kind in GROUP_KINDS.items()},
+}
+_SELECTOR_SECONDS = 0.1  # Of testing devices in one look. A new selector in a large cluster takes several.
 
 _decode_pod = msgspec.json.Decoder(Pod).decode
 _decode_node = msgspec.json.Decoder(Node).decode
@@ -41,6 +48,7 @@ class Dirty:
     nodes: dict[str, None] = field(default_factory=dict)
     apps: dict[str, None] = field(default_factory=dict)
     pods: dict[str, None] = field(default_factory=dict)
+    held_devices: dict[str, None] = field(default_factory=dict)  # Nodes, for what claims hold there.
 
 
 class Cache:
@@ -62,6 +70,9 @@ class Cache:
         self.statuses: dict[GroupKey, ObservedStatus] = {}  # Of PodGroups.
         self.statuses_due: dict[GroupKey, None] = {}
         self.budgets = Budgets()
+        self.claims = Claims(now)
+        self.claims.inventory.set_class_kinds(self.settings.device_classes)
+        self._allocatable: dict[str, Resources] = {}  # By node.
         self.tolerating_cordons: set[str] = set()  # Unbound pods.
         self.dirty = Dirty()
         self.changed = asyncio.Event()
@@ -79,6 +90,8 @@ class Cache:
             self._put_group(GROUP_KINDS[kind], raw)
         elif kind == BUDGETS:
             self.budgets.put(raw)
+        elif kind in DEVICE_KINDS:
+            self.claims.put(kind, raw)
         elif kind == "ConfigMap":
             config_map = msgspec.json.decode(raw, type=ConfigMap)
             if config_map.metadata.name in CONFIG_MAPS:
@@ -99,6 +112,7 @@ class Cache:
     def drop(self, kind: str, namespace: str, name: str) -> None:
         if kind == "Pod":
             self._forget_success(namespace, name)
+            self.claims.set_pod((namespace, name), None)
             if pod := self.pods.get(self.uids.get((namespace, name), "")):
                 self._note_end(pod, self._now(), Outcome("cancelled"))
                 self._remove(pod)
@@ -106,6 +120,7 @@ class Cache:
                 self.budgets.drop_pod(pod.uid)
         elif kind == "Node":
             self.nodes.pop(name, None)
+            self._allocatable.pop(name, None)
             self.dirty.nodes[name] = None
             self._touch_pods_on(name)
         elif kind in GROUP_KINDS:
@@ -115,6 +130,8 @@ class Cache:
             self._touch_group(key)
         elif kind == BUDGETS:
             self.budgets.drop(namespace, name)
+        elif kind in DEVICE_KINDS:
+            self.claims.drop(kind, namespace, name)
         elif kind == "ConfigMap":
             self.dirty.config |= self.config_maps.pop(name, None) is not None
         elif kind == "PriorityClass":
@@ -134,6 +151,10 @@ class Cache:
 
     def set_readable(self, kind: str, why_not: str) -> None:
         """After each look for the kind."""
+        if kind in DEVICE_KINDS:
+            self.claims.set_readable(kind, why_not)
+            if self.claims.stale_pods:
+                self._changed()
         if (group_kind := GROUP_KINDS.get(kind)) is None:
             return
         groups = self.groups
@@ -149,6 +170,8 @@ class Cache:
             self._changed()
 
     def is_wanted(self, kind: str) -> bool:
+        if kind in DEVICE_KINDS:
+            return any(pod.identity and pod.waiting for pod in self.claims.pods.values())
         return any(key.kind.name == kind for key in self.groups.pods)
 
     def native_gang(self, pod: PodFacts | None) -> NativeGang | None:
@@ -185,14 +208,24 @@ class Cache:
         """How ids are generated cannot change later, or a pod would change its application."""
         old = settings if at_start else self.settings
         self.settings = dataclasses.replace(settings, unique_ids=old.unique_ids, namespaced_ids=old.namespaced_ids)
+        if settings.device_classes != old.device_classes:
+            self.claims.doubt_every_pod()
+        self.claims.inventory.set_class_kinds(settings.device_classes)
 
     def forget_if_empty(self, app_id: str) -> None:
         if (members := self.apps.get(app_id)) and not members.real and not members.placeholders:
             del self.apps[app_id]
 
     def take_dirty(self) -> Dirty:
+        self.refresh_devices()
         taken, self.dirty = self.peek_dirty(), Dirty()
         return taken
+
+    def refresh_devices(self, seconds: float = _SELECTOR_SECONDS) -> None:
+        for name in filter(self.nodes.__contains__, self.claims.refresh(seconds)):
+            self._set_node(self.nodes[name])
+        if self.claims.inventory.is_behind:
+            self.changed.set()
 
     def peek_dirty(self) -> Dirty:
         stale = self.translator.take_stale()
@@ -203,7 +236,16 @@ class Cache:
         for name in filter(self.nodes.__contains__, stale.nodes):
             self.nodes[name] = replace(self.nodes[name], attach_limits=self.translator.attach_limits(name))
             self.dirty.nodes[name] = None
+        self._take_stale_claims()
         return self.dirty
+
+    def _take_stale_claims(self) -> None:
+        claims = self.claims
+        if claims.pods:
+            claims.doubt_claims_of(filter(None, map(self.pods.get, self.dirty.pods)))
+        self.dirty.pods.update(dict.fromkeys(sorted(claims.stale_pods)))
+        self.dirty.held_devices.update(dict.fromkeys(sorted(claims.stale_nodes)))
+        claims.stale_pods, claims.stale_nodes = set(), set()
 
     def _changed(self) -> None:
         self.changes += 1
@@ -245,15 +287,18 @@ class Cache:
         name = node.metadata.name
         if name not in self.nodes:
             self._touch_pods_on(name)
-        self.nodes[name] = AddNode(
-            name,
-            nonzero(parse_resources(node.status.allocatable)),
-            labels=facts.labels,
-            taints=facts.taints,
-            drained=node.spec.unschedulable,
-            attach_limits=facts.attach_limits,
+        self._allocatable[name] = nonzero(parse_resources(node.status.allocatable))
+        self._set_node(
+            AddNode(name, {}, facts.labels, facts.taints, node.spec.unschedulable, attach_limits=facts.attach_limits)
         )
-        self.dirty.nodes[name] = None
+
+    def _set_node(self, node: AddNode) -> None:
+        """Only devices that need a claim are named, since the kubelet chooses among a device plugin's."""
+        capacity, devices = self._allocatable[node.id], self.claims.inventory.devices.get(node.id, ())
+        if devices:
+            capacity = total_of((capacity, dict(Counter(device.kind for device in devices))))
+        self.nodes[node.id] = replace(node, capacity=capacity, devices=devices if devices or GPU in capacity else None)
+        self.dirty.nodes[node.id] = None
 
     def _put_pod(self, raw: bytes) -> None:
         pod = _decode_pod(raw)
@@ -273,6 +318,10 @@ class Cache:
             facts.created = self._now() if old.gates else old.created  # Time behind a gate is not time waited.
             facts.identity, facts.placeholder = old.identity, old.placeholder  # Editing a label moves no pod.
             facts.membership = old.membership
+        if facts.claims or self.claims.pods:
+            self.claims.set_pod((facts.namespace, facts.name), facts)
+        if facts.node and not (old or facts.identity or facts.finished):
+            self.claims.note_others_active()
         if facts.identity:
             running = pod.status.phase == "Running" and not facts.deleting
             ready = running and any((each.type, each.status) == ("Ready", "True") for each in pod.status.conditions)

@@ -37,6 +37,7 @@ _RESOURCES = {
     "Pod": ("/api/v1", "pods"),
     "PodDisruptionBudget": ("/apis/policy/v1", "poddisruptionbudgets"),
     "PriorityClass": ("/apis/scheduling.k8s.io/v1", "priorityclasses"),
+    "ResourceClaim": ("/apis/resource.k8s.io/v1", "resourceclaims"),
     "Service": ("/api/v1", "services"),
     "StorageClass": ("/apis/storage.k8s.io/v1", "storageclasses"),
 }
@@ -103,7 +104,7 @@ class KubeClient:
     async def send(
         self, method: str, path: str, body: object, content_type: str = JSON, seconds: float = _REQUEST_SECONDS
     ) -> bytes:
-        data = msgspec.json.encode(body)
+        data = body if isinstance(body, bytes) else msgspec.json.encode(body)
         async with self._open(method, path, {"Content-Type": content_type}, None, data, seconds) as response:
             return await response.read()
 

@@ -16,6 +16,7 @@ from .announcer import Announcer
 from .cache import CLUSTER_KINDS, OPTIONAL_KINDS, Cache
 from .client import KubeClient, KubeError
 from .credentials import find_kubeconfig
+from .devices.objects import CLAIMS
 from .group_status import GroupStatusWriter
 from .lease import Lease, seat_of
 from .optional_watch import OptionalWatch
@@ -97,7 +98,8 @@ class KubernetesManager:
         """Without a lease there is no writer, and so nothing that could change the cluster."""
         cache = Cache(self._options.scheduler_names, port.now)
         announcer = Announcer(cache, recorder)
-        writer = Writer(port, cache, client, lease, announcer) if lease else None
+        optional = {kind: OptionalWatch(client, kind, versions, cache) for kind, versions in OPTIONAL_KINDS.items()}
+        writer = Writer(port, cache, client, lease, announcer, optional[CLAIMS]) if lease else None
         sync = self._sync = Sync(port, cache, announcer, writer.queue if writer else None, self._options.reads_queues)
 
         settings = Watch(client, "ConfigMap", cache, namespace)
@@ -105,7 +107,6 @@ class KubernetesManager:
         await sync.load_settings()  # How a pod is read depends on them.
         if self._options.reads_queues and not cache.config_maps:
             logger.warning("no ConfigMap holds queues here; check --namespace", extra={"namespace": namespace})
-        optional = {kind: OptionalWatch(client, kind, versions, cache) for kind, versions in OPTIONAL_KINDS.items()}
         await _until_one_fails(*(watch.start() for watch in optional.values()))  # They say whose a pod is.
         watches: list[Watch | OptionalWatch] = [Watch(client, kind, cache) for kind in CLUSTER_KINDS]
         await _until_one_fails(*(watch.start() for watch in watches))

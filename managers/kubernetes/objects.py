@@ -79,6 +79,12 @@ class SchedulingGroup(Object):
     pod_group_name: str = ""
 
 
+class PodResourceClaim(Object):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Object):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -94,6 +100,7 @@ class PodSpec(Object):
     image_pull_secrets: tuple[Named, ...] = ()
     affinity: Affinity | None = None
     scheduling_group: SchedulingGroup | None = None
+    resource_claims: tuple[PodResourceClaim, ...] = ()
 
 
 class Terminated(Object):
@@ -131,6 +138,7 @@ class PodStatus(Object):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
 
 class Pod(Described):

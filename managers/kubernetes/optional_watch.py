@@ -54,6 +54,10 @@ class OptionalWatch:
         self._watch: Watch | None = None
         self._why_not = ""
 
+    @property
+    def version(self) -> int:
+        return self._watch.version if self._watch else 0
+
     async def start(self) -> None:
         try:
             if (served := await self._discover()) is not None:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
@@ -28,6 +29,13 @@ class PodVerdict(msgspec.Struct, frozen=True):
     not_before: int = 0  # Until then, a final verdict too waits for another configuration.
 
 
+class NamedClaim(NamedTuple):
+    """One of a pod's ResourceClaims."""
+
+    name: str  # Empty until it has been made from its template.
+    template: str
+
+
 class Progress(msgspec.Struct, gc=False):
     """Saves repeating a write before the watch shows its effect. Losing it in a restart changes no result."""
 
@@ -38,6 +46,7 @@ class Progress(msgspec.Struct, gc=False):
     deleted: bool = False
     failed: bool = False
     provisioning_use: int = 0  # The allocation for which its volumes have been asked for.
+    allocating: object = None  # How far the writing of its ResourceClaims has got.
     verdict: PodVerdict | None = None
     warned: bool = False
     warned_of_app: bool = False
@@ -62,6 +71,8 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     priority: int
     static: bool
     progress: Progress
+    claims: tuple[NamedClaim, ...] = ()
+    unscheduled_for: str = ""  # The reason in its PodScheduled condition.
     identity: PodOwnership | None = None  # Only our own pods have one, or any of what follows.
     gates: tuple[str, ...] = ()
     placeholder: bool = False
@@ -85,7 +96,6 @@ class PodFacts(msgspec.Struct, kw_only=True, gc=False):
     priority_class: str = ""
     scheduler: str = ""
     pull_secrets: tuple[str, ...] = ()
-    unscheduled_for: str = ""  # The reason in its PodScheduled condition.
     warnings: tuple[str, ...] = ()
     gang_warnings: tuple[str, ...] = ()
 
@@ -127,6 +137,9 @@ def read_facts(
         static="Node" in owners,
         progress=Progress(),
     )
+    if spec.resource_claims:
+        facts.claims = _claims(pod)
+        facts.unscheduled_for = next((each.reason for each in pod.status.conditions if each.type == "PodScheduled"), "")
     if spec.scheduler_name not in scheduler_names or facts.static:
         if not (facts.node or facts.deleting):
             facts.node = pod.status.nominated_node_name  # Its victims are leaving, and the room is not ours to give.
@@ -186,6 +199,16 @@ def parse_time(text: str | None) -> int:
 @lru_cache(maxsize=4096)
 def _shared(amounts: tuple[tuple[str, int], ...]) -> Resources:
     return dict(amounts)
+
+
+def _claims(pod: Pod) -> tuple[NamedClaim, ...]:
+    """A status that names no claim says that the pod needs none for that entry."""
+    made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    return tuple(
+        NamedClaim(each.resource_claim_name or made.get(each.name, ""), each.resource_claim_template_name)
+        for each in pod.spec.resource_claims
+        if each.resource_claim_name or made.get(each.name) != ""
+    )
 
 
 def _pinned_node(pod: Pod) -> str:

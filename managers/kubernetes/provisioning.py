@@ -14,11 +14,17 @@ from .pods import PodFacts
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 
-class VolumesFailed(KubeError):
+class NodeFailed(KubeError):
     """Not on this node, or not now: the pod is to be scheduled again."""
+
+    event_reason: str
 
     def __init__(self, message: str) -> None:
         super().__init__(409, message)
+
+
+class VolumesFailed(NodeFailed):
+    event_reason = "PodVolumesBindFailure"
 
 
 class _ReservableSpec(Object):

@@ -20,13 +20,18 @@ _QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,60}\.?[0-9]{0,60}|\.[0-9]{1,60}))(?:[e
 
 
 @lru_cache(maxsize=4096)
-def parse_amount(text: str, scale: int = 1) -> int:
-    """The quantity times `scale`, rounded up. Like Kubernetes, it stops at the largest 64-bit number."""
+def parse_quantity(text: str) -> Fraction:
     match = _QUANTITY.fullmatch(text.strip())
     if not match or (match[3] or "") not in _FACTORS:
         raise MusterError(f"{quoted(text)} is not a Kubernetes quantity, such as 2, 500m or 1.5Gi")
     factor = Fraction(10) ** int(match[2]) if match[2] else _FACTORS[match[3]]
-    amount = Fraction(match[1]) * factor * scale
+    return Fraction(match[1]) * factor
+
+
+@lru_cache(maxsize=4096)
+def parse_amount(text: str, scale: int = 1) -> int:
+    """The quantity times `scale`, rounded up. Like Kubernetes, it stops at the largest 64-bit number."""
+    amount = parse_quantity(text) * scale
     if amount < 0:
         raise MusterError(f"{quoted(text)} is negative")
     return min(math.ceil(amount), MAX_AMOUNT)

@@ -24,6 +24,7 @@ from . import gangs
 from .applications import Applications, pod_tags
 from .cache import Cache
 from .constraints import CORDON
+from .devices.needs import DeviceNeeds, PodNeed, node_held_by
 from .groups.registry import NativeGang
 from .held_room import hold_for_later_stages, is_held_room, stand_in_for_lost
 from .members import Members
@@ -31,7 +32,7 @@ from .pods import PodFacts
 from .quantities import PODS
 from .time_limits import limit_to_ask
 
-_NODE_FIELDS = ("capacity", "labels", "taints", "drained", "attach_limits")
+_NODE_FIELDS = ("capacity", "labels", "taints", "drained", "attach_limits", "devices")
 
 
 class Reports:
@@ -41,6 +42,8 @@ class Reports:
         self._cache = cache
         self._state = state
         self._apps = Applications(cache, state)
+        self._devices = DeviceNeeds(cache.claims, state)
+        self.of_held_devices = self._devices.of_node
         self.of_app, self.stage = self._apps.of_app, self._apps.stage
 
     def of_node(self, name: str) -> list[Command]:
@@ -57,6 +60,8 @@ class Reports:
         drain = self._state.partitions[known.partition].drains.get(name)
         if drain and drain.in_force:  # An operator's drain is apart from the cordon, which is all that we report.
             known = replace(known, drained=drain.drained_by_manager)
+        if actual.devices is None and known.devices is not None:  # In an update, None would mean no change.
+            actual = replace(actual, devices=())
         changes = {field: getattr(actual, field) for field in _NODE_FIELDS}
         changes = {field: value for field, value in changes.items() if value != getattr(known, field)}
         return [UpdateNode(name, **changes)] if changes else []
@@ -66,6 +71,8 @@ class Reports:
         if ask is not None and is_held_room(ask.spec):
             return []
         if pod is None or pod.finished:
+            if node_held_by(uid) is not None or self._devices.is_still_leaving(uid):
+                return []
             return self._end(ask) if ask else [Release(uid)] if uid in self._state.foreign else []
         if pod.node and pod.node not in self._state.nodes:
             return [Release(uid, ask.use)] if ask else []  # It is looked at again if the node comes.
@@ -98,7 +105,11 @@ class Reports:
         is_over = self._state.shadow or (app.gang_complete and not any(gangs.staying(app, pods)))
         first = None if is_over else gangs.first_pod(members)
         native = self._cache.native_gang(first) or NativeGang(app_id, members=1)
+        pods = [replace(pod, resources=self._need(pod).resources) if pod.claims else pod for pod in pods]
         return commands + hold_for_later_stages(app, first, pods, native.members, native.workers)
+
+    def _need(self, pod: PodFacts) -> PodNeed:
+        return self._devices.of_pod(pod, self._cache.constraints(pod))
 
     def _size_now(self, gang: Gang, member: PodFacts) -> int:
         """A workload that has shrunk since it started replaces fewer pods."""
@@ -148,12 +159,12 @@ class Reports:
         return self.stage(app).gathering if pod.placeholder else not self.stage(app).held
 
     def _add_ask(self, pod: PodFacts, app: ReadOnlyApp) -> AddAsk:
-        tags = pod_tags(pod)
+        tags, need = pod_tags(pod), self._need(pod)
         protected = pod.priority_class in self._cache.protected_classes
         return AddAsk(
             pod.uid,
             app.spec.id,
-            pod.resources,
+            need.resources,
             task_group=self._task_group(pod, app),
             placeholder=pod.placeholder,
             priority=pod.priority,
@@ -165,7 +176,8 @@ class Reports:
             created=pod.created,
             time_limit_ms=limit_to_ask(self._state, app, pod),
             tags=tags,
-            constraints=self._cache.constraints(pod),
+            constraints=need.constraints,
+            devices=need.devices,
         )
 
     def _task_group(self, pod: PodFacts, app: ReadOnlyApp) -> str:
@@ -182,11 +194,12 @@ class Reports:
         app = self._state.apps[ask.spec.app]
         if not (ask.node or pod.node or ask.swap_placeholder) and self._must_ask_again(pod, ask, app):
             return [Release(pod.uid, ask.use), self._add_ask(pod, app)]
-        constraints = self._cache.constraints(pod)
+        resources, constraints, devices = self._need(pod)
         moved = bool(pod.node) and pod.node != ask.node
-        if not moved and (pod.resources, constraints) == (ask.spec.resources, ask.spec.constraints):
+        has_its_devices = not devices or set(devices) == set(ask.devices)
+        if not moved and has_its_devices and (resources, constraints) == (ask.spec.resources, ask.spec.constraints):
             return []
-        actual = replace(ask.spec, node=pod.node, resources=pod.resources, constraints=constraints)
+        actual = replace(ask.spec, node=pod.node, resources=resources, constraints=constraints, devices=devices)
         if moved and ask.node:  # Only a binding is a fact; where we meant it to go was not.
             return [Release(pod.uid, ask.use) if ask.release else ReturnAsk(pod.uid, ask.use), actual]
         return [actual]

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from ...events.durations import parse_duration
 from ...events.errors import MusterError, quoted
+from ...events.resources import GPU, MEMORY, VCORE
 from .annotations import is_count
 from .objects import ConfigMap, Meta
+from .quantities import CPU, PODS
 
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs", "muster-configs")  # A later one wins, key by key.
 MAX_UNPACKED_BYTES = 16 * 2**20
@@ -28,6 +30,7 @@ class ClusterSettings:
     gangs: bool = True
     unique_ids: bool = False
     namespaced_ids: bool = False
+    device_classes: dict[str, str] = field(default_factory=lambda: {"gpu.nvidia.com": GPU})  # What each counts as.
 
 
 class BadSetting(MusterError):
@@ -49,7 +52,13 @@ def read_settings(config_maps: Mapping[str, ConfigMap]) -> ClusterSettings:
         gangs=not keys.flag("service.disableGangScheduling"),
         unique_ids=keys.flag("admissionController.filtering.generateUniqueAppId"),
         namespaced_ids=keys.flag("muster.namespacedAppIds"),
+        device_classes=_first_wins(keys.resource_names("muster.deviceClasses"), defaults.device_classes),
     )
+
+
+def _first_wins(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
+    """In order, too."""
+    return first | second | first
 
 
 class SettingKeys:
@@ -81,6 +90,16 @@ class SettingKeys:
             return parse_duration(text or "0")
         except MusterError as error:
             raise BadSetting(self.sources[key], key, str(error)) from None
+
+    def resource_names(self, key: str) -> dict[str, str]:
+        names = {}
+        for entry in filter(None, map(str.strip, self.text(key).replace("\n", ",").split(","))):
+            name, _, kind = map(str.strip, entry.partition("="))
+            if len(name.split()) != 1 or len(kind.split()) != 1 or kind in (CPU, VCORE, MEMORY, PODS):
+                example = f"gpu.example.com={GPU}"
+                raise BadSetting(self.sources[key], key, f"{quoted(entry)} is not CLASS=RESOURCE, such as {example}")
+            names[name] = kind
+        return names
 
     def _unpack(self, key: str, packed: bytes) -> str:
         unpacker = zlib.decompressobj(wbits=31)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -102,6 +103,7 @@ class Sync:
         """The scheduler decides nothing until it knows of everything that runs, so the listing order is no matter."""
         if self._port.state.shadow != (self._writes is None):
             await self._port.submit([SetShadow(self._writes is None)], wait=True)
+        self._cache.refresh_devices(math.inf)
         self._touch_everything()
         for _ in range(2):  # Which pods of a gang may ask depends on what the first look reported.
             await self.look()
@@ -118,6 +120,8 @@ class Sync:
                 await self.look()
             if self._writes is not None and self._writes.has_backlog():
                 await asyncio.sleep(_BURST_PAUSE_SECONDS)
+            elif self._cache.claims.inventory.is_behind:
+                await asyncio.sleep(0.01)
 
     async def audit(self) -> None:
         """Compare everything, not only what was marked as changed. There should be nothing to do."""
@@ -172,7 +176,10 @@ class Sync:
         # Facts before wishes, and new placeholders before the end of those that they succeed.
         per_pod = sorted(filter(None, map(reports.of_pod, uids)), key=self._order)
         held_room = map(reports.of_held_room, dirty.apps | later.apps)
-        await self._submit([command for each in (*per_pod, *held_room) for command in each])
+        named = {each[-1].key for each in per_pod if isinstance(each[-1], AddAsk) and each[-1].devices}
+        nodes = dirty.held_devices | later.held_devices | dirty.nodes
+        held_devices = (reports.of_held_devices(node, named) for node in nodes)
+        await self._submit([command for each in (*per_pod, *held_devices, *held_room) for command in each])
         await self._submit(cache.budgets.commands(self._port.state, uids))
 
         self._announcer.pods_seen(uids, self._port.state)

@@ -10,6 +10,7 @@ from ...events.commands import Gang, TaskGroup
 from ...events.errors import MusterError, quoted
 from ...events.resources import MAX_AMOUNT, VCORE, Resources, nonzero, times, total_of
 from .annotations import (
+    MIX_GPU_MODELS,
     PARAMETERS,
     PREFER_SAME_LABEL,
     REQUIRE_SAME_LABEL,
@@ -26,7 +27,7 @@ from .quantities import CPU, PODS, parse_resources
 MAX_MEMBERS = 20_000  # Each is a pod that the scheduler creates on the word of one annotation.
 _TIMEOUT = "placeholderTimeoutInSeconds"
 _STYLE = "gangSchedulingStyle"
-_DEFINING = (TASK_GROUPS, PARAMETERS, REQUIRE_SAME_LABEL, PREFER_SAME_LABEL)
+_DEFINING = (TASK_GROUPS, PARAMETERS, REQUIRE_SAME_LABEL, PREFER_SAME_LABEL, MIX_GPU_MODELS)
 
 
 class GroupSpec(msgspec.Struct, rename="camel", frozen=True):
@@ -84,6 +85,7 @@ def _read_gang(defining: tuple[tuple[str, str], ...]) -> tuple[GangSpec | None, 
         groups=tuple(TaskGroup(group.name, group.min_member, group.resources) for group in groups),
         same_label=annotations.get(REQUIRE_SAME_LABEL) or annotations.get(PREFER_SAME_LABEL, ""),
         same_label_required=REQUIRE_SAME_LABEL in annotations,
+        mixes_models=annotations.get(MIX_GPU_MODELS) == "true",
     )
     return GangSpec(gang, groups, annotations, empty), tuple(warnings)
 

@@ -67,6 +67,11 @@ class Watch:
         self._heard: set[_Name] | None = None  # During an audit: the objects that have changed since it began.
         self._patience: asyncio.Timeout | None = None
 
+    @property
+    def version(self) -> int:
+        """The sink has had every change up to this one. 0 while that is not so of any."""
+        return int(self._resume_from or 0)
+
     async def start(self) -> None:
         """The first list. A refusal is raised, since it is an operator's to fix."""
         while not self._resume_from:

@@ -14,27 +14,33 @@ from .announcer import Announcer
 from .binding import TRIES, Binder
 from .cache import Cache
 from .client import STRATEGIC_PATCH, KubeClient, KubeError, path_of
+from .devices.allocator import Allocator
 from .gangs import Slot
 from .lease import Lease
+from .optional_watch import OptionalWatch
 from .placeholders import placeholder_pod
 from .pods import PodFacts, PodVerdict
 from .time_limits import DeadlineSetter
 from .work_queue import WorkQueue
 
 WORKERS = 96  # With fewer, etcd commits smaller batches at more cost for each pod. Many more are answered with 429.
+_CLASH_YIELD_MS = 5 * 60_000  # A pod that has had its devices for longer than this was clearly there first.
 
 logger = logging.getLogger(__name__)
 
 
 class Writer:
-    def __init__(self, port: Port, cache: Cache, client: KubeClient, lease: Lease, announcer: Announcer) -> None:
+    def __init__(
+        self, port: Port, cache: Cache, client: KubeClient, lease: Lease, announcer: Announcer, claims: OptionalWatch
+    ) -> None:
         self.queue: WorkQueue[gangs.Write] = WorkQueue()
         self._port = port
         self._cache = cache
         self._client = client
         self._lease = lease
         self._announcer = announcer
-        self._binder = Binder(port, cache, client, announcer, self.queue)
+        self._allocator = Allocator(port, cache, client, claims)
+        self._binder = Binder(port, cache, client, announcer, self.queue, self._allocator)
         self._deadlines = DeadlineSetter(port, cache, client, announcer)
 
     async def run(self) -> None:
@@ -63,13 +69,16 @@ class Writer:
         pod, ask = self._cache.pods.get(uid), self._port.state.asks.get(uid)
         if pod is None or pod.deleting or pod.progress.deleted:
             return
+        is_unplaced = not (pod.node or pod.progress.bound or (ask and ask.node))
+        if is_unplaced and self._allocator.may_hold_claims(pod) and await self._binder.free_claims(pod):
+            return
         if ask and ask.release and not pod.placeholder and not pod.node:
             if not await self._binder.is_bound(pod):  # It never ran, so its room can be had without deleting it.
                 await self._binder.give_back((pod, ask.use))
         elif (ask and ask.release) or (pod.placeholder and self._is_spare(pod, ask)):
             await self._delete(pod, ask)
         elif pod.node or pod.progress.bound:
-            if ask and ask.node:
+            if ask and ask.node and not (pod.claims and await self._yields_its_devices(pod, ask)):
                 await self._deadlines.keep(pod, ask)
         elif (verdict := pod.progress.verdict) and verdict.final:
             await self._fail(pod, verdict)
@@ -96,6 +105,16 @@ class Writer:
         await evictions.delete(self._client, pod)
         if release:
             self._announcer.evicted(pod, release)
+
+    async def _yields_its_devices(self, pod: PodFacts, ask: ReadOnlyAsk) -> bool:
+        """Another scheduler has written a decision late, and will not take it back."""
+        if not (clash := self._allocator.clash_of(pod)):
+            return False
+        if yields := self._port.now() - ask.placed_at < _CLASH_YIELD_MS:
+            await evictions.mark_as_disrupted(self._client, pod, clash, self._port.now())
+            await evictions.delete(self._client, pod)
+        self._announcer.devices_clash(pod, clash, deleted=yields)
+        return yields
 
     async def _fail(self, pod: PodFacts, verdict: PodVerdict) -> None:
         if pod.progress.failed:

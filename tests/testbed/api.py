@@ -20,6 +20,7 @@ KINDS = {
     "CSIStorageCapacity": ("storage.k8s.io/v1", "csistoragecapacities", True),
     "DaemonSet": ("apps/v1", "daemonsets", True),
     "Deployment": ("apps/v1", "deployments", True),
+    "DeviceClass": ("resource.k8s.io/v1", "deviceclasses", False),
     "Event": ("v1", "events", True),
     "Job": ("batch/v1", "jobs", True),
     "Lease": ("coordination.k8s.io/v1", "leases", True),
@@ -31,6 +32,9 @@ KINDS = {
     "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", False),
     "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
     "ReplicaSet": ("apps/v1", "replicasets", True),
+    "ResourceClaim": ("resource.k8s.io/v1", "resourceclaims", True),
+    "ResourceClaimTemplate": ("resource.k8s.io/v1", "resourceclaimtemplates", True),
+    "ResourceSlice": ("resource.k8s.io/v1", "resourceslices", False),
     "ResourceQuota": ("v1", "resourcequotas", True),
     "Role": ("rbac.authorization.k8s.io/v1", "roles", True),
     "RoleBinding": ("rbac.authorization.k8s.io/v1", "rolebindings", True),
@@ -41,7 +45,7 @@ KINDS = {
 # Owners come before what they own, so that nothing is made again while it is being cleared.
 _CLEARED = (
     *("Job", "Deployment", "ReplicaSet", "DaemonSet", "Pod", "PersistentVolumeClaim", "PersistentVolume"),
-    *("StorageClass", "CSINode", "CSIDriver", "Node", "Lease"),
+    *("StorageClass", "CSINode", "CSIDriver", "Node", "Lease", "ResourceClaim", "ResourceSlice", "DeviceClass"),
 )
 
 

@@ -18,7 +18,7 @@ from .api import Api, ApiError, wait_for
 VERSION = "1.34.3"
 PACKAGES = (f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd", "kubernetes-helm")
 CONTROLLERS = "job,deployment,replicaset,daemonset,garbagecollector,serviceaccount,persistentvolume-binder"
-CONTROLLERS += ",disruption,resourcequota"
+CONTROLLERS += ",disruption,resourcequota,resourceclaim-controller"
 USERS = {"admin": "system:masters", "system:kube-scheduler": "", "alice": "team-a", "bob": "team-b"}
 _NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
 _PR_SET_PDEATHSIG = 1

@@ -10,6 +10,7 @@ from muster.events.commands import BeginReconcile, LoadConfig
 from muster.events.durations import format_time
 from muster.managers.kubernetes.announcer import Announcer
 from muster.managers.kubernetes.cache import Cache
+from muster.managers.kubernetes.devices.objects import CLAIMS, CLASSES, SLICES
 from muster.managers.kubernetes.gangs import Slot
 from muster.managers.kubernetes.placeholders import placeholder_pod
 from muster.managers.kubernetes.pod_status import Survey
@@ -23,6 +24,7 @@ from .objects import queues
 
 START = 1_700_000_000_000
 OPEN = queues("default", create=True)
+WATCHED_AS = {"DeviceClass": CLASSES, "ResourceSlice": SLICES, "ResourceClaim": CLAIMS}
 
 
 class Rig:
@@ -75,7 +77,7 @@ class Rig:
             meta.setdefault("uid", meta["name"])
             meta.setdefault("creationTimestamp", format_time(self.time - age * 1000))
             self.objects[meta["name"]] = item
-            self.cache.put(item["kind"], json.dumps(item).encode())
+            self.cache.put(WATCHED_AS.get(item["kind"], item["kind"]), json.dumps(item).encode())
 
     def change(self, name, part, **fields):
         self.objects[name].setdefault(part, {}).update(fields)
@@ -83,7 +85,7 @@ class Rig:
 
     def drop(self, name):
         item = self.objects.pop(name)
-        self.cache.drop(item["kind"], item["metadata"].get("namespace", ""), name)
+        self.cache.drop(WATCHED_AS.get(item["kind"], item["kind"]), item["metadata"].get("namespace", ""), name)
 
     def start(self):
         asyncio.run(self.sync.reconcile())

@@ -80,13 +80,20 @@ class _Spec(PlacementFields, frozen=True):
     containers: tuple[_ContainerFields, ...] = ()
     init_containers: tuple[_ContainerFields, ...] = ()
     volumes: tuple[dict[str, Any], ...] = ()
-    resource_claims: tuple[PlacementFields, ...] = ()
+
+
+class _GpuShareFields(PlacementFields, frozen=True):
+    """KAI's annotations."""
+
+    fraction: str | None = msgspec.field(default=None, name="gpu-fraction")
+    memory: str | None = msgspec.field(default=None, name="gpu-memory")
 
 
 class _PodMetaFields(PlacementFields, frozen=True):
     name: str = ""
     namespace: str = "default"
     labels: dict[str, str] = {}
+    annotations: _GpuShareFields = _GpuShareFields()
     deletion_timestamp: str | None = None
 
 
@@ -147,10 +154,11 @@ def read_pod(raw: bytes) -> PodRules:
     )
 
 
-def template_constraints(spec: object) -> Constraints:
+def template_constraints(spec: object, annotations: object = None) -> Constraints:
     """Of a pod spec as a manifest has it, where numbers may be text. Raises `msgspec.ValidationError`."""
     try:
-        return _own_constraints(_PodMetaFields(), msgspec.convert(spec, _Spec, strict=False))
+        meta = _PodMetaFields(annotations=msgspec.convert(annotations or {}, _GpuShareFields))
+        return _own_constraints(meta, msgspec.convert(spec, _Spec, strict=False))
     except Unsupported as error:
         return Constraints(unsupported=str(error))
 
@@ -171,7 +179,7 @@ def _own_constraints(meta: _PodMetaFields, spec: _Spec) -> Constraints:
         affinity=tuple(_pod_term(term, meta) for term in _affinity_terms(spec)),
         spread=tuple(_spread(each, meta) for each in spreads),
         host_ports=_host_ports(spec),
-        unsupported=_refusal(spec),
+        unsupported=_refusal(meta, spec),
     )
 
 
@@ -181,9 +189,13 @@ def _affinity_terms(spec: _Spec) -> tuple[_PodTermFields, ...]:
     return tuple(t for t in terms if t.label_selector is None or PLACEHOLDER_OF not in t.label_selector.match_labels)
 
 
-def _refusal(spec: _Spec) -> str:
-    if spec.resource_claims:
-        return "Muster does not allocate resource claims (DRA); ask for the device in resources.limits instead"
+def _refusal(meta: _PodMetaFields, spec: _Spec) -> str:
+    if meta.annotations.fraction or meta.annotations.memory:
+        return (
+            f"the annotation {'gpu-fraction' if meta.annotations.fraction else 'gpu-memory'} cannot be honoured, since "
+            "the kubelet would not give the pod the GPU that Muster chose; remove it, and ask for a whole GPU, "
+            "a MIG slice or a ResourceClaim that pods share"
+        )
     for volume in spec.volumes:
         for kind in _INLINE_DISKS:
             if kind in volume:

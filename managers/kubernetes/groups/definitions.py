@@ -155,7 +155,7 @@ def _upstream(item: _GroupObject[_UpstreamSpec]) -> Definition:
     if (spec := item.spec) is None or ((policy := spec.scheduling_policy).gang is None and policy.basic is None):
         raise MusterError("spec.schedulingPolicy has neither `gang` nor `basic`")
     if spec.resource_claims:
-        raise MusterError("spec.resourceClaims: Muster does not allocate resource claims (DRA)")
+        raise MusterError("spec.resourceClaims: Muster does not allocate a whole group's claims; name them in its pods")
     same_label = next((each.key for each in spec.scheduling_constraints.topology), "")
     members = policy.gang.min_count if policy.gang else int(bool(same_label))
     ignored = ("spec.parentCompositePodGroupName",) if spec.parent_composite_pod_group_name else ()

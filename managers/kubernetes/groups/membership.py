@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ....events.errors import quoted
 from ..annotations import (
     GANG,
+    MIX_GPU_MODELS,
     PARAMETERS,
     PREFER_SAME_LABEL,
     REQUIRE_SAME_LABEL,
@@ -39,6 +40,7 @@ class Membership(NamedTuple):
     same_label_required: bool = False
     hold_ms: int = 0  # For how long room is held for pods that are yet to be made. 0 is the default.
     workload: "Membership | None" = None  # Beside a PodGroup: the JobSet or LeaderWorkerSet, which may know more.
+    mixes_models: bool = False
 
     @property
     def keys(self) -> tuple[GroupKey, ...]:
@@ -65,6 +67,7 @@ def read_membership(pod: Pod, warnings: list[str]) -> Membership | None:
         leaders=_leaders(meta),
         same_label=required or notes.get(PREFER_SAME_LABEL, ""),
         same_label_required=bool(required),
+        mixes_models=notes.get(MIX_GPU_MODELS) == "true",
         workload=workload if pod_group else None,
         hold_ms=read_parameters(notes.get(PARAMETERS, ""), [])[1],
     )

@@ -25,6 +25,7 @@ class NativeGang(NamedTuple):
     workers: Constraints | None = None  # The nodes that its later pods may have, if that is known.
     problem: str = ""  # Why its pods cannot be scheduled.
     warnings: tuple[str, ...] = ()
+    mixes_models: bool = False
 
 
 def possible_ids(membership: Membership) -> list[str]:
@@ -118,6 +119,7 @@ class Groups:
             membership.hold_ms,
             definition.workers or of_workload.workers,
             warnings=(*warnings, *(f"{key}: {field} is ignored" for field in definition.ignored)),
+            mixes_models=membership.mixes_models,
         )
 
     def _definition_of(self, membership: Membership) -> Definition | None:

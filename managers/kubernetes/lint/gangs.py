@@ -84,6 +84,8 @@ def check_whole(templates: list[PodTemplate]) -> Iterator[Remark]:
 
 def _compare_size(template: PodTemplate, group: GroupSpec) -> Iterator[tuple[str, str]]:
     size, held = template.size, group.resources
+    if template.has_claims:
+        return  # Its gang has no placeholders.
     if size.keys() <= {PODS}:
         return  # Something else, such as spark-submit, will fill in its requests.
     short = [kind for kind, amount in size.items() if amount > held.get(kind, 0)]
@@ -111,6 +113,8 @@ def _compare_place(template: PodTemplate, group: GroupSpec) -> Iterator[tuple[st
         held = template_constraints(msgspec.to_builtins(group))
     except msgspec.ValidationError as error:
         yield ERROR, f"task group {group.name} cannot be made into a pod: {str(error).replace('`$.', '`')}"
+        return
+    if template.has_claims:
         return
     own = template.constraints
     missing = [

@@ -15,6 +15,7 @@ from ..objects import ConfigMap
 from ..settings import CONFIG_MAPS, ClusterSettings, read_settings
 from . import native_gangs
 from .annotated_gangs import check_annotated_gangs
+from .claims import CLAIM_KINDS, check_claim
 from .controllers import pods_of
 from .fields import ERROR, WARNING, Field, Finding, Remark, texts
 from .gangs import application_of, gang_of
@@ -84,6 +85,8 @@ class Linter:
                 self._note(file, check_priority_class(document), subject)
             elif kind == "ConfigMap" and name in CONFIG_MAPS:
                 self._read_settings(source)
+            elif kind in CLAIM_KINDS:
+                self._note(file, check_claim(document), subject)
             elif kind == "PodGroup":
                 self._read_pod_group(source)
             elif kind != "CustomResourceDefinition":

@@ -23,6 +23,7 @@ _ANNOTATIONS_ONLY = (
     names.USER_INFO,
     names.ALLOW_PREEMPTION,
     names.GANG,
+    names.MIX_GPU_MODELS,
     names.REQUIRE_SAME_LABEL,
     names.PREFER_SAME_LABEL,
 )

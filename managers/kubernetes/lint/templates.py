@@ -51,6 +51,7 @@ class PodTemplate:
     pod_group: str = ""  # The upstream PodGroup that its spec names.
     job: str = ""  # The Job that owns its pods.
     is_indexed: bool = False
+    has_claims: bool = False
     later: int = 0  # How many of them are made only once another pod runs.
     copies: int = 1  # The groups of a LeaderWorkerSet, over which `count` is spread.
     added_labels: dict[str, str] = dataclass_field(default_factory=dict)  # By its controller.
@@ -102,9 +103,12 @@ def same_queue(one: str, other: str) -> bool:
     return one == other or (not one.startswith("root.") and other.endswith(f".{one}"))
 
 
-def measure(spec: dict[str, Any], at: Field) -> tuple[Resources, Constraints]:
+def measure(
+    spec: dict[str, Any], at: Field, annotations: dict[str, str] | None = None
+) -> tuple[Resources, Constraints]:
     try:
-        return pod_resources(msgspec.convert({"spec": spec}, Pod, strict=False)), template_constraints(spec)
+        size = pod_resources(msgspec.convert({"spec": spec}, Pod, strict=False))
+        return size, template_constraints(spec, annotations)
     except (msgspec.ValidationError, MusterError) as error:
         raise at.error(str(error).replace("`$.", "`")) from None
 
@@ -149,7 +153,7 @@ def _copies(field: Field) -> int:
 def read_template(role: str, field: Field) -> PodTemplate:
     spec = field["spec"]
     containers = spec["containers"].items()
-    size, constraints = measure(spec.data() or {}, spec)
+    size, constraints = measure(spec.data() or {}, spec, texts(field["metadata"]["annotations"].entries()))
     # Without an image it is a pod template for spark-submit, whose settings name the scheduler.
     partial = not any(container["image"] for container in containers)
     labels, annotations = field["metadata"]["labels"].entries(), field["metadata"]["annotations"].entries()
@@ -165,6 +169,7 @@ def read_template(role: str, field: Field) -> PodTemplate:
         finds_scheduler=partial or scheduler not in ("", "default-scheduler"),
         has_own_id=partial,
         scheduler=scheduler,
+        has_claims=bool(spec["resourceClaims"].items()),
         priority_class=spec["priorityClassName"].text(),
         pod_group=spec["schedulingGroup"]["podGroupName"].text(),
     )

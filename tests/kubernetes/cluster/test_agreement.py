@@ -4,45 +4,17 @@ kube-scheduler offers an extender the nodes that passed all its filters. The ext
 them all, so nothing is bound and every pod is judged against the same cluster.
 """
 
-import json
 import os
-import threading
 from collections import Counter
-from contextlib import contextmanager
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from constrained_clusters import generate, index, uid
 from muster.managers.kubernetes.constraints import Translator
 from muster.policy.constraints.mismatch import Code
 from testbed.api import wait_for
+from testbed.extender import ONE_TRY, listening_extender, was_tried
 
 SEEDS = range(int(os.environ.get("MUSTER_AGREEMENT_SEEDS", "2")))
-ONE_TRY = {"podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600}
-
-
-@contextmanager
-def listening_extender():
-    offered = {}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            offered[uid(asked["Pod"])] = sorted(asked["NodeNames"])
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b'{"NodeNames": []}')
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        try:
-            yield {"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": True, "httpTimeout": "60s"}, offered
-        finally:
-            server.shutdown()
 
 
 def build(api, cluster):
@@ -66,12 +38,6 @@ def build(api, cluster):
         )
 
     wait_for(settled, "the volume controller")
-
-
-def was_tried(api, item, offered):
-    """A pod that no node suits never reaches the extender. Listing them all would slow the server."""
-    meta = item["metadata"]
-    return uid(item) in offered or api.get("Pod", meta["name"], meta["namespace"])["status"].get("conditions")
 
 
 def test_feasible_nodes_are_kube_schedulers(bed, api):

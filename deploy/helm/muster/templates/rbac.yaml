@@ -33,7 +33,14 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceslices]
+    verbs: [get, list, watch]
   {{- if not .Values.shadow }}
+  # A claim gets a finalizer, then its devices. From Kubernetes 1.36 that needs resourceclaims/binding too.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]
+    verbs: [patch, update]
   # Volcano's CRD may have no status subresource.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
