@@ -18,6 +18,7 @@ from ..events.durations import format_time
 from ..events.events import (
     Allocated,
     BackOffSet,
+    DevicesChanged,
     Event,
     GangCompleted,
     MemoryLimitsSet,
@@ -26,6 +27,7 @@ from ..events.events import (
     RunTimeRecorded,
     StandingSet,
     StartPromised,
+    SwapBegan,
 )
 from ..events.plain import plain
 from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn
@@ -123,8 +125,10 @@ def _in_format_1(events: list[Event]) -> Iterator[Event]:
         if isinstance(event, GangCompleted):
             yield replace(event, size=0)
         elif isinstance(event, Allocated):
-            yield replace(event, predicted_ms=0)
-        elif isinstance(event, StartPromised | PromiseWithdrawn):
+            yield replace(event, predicted_ms=0, devices=())
+        elif isinstance(event, SwapBegan):
+            yield replace(event, devices=())
+        elif isinstance(event, StartPromised | PromiseWithdrawn | DevicesChanged):
             continue
         elif not (isinstance(event, BackOffSet) and event.until is None):
             yield event

@@ -273,6 +273,8 @@ class TurnChecker:
         key = event.spec.key if isinstance(event, e.AskAdded | e.AskChanged) else getattr(event, "key", "")
         ask = app.asks.get(key)
         self._judge(event, app, ask, totals)
+        if ask is not None and turn.format > 1:  # Format 1 named no devices.
+            self._judge_seating(event, app, ask, totals)
         # A swap onto another node is charged there only while its placeholder lasts.
         heir = app.asks.get(ask.release.for_key) if ask is not None and ask.release is not None else None
         keys = [key] if heir is None or heir.swap_placeholder != key else [key, heir.spec.key]
@@ -309,8 +311,11 @@ class TurnChecker:
                     self._judge_halts(app)
                     self._judge_window(app, ask, event.node)
                     self._judge_placement(app, ask, event, totals)
-                    self._judge_devices(ask, event.node, event.devices, totals)
-        elif isinstance(event, e.SwapBegan) and ask is not None:
+
+    def _judge_seating(self, event: e.Event, app: App, ask: Ask, totals: Totals) -> None:
+        if isinstance(event, e.Allocated) and not (event.reported or ask.swap_placeholder):
+            self._judge_devices(ask, event.node, event.devices, totals)
+        elif isinstance(event, e.SwapBegan):
             placeholder = app.asks[event.placeholder]
             if event.node != placeholder.node:
                 self._judge_devices(ask, event.node, event.devices, totals)

@@ -15,6 +15,7 @@ from muster.events.events import Event, GangCompleted
 from muster.events.format import FORMAT
 from muster.events.plain import plain
 from muster.events.turn import Cause
+from muster.replay.debugger import Debugger
 from muster.replay.rerun import rerun
 from muster.replay.verify import verify
 from muster.state.apply import apply_turn
@@ -91,3 +92,15 @@ def test_the_samples_hold_every_cause_command_and_event(tmp_path):
             for turn in read_turns(log):
                 seen.update(map(type, (turn.cause, *getattr(turn.cause, "commands", ()), *turn.events)))
     assert {*get_args(Cause), *get_args(c.Command), *get_args(Event)} - seen == set()
+
+
+def test_gpu_work_from_before_devices_had_names_verifies_reruns_and_keeps_its_gpus(tmp_path):
+    """Format 1 wrote it: on a node of four, an ask that grew to two GPUs, and a member of two after its swap."""
+    folder = shutil.copytree(Path(__file__).parent / "with-gpus" / "format-1", tmp_path / "data")
+    with Log.open(folder) as log:
+        assert Debugger(log).rerun()["difference"] is None
+        scheduler = Scheduler(log)
+        scheduler.submit([c.Release("r"), *(c.AddAsk(key, "a", {"nvidia.com/gpu": 1}) for key in "xyz")], 0)
+        scheduler.commit()
+        assert [scheduler.state.asks[key].devices for key in "axyz"] == [(), ("0",), ("1",), ()]
+        assert verify(log)["faults"] == []
