@@ -22,7 +22,7 @@ class DeviceMoves:
         self._salt = dice.random()
         self._drained: list[UndrainItem] = []
 
-    def drain(self) -> Step | None:
+    def drain(self) -> Step:
         dice = self._dice
         if self._drained and dice.chance(0.4):
             return Step(undrain=self._drained.pop(dice.randrange(len(self._drained))))

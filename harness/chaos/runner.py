@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import signal
+import sys
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -33,9 +34,8 @@ from .workload import ChaosWorkload
 MOST_CPU_SECONDS = 60.0  # For one seed, which takes a fraction of a second.
 _SEEDS_PER_TASK = 5
 # These go by the seed's number, so that a test can choose them.
-SEEDS_WITH_JOBS, SEEDS_WITH_WIDER_JOBS, SEEDS_WITH_DEVICES = (
-    range(first, 2**63, n) for first, n in ((0, 5), (5, 10), (3, 4))
-)
+SEEDS_WITH_JOBS, SEEDS_WITH_WIDER_JOBS = range(0, sys.maxsize, 5), range(5, sys.maxsize, 10)
+SEEDS_WITH_DEVICES, SEEDS_WITH_A_GPU_CONTEST = range(3, sys.maxsize, 4), range(7, sys.maxsize, 8)
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,9 @@ def _make_up_steps(dice: Dice, workload: ChaosWorkload, player: ChaosPlayer, see
     if seed in SEEDS_WITH_JOBS:
         workload.add_jobs(lambda: player.state, seed in SEEDS_WITH_WIDER_JOBS)
     yield workload.first_step()
-    for _ in range(dice.one_of(20, 35, 35, 60)):
+    if seed in SEEDS_WITH_A_GPU_CONTEST:
+        yield from workload.gpu_contest()
+    for _ in range(10 if seed in SEEDS_WITH_A_GPU_CONTEST else dice.one_of(20, 35, 35, 60)):
         if player.calm and dice.chance(0.005):
             yield from workload.lose_partition()
         asks_wait = any(not ask.node for ask in player.state.asks.values()) or bool(player.manager.releasing())

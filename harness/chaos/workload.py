@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...events.commands import FORCE_TAG, AddNode
 from ...events.config import DEFAULT_PARTITION
-from ...events.resources import VCORE, times, total_of
+from ...events.resources import GPU, VCORE, times, total_of
 from ...simulate.scenario.format import (
     AppItem,
     AskItem,
@@ -29,7 +29,7 @@ from .control_moves import ControlMoves
 from .device_moves import DeviceMoves
 from .dice import Dice
 from .extras import Extra
-from .gpu_contests import GpuContests
+from .gpu_contests import GpuContest
 from .gpu_shapes import GpuShapes
 from .items import as_item, written
 from .job_moves import JobMoves, WiderJobMoves
@@ -123,11 +123,7 @@ class ChaosWorkload:
 
     def last_steps(self) -> Iterator[Step]:
         """Now and then the cluster is left to a contest that chance seldom brings, or a gang loses a node."""
-        if isinstance(self._shapes, GpuShapes) and self._dice.chance(0.6):
-            contests = GpuContests(self._dice, self._shapes, self._names.queues, self._name)
-            yield from self._two_equal_queues(contests.properties())
-            yield from contests.steps()
-        elif self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.6):
+        if self._theme.preemption and Extra.RESTARTS in self._extras and self._dice.chance(0.6):
             yield from self._rival_gangs()
         elif Extra.BUDGETS in self._extras and self._dice.chance(0.7):
             yield from self._preemptors_against_a_budget()
@@ -137,6 +133,16 @@ class ChaosWorkload:
         elif (nodes := self._default_nodes()) and self._dice.chance(0.2):
             yield from self._two_equal_queues({"muster.preemption.budgets": "prefer"})
             yield from Contests(self._dice, nodes, self._names.queues, self._name).one()
+
+    def gpu_contest(self) -> Iterator[Step]:
+        assert isinstance(self._shapes, GpuShapes)
+        contest = GpuContest(self._dice, self._shapes, self._names.queues, self._name)
+        yield from (Step(remove_node=node.id) for node in self._default_nodes())
+        yield Step(nodes=contest.nodes())
+        yield from self._two_equal_queues(contest.properties())
+        if self._devices and self._dice.chance(0.3):
+            yield self._devices.drain()
+        yield from contest.steps(total_of(self._nodes.capacities(DEFAULT_PARTITION)).get(GPU, 0))
 
     def _default_nodes(self) -> list[AddNode]:
         return [node for node in self._manager.nodes.values() if node.partition == DEFAULT_PARTITION]

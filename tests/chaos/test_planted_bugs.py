@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -19,11 +20,13 @@ from muster.harness.chaos.broken import CheckedPromise
 from muster.policy.constraints import neighbours, nodes
 from muster.policy.index import asks as ask_books
 from muster.policy.index import bookkeeping, order
-from muster.policy.index.accounts import Allowance, GangAccount
+from muster.policy.index.accounts import Allowance, GangAccount, NodeAccount
+from muster.policy.index.devices import Tenancy
 from muster.policy.index.ledger import Ledger
 from muster.policy.index.nodes import NodeIndex
 from muster.policy.index.sketch import Sketch, Window
-from muster.policy.rules import attempt, controls, dependencies, gates, jobs, placement, swaps
+from muster.policy.index.stranding import Stranding
+from muster.policy.rules import attempt, controls, dependencies, gates, jobs, mix, models, placement, seating, swaps
 from muster.policy.rules import scope as victims
 from muster.policy.rules.budgets import Spending
 from muster.policy.schedule import scheduling, usage, victim_search
@@ -35,9 +38,13 @@ MOST_SEEDS = 200
 BUGS = {}
 
 
-def bug(*promises, seeds=MOST_SEEDS):
+def bug(*promises, seeds=MOST_SEEDS, among=range(1, MOST_SEEDS + 1)):
     """Registers a function that plants a bug, and the promises that it may be seen to break."""
-    return lambda plant: BUGS.setdefault(plant.__name__, (plant, promises, seeds))
+    return lambda plant: BUGS.setdefault(plant.__name__, (plant, promises, among[:seeds]))
+
+
+device_bug = partial(bug, seeds=50, among=runner.SEEDS_WITH_A_GPU_CONTEST)
+wider_job_bug = partial(bug, CheckedPromise.JOBS, seeds=50, among=runner.SEEDS_WITH_WIDER_JOBS)
 
 
 def around(patch, owner, name):
@@ -375,7 +382,9 @@ def patience_never_runs_out(patch):
 
 @bug(CheckedPromise.JOBS)
 def array_passes_its_throttle(patch):
-    patch.setattr(jobs, "gate_of", lambda job: GateKind.DEPENDENCY if job.awaits else None)
+    @around(patch, jobs, "gate_of")
+    def _(original, *args):
+        return None if (gate := original(*args)) is GateKind.ARRAY_LIMIT else gate
 
 
 @bug(CheckedPromise.JOBS)
@@ -391,13 +400,87 @@ def preemption_uses_up_a_retry(patch):
         return following and replace(following, failures=ended.failures + 1)
 
 
+@wider_job_bug()
+def singleton_is_ignored(patch):
+    patch.setattr(dependencies, "namesakes_in_the_way", lambda job, others: iter(()))
+
+
+@wider_job_bug()
+def delay_after_a_start_is_ignored(patch):
+    patch.setattr(dependencies, "begin_after", lambda *args: 0)
+
+
+@wider_job_bug()
+def element_waits_for_the_whole_of_the_other_array(patch):
+    patch.setattr(dependencies, "_counterpart", lambda dependency, index, awaited: dependency.index)
+
+
+@device_bug(CheckedPromise.INVARIANTS, CheckedPromise.DEVICES)
+def two_half_free_gpus_count_as_a_whole_one(patch):
+    @around(patch, Tenancy, "free_gpus")
+    def _(original, tenancy):
+        shared = tenancy.shared_gpus()
+        return original(tenancy) + [name for _, name in shared][: int(sum(rest for rest, _ in shared))]
+
+
+@device_bug(CheckedPromise.PROGRESS, CheckedPromise.WHAT_FITS_STARTS)
+def parts_never_share_a_gpu(patch):
+    patch.setattr(Tenancy, "shared_gpus", lambda tenancy: [])
+
+
+@device_bug(CheckedPromise.INVARIANTS, CheckedPromise.DEVICES, among=runner.SEEDS_WITH_DEVICES)
+def drained_device_is_given(patch):
+    patch.setattr(Tenancy, "is_free", lambda tenancy, name: name not in tenancy.taken and name not in tenancy.parts)
+
+
+@device_bug(CheckedPromise.DEVICES)
+def claimed_devices_need_not_be_alike(patch):
+    @around(patch, seating, "_picks")
+    def _(original, ask, choice, *args):
+        return original(ask, replace(choice, same=()), *args)
+
+
+@device_bug(CheckedPromise.NOBODY_STARVES)
+def promise_keeps_sums_but_no_devices(patch):
+    @around(patch, Sketch, "tenancies")
+    def _(original, *args):
+        return [(original(*args)[0][0], [])]
+
+
+@device_bug(CheckedPromise.INVARIANTS, CheckedPromise.LIMITS)
+def model_is_not_charged(patch):
+    patch.setattr(NodeAccount, "charge_for", lambda node, need: need)
+
+
+@device_bug(CheckedPromise.INVARIANTS, CheckedPromise.LIMITS, among=runner.SEEDS_WITH_DEVICES)
+def limit_on_a_model_is_ignored(patch):
+    patch.setattr(models, "limits_passed", lambda *args: iter(()))
+
+
+@device_bug(CheckedPromise.WHOLE_GANGS)
+def gang_mixes_models_unasked(patch):
+    patch.setattr(models, "_is_tied", lambda unit: False)
+
+
+@device_bug(CheckedPromise.PACKING, among=runner.SEEDS_WITH_DEVICES)
+def pack_is_only_best_fit(patch):
+    patch.setattr(Stranding, "_worth", lambda stranding, room: 0)
+
+
+@device_bug(CheckedPromise.PACKING)
+def mix_forgets_what_it_has_counted(patch):
+    @around(patch, mix, "_with_more")
+    def _(original, before, bookings):
+        return original(replace(before, shapes=()), bookings)
+
+
 @pytest.mark.chaos
 @pytest.mark.parametrize("name", BUGS)
 def test_a_planted_bug_is_caught(name, monkeypatch):
     plant, promises, seeds = BUGS[name]
     with monkeypatch.context() as patch:
         plant(patch)
-        failures = (found for seed in range(1, seeds + 1) for found in run_seed(seed).failures)
+        failures = (found for seed in seeds for found in run_seed(seed).failures)
         failure = next((found for found in failures if found.promise in promises), None)  # Others may see it first.
     assert failure is not None
     print(failure)

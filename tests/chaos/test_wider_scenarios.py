@@ -72,6 +72,6 @@ def test_what_a_seed_makes_up_survives_a_file_and_being_asked_for_again(monkeypa
     read = parse_scenario(format_scenario(Scenario(config="", steps=steps))).steps
     assert [commands_for(step, manager) for step in read] == [commands_for(step, manager) for step in steps]
     asks = [ask for step in steps if step.asks for ask in commands_for(step, manager)]
-    assert commands_for(Step(asks=[as_item(ask, node=ask.node) for ask in asks]), manager) == asks
+    assert commands_for(Step(asks=[as_item(ask, node=ask.node, devices=ask.devices) for ask in asks]), manager) == asks
     for rule in "tolerations", "node_affinity", "affinity", "anti_affinity", "spread":
         assert any(getattr(ask.constraints, rule, None) for ask in asks), rule

@@ -12,9 +12,18 @@ from .attempts import jobs_at_rest
 from .controls import controls_at_rest
 from .findings import Check, Objection
 from .jobs import Candidate, is_choosy, only_room_is_lacking, other_choices, waiting_jobs
-from .order import is_overdue, may_wait_for_its_share
+from .order import is_overdue, is_predicted, may_wait_for_its_share
 from .placements import open_rooms
-from .promises import Promised, end_of, fits_beside, fits_without, is_owed_a_start, is_passed_in_a_limit, promised
+from .promises import (
+    Promised,
+    end_of,
+    fits_beside,
+    fits_without,
+    is_owed_a_start,
+    is_passed_in_a_limit,
+    promised,
+    will_be_kept,
+)
 from .victims import missed_eviction
 
 _LONGEST_DELAY_MS = 45_000  # The default `preemption.delay`, and the pause between two tries.
@@ -44,6 +53,7 @@ def findings_at_rest(state: Cluster, now: int) -> Iterator[Objection]:
         yield from _unpromised(state, jobs, asks, promises, now)
         for promise in promises:
             yield from _promised_in_vain(state, promise, asks)
+            yield from _promised_sums_only(state, promise, asks, now)
             yield from _wrongly_firm(state, promise.job.app, now)
         is_entangled = windows(state, partition) or any(ask.reserved or ask.release for ask in asks)
         if len(promises) == 1 and not is_entangled:
@@ -93,6 +103,14 @@ def _unpromised(
         since = max(ask.placed_at if ask.node else ask.created for ask in own)
         if is_alone or holds_little or state.time >= since + min(longest, _LONGEST_PATIENCE_MS):
             yield Objection(Check.PROMISED, f"jobs wait for room in {queue}, and none is promised a start")
+
+
+def _promised_sums_only(state: Cluster, promise: Promised, asks: list[Ask], now: int) -> Iterator[Objection]:
+    """Not where a promise may count on predictions that are not in the log."""
+    if promise.start == math.inf or any(is_predicted(state, state.apps[ask.spec.app]) for ask in asks):
+        return
+    if not will_be_kept(state, promise, now) and will_be_kept(state, promise, now, by_sums=True):
+        yield Objection(Check.PROMISE_BINDS, f"{promise.job.name} will have room, but not the devices or their quota")
 
 
 def _wrongly_firm(state: Cluster, app: App, now: int) -> Iterator[Objection]:

@@ -68,11 +68,13 @@ def _judge_node(state: Cluster, job: Candidate, event: e.Allocated) -> Iterator[
         take_from(room, spec.resources)
         return before - _worth(mix, now.beside(spec, devices), room)
 
+    if spec.resources.get(GPU, 0) % 1 and not event.devices:
+        return  # Where GPUs have no names, nobody can say which would be shared.
     taken = loss(event.node, event.devices)
     for node, room in open_rooms(state, job).items():
         if fits(spec.resources, room) and can_start(state, job, {node: room}):
             for devices in ways(seating(state, node), spec):
-                if (less := loss(node, devices)) < taken:
+                if (devices or not spec.resources.get(GPU, 0) % 1) and (less := loss(node, devices)) < taken:
                     where = f"{event.devices} of {event.node}, losing {taken}"
                     yield Objection(Check.PACKING, f"{spec.key} took {where}, where {devices} of {node} loses {less}")
                     return

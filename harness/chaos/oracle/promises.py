@@ -82,7 +82,7 @@ def fits_beside(state: Cluster, job: Candidate, promises: list[Promised], now: i
     return within_caps(state, job) and leaves_quota(job.total) and can_start(state, job, rooms, (), leaves_devices)
 
 
-def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -math.inf) -> bool:
+def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -math.inf, by_sums: bool = False) -> bool:
     """Whether its nodes and quota have room all through its run, beside the promises of that priority or more."""
     app = promise.job.app
     everyone = [each for each in promised(state, app.spec.partition) if each.start < math.inf]
@@ -103,12 +103,13 @@ def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -m
             wanted = total_of(each.on(node) for each in due)
             if not fits({kind: wanted[kind] for kind in promise.on(node)}, room):
                 return False
-            if needs_seats(state.nodes[node], promise.load(node)):
+            if not by_sums and needs_seats(state.nodes[node], promise.load(node)):
                 if not can_seat(seating(state, node, gone), [spec for each in due for spec in each.load(node)]):
                     return False
         for cap in caps_of(state, app):
             wanted = charge_of(state, (home for each in due if each.job.app in cap.apps for home in each.homes))
-            if not cap.excess(wanted, gone).keys().isdisjoint(charge_of(state, promise.homes)):
+            own = promise.job.total if by_sums else charge_of(state, promise.homes)
+            if not cap.excess(wanted, gone).keys().isdisjoint(own):
                 return False
     return all(node in state.nodes for node in promise.nodes.values()) and keep_to_one_model(state, app, promise.homes)
 
