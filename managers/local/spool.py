@@ -237,8 +237,9 @@ class JobFolder:
             (self.path / TICKET).unlink()  # First, or a crash midway could leave a finished job looking new.
             sync_path(self.path)
         with suppress(OSError):
-            for copy in self.script_copy.parent.glob(f"{self.path.name}*"):  # Of a run that nobody saw to its end.
-                copy.unlink()
+            for copy in self.script_copy.parent.iterdir():  # Not `glob`, which keeps each pattern that it is given.
+                if copy.name.startswith(self.path.name):  # Of a run that nobody saw to its end.
+                    copy.unlink()
         shutil.rmtree(self.output, ignore_errors=True)
         shutil.rmtree(self.path, ignore_errors=True)
 
