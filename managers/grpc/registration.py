@@ -1,7 +1,6 @@
 """One registration of the resource manager: its requests, its notices and the reconciliation that it begins with."""
 
 import asyncio
-import time
 from collections.abc import Coroutine, Iterable
 from typing import Any, NamedTuple
 
@@ -9,14 +8,11 @@ from ...events import commands as c
 from ...events.commands import Command
 from ...events.events import Rejected
 from ..port import Port
+from .gathering import Gatherer
 from .notices import Notices
 from .reconciliation import CallLater, Reconciliation
 
 FIRST_QUIET_SECONDS = 1.0  # Enough where the log holds nothing that could be lost.
-# Messages share a turn for as long as they come quickly enough to be a backlog, up to a limit.
-LOOK_EVERY_SECONDS = 0.002
-BACKLOG_MESSAGES = 4  # Between two looks.
-GATHER_SECONDS = 0.015
 
 
 class _Translation(NamedTuple):
@@ -34,7 +30,7 @@ class Registration:
         self._port = port
         self._streams = 0
         self._tasks: set[asyncio.Task[None]] = set()
-        self._gathering: tuple[list[_Translation], asyncio.Task[None]] | None = None
+        self._gatherer = Gatherer(self._run_unless_ended, self._start)
         empty = not (state.nodes or state.apps)
         quiet_seconds = min(quiet_seconds, FIRST_QUIET_SECONDS) if empty else quiet_seconds
         self._reconciliation: Reconciliation | None = Reconciliation(quiet_seconds, call_later, self._end_reconciling)
@@ -72,22 +68,9 @@ class Registration:
             repeats = [command for command in commands if self._is_known(command)]
             commands = self._reconciliation.take(commands, self._port.state)
             return self._start(self._run([_Translation(commands, refusals, repeats)]))
-        if self._gathering is None:
-            messages: list[_Translation] = []
-            self._gathering = messages, self._start(self._run_gathered(messages))
-        messages, task = self._gathering
-        messages.append(_Translation(commands, refusals, []))
-        return task
+        return self._gatherer.add(_Translation(commands, refusals, []))
 
-    async def _run_gathered(self, messages: list[_Translation]) -> None:
-        """gRPC yields one message for each trip round the event loop, and a sync on every trip would choke it."""
-        until = time.monotonic() + GATHER_SECONDS
-        while time.monotonic() < until:
-            seen = len(messages)
-            await asyncio.sleep(LOOK_EVERY_SECONDS)
-            if len(messages) - seen < BACKLOG_MESSAGES:
-                break
-        self._gathering = None
+    async def _run_unless_ended(self, messages: list[_Translation]) -> None:
         if not self.ended.is_set():  # A late word from before the new registration must not count.
             await self._run(messages)
 

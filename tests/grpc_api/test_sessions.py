@@ -9,7 +9,7 @@ import pytest
 from grpc_rig import PATIENCE_SECONDS, RM, Bench, encode, merged, name_of, until
 from muster.actors.application import ApplicationActor
 from muster.events import commands as c
-from muster.managers.grpc import outbox, reconciliation, registration, si
+from muster.managers.grpc import gathering, outbox, reconciliation, si
 from muster.replay.debugger import Debugger
 from muster.simulate.scenario.player import START
 
@@ -196,7 +196,7 @@ async def test_a_client_that_never_reads_is_held_back_and_the_scheduler_goes_on(
 
 
 async def send_as_a_burst(bench, monkeypatch, commands):
-    monkeypatch.setattr(registration, "LOOK_EVERY_SECONDS", 1)
+    monkeypatch.setattr(gathering, "LOOK_EVERY_SECONDS", 1)
     for command in commands:
         await bench.streams["UpdateAllocation"].write(encode(command)[1])
     return await bench.hear_on("UpdateAllocation")
@@ -213,7 +213,8 @@ async def test_messages_that_come_together_share_a_turn_in_their_order(bench, mo
 async def test_a_message_that_makes_the_scheduler_raise_costs_its_neighbours_nothing(bench, monkeypatch):
     add_ask = ApplicationActor._add_ask
     monkeypatch.setattr(ApplicationActor, "_add_ask", lambda self, spec: add_ask(self, spec.key != "bad" and spec))
-    heard = await send_as_a_burst(bench, monkeypatch, [ask("a"), ask("bad"), ask("b")])
+    bad = c.AddAsk("bad", "app", {"vcore": 1})  # An ask like the one before it is not looked at again.
+    heard = await send_as_a_burst(bench, monkeypatch, [ask("a"), bad, ask("b")])
     assert (names(heard, "new"), names(heard, "rejectedAllocations")) == (["a", "b"], ["bad"])
 
 
