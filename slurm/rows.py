@@ -186,6 +186,10 @@ def require_known(link: Link, number: int) -> None:
         raise SlurmError(f"Invalid job id specified: there is no job {number}")
 
 
+def never_ran(row: Row) -> bool:
+    return row["status"] == "cancelled" and not row["started"]
+
+
 def fold(rows: list[Row], belongs: Callable[[Row], bool], least: int = 1) -> list[Row]:
     """With one row for those elements of each array that belong together, if there are `least` of them."""
     groups: dict[object, list[Row]] = {}

@@ -21,6 +21,7 @@ from .rows import (
     in_partitions,
     is_named,
     job_id,
+    never_ran,
     own_user,
     start_of,
     statuses_named,
@@ -139,7 +140,7 @@ def _jobs(options: Options, words: list[JobWord], needs: str, window: tuple[int,
     rows = [row for row in rows if all(test(row) for test in tests)]
     if any(word.indexes for word in words):
         return rows
-    return fold(rows, lambda row: row["status"] == "cancelled" and not row["started"])
+    return fold(rows, never_ran)
 
 
 def _was(row: Row, status: str, since: int, until: int) -> bool:

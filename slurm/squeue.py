@@ -17,6 +17,7 @@ from .rows import (
     fold,
     in_partitions,
     is_held,
+    never_ran,
     own_user,
     require_known,
     running_steps,
@@ -87,7 +88,7 @@ def main(arguments: list[str]) -> int:
 
 def _jobs(link: Link, options: Options, words: list[JobWord], needs: str) -> list[Row]:
     statuses, users = _statuses(options), _users(options)
-    needs = " ".join([needs, ID_FIELDS, "status reason", *(_FILTERED_BY.get(name, "") for name in options)])
+    needs = " ".join([needs, ID_FIELDS, "status reason started", *(_FILTERED_BY.get(name, "") for name in options)])
     rows = fetch(
         link,
         needs,
@@ -103,6 +104,8 @@ def _jobs(link: Link, options: Options, words: list[JobWord], needs: str) -> lis
         return []
     if "array" not in options and any(each.indexes for each in words):
         rows = fold(rows, lambda row: row["status"] == "queued", least=2)
+    elif "array" not in options and "cancelled" in statuses:
+        rows = fold(rows, never_ran)
     rows = _filtered(rows, options)
     return [row for row in rows if not is_held(row)] + [row for row in _newest_first(rows) if is_held(row)]
 

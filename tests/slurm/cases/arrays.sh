@@ -13,3 +13,4 @@ await '[ "$(squeue -h -r -j $second -o "%K %r")" = "1 DependencyNeverSatisfied" 
 never=$(submit -H -a 1-5%2 --wrap true); await 'sacct -nPX -j $never -o jobid | grep -q _'
 scancel $never; booked $never 1
 sacct -nPX -j $never -o jobid,elapsed | sed "s/^$never/ID/"
+ask $never '%i %t' | sed "s/^$never/ID/"
