@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := dev,grpc,kubernetes,postgres
+# Tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench demo test test-chaos test-web test-postgres test-kubernetes test-kubelet test-lightning test-slurm lint proto promtool
 
