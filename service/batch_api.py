@@ -16,7 +16,7 @@ from ..events.bounds import MAX_ELEMENTS, MAX_INDEX
 from ..events.resources import total_of
 from ..managers.local import steps
 from ..managers.local.admission import default_queue
-from ..managers.local.batch_terms import Awaited, SignalTarget, check_awaited, check_notes
+from ..managers.local.batch_terms import AwaitedWord, SignalTarget, check_awaited, check_notes
 from ..managers.local.identity import look_up
 from ..managers.local.job_steps import read_steps
 from ..managers.local.output_patterns import host_name
@@ -51,7 +51,7 @@ class JobAmendment(msgspec.Struct, forbid_unknown_fields=True):
     title: str | None = None
     throttle: Annotated[int, Meta(ge=0, lt=10**9, description="0 is none.")] | None = None
     begin: str | None = None
-    awaits: tuple[Awaited, ...] | None = None
+    awaits: tuple[AwaitedWord, ...] | None = None
     either: bool = False
     requeue: bool | None = None
     notes: dict[str, str] = {}

@@ -37,7 +37,7 @@ _NO_TERMS = BatchTerms()
 
 
 @dataclass(slots=True)
-class ListedJob:
+class JobListingRow:
     """One attempt at a job or an element, or all the elements of an array that wait."""
 
     state: Cluster
@@ -194,15 +194,15 @@ def title_of(job: LocalJob) -> str:
     return job.ticket.spec.title or job.name
 
 
-def _amount(row: ListedJob, kind: str) -> int:
+def _amount(row: JobListingRow, kind: str) -> int:
     """Rounded up, for a part of a GPU."""
     return math.ceil(sum(group.count * group.need.get(kind, 0) for group in row.job.ticket.spec.groups))
 
 
-Field = Callable[[ListedJob], Any]
+Field = Callable[[JobListingRow], Any]
 
 PUBLIC_FIELDS: dict[str, Field] = {
-    "number": ListedJob.number,
+    "number": JobListingRow.number,
     "array": lambda row: row.job.number if row.job.is_array else 0,
     "index": lambda row: row.index,
     "indexes": lambda row: format_array(row.folded) if row.folded else "",
@@ -212,18 +212,18 @@ PUBLIC_FIELDS: dict[str, Field] = {
     "uid": lambda row: row.job.ticket.submitter.uid,
     "gid": lambda row: next(iter(row.job.ticket.submitter.gids), -1),
     "group": lambda row: next(iter(row.job.ticket.submitter.groups), ""),
-    "queue": ListedJob.queue,
-    "priority": ListedJob.priority,
+    "queue": JobListingRow.queue,
+    "priority": JobListingRow.priority,
     "cpus": lambda row: math.ceil(_amount(row, VCORE) / 1000),
     "memory": lambda row: _amount(row, MEMORY),
     "gpus": lambda row: _amount(row, GPU),
     "gpu_ids": lambda row: [gpu for member in row.run.grant.gpus for gpu in member] if row.run else [],
     "resources": lambda row: row.job.ticket.spec.total,
     "members": lambda row: len(row.job.ticket.spec.members),
-    "limit": ListedJob.limit,
+    "limit": JobListingRow.limit,
     "submitted": lambda row: row.job.ticket.submitted,
-    "begin": ListedJob.begin,
-    "started": ListedJob.started,
+    "begin": JobListingRow.begin,
+    "started": JobListingRow.started,
     "ended": lambda row: row.result.at if row.result else 0,
     "attempt": lambda row: row.attempt,
     "requeue": lambda row: not row.job.ticket.spec.runs_once,
@@ -233,20 +233,20 @@ PUBLIC_FIELDS: dict[str, Field] = {
     "message": lambda row: row.result.message if row.result else "",
     "peak_memory": lambda row: row.result.peak_memory if row.result else 0,
     "cpu_ms": lambda row: row.result.cpu_ms if row.result else 0,
-    "status": ListedJob.status,
+    "status": JobListingRow.status,
     "exit_code": lambda row: row.exit()[0],
     "signal": lambda row: row.exit()[1],
-    "reason": ListedJob.reason,
+    "reason": JobListingRow.reason,
     "why": lambda row: row.why,
-    "awaits": ListedJob.awaits,
+    "awaits": JobListingRow.awaits,
     "either": lambda row: row.terms.either,
-    "cancelled_by": ListedJob.cancelled_by,
-    "steps": ListedJob.steps,
+    "cancelled_by": JobListingRow.cancelled_by,
+    "steps": JobListingRow.steps,
 }
 OWNERS_FIELDS: dict[str, Field] = {
     "private_notes": lambda row: row.terms.private_notes,
-    "paths": ListedJob.paths,
-    "script": ListedJob.script,
+    "paths": JobListingRow.paths,
+    "script": JobListingRow.script,
     "steps_at": lambda row: row.run.steps_name if row.run and row.result is None and row.job.ticket.spec.batch else "",
 }
 READ_FROM_SPOOL = frozenset({"steps", "paths", "script"})

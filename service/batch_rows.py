@@ -17,7 +17,7 @@ from ..managers.local.spool import RunResult
 from ..managers.local.standing import Standing, indexes_of, standing_of
 from ..managers.local.supervisor import CANCELLED_VERDICT
 from ..state.model import Cluster, Job
-from .batch_fields import OWNERS_FIELDS, PUBLIC_FIELDS, READ_FROM_SPOOL, ROW_STATUSES, ListedJob, title_of
+from .batch_fields import OWNERS_FIELDS, PUBLIC_FIELDS, READ_FROM_SPOOL, ROW_STATUSES, JobListingRow, title_of
 from .control_names import queue_path
 from .job_descriptions import application_of, describe_all
 from .job_filters import MOST_ELEMENTS
@@ -76,7 +76,7 @@ class Listing:
             values += await self._values_of(rows[start : start + _AT_A_TIME])
         return values
 
-    async def _values_of(self, rows: Sequence[ListedJob]) -> list[list[Any]]:
+    async def _values_of(self, rows: Sequence[JobListingRow]) -> list[list[Any]]:
         def getter(name: str) -> Any:
             if name in PUBLIC_FIELDS:
                 return PUBLIC_FIELDS[name]
@@ -90,8 +90,8 @@ class Listing:
         found |= await (asyncio.sleep(0, {}) if READ_FROM_SPOOL.isdisjoint(names) else asyncio.to_thread(columns, True))
         return list(map(list, zip(*(found[name] for name in names), strict=True))) if names else [[] for _ in rows]
 
-    async def _rows(self) -> list[ListedJob]:
-        rows: list[ListedJob] = []
+    async def _rows(self) -> list[JobListingRow]:
+        rows: list[JobListingRow] = []
         for position, named in enumerate(await self._candidates(), 1):
             if named.is_whole_array:
                 rows += await self._rows_of_array(named.job, MOST_ELEMENTS - len(rows))
@@ -143,15 +143,15 @@ class Listing:
             (not users or user in users) and (not titles or title in titles) and (until is None or submitted <= until)
         )
 
-    def _may_admit(self, row: ListedJob) -> bool:
+    def _may_admit(self, row: JobListingRow) -> bool:
         return (self._wanted.attempts and row.attempt > 1) or self._admits(row)
 
-    def _admits(self, row: ListedJob) -> bool:
+    def _admits(self, row: JobListingRow) -> bool:
         if row.result is not None and row.result.at < self._since:
             return False
         return not self._wanted.statuses or row.status() in self._wanted.statuses
 
-    async def _rows_of_array(self, job: LocalJob, most: int) -> list[ListedJob]:
+    async def _rows_of_array(self, job: LocalJob, most: int) -> list[JobListingRow]:
         record = job.record(self._runtime.state)
         if record is None or self._since <= self.now:
             ran = None if record is None else [index for index, end in record.ended.items() if end.last_started]
@@ -169,22 +169,22 @@ class Listing:
             raise ApiError(400, f"that is over {MOST_ELEMENTS:,} elements: name the jobs that you want")
         # Made before any pause, so that an element which starts meanwhile is in one row and no more.
         folded = [replace(self._row(NamedJob(job, waiting[0])), index=None, folded=waiting)] if waiting else []
-        rows: list[ListedJob] = []
+        rows: list[JobListingRow] = []
         for start in range(0, len(single), _AT_A_TIME):
             rows += (self._row(NamedJob(job, index)) for index in single[start : start + _AT_A_TIME])
             if len(single) > _AT_A_TIME:
                 await asyncio.sleep(0)
         return list(filter(self._may_admit, rows + folded))
 
-    def _row(self, named: NamedJob) -> ListedJob:
+    def _row(self, named: NamedJob) -> JobListingRow:
         state: Cluster = self._runtime.state
         job, record = named.job, named.job.record(state)
         standing = standing_of(job, record, named.index)
         if job.cancelled and standing.status == QUEUED:  # That is promised, though the log has yet to say so.
             standing = Standing(CANCELLED, standing.attempt, None, RunResult(*CANCELLED_VERDICT, self.now))
-        return ListedJob(state, job, record, named.index, *standing, application_of(state, named))
+        return JobListingRow(state, job, record, named.index, *standing, application_of(state, named))
 
-    async def _add_pasts(self, rows: Sequence[ListedJob]) -> None:
+    async def _add_pasts(self, rows: Sequence[JobListingRow]) -> None:
         fields = frozenset(self._wanted.fields)
         needs_attempts = bool(self._wanted.queues or fields & _OF_ATTEMPTS)
         attempts: dict[int, list[int]] = {}
@@ -205,13 +205,13 @@ class Listing:
             for row in rows:
                 row.past = pasts.get(row.job.number)
 
-    async def _add_outlooks(self, rows: Sequence[ListedJob]) -> None:
+    async def _add_outlooks(self, rows: Sequence[JobListingRow]) -> None:
         described = await describe_all(self._request, [NamedJob(row.job, row.index) for row in rows], outlook=True)
         for row, description in zip(rows, described, strict=True):
             row.why = {name: description[name] for name in _OUTLOOK}
 
 
-def _earlier_attempts(row: ListedJob) -> Iterator[ListedJob]:
+def _earlier_attempts(row: JobListingRow) -> Iterator[JobListingRow]:
     for each in row.past.attempts.get(row.element, ()) if row.past else ():
         if each.outcome is not None and each.attempt < row.attempt:
             end = as_result(each.outcome, each.ended_at)

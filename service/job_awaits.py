@@ -6,7 +6,7 @@ from aiohttp import web
 
 from ..events.commands import Dependency, DependencyKind
 from ..managers.local import steps
-from ..managers.local.batch_terms import Awaited
+from ..managers.local.batch_terms import AwaitedWord
 from ..managers.local.spec import JobSpec
 from .job_words import NamedJob, job_named
 from .web import RUNTIME, ApiError
@@ -31,7 +31,7 @@ async def awaited_by(request: web.Request, spec: JobSpec) -> tuple[list[Dependen
 
 
 async def dependencies_of(
-    request: web.Request, awaits: Sequence[Awaited], either: bool
+    request: web.Request, awaits: Sequence[AwaitedWord], either: bool
 ) -> tuple[list[Dependency], str]:
     """Only those on jobs that the scheduler has forgotten are judged here."""
     after, forgotten = [], {}

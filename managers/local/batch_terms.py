@@ -33,7 +33,7 @@ LaunchFact = Literal[
 ]
 
 
-class Awaited(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class AwaitedWord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     job: str = ""  # A singleton names none.
     on: DependencyKind = DependencyKind.SUCCESS
     delay_seconds: float = 0  # After a start.
@@ -47,7 +47,7 @@ class BatchTerms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     append: bool = False  # Else each attempt empties its output files.
     requeue: bool = True  # Else it has one attempt, even if it is preempted.
     signal_target: SignalTarget = "steps"
-    awaits: tuple[Awaited, ...] = ()
+    awaits: tuple[AwaitedWord, ...] = ()
     either: bool = False
     keeps_waiting: bool = False  # For dependencies that can never be met.
     variables: dict[str, LaunchFact] = {}  # One is unset where its fact does not apply.
@@ -68,7 +68,7 @@ def check_terms(terms: BatchTerms) -> None:
     check_notes(terms.private_notes)
 
 
-def check_awaited(awaits: tuple[Awaited, ...]) -> None:
+def check_awaited(awaits: tuple[AwaitedWord, ...]) -> None:
     if len(awaits) > MAX_DEPENDENCIES:
         raise MusterError(f"a job may wait for {MAX_DEPENDENCIES:,} others at most")
     for each in awaits:
