@@ -75,15 +75,14 @@ class Seating(NamedTuple):
     def gpus(self) -> list[str]:
         return [each.name for each in devices_on(self.node) if not each.claimable]
 
-    def has_unnamed_room(self, spec: AddAsk) -> bool:
+    def unnamed_room(self, kind: str) -> Amount:
         """Of a type that counts claimable devices, only the rest can be had without a claim."""
-        kinds = [each.kind for each in devices_on(self.node) if each.claimable]
-        for kind, amount in plain_need(spec).items():
-            if kind in kinds and not (kind == GPU and self.gpus()):
-                used = sum(self._plain(kind, *tenant) for tenant in self.tenants)
-                if used + amount > self.node.capacity.get(kind, 0) - kinds.count(kind):
-                    return False
-        return True
+        claimable = sum(each.claimable and each.kind == kind for each in devices_on(self.node))
+        return self.node.capacity.get(kind, 0) - claimable - sum(self._plain(kind, *each) for each in self.tenants)
+
+    def has_unnamed_room(self, spec: AddAsk) -> bool:
+        kinds = {each.kind for each in devices_on(self.node) if each.claimable} - ({GPU} if self.gpus() else set())
+        return all(amount <= self.unnamed_room(kind) for kind, amount in plain_need(spec).items() if kind in kinds)
 
     def _plain(self, kind: str, resources: Resources, names: Names) -> Amount:
         claimed = sum(each.claimable and each.kind == kind and each.name in names for each in self.node.devices or ())

@@ -68,16 +68,27 @@ def _judge_node(state: Cluster, job: Candidate, event: e.Allocated) -> Iterator[
         take_from(room, spec.resources)
         return before - _worth(mix, now.beside(spec, devices), room)
 
-    if spec.resources.get(GPU, 0) % 1 and not event.devices:
-        return  # Where GPUs have no names, nobody can say which would be shared.
+    def is_comparable(node: str) -> bool:
+        """For a part, `pack` only guesses at GPUs that have no names or need a claim."""
+        now = seating(state, node)
+        return not spec.resources.get(GPU, 0) % 1 or (bool(now.gpus()) and not _claimable_gpus(now))
+
+    if not is_comparable(event.node):
+        return
     taken = loss(event.node, event.devices)
     for node, room in open_rooms(state, job).items():
-        if fits(spec.resources, room) and can_start(state, job, {node: room}):
+        if fits(spec.resources, room) and is_comparable(node) and can_start(state, job, {node: room}):
             for devices in ways(seating(state, node), spec):
-                if (devices or not spec.resources.get(GPU, 0) % 1) and (less := loss(node, devices)) < taken:
+                if (less := loss(node, devices)) < taken:
                     where = f"{event.devices} of {event.node}, losing {taken}"
                     yield Objection(Check.PACKING, f"{spec.key} took {where}, where {devices} of {node} loses {less}")
                     return
+
+
+def _claimable_gpus(now: Seating) -> list[str]:
+    """Those that are free."""
+    rests = now.rests()
+    return [each.name for each in now.node.devices or () if each.claimable and each.kind == GPU and rests[each.name]]
 
 
 def _worth(mix: e.Mix, now: Seating, room: Resources) -> Amount:
@@ -85,7 +96,8 @@ def _worth(mix: e.Mix, now: Seating, room: Resources) -> Amount:
     if gpus := now.gpus():
         whole, parts = now.whole_gpus(), [rest for name, rest in now.rests().items() if name in gpus and rest < 1]
     else:
-        whole, parts = int(free := max(room.get(GPU, 0), 0)), [free % 1]
+        whole, parts = int(free := max(now.unnamed_room(GPU), 0)), [free % 1]
+    whole += len(_claimable_gpus(now))
     worth: Amount = 0
     for shape in mix.shapes:
         each = shape.resources[GPU]
