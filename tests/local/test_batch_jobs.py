@@ -88,6 +88,13 @@ def test_it_is_no_rank_even_if_a_member_submits_it(box):
     assert box.lines("ranks") == ["no no no kept"]
 
 
+def test_a_script_that_cannot_start_ends_as_in_slurm(box):
+    lost = submit(box, "", {"script": base64.b64encode(b"#!/absent/sh\n").decode()})
+    mute = submit(box, "true", output="absent/%j.out")
+    assert {box.wait(each)["status"] for each in (lost, mute)} == {"failed"}
+    assert rows(box, "exit_code signal", lost, mute) == [[2, 0], [0, 53]]
+
+
 def test_a_queue_is_never_made_for_it(box):
     status, message = refusal(submit, box, "true", queue="absent")
     assert status == 400 and "no queue 'root.absent'" in message

@@ -61,11 +61,15 @@ class MemberStart:
                 self._subject = command[0]
             _execute(command, plan.env | own | dict.fromkeys(plan.pid_variables, str(os.getpid())))
         except OSError as error:
-            missing = isinstance(error, FileNotFoundError) and self._step == "run its command"
+            code = EXIT_CANNOT_RUN
+            if self._step == "run its command" and plan.script is not None:
+                code = error.errno or code  # As in Slurm.
+            elif self._step == "run its command" and isinstance(error, FileNotFoundError):
+                code = EXIT_NOT_FOUND
             message = f"member {rank}{COULD_NOT}{self._step}: {error.strerror}"
             for descriptor in {2, notes} if not os.path.sameopenfile(2, notes) else {2}:
                 say(descriptor, f"{message}: {self._subject}")
-            os.write(self._report, f"{EXIT_NOT_FOUND if missing else EXIT_CANNOT_RUN} {message}\n".encode())
+            os.write(self._report, f"{code} {message}\n".encode())
 
     def _leave_the_supervisor(self) -> None:
         os.setpgid(0, 0)
