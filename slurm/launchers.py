@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -33,6 +34,8 @@ def install_commands(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name in COMMANDS:
             _write(folder / name, _launcher(name))
+            # This leaves its modules compiled, for users who may not write to Muster's folder.
+            subprocess.run([sys.executable, _FLAGS, folder / name, "--version"], capture_output=True)
     except OSError as error:
         raise MusterError(f"cannot install in {folder}: {error.strerror}") from None
 
