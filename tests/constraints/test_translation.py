@@ -102,7 +102,6 @@ def deleting(item):
 @pytest.mark.parametrize(
     ("objects", "spec", "message"),
     [
-        ([], {"resourceClaims": [{"name": "gpu"}]}, "does not allocate resource claims (DRA)"),
         ([], {"volumes": [{"name": "disk", "rbd": {}}]}, "volume disk is an inline rbd disk"),
         ([], {"volumes": mounts("c")}, "PersistentVolumeClaim c does not exist"),
         ([deleting(claim("c", "ssd"))], {"volumes": mounts("c")}, "c is being deleted"),

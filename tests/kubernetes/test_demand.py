@@ -99,7 +99,7 @@ def random_pods(dice, app):
     if dice.random() < 0.3:
         spec["nodeSelector"] = {"pool": dice.choice(["x", "y"])}
     elif dice.random() < 0.1:
-        spec["resourceClaims"] = [{"name": "device"}]
+        spec["resourceClaims"] = [{"name": "device", "resourceClaimName": "missing"}]
     return [pod(f"{app}-{n}", cpu=str(dice.randint(1, 3)), **place, **spec) for n in range(dice.randint(1, 3))]
 
 

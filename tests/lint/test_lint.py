@@ -5,6 +5,8 @@ import sys
 import pytest
 import yaml
 from lint_rig import check, job, says, template
+from testbed.devices import claim, request
+from testbed.devices import template as claim_template
 from testbed.objects import Y, gang, pod
 
 MI = 2**20
@@ -75,7 +77,8 @@ GPU_TOLERATION = [{"key": "gpu", "operator": "Exists"}]
         ({"labels": {Y + "task-group-name": "a"}}, "ignored as a label"),
         ({"labels": {Y + "appid": "a"}}, f"did you mean {Y}app-id?"),
         ({"schedulerName": None}, "warning: no scheduler is named"),
-        ({"resourceClaims": [{"name": "gpu"}]}, "error: the pod will stay pending"),
+        ({"annotations": {"gpu-fraction": "0.5"}}, "error: the pod will stay pending: the annotation gpu-fraction"),
+        ({"annotations": {"muster/mix-gpu-models": "sure"}}, "neither true nor false"),
         ({"memory": "1GB"}, "'1GB' is not a Kubernetes quantity"),
         ({"parallelism": "many"}, "spec.parallelism: 'many' is not a whole number"),
         ({"containers": "main"}, "containers must be a list"),
@@ -83,6 +86,16 @@ GPU_TOLERATION = [{"key": "gpu", "operator": "Exists"}]
 )
 def test_each_mistake_is_named_once(run, fields, message):
     says(run(job(**fields)), message)
+
+
+def test_claims_pass_unless_muster_cannot_allocate_them(run):
+    def served(item):
+        return {"apiVersion": "resource.k8s.io/v1", **item}
+
+    members = job(annotations=gang(4, cpu="2"), resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "t"}])
+    says(run([members, served(claim_template("t", request("device.driver == 'a'")))]))
+    says(run(served(claim_template("t", request(adminAccess=True)))), "request r0 asks for adminAccess")
+    says(run(served(claim("c", request("device.driver ==")))), "a selector cannot be used: 1:17: Syntax error")
 
 
 def test_a_queue_on_the_job_does_not_reach_its_pods(run):

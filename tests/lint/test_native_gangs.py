@@ -198,7 +198,7 @@ FAULTY = {
     "group-min-member, so the pods": [named(job(), "a", annotations={"scheduling.volcano.sh/group-min-member": "4"})],
     "task groups are ignored in a LeaderWorkerSet": [leader_worker_set(worker={"annotations": gang(9, cpu="9")})],
     "warning: its 4 indexed pods are no gang": [indexed()],
-    "warning: if a webhook gives the pod to Muster": [job(app="", schedulerName=None, resourceClaims=[{"name": "a"}])],
+    "warning: if a webhook gives the pod to Muster": [job(app="", schedulerName=None, volumes=[{"rbd": {}}])],
     "differs in namespace (b, not a);": [named(job(), "a", namespace="a"), named(job(), "b", namespace="b")],
     "differs in queue (b, not root.a);": [job(labels={"queue": "root.a"}), job(labels={"queue": "b"})],
     "differs in gang;": [job(annotations=gang(4)), job(annotations=gang(3))],

@@ -7,7 +7,7 @@ import msgspec
 
 from ..constraints.selectors import Unsupported
 from ..pods import PodFacts
-from .inventory import Inventory
+from .inventory import DeviceInventory
 from .objects import CLAIMS, CLASSES, MOST_CONSUMERS, DeviceClass, DeviceId, ResourceClaim, ResourceSlice
 
 ObjectKey = tuple[str, str]  # Namespace and name.
@@ -17,7 +17,7 @@ _SPARE_SELECTIONS = 32  # Kept after their last pod, since a tag that comes and 
 
 class Claims:
     def __init__(self, now: Callable[[], int]) -> None:
-        self.inventory = Inventory()
+        self.inventory = DeviceInventory()
         self.by_key: dict[ObjectKey, ResourceClaim] = {}
         self.unallocated: set[ObjectKey] = set()
         self.holders: dict[DeviceId, set[ObjectKey]] = {}

@@ -61,7 +61,7 @@ class SelectionFinding(NamedTuple):
     unusable: str = ""  # Of some other device that it selects.
 
 
-class Inventory:
+class DeviceInventory:
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClassSpec] = {}
         self.devices: dict[str, tuple[Device, ...]] = {}  # By node.

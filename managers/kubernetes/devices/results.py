@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ....policy.rules.seating import match
-from .inventory import Inventory, tag_of
+from .inventory import DeviceInventory, tag_of
 from .needs import requests_of
 from .objects import MOST_RESULTS, DeviceId, ResourceClaim
 
@@ -17,7 +17,7 @@ class PlannedAllocation(NamedTuple):
 
 
 def plan_allocations(
-    inventory: Inventory, claims: Sequence[ResourceClaim], node: str, names: Collection[str]
+    inventory: DeviceInventory, claims: Sequence[ResourceClaim], node: str, names: Collection[str]
 ) -> list[PlannedAllocation] | None:
     """For each claim in turn. None if these devices will no longer do."""
     devices = inventory.devices.get(node, ())

@@ -72,9 +72,13 @@ def random_request(dice, may_take_all):
 
 
 def random_claim(dice, name, may_take_all):
-    """kube-scheduler gives up on every node if all of one node's devices break a constraint, so those are apart."""
+    """Two cases are left out, in which kube-scheduler refuses what the API allows.
+
+    It gives up on every node if all of one node's devices break a constraint. And it takes a later subrequest for
+    all devices to be the one before it.
+    """
     requests = [
-        [random_request(dice, may_take_all) for _ in range(dice.randint(2, 3))]
+        [random_request(dice, may_take_all and n == 0) for n in range(dice.randint(2, 3))]
         if dice.random() < 0.3
         else random_request(dice, may_take_all)
         for _ in range(dice.choice([1, 1, 2, 3]))
@@ -100,8 +104,9 @@ def build(api, seed):
         if dice.random() < 0.6:
             taken[f"taken-{name}"] = allocation(name, dice.choice(gpus)["name"])
     api.create_all([*objects, *map(claim, taken)])
+    keeper = {"apiGroup": "example.com", "resource": "keepers", "name": "k", "uid": "k"}  # Or it would free them.
     for name, allocated in taken.items():
-        api.patch("ResourceClaim", f"{name}/status", {"status": {"allocation": allocated}})
+        api.patch("ResourceClaim", f"{name}/status", {"status": {"allocation": allocated, "reservedFor": [keeper]}})
     claims, pods = [], []
     for n in range(80):
         takes_all = dice.random() < 0.3
@@ -144,7 +149,7 @@ def test_claims_are_feasible_where_kube_scheduler_finds_them_so(bed, api, rig):
                 assert sorted(device.name_on(each.id) for plan in plans for device in plan.devices) == sorted(names)
             counts.update(feasible=len(feasible), infeasible=len(ours.state.nodes) - len(feasible))
         api.clear()
-    print(dict(counts))
+    print(dict(counts), *differences, sep="\n")
     assert differences == []
     assert min(counts.values()) > counts.total() / 6
 
@@ -204,6 +209,7 @@ def test_no_device_is_held_twice_by_two_schedulers_of_which_one_is_killed(bed, a
             counts.update(pods=len(api.create_all(list(arrivals()))))
             if number % 2:
                 wait_for(lambda: all(map(has_been_tried, api.list("Pod"))), "kube-scheduler to give up")
+                api.patch("ResourceClaim", "blocker/status", {"status": {"allocation": None}})
                 api.delete("ResourceClaim", "blocker")
             time.sleep(dice.choice([0.05, 0.2, 0.4, 1.0]) * dice.random())
             muster.kill(keep_log=number % 3 != 0)
