@@ -77,14 +77,16 @@ def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
     if booking is None:
         booking = ledger.bookings[key] = account.bookings[key] = Booking(account, ask)
         booking.spec = spec
-        if ledger.stranding is not None and ask.use > ledger.mix.last_use:
-            ledger.unlearned[booking] = None
     else:
         if booking.pending or booking.extras or booking.counted_in:
             _unbook_waiting(ledger, booking)
         if booking.node is not None and booking.spec is not spec:
             _uncharge(ledger, booking, booking.node)
         booking.spec = spec
+    if ledger.stranding is not None:
+        ledger.outdating_the_mix.pop(booking, None)
+        if GPU in ask.spec.resources and ask.use >= ledger.stranding.outdated_by_use:
+            ledger.outdating_the_mix[booking] = None
     if ask.node:
         _book_placed(ledger, booking)
     else:
@@ -170,8 +172,8 @@ def _unbook_waiting(ledger: Ledger, booking: Booking) -> None:
 def _close(ledger: Ledger, booking: Booking) -> None:
     account, spec, extras = booking.account, booking.spec, booking.extras
     del ledger.bookings[spec.key], account.bookings[spec.key]
-    if ledger.unlearned:
-        ledger.unlearned.pop(booking, None)
+    if ledger.outdating_the_mix:
+        ledger.outdating_the_mix.pop(booking, None)
     if booking.pending or extras or booking.counted_in:
         _unbook_waiting(ledger, booking)
     if booking.node is not None:

@@ -333,7 +333,7 @@ def rerank(ledger: Ledger) -> None:
 
 def refresh_mix(ledger: Ledger) -> None:
     ledger.version += 1
-    ledger.unlearned.clear()
+    ledger.outdating_the_mix.clear()
     ledger.stranding = Stranding(ledger.mix)
     ledger.stranding.note(ledger.nodes.by_id.values())
 

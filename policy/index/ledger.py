@@ -73,7 +73,7 @@ class Ledger:
         self.models = tuple(name for name, _ in self.partition.settings.gpu_models)
         self.minds_devices = bool(self.models)  # Until it does, sums of resources tell exactly what fits.
         self.stranding = Stranding(self.mix) if any(rules.packs for rules in self._all_rules()) else None
-        self.unlearned: dict[Booking, None] = {}  # If it has that: asks for GPUs that the mix does not count yet.
+        self.outdating_the_mix: dict[Booking, None] = {}  # Asks for GPUs that came long enough after it was learned.
         # The rest is kept only where there can be promises or maintenance windows.
         self.maintained: dict[NodeAccount, None] = {}  # They have a window that is yet to begin.
         self.patience_ends: list[tuple[int, int, AppAccount]] = []  # Under `smallest`, in order.
@@ -108,4 +108,4 @@ class Ledger:
             return True
         if not all(drain.in_force for drain in self.partition.drains.values()):
             return True
-        return any(app.promise is not None for app in self.state.apps.values())
+        return any(app.promise and app.spec.partition == self.name for app in self.state.apps.values())

@@ -114,7 +114,9 @@ class Sketch:
         if start is None and not (holds or self.gone or also_gone):
             return [(node.tenancy, [])]
         staying = [booking for booking in node.bookings if booking not in self.gone and booking not in also_gone]
-        lasting = range(UNKNOWN, UNKNOWN + (self.window.lasting_before if self.window else 0))
+        lasting = range(
+            UNKNOWN, UNKNOWN + (self.window.lasting_before if self.window and (start or 0) >= UNKNOWN else 0)
+        )
         moments = []
         for at in (start, *dict.fromkeys(hold.start for hold in holds if start is None or hold.start > start)):
             there = (b for b in staying if at is None or b.end is None or b.end > at or b.end in lasting)

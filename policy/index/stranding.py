@@ -62,6 +62,8 @@ class Stranding:
         self._terms = list(dict.fromkeys(shape.nodes for shape in shapes))
         self._shapes = [(self._terms.index(shape.nodes), *self._need(shape.resources)) for shape in shapes]
         self._counts = [shape.count for shape in shapes]
+        # A new mix has every node weighed again, so the more has been seen, the rarer that is.
+        self.outdated_by_use = mix.last_use + max(sum(self._counts) // 2, 1)
         self._alike: dict[FreeRoom, _NodesAlike] = {}
         self._filed: dict[NodeAccount, _NodesAlike] = {}
         self._changed: dict[NodeAccount, None] = {}

@@ -14,16 +14,14 @@ from ..index.devices import has_claims, with_claims
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
 from ..index.nodes import NodeFilter
-from ..index.order import ask_rank
 from ..index.sketch import Sketch, Window
 from . import gates, models, racks, reservations
 from .choices import choices, differ
-from .decisions import Place
 from .gates import Blocker
 from .node_choice import has_devices
 from .packing import fits_as_planned, loads_of, neighbours_allow
 from .seating import seat
-from .units import Miss, Placements, Unit, is_gang_member, together
+from .units import Miss, Placements, Unit, is_gang_member
 
 Homes = Mapping[Booking, NodeAccount]  # Where members were meant to go.
 # Where models differ in what blocks them: the first of these is woken by all that wakes the later ones.
@@ -74,53 +72,6 @@ def _with_other_members(ledger: Ledger, unit: Unit, blocker: Blocker) -> Placeme
     return Blocker(code)
 
 
-def starting(unit: Unit, placements: Placements) -> Unit:
-    """The members that these place, which are its own unless its gang had a choice."""
-    return together(sorted((member for member, _ in placements), key=ask_rank)) if unit.has_a_choice else unit
-
-
-def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
-    """The order to place it. A prediction is logged with it where a promise has to count on one."""
-    order = Place(unit.lead.spec.app, [])
-    for member, node in placements:
-        order.placements.append((member.spec.key, node.id))
-    if GPU in unit.total or ledger.minds_devices or unit.has_a_choice:
-        order.devices = devices_for(ledger, unit, placements)
-    if unit.account.queue.rules.predicts:
-        unit = starting(unit, placements)
-        duration, limit = unit.duration(ledger), unit.time_limit()
-        if duration is not None and (limit is None or _is_in_the_way(ledger, unit, placements, duration, limit)):
-            order.predicted_ms = duration
-    return order
-
-
-def devices_for(ledger: Ledger, unit: Unit, placements: Placements) -> dict[str, tuple[str, ...]]:
-    """By key. Promises are left their devices, but for one that the unit was allowed to pass."""
-    devices: dict[str, tuple[str, ...]] = {}
-    for node, load in loads_of(placements).items():
-        if node.devices.gpus or node.devices.claimable:
-            specs, favoured = [member.spec for member in load], None
-            if ledger.stranding is not None and unit.account.queue.rules.packs and len(load) == 1:
-                favoured = ledger.stranding.favoured(node, specs[0].resources)
-            moments = sketch_now(ledger, starting(unit, placements)).tenancies(node) if node.holds else None
-            seats = (moments and seat(specs, moments, favoured)) or seat(specs, [(node.tenancy, ())], favoured)
-            devices.update(zip((spec.key for spec in specs), seats or (), strict=False))
-    return devices
-
-
-def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration: int, limit: int) -> bool:
-    """Whether it would hold up a promise by running to its limit. A soft one just moves."""
-    now = ledger.now
-    if not any(now + duration <= hold.start < now + limit and not hold.is_soft for hold in ledger.holds):
-        return False
-    to_its_limit = Sketch(ledger, Window(None, now + limit, True), binds(unit))
-    if any(gates.promised_quota(unit, to_its_limit)) or _upset_hold(placements, to_its_limit):
-        return True
-    if ledger.models and not models.allows(unit, to_its_limit, placements):
-        return True
-    return not fits_as_planned(dict(placements), unit, to_its_limit)
-
-
 def sketch_now(ledger: Ledger, unit: Unit) -> Sketch:
     """The cluster as this unit finds it: the open nodes, and those that it has reserved or requires."""
     ask, is_pinned = unit.lead.ask, unit.is_pinned
@@ -168,7 +119,7 @@ def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object =
     if not sketch.ledger.minds_devices:
         return _place_as_it_is(unit, sketch, homes, memo)
     if homes and sketch.ledger.models and is_as_planned(unit, sketch, homes):
-        if not _upset_hold(planned := list(homes.items()), sketch):
+        if not upset_hold(planned := list(homes.items()), sketch):
             return planned
     found: list[tuple[Rank, Placements]] = []
     blockers = [Blocker(gates.NO_NODE)]
@@ -230,10 +181,10 @@ def _place_as_it_is(unit: Unit, sketch: Sketch, homes: Homes | None, memo: objec
         return Blocker(gates.NO_NODE)
     found = _on_some_nodes(unit, sketch, homes)
     has_rules = spec.constraints is not None or any(member.spec.constraints for member in unit.members)
-    if has_rules and ledger.holds and not isinstance(found, Miss) and (hold := _upset_hold(found, sketch)):
+    if has_rules and ledger.holds and not isinstance(found, Miss) and (hold := upset_hold(found, sketch)):
         others = [node for node in sketch.nodes() if node not in hold.amounts]
         found = _on_some_nodes(unit, Sketch(ledger, sketch.window, sketch.binds, others, only_first=True), None)
-        if isinstance(found, Miss) or _upset_hold(found, sketch):
+        if isinstance(found, Miss) or upset_hold(found, sketch):
             return Blocker(gates.PROMISED_NEIGHBOURS)
     if found is Miss.CUT_SHORT:
         return Blocker(gates.SEARCH_CUT_SHORT)
@@ -285,7 +236,7 @@ def _on_some_nodes(unit: Unit, sketch: Sketch, homes: Homes | None) -> Placement
     return list(homes.items()) if homes and is_as_planned(unit, sketch, homes) else racks.pack_tightly(unit, sketch)
 
 
-def _upset_hold(placements: Placements, sketch: Sketch) -> Hold | None:
+def upset_hold(placements: Placements, sketch: Sketch) -> Hold | None:
     """A promise whose members' ports or rules about neighbours could not be kept beside these placements."""
     ledger = sketch.ledger
     repels = any(member.spec.constraints and member.spec.constraints.anti_affinity for member, _ in placements)

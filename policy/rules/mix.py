@@ -1,16 +1,14 @@
 """Learning the mix of asks that `muster.placement: pack` goes by, and what is stranded for it."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...events.constraints import Constraints
 from ...events.events import AskShape, Mix
 from ...events.resources import GPU
-from ..index.accounts import Booking, NodeAccount
+from ..index.accounts import NodeAccount
 from ..index.ledger import Ledger
 from ..index.stranding import Stranding
-from .decisions import Decision, LearnMix
 
 MOST_SHAPES = 96
 MOST_COUNTED = 20_000  # Beyond this many asks, all counts are halved, so that old habits fade.
@@ -25,19 +23,12 @@ class GpuRoom(NamedTuple):
     on_one_node: int  # and the largest member.
 
 
-def next_lesson(ledger: Ledger) -> Decision:
-    """Each lesson has every node weighed again, so the more has been seen, the rarer they are."""
-    mix, newest = ledger.mix, max(booking.ask.use for booking in ledger.unlearned)
-    if newest < mix.last_use + sum(shape.count for shape in mix.shapes) // 2:
-        return []
-    if not any(GPU in booking.spec.resources for booking in ledger.unlearned):
-        return []
-    return [LearnMix(_with_more(mix, ledger.unlearned))]
-
-
-def _with_more(mix: Mix, bookings: Iterable[Booking]) -> Mix:
+def with_later_asks(mix: Mix, ledger: Ledger) -> Mix:
+    """Only live ones are counted: what comes and goes between two lessons strands little."""
     counts = Counter({(tuple(shape.resources.items()), shape.nodes): shape.count for shape in mix.shapes})
-    asks = sorted((booking.ask for booking in bookings), key=lambda ask: ask.use)
+    asks = sorted(
+        (each.ask for each in ledger.bookings.values() if each.ask.use > mix.last_use), key=lambda ask: ask.use
+    )
     for ask in asks:
         if GPU in ask.spec.resources:
             counts[tuple(sorted(ask.spec.resources.items())), _of_a_node(ask.spec.constraints)] += 1
@@ -54,7 +45,7 @@ def _of_a_node(rules: Constraints | None) -> Constraints | None:
 
 def gpu_room(ledger: Ledger) -> dict[str, GpuRoom]:
     """By model, with "" for GPUs of none. Where no queue packs, the mix is that of the live asks."""
-    mix = ledger.mix if ledger.stranding is not None else _with_more(Mix(), ledger.bookings.values())
+    mix = ledger.mix if ledger.stranding is not None else with_later_asks(Mix(), ledger)
     stranding = Stranding(mix)
     by_model: dict[str, list[NodeAccount]] = {}
     for node in ledger.nodes.in_id_order():

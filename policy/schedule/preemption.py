@@ -8,13 +8,14 @@ from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
 from ..rules import gates, models
-from ..rules.attempt import attempt, attempt_now, binds, place, placing, without_promises
+from ..rules.attempt import attempt, attempt_now, binds, place, without_promises
 from ..rules.budgets import Spending
 from ..rules.choices import needed_members
 from ..rules.decisions import Decision, Evict, Reserve, Unreserve
 from ..rules.node_choice import devices_matter, has_devices
 from ..rules.reservations import STALE_MS
 from ..rules.scope import is_within_guarantee, may_be_victim, scopes
+from ..rules.starts import placing
 from ..rules.units import Unit, alone, is_gang_member, together
 from .victim_search import Plan, VictimSearch
 from .victims import Selection, Victim, bookings_of, in_the_way

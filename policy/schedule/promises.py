@@ -23,11 +23,12 @@ from ..index.ledger import Changes, Ledger
 from ..index.order import is_behind_by_usage
 from ..index.sketch import Sketch, Window, has_slack, room_at
 from ..rules import gates, models
-from ..rules.attempt import attempt_now, binds, hold_of, is_as_planned, placing
+from ..rules.attempt import attempt_now, binds, hold_of, is_as_planned
 from ..rules.choices import unit_of
 from ..rules.decisions import Decision, PromiseStart, WithdrawPromise
 from ..rules.earliest import EarliestStart, earliest_start
 from ..rules.packing import minds_neighbours
+from ..rules.starts import placing
 from ..rules.units import Unit
 from .agenda import Applicant, Stage, Tier
 from .waiting import Waiting

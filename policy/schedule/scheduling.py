@@ -10,10 +10,11 @@ from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
 from ..rules import gates, mix, node_choice, reservations
-from ..rules.attempt import attempt_now, placing
+from ..rules.attempt import attempt_now
 from ..rules.choices import unit_of
-from ..rules.decisions import Decision, Place, Reserve, Unreserve
+from ..rules.decisions import Decision, LearnMix, Place, Reserve, Unreserve
 from ..rules.packing import minds_neighbours
+from ..rules.starts import placing
 from ..rules.swaps import next_swaps
 from ..rules.units import Unit, is_gang_member, together
 from . import backoff, preemption, quota, streak
@@ -69,8 +70,8 @@ class SchedulingPass:
         self.focus, self.steps_taken = "", 1
         self.catch_up()
         first_claims, reserved, others = waiting.tiers
-        if ledger.unlearned and (decision := mix.next_lesson(ledger)):
-            return decision
+        if ledger.outdating_the_mix:
+            return [LearnMix(mix.with_later_asks(ledger.mix, ledger))]
         if promises is not None and (decision := promises.repair()):
             return decision
         if waiting.first_claims:

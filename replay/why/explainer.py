@@ -10,9 +10,10 @@ from ...policy.index.accounts import AppAccount, Booking, NodeAccount
 from ...policy.index.order import ask_rank
 from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, swaps
-from ...policy.rules.attempt import attempt_now, claimed_homes, hold_of, place, sketch_now, starting
+from ...policy.rules.attempt import attempt_now, claimed_homes, hold_of, place, sketch_now
 from ...policy.rules.choices import differ, unit_of
 from ...policy.rules.models import likeness
+from ...policy.rules.starts import starting
 from ...policy.rules.units import Unit, is_gang_member
 from ...state.model import Cluster
 from ..names import name_of

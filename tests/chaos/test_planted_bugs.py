@@ -469,9 +469,9 @@ def pack_is_only_best_fit(patch):
 
 @device_bug(CheckedPromise.PACKING)
 def mix_forgets_what_it_has_counted(patch):
-    @around(patch, mix, "_with_more")
-    def _(original, before, bookings):
-        return original(replace(before, shapes=()), bookings)
+    @around(patch, mix, "with_later_asks")
+    def _(original, before, ledger):
+        return original(replace(before, shapes=()), ledger)
 
 
 @pytest.mark.chaos

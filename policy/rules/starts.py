@@ -1,0 +1,59 @@
+"""From the nodes that an attempt found to the order that starts a unit: with its devices, and any prediction."""
+
+from ...events.resources import GPU
+from ..index.ledger import Ledger
+from ..index.order import ask_rank
+from ..index.sketch import Sketch, Window
+from . import gates, models
+from .attempt import binds, sketch_now, upset_hold
+from .decisions import Place
+from .packing import fits_as_planned, loads_of
+from .seating import seat
+from .units import Placements, Unit, together
+
+
+def starting(unit: Unit, placements: Placements) -> Unit:
+    """The members that these place, which are its own unless its gang had a choice."""
+    return together(sorted((member for member, _ in placements), key=ask_rank)) if unit.has_a_choice else unit
+
+
+def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
+    """The order to place it. A prediction is logged with it where a promise has to count on one."""
+    order = Place(unit.lead.spec.app, [])
+    for member, node in placements:
+        order.placements.append((member.spec.key, node.id))
+    if GPU in unit.total or ledger.minds_devices or unit.has_a_choice:
+        order.devices = _devices_for(ledger, unit, placements)
+    if unit.account.queue.rules.predicts:
+        unit = starting(unit, placements)
+        duration, limit = unit.duration(ledger), unit.time_limit()
+        if duration is not None and (limit is None or _is_in_the_way(ledger, unit, placements, duration, limit)):
+            order.predicted_ms = duration
+    return order
+
+
+def _devices_for(ledger: Ledger, unit: Unit, placements: Placements) -> dict[str, tuple[str, ...]]:
+    """By key. Promises are left their devices, but for one that the unit was allowed to pass."""
+    devices: dict[str, tuple[str, ...]] = {}
+    for node, load in loads_of(placements).items():
+        if node.devices.gpus or node.devices.claimable:
+            specs, favoured = [member.spec for member in load], None
+            if ledger.stranding is not None and unit.account.queue.rules.packs and len(load) == 1:
+                favoured = ledger.stranding.favoured(node, specs[0].resources)
+            moments = sketch_now(ledger, starting(unit, placements)).tenancies(node) if node.holds else None
+            seats = (moments and seat(specs, moments, favoured)) or seat(specs, [(node.tenancy, ())], favoured)
+            devices.update(zip((spec.key for spec in specs), seats or (), strict=False))
+    return devices
+
+
+def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration: int, limit: int) -> bool:
+    """Whether it would hold up a promise by running to its limit. A soft one just moves."""
+    now = ledger.now
+    if not any(now + duration <= hold.start < now + limit and not hold.is_soft for hold in ledger.holds):
+        return False
+    to_its_limit = Sketch(ledger, Window(None, now + limit, True), binds(unit))
+    if any(gates.promised_quota(unit, to_its_limit)) or upset_hold(placements, to_its_limit):
+        return True
+    if ledger.models and not models.allows(unit, to_its_limit, placements):
+        return True
+    return not fits_as_planned(dict(placements), unit, to_its_limit)
