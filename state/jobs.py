@@ -35,7 +35,7 @@ def apply_to_job(state: Cluster, event: e.JobEvent) -> None:
             job.live[event.index] = replace(job.live[event.index], stop=event.stop)
         case e.DependenciesMet():
             job.awaits = tuple(each for each in job.awaits if each not in event.met)
-            job.spec = replace(job.spec, begin=event.begin or job.spec.begin)
+            job.spec, job.freed_at = replace(job.spec, begin=event.begin or job.spec.begin), state.time
         case e.JobUpdated():
             changes = {"title": event.title, "throttle": event.throttle, "begin": event.begin}
             job.spec = replace(job.spec, **{name: value for name, value in changes.items() if value is not None})

@@ -172,6 +172,7 @@ class Job(_Record):
     outcome: Outcome | None = None
     ended_at: int = 0
     last_start: int | None = None  # Of an element that was in line.
+    freed_at: int = 0  # When it last ceased to await another job.
 
     def app_id(self, index: int) -> str:
         return app_id_of(self.spec, index)

@@ -120,6 +120,7 @@ class StoredJob(_Stored):
     outcome: Outcome | None
     ended_at: int
     last_start: int | None
+    freed_at: int
 
 
 class StoredQueue(_Stored):
