@@ -20,6 +20,9 @@ def listed(names: Sequence[str], most: int = MOST_NAMED, joiner: str = "and") ->
 
 
 def devices_named(names: Sequence[str]) -> str:
+    if len(names) > 2 and names[0].isdecimal() and len(names[0]) < 9:
+        if list(names) == [str(int(names[0]) + step) for step in range(len(names))]:
+            return f"devices {names[0]} to {names[-1]}"
     return f"device{'s' * (len(names) > 1)} {listed(names, MOST_DEVICES_NAMED)}" if names else "no named device"
 
 

@@ -8,8 +8,8 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from ...events.commands import AddAsk
-from ...events.constraints import Operator
+from ...events.commands import AddAsk, AddNode
+from ...events.constraints import Constraints, Operator
 from ...events.resources import GPU, Resources, excess, fits, shortfall, total_of
 from ...policy.constraints import Topology
 from ...policy.constraints.mismatch import Code as MismatchCode
@@ -249,6 +249,8 @@ class Remedies:
         if spec.required_node:
             return self._room_on_required_node(members, is_reserved=True)
         if (gang := unit.labelled_gang) is not None and gang.same_label_required:
+            if step := _parted_from_its_gang(unit, gang.same_label):
+                return step
             nodes = min(racks.by_rack(unit, nodes).values(), key=lambda rack: _unfitness(unit, rack), default=[])
         drained = [node for node in nodes if node.spec.drained and could_hold(node, spec)]
         if reason.code is WaitCode.NODES_DRAINED and drained:
@@ -317,6 +319,20 @@ class Remedies:
         )
         shapes = Counter(tuple(booking.spec.resources.items()) for booking in unblocked)
         return sum(-(-count // how_many_fit(dict(shape), capacity)) for shape, count in shapes.items())
+
+
+def _parted_from_its_gang(unit: Unit, label: str) -> ch.Step | None:
+    """No nodes will do for members that must share a label's value, and whose own rules forbid that."""
+    topology, rack, keys = Topology(), AddNode("rack", {}, {label: "rack"}), []
+    topology.set_node(rack)
+    ruled = {member.spec.key: rules for member in unit.members if (rules := member.spec.constraints)}
+    for key, rules in ruled.items():
+        topology.add(key, rack.id, Constraints(namespace=rules.namespace, labels=rules.labels))
+    for key, rules in ruled.items():
+        terms = tuple(term for term in rules.anti_affinity if term.topology_key == label)
+        if terms and topology.node_filter(Constraints(anti_affinity=terms), [key])(rack):
+            keys.append(key)
+    return ch.DropRule(tuple(keys), MismatchCode.POD_ANTI_AFFINITY) if keys else None
 
 
 def _grown(node: NodeAccount, by: Resources) -> ch.Step:

@@ -11,6 +11,7 @@ from ...policy.index.accounts import Booking
 from ...state.model import FINISHED, App, Ask
 from ..about import key_of
 from ..forecast import Estimate, estimate_starts
+from ..json_text import with_plain_numbers
 from ..lookup import has_id
 from ..names import Subject, name_of
 from ..serving_order import is_in_line
@@ -71,7 +72,7 @@ def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = 
         keys = [booking.spec.key for booking in pending if booking in gang] or [first.spec.key]
         if (change := smallest_change(explainer, keys)) is not None:
             report["change"] = {"steps": [plain_step(step, state) for step in change.steps], "tested": change.tested}
-    return report
+    return with_plain_numbers(report)
 
 
 def explain_absence(name: str, app: str, turns: list[Turn]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from ...events.commands import Reason
-from ...events.resources import GPU, Amount, Resources
+from ...events.resources import GPU, Amount
 from ...policy.constraints.mismatch import Code as MismatchCode
 from ...replay.why import WaitCode, devices, nodes
 from ...state.model import App, Cluster
@@ -48,9 +48,9 @@ def _time(value: Any, known: Known) -> str | None:
     return value if isinstance(value, str) and _TIME.fullmatch(value) else None
 
 
-def _amounts(value: Any, known: Known) -> Resources:
+def _amounts(value: Any, known: Known) -> dict[str, Amount | float]:
     pairs = value.items() if isinstance(value, dict) else ()
-    return {kind: amount for kind, amount in pairs if kind in known.kinds and isinstance(amount, Amount)}
+    return {kind: amount for kind, amount in pairs if kind in known.kinds and isinstance(amount, Amount | float)}
 
 
 def _among(names: Callable[[Known], Container[str]]) -> Kind:

@@ -3,9 +3,13 @@
 import time
 
 import msgspec
+from msgspec.structs import replace
 
+from ...events.commands import AddNode
 from ...events.resources import nonzero, total_of
 from ...policy.index import Books
+from ...replay.charges import capacity_of
+from ...state.model import Cluster
 from ..health_api import list_problems
 from ..view import View
 from ..wire import Json, sparse
@@ -51,7 +55,7 @@ def of_books(books: Books) -> list[Json]:
     inconsistent = [
         node.id
         for node in nodes
-        if node.spec != books.state.nodes.get(node.id)
+        if node.spec != _as_booked(books.state, node.id)
         or any(free > node.spec.capacity.get(kind, 0) for kind, free in node.free.items())
     ]
     reservations = sum(len(ledger.holders) for ledger in ledgers.values())
@@ -67,6 +71,12 @@ def of_books(books: Books) -> list[Json]:
             "DiagnosisMessage": f"Reservation/node nr ratio: {reservations / max(len(nodes), 1):f}",
         },
     ]
+
+
+def _as_booked(state: Cluster, name: str) -> AddNode | None:
+    if (node := state.nodes.get(name)) is None or (capacity := capacity_of(state, node)) is node.capacity:
+        return node
+    return replace(node, capacity=capacity)
 
 
 def of_log(view: View, now_seconds: int, service_problem: str) -> list[Json]:

@@ -11,6 +11,7 @@ from muster import Debugger
 from muster.actors.engine import Engine
 from muster.events import commands as c
 from muster.events.events import Allocated, ReleaseRequested
+from muster.events.plain import plain
 from muster.events.turn import Request
 from muster.harness.chaos.rig import Rig
 from muster.harness.chaos.runner import run_seed
@@ -152,7 +153,7 @@ def test_the_state_at_every_turn_is_the_live_state_of_that_turn(runs):
                 assert encode_state(cursor.state_at(seq)) == run.states[seq], (run.folder, seq)
             seq = log.head // 2
             shown = Debugger(log).state(seq, asks=True)
-            assert shown == {"at": shown["at"], **overview(decode_state(run.states[seq]), with_asks=True)}
+            assert shown == {"at": shown["at"], **plain(overview(decode_state(run.states[seq]), with_asks=True))}
 
 
 def test_every_application_has_a_story(runs):

@@ -39,7 +39,7 @@ def test_queues_and_nodes_add_up_as_the_invariants_do():
             assert root.placeholder == total_of(node.placeholder for node in nodes)
             assert root.allocations == sum(len(cluster.allocations_on(node.spec.id)) for node in nodes)
         for node in cluster.nodes():
-            assert nonzero(total_of((node.free, node.used, node.foreign))) == node.spec.capacity
+            assert nonzero(total_of((node.free, node.used, node.foreign))) == node.capacity
             seen.update(name for name in ("running", "placeholder", "foreign", "reserved_for") if getattr(node, name))
     assert len(seen) == 4
 

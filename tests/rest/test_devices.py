@@ -87,7 +87,7 @@ def test_every_route_writes_numbers_and_has_its_shape(rest):
             msgspec.json.decode(texts[-1], type=shapes.as_type(route.answer))
     texts += (rest.text("/muster/v1/drain/plan", '{"nodes": ["a100"]}'), rest.text("/muster/v1/health"))
     assert_numbers(texts, {"0.46", "2.46", "2"})
-    assert rest.service.client.post("/whatif", {})["jobs"] == 10
+    assert rest.service.client.post("/whatif", {})["jobs"] == 7  # Those that started.
 
 
 def test_all_interfaces_charge_a_model_by_the_node(rest):
