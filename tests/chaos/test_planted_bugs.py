@@ -38,9 +38,9 @@ MOST_SEEDS = 200
 BUGS = {}
 
 
-def bug(*promises, seeds=MOST_SEEDS, among=range(1, MOST_SEEDS + 1)):
+def bug(*promises, seeds=MOST_SEEDS, among=None):
     """Registers a function that plants a bug, and the promises that it may be seen to break."""
-    return lambda plant: BUGS.setdefault(plant.__name__, (plant, promises, among[:seeds]))
+    return lambda plant: BUGS.setdefault(plant.__name__, (plant, promises, seeds, among))
 
 
 device_bug = partial(bug, seeds=50, among=runner.SEEDS_WITH_A_GPU_CONTEST)
@@ -452,7 +452,7 @@ def model_is_not_charged(patch):
     patch.setattr(NodeAccount, "charge_for", lambda node, need: need)
 
 
-@device_bug(CheckedPromise.INVARIANTS, CheckedPromise.LIMITS, among=runner.SEEDS_WITH_DEVICES)
+@device_bug(CheckedPromise.INVARIANTS, CheckedPromise.LIMITS)
 def limit_on_a_model_is_ignored(patch):
     patch.setattr(models, "limits_passed", lambda *args: iter(()))
 
@@ -477,7 +477,11 @@ def mix_forgets_what_it_has_counted(patch):
 @pytest.mark.chaos
 @pytest.mark.parametrize("name", BUGS)
 def test_a_planted_bug_is_caught(name, monkeypatch):
-    plant, promises, seeds = BUGS[name]
+    plant, promises, most, among = BUGS[name]
+    seeds = (among or range(1, most + 1))[:most]
+    if among is None:  # It needs none of these, which would only crowd out the moves that find it.
+        for share in "SEEDS_WITH_DEVICES", "SEEDS_WITH_A_GPU_CONTEST", "SEEDS_WITH_WIDER_JOBS":
+            monkeypatch.setattr(runner, share, ())
     with monkeypatch.context() as patch:
         plant(patch)
         failures = (found for seed in seeds for found in run_seed(seed).failures)
