@@ -122,7 +122,10 @@ class Announcer:
         self._recorder.warning(pod, reason, f"To be scheduled again, since it cannot be bound to {node}: {error}")
 
     def devices_clash(self, pod: PodFacts, clash: str, deleted: bool) -> None:
-        logger.warning("a device is allocated twice", extra={"pod": f"{pod.namespace}/{pod.name}", "reason": clash})
+        logger.warning(
+            "a device is allocated twice: restart kube-scheduler once only one claim has it",
+            extra={"pod": f"{pod.namespace}/{pod.name}", "reason": clash},
+        )
         self._recorder.warning(pod, "DeviceConflict", f"{'Deleted, since' if deleted else 'It runs on, but'} {clash}")
 
     def start_undone(self, pod: PodFacts, note: str) -> None:

@@ -158,7 +158,7 @@ def test_all_devices_wait_for_their_whole_pool(rig):
     cluster = started(rig, device_class(), node("n"), halves[0], claim("c", request(count="all")), claiming("p", "c"))
     assert placed(cluster) == {}
     add(cluster, halves[1])
-    assert placed(cluster) == {"p": ("n", "gpu-0", "gpu-1")}
+    assert placed(cluster) == {"p": ("n", "gpu-1", "gpu-0")}
 
 
 def evaluate(expression, times=1):

@@ -5,6 +5,7 @@ write it has shown every earlier one, so a second holder of a device is known. E
 server has it, and each write names that version, so a restart or a lost answer at any point changes nothing.
 """
 
+import logging
 from dataclasses import dataclass
 
 from ....policy.constraints.selectors import node_matches
@@ -25,6 +26,9 @@ from .results import PlannedAllocation, plan_allocations
 
 _POLL_MS = 200
 _PATIENCE_MS = 4 * LONGEST_MS
+_FORGETS_DEVICE = "giving way on a device, which kube-scheduler may then take to be free: restart kube-scheduler"
+
+logger = logging.getLogger(__name__)
 
 
 class DevicesFailed(NodeFailed):
@@ -126,8 +130,8 @@ class Allocator:
         if unwritten := [(claim, plan) for claim, plan in planned if claim.status.allocation is None]:
             step.before = step.before or Contest(self._claims, devices, self._port.now())
             step.after, step.is_uncontested = None, False
-            if not step.before.is_being_decided(self._port.now()):
-                await self._allocate(pod, unwritten)
+            if step.before.allows_writing(self._port.now()):
+                await self._allocate(pod, unwritten, step.before)
             return False
         for claim in claims:
             _require_reach(claim, self._cache, node)
@@ -158,19 +162,24 @@ class Allocator:
         """False while an allocation of ours that has one of them is yet to be taken back."""
         rivals = list(self._claims.also_holding(claim.key, devices))
         for device, other in rivals:
+            if claim.status.allocation and not other.is_ours:
+                logger.warning(_FORGETS_DEVICE, extra={"device": "/".join(device), "claim": "/".join(other.key)})
             if claim.status.allocation or not self._claims.is_tentative(other):
                 raise DevicesFailed(_taken(device))
         seen = self._watch.version
         self._unseen = {each: write for each, write in self._unseen.items() if write[1] is None or write[1] > seen}
         return not rivals and all(self._unseen[each][0] == claim.key for each in devices if each in self._unseen)
 
-    async def _allocate(self, pod: PodFacts, unwritten: list[tuple[ResourceClaim, PlannedAllocation]]) -> None:
+    async def _allocate(
+        self, pod: PodFacts, unwritten: list[tuple[ResourceClaim, PlannedAllocation]], contest: Contest
+    ) -> None:
         in_flight = {device: (claim.key, None) for claim, plan in unwritten for device in plan.devices}
         self._unseen.update(in_flight)
         try:
             for claim, plan in unwritten:
                 claim = await self._writes.protect(claim)
-                if next(self._claims.also_holding(claim.key, plan.devices), None):
+                is_taken = any(self._claims.also_holding(claim.key, plan.devices))
+                if is_taken or not contest.allows_writing(self._port.now()):
                     return
                 claim = await self._writes.allocate(claim, plan.body, pod)
                 self._unseen.update(dict.fromkeys(plan.devices, (claim.key, int(claim.metadata.resource_version))))

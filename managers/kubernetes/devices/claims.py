@@ -19,7 +19,7 @@ class Claims:
     def __init__(self, now: Callable[[], int]) -> None:
         self.inventory = DeviceInventory()
         self.by_key: dict[ObjectKey, ResourceClaim] = {}
-        self.unallocated: set[ObjectKey] = set()
+        self.open_to_others: set[ObjectKey] = set()  # Unallocated, and not for our pods alone.
         self.holders: dict[DeviceId, set[ObjectKey]] = {}
         self.reserved: dict[str, set[ObjectKey]] = {}  # By the consumer's UID.
         self.unreadable: dict[str, str] = {}  # Why, for each kind that is.
@@ -72,8 +72,12 @@ class Claims:
 
     def doubt(self, key: ObjectKey) -> None:
         """What each of a claim's pods asks for, and who is charged for its devices, depends on them all."""
-        self.stale_pods.update(pod.uid for pod in self.users(key) if pod.identity)
+        users = self.users(key)
+        self.stale_pods.update(pod.uid for pod in users if pod.identity)
+        self.open_to_others.discard(key)
         if (claim := self.by_key.get(key)) is not None:
+            if claim.status.allocation is None and not (users and all(pod.identity for pod in users)):
+                self.open_to_others.add(key)
             self.stale_nodes.update(offer.node for each in claim.held if (offer := self.inventory.offers.get(each)))
 
     def doubt_claims_of(self, pods: Iterable[PodFacts]) -> None:
@@ -144,7 +148,7 @@ class Claims:
 
     def _set(self, key: ObjectKey, claim: ResourceClaim | None) -> None:
         self.doubt(key)
-        self.unallocated.discard(key)
+        self.open_to_others.discard(key)
         if (old := self.by_key.pop(key, None)) is not None:
             for device in old.held:
                 _unlink(self.holders, device, key)
@@ -154,8 +158,6 @@ class Claims:
         if claim is None:
             return
         self.by_key[key] = claim
-        if claim.status.allocation is None:
-            self.unallocated.add(key)
         for device in claim.held:
             self.holders.setdefault(device, set()).add(key)
         for uid in claim.consumers:

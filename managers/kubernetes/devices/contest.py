@@ -1,8 +1,11 @@
 """Whether another scheduler may be about to take the same devices. No I/O.
 
 kube-scheduler chooses devices from its cache, writes the choice later, and never looks back. So it can write a device
-that it chose before it saw our write, and nothing can stop that. Only a claim that was unallocated at the time can
-get the device in that way, so we wait on those, and give way if one does.
+that it chose before it saw our write. Only a claim that was unallocated at the time can get the device in that way,
+so we wait on those, and give way if one does.
+
+We wait before the write too, since giving way is not harmless: kube-scheduler keeps a set of the devices in use, and
+so when one of two claims lets go of a device it takes that to be free.
 """
 
 from collections.abc import Collection
@@ -17,34 +20,28 @@ LONGEST_MS = 15_000
 class Contest:
     def __init__(self, claims: Claims, devices: Collection[DeviceId], now: int) -> None:
         self._claims = claims
+        self._devices = devices
         self._began = now
-        self._rivals = [key for key in claims.unallocated if self._is_anothers(key) and self._could_take(key, devices)]
+        self._rivals = list(filter(self._could_take, claims.open_to_others))
 
-    def is_being_decided(self, now: int) -> bool:
-        """A rival's pod is new, and its scheduler has not yet given its answer."""
-        pods = (pod for key in self._remaining(now) for pod in self._claims.users(key) if pod.identity is None)
-        return any(not (pod.unscheduled_for or pod.deleting) and now - pod.created < LONGEST_MS for pod in pods)
+    def allows_writing(self, now: int) -> bool:
+        """For a contest that began with the placement. What let us place the pod has woken the rivals' pods too."""
+        self._rivals = list(filter(self._could_take, self._claims.open_to_others))
+        return not any(map(self._claims.users, self._rivals)) or self.is_over(now)
 
     def is_over(self, now: int) -> bool:
-        """For a contest that began once our write could be seen."""
-        if not (rivals := self._remaining(now)):
+        """For one that began once our write could be seen. A rival with no pod may have one that we are yet to see."""
+        rivals = [key for key in self._rivals if key in self._claims.open_to_others]
+        if not rivals or now - self._began >= LONGEST_MS:
             return True
-        if now - self._began < QUIET_MS or self.is_being_decided(now):
-            return False
-        return now - self._claims.others_active_at >= QUIET_MS or not any(map(self._claims.users, rivals))
+        pods = [pod for key in rivals for pod in self._claims.users(key) if pod.identity is None]
+        is_unanswered = any(
+            not (pod.unscheduled_for or pod.deleting) and now - pod.created < LONGEST_MS for pod in pods
+        )
+        return not is_unanswered and now - max(self._began, self._claims.others_active_at if pods else 0) >= QUIET_MS
 
-    def _remaining(self, now: int) -> list[ObjectKey]:
-        if now - self._began >= LONGEST_MS:
-            return []
-        return [key for key in self._rivals if key in self._claims.unallocated and self._is_anothers(key)]
-
-    def _is_anothers(self, key: ObjectKey) -> bool:
-        """One with no pod may have a pod that the other scheduler has seen first."""
-        users = self._claims.users(key)
-        return not users or any(pod.identity is None for pod in users)
-
-    def _could_take(self, key: ObjectKey, devices: Collection[DeviceId]) -> bool:
+    def _could_take(self, key: ObjectKey) -> bool:
         inventory = self._claims.inventory
-        offers = [inventory.offers[each] for each in devices if each in inventory.offers]
+        offers = [inventory.offers[each] for each in self._devices if each in inventory.offers]
         selections = self._claims.by_key[key].spec.devices.selections()
         return any(inventory.selects(selection, offer) is not False for selection in selections for offer in offers)

@@ -201,7 +201,8 @@ class DeviceInventory:
             )
             if by_node[node] == SelectionFinding():
                 del by_node[node]
-        self.devices[node] = tuple(self._as_device(offer, tags[offer.id]) for offer in offers)
+        # kube-scheduler takes a node's first free devices, so we begin at the other end.
+        self.devices[node] = tuple(self._as_device(offer, tags[offer.id]) for offer in reversed(offers))
         if node == _NO_NODE or not offers:
             del self.devices[node]
         if not self._on_node.get(node):

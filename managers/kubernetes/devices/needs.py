@@ -150,7 +150,10 @@ class DeviceNeeds:
                 for request in claim.spec.devices.requests:
                     least += self._least(request)
             except Unsupported as error:
-                raise Unsupported(f"the ResourceClaim {claim.metadata.name}: {error}") from None
+                # By its template, so that a job's pods stay alike.
+                template = next(use.template for use in pod.claims if use.name == claim.metadata.name)
+                source = f"ResourceClaimTemplate {template}" if template else f"ResourceClaim {claim.metadata.name}"
+                raise Unsupported(f"the {source}: {error}") from None
         return _with(pod, replace(own, devices=requests_of(claims)), least)
 
     def _least(self, request: ClaimRequest) -> Counter[str]:

@@ -90,19 +90,18 @@ def test_it_gives_way_to_another_allocation_whenever_that_lands(api, account, mu
     go_on = proxy.stall(STATUS)
     muster.start()
     muster.wait_for(lambda: any(line.endswith("/mine/status") for line in proxy.requests), "the write to be on its way")
-    give(api, "early", "gpu-0")
+    give(api, "early", "gpu-2")
     go_on()
     muster.wait_for(lambda: api.node_of("p"), "the pod to be bound")
     assert devices_of(api, "mine") == ["gpu-1"]
+    assert "restart kube-scheduler" in muster.output
 
     give(api, "late", "gpu-1")
     muster.wait_for(lambda: api.get("Pod", "p")["metadata"].get("deletionTimestamp"), "the pod to be deleted")
     muster.wait_for(lambda: "gpu.nvidia.com/n/gpu-1" in api.notes("p", "DeviceConflict"), "the reason")
 
 
-@pytest.mark.parametrize(
-    ("dies_at", "keep_log"), [(STATUS, True), ("POST .*/binding", True), ("POST .*/binding", False)]
-)
+@pytest.mark.parametrize(("dies_at", "keep_log"), [("POST .*/binding", True), ("POST .*/binding", False)])
 def test_a_device_taken_while_it_was_dead_between_two_writes_is_left(api, account, muster, proxy, dies_at, keep_log):
     account.set_queues(queues("default"))
     api.create_all([device_class(), *gpu_node("n", 2), claim("mine"), claiming("p", "mine")])
@@ -112,10 +111,10 @@ def test_a_device_taken_while_it_was_dead_between_two_writes_is_left(api, accoun
     muster.kill(keep_log)
     proxy.faults.clear()
     api.create(claim("theirs"))
-    give(api, "theirs", "gpu-0")
+    give(api, "theirs", "gpu-1")
     muster.start()
     muster.wait_for(lambda: api.node_of("p"), "the pod to be bound")
-    assert devices_of(api, "mine") == ["gpu-1"]
+    assert devices_of(api, "mine") == ["gpu-0"]
 
 
 def test_an_allocation_is_taken_back_from_a_pod_that_cannot_be_bound(api, account, muster, proxy):

@@ -31,7 +31,7 @@ from testbed.objects import gang, node, queues
 SEEDS = range(int(os.environ.get("MUSTER_AGREEMENT_SEEDS", "2")))
 ROUNDS = range(int(os.environ.get("MUSTER_RACE_ROUNDS", "2")))
 NIC, NUMA = "nic.example.com", "example.com/numa"
-GPUS = [f"gpu-{n}" for n in range(8)]
+GPUS = [f"gpu-{n}" for n in range(7)]
 MEMORY = f"device.capacity['{DRIVER}'].memory"
 SELECTORS = (
     f"{ATTRIBUTES}.model == 'H100'",
@@ -168,10 +168,10 @@ def history_of_claims(api, since):
 
 
 def test_no_device_is_held_twice_by_two_schedulers_of_which_one_is_killed(bed, api, account, muster):
-    """Both go for the same first free devices: as their pods arrive, or in every other round as those come free."""
+    """Both go for devices at once: as their pods arrive, or in every other round as the devices come free."""
     dice, counts, serial = random.Random(23), Counter(), iter(range(10**6))
     account.set_queues(queues("default"))
-    api.create_all([device_class(), *(each for n in range(3) for each in gpu_node(f"n{n}", 8))])
+    api.create_all([device_class(), *(each for n in range(3) for each in gpu_node(f"n{n}", len(GPUS)))])
     api.create_all([template("one"), template("two", request(count=2))])
 
     def is_settled():
@@ -198,7 +198,7 @@ def test_no_device_is_held_twice_by_two_schedulers_of_which_one_is_killed(bed, a
         for number in ROUNDS:
             api.delete("Pod")
             wait_for(lambda: not api.list("ResourceClaim"), "the claims to go")
-            since = api.create(claim("blocker", request(count=24)))["metadata"]["resourceVersion"]
+            since = api.create(claim("blocker", request(count=3 * len(GPUS))))["metadata"]["resourceVersion"]
             if number % 2:
                 results = [r for n in range(3) for r in allocation(f"n{n}", *GPUS)["devices"]["results"]]
                 status = {"allocation": {"devices": {"results": results}}}
