@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import msgspec
 
 from ...events.commands import AddAsk, AddForeign, Reason
+from ...events.resources import Resources
+from ...replay.charges import charge_of
 from ...replay.why import Explainer, WaitCode
 from ...state.model import Ask
 from ..chronicle.memory import AppHistory
@@ -19,8 +21,8 @@ _USUAL_TEXTS = {
 }
 
 
-class _Encoded(dict[int, tuple[AddAsk, msgspec.Raw]]):
-    """By use number, with the spec that each was made from."""
+class _Encoded(dict[int, tuple[AddAsk, Resources, msgspec.Raw]]):
+    """By use number, with the spec and the charge that each was made from."""
 
 
 def allocations(view: View, asks: Iterable[Ask]) -> list[msgspec.Raw]:
@@ -30,11 +32,11 @@ def allocations(view: View, asks: Iterable[Ask]) -> list[msgspec.Raw]:
         for ended in known.keys() - {ask.use for ask in view.state.asks.values()}:
             del known[ended]
     for ask in asks:
-        entry = known.get(ask.use)
-        if entry is None or entry[0] is not ask.spec or ask.release is not None:
-            encoded = WHOLE_JSON.encode(_allocation(ask, stories[ask.spec.app]))
-            entry = known[ask.use] = ask.spec, msgspec.Raw(encoded)
-        found.append(entry[1])
+        entry, charge = known.get(ask.use), charge_of(view.state, ask)
+        if entry is None or entry[0] is not ask.spec or entry[1] != charge or ask.release is not None:
+            encoded = WHOLE_JSON.encode(_allocation(ask, stories[ask.spec.app]) | {"resource": charge})
+            entry = known[ask.use] = ask.spec, charge, msgspec.Raw(encoded)
+        found.append(entry[2])
     return found
 
 

@@ -136,13 +136,14 @@ MALFORMED = {
 # What these name is known only to the log, the service or the network.
 FREE_TEXT = {"--app", "--ask", "--queue", "--node", "--request-id", "--command", "--cgroup"}
 FREE_TEXT |= {"--host", "--grpc-host", "--allow-host", "--scheduler-name", "--namespace", "--reason", "--partition"}
+DEVICE_NAMES = {("drain", "--gpu"), ("undrain", "--gpu")}  # Likewise. Elsewhere it is an amount.
 
 
 def valued_options():
     for name, command in leaves():
         for option in command.params:
             if isinstance(option, click.Option) and not option.is_flag and not isinstance(option.type, click.Path):
-                if option.opts[0] not in FREE_TEXT:
+                if option.opts[0] not in FREE_TEXT and (name, option.opts[0]) not in DEVICE_NAMES:
                     yield name, command, option.opts[0]
 
 

@@ -4,14 +4,17 @@ The command line reads the folder afresh. The others read a view that is kept fr
 """
 
 import json
+import math
 import random
 from collections import Counter
 
 import pytest
 from muster.actors.recovery import read_turns
 from muster.events.durations import format_time
+from muster.events.plain import plain
 from muster.events.resources import nonzero, total_of
 from muster.managers.local.steps import partition_of
+from muster.replay.charges import charge_of
 from muster.replay.questions import BaseQuestion, ShareQuestion
 from muster.service import cluster_jobs, job_outlook, metrics_collectors
 from muster.service.questions import QUESTIONS
@@ -46,6 +49,13 @@ def named(rows, partition, *fields):
     return {row["name"]: tuple(row[field] for field in fields) for row in rows}
 
 
+def whole(figures):
+    """As YuniKorn's routes give them, with parts of a GPU rounded up."""
+    if isinstance(figures, dict):
+        return {name: whole(each) for name, each in figures.items()}
+    return tuple(map(whole, figures)) if isinstance(figures, tuple) else math.ceil(round(figures, 3))
+
+
 def descendants(queue):
     return [queue, *(each for child in queue.get("children", ()) for each in descendants(child))]
 
@@ -56,10 +66,10 @@ def check_queues(view, told, partition):
     assert named(page, partition, *fields) == named(told["queues"], partition, *fields)
     tree = descendants(yunikorn(view, queues.tree, partition))
     theirs = {each["queuename"]: (each.get("allocatedResource", {}), each.get("pendingResource", {})) for each in tree}
-    assert theirs == named(told["queues"], partition, "used", "pending")
+    assert theirs == whole(named(told["queues"], partition, "used", "pending"))
     [summary] = [each for each in yunikorn(view, cluster.partitions, "rm") if each["name"] == partition]
     on_nodes = total_of(used for (used,) in named(told["nodes"], partition, "used").values())
-    assert summary["capacity"].get("usedCapacity", {}) == theirs["root"][0] == on_nodes
+    assert summary["capacity"].get("usedCapacity", {}) == theirs["root"][0] == whole(on_nodes)
 
 
 def check_nodes(view, told, partition):
@@ -67,7 +77,7 @@ def check_nodes(view, told, partition):
         each["nodeID"]: (each.get("allocated", {}), each.get("occupied", {}), len(each.get("allocations", ())))
         for each in yunikorn(view, nodes.of_partition, partition, "rm")
     }
-    assert theirs == named(told["nodes"], partition, "used", "foreign", "allocations")
+    assert theirs == whole(named(told["nodes"], partition, "used", "foreign", "allocations"))
     fields = "capacity", "used", "placeholder", "foreign"
     ours = named(told["nodes"], partition, *fields)
     for name, figures in ours.items():
@@ -90,9 +100,9 @@ def check_plan(view, told, partition):
                 there[bar["kind"]] += bar["amount"]
                 jobs[bar["job"], kind] += bar["amount"] * (bar["kind"] in ("running", "placeholder"))
             figures = there["running"] + there["placeholder"], there["placeholder"], there["foreign"]
-            assert figures == tuple(each.get(kind, 0) for each in nodes[name])
+            assert tuple(round(n, 3) for n in figures) == tuple(each.get(kind, 0) for each in nodes[name])
         apps = named(told["applications"], partition, "used")
-        assert all(jobs[name, kind] == used.get(kind, 0) for name, (used,) in apps.items())
+        assert all(round(jobs[name, kind], 3) == used.get(kind, 0) for name, (used,) in apps.items())
     for held in plan["held"]["rows"]:
         about = muster(view, "/page/plan", Query(name=held["job"]))["plan"]
         assert about["hold"] == held
@@ -109,9 +119,13 @@ def check_jobs(view, told, partition):
     assert theirs.keys() == ours.keys()
     listed = {job["name"]: job for job in json.loads(cluster_jobs.all_jobs(view, view.state.time, ""))}
     for name, (used, placeholder, pending) in ours.items():
-        assert total_of(each["resource"] for each in theirs[name].get("allocations", ())) == used
-        assert total_of((theirs[name].get("usedResource", {}), placeholder)) == used
-        assert theirs[name].get("pendingResource", {}) == pending
+        charges = [charge_of(view.state, ask) for ask in view.state.apps[name].asks.values() if ask.node]
+        assert plain(total_of(charges)) == used
+        allocations = theirs[name].get("allocations", ())
+        assert total_of(each["resource"] for each in allocations) == total_of(map(whole, charges))
+        running = {kind: amount - placeholder.get(kind, 0) for kind, amount in used.items()}
+        assert theirs[name].get("usedResource", {}) == nonzero(whole(running))
+        assert theirs[name].get("pendingResource", {}) == whole(pending)
         page = muster(view, "/page/job", Query(name=name))["job"]
         assert (page["holds"], page["status"]) == (used, listed[name]["status"])
         assert page["estimated_start"] == listed[name]["estimated_start"] == page["why"]["estimated_start"]
@@ -127,7 +141,9 @@ def check_metrics(view, told, usage):
         for row in told["queues"]:
             ours.update({(row["name"], kind): amount for kind, amount in row[field].items()})
         gauges = (each for each in found if each.name == "yunikorn_queue_resource" and each.labels["state"] == state)
-        assert nonzero({(each.labels["queue"], each.labels["resource"]): each.value for each in gauges}) == ours
+        assert nonzero({(each.labels["queue"], each.labels["resource"]): each.value for each in gauges}) == {
+            key: round(amount, 3) for key, amount in ours.items()
+        }
     waiting = sum(each.value for each in found if each.name == "muster_waiting_asks")
     assert waiting == sum(app["pending_asks"] for app in told["applications"])
     held = {s.labels["resource"]: s.value for s in found if s.name == "muster_placeholder_resource_seconds_total"}
