@@ -9,7 +9,7 @@ from bisect import insort
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from operator import mul
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ...events.events import Mix
 from ...events.resources import GPU, MAX_AMOUNT, Amount, Resources
@@ -18,7 +18,7 @@ from .accounts import NodeAccount
 
 WHOLE = 1000
 NEXT_ASK_WEIGHT = 5  # Against 1 for the run.
-_REMEMBERED = 50_000  # Of each kind of answer.
+_REMEMBERED = 20_000  # Of each kind of answer.
 _REMEMBERED_NEEDS = 512
 
 
@@ -52,7 +52,7 @@ class _NodesAlike:
     def __init__(self, room: FreeRoom) -> None:
         self.room = room
         self.nodes: list[tuple[str, NodeAccount]] = []
-        self.losses: dict[_Need, Loss | None] = {}
+        self.losses: dict[int, Loss | None] = {}  # By the number of the need.
 
 
 class Stranding:
@@ -67,8 +67,10 @@ class Stranding:
         self._alike: dict[FreeRoom, _NodesAlike] = {}
         self._filed: dict[NodeAccount, _NodesAlike] = {}
         self._changed: dict[NodeAccount, None] = {}
+        self._needs: dict[_Need, int] = {}
         self._worths: dict[FreeRoom, int] = {}
         self._by_others: dict[object, tuple[list[int], list[bool]]] = {}
+        self._by_one_type: dict[object, list[int]] = {}
         self._by_gpus: dict[object, tuple[list[int], list[int]]] = {}
         self._run_weights = [count * gpu for count, (_, _, gpu) in zip(self._counts, self._shapes, strict=True)]
 
@@ -80,12 +82,15 @@ class Stranding:
         while self._changed:
             self._refile(self._changed.popitem()[0])
         need, ranked = self._need(resources), []
+        if len(self._needs) == _REMEMBERED_NEEDS and need not in self._needs:
+            self._needs.clear()
+            for alike in self._alike.values():
+                alike.losses.clear()
+        number = self._needs.setdefault(need, len(self._needs))
         for alike in self._alike.values():
-            if need not in alike.losses:
-                if len(alike.losses) == _REMEMBERED_NEEDS:
-                    alike.losses.clear()
-                alike.losses[need] = self._loss(alike.room, need)
-            if (loss := alike.losses[need]) is not None:
+            if number not in alike.losses:
+                alike.losses[number] = self._loss(alike.room, need)
+            if (loss := alike.losses[number]) is not None:
                 ranked.append((loss, alike.nodes))
         ranked.sort()
         return (node for _, nodes in ranked for _, node in nodes)
@@ -143,20 +148,30 @@ class Stranding:
     def _worth(self, room: FreeRoom) -> int:
         if (worth := self._worths.get(room)) is None:
             (places, fits), (gpu_places, usable) = self._for_others(room), self._for_gpus(room)
-            in_a_run = sum(map(mul, self._run_weights, map(min, places, gpu_places)))
+            in_a_run = sum(
+                map(mul, self._run_weights, [a if a < b else b for a, b in zip(places, gpu_places, strict=True)])
+            )
             worth = _remember(self._worths, room, NEXT_ASK_WEIGHT * sum(map(mul, fits, usable)) + in_a_run)
         return worth
 
     def _for_others(self, room: FreeRoom) -> tuple[list[int], list[bool]]:
         """For each shape: how many the node would take if GPUs were no matter, and whether that is any."""
         if (known := self._by_others.get(key := room[:2])) is None:
-            places = [
-                min([int(had // n) for had, n in zip(room.others, others, strict=True) if n], default=MAX_AMOUNT)
-                * room.suits[terms]
-                for terms, others, _ in self._shapes
-            ]
+            places = self._places_by(None, room.suits)
+            for kind, free in enumerate(room.others):
+                places = [a if a < b else b for a, b in zip(places, self._places_by(kind, free), strict=True)]
             known = _remember(self._by_others, key, (places, list(map(bool, places))))
         return known
+
+    def _places_by(self, kind: int | None, free: Any) -> list[int]:
+        """For each shape: how many would fit by one of the other types alone or, with None, by the node itself."""
+        if (places := self._by_one_type.get((kind, free))) is None:
+            if kind is None:
+                places = [MAX_AMOUNT * free[terms] for terms, _, _ in self._shapes]
+            else:
+                places = [free // need[kind] if need[kind] else MAX_AMOUNT for _, need, _ in self._shapes]
+            _remember(self._by_one_type, (kind, free), places)
+        return places
 
     def _for_gpus(self, room: FreeRoom) -> tuple[list[int], list[int]]:
         """For each shape: how many the GPUs would take, and how much of them it could use, times its count."""
