@@ -30,14 +30,13 @@ class GpuConfigs:
     def halved(self, millicores: int, properties: dict[str, str]) -> Data | str:
         """Mostly both are guaranteed GPUs too."""
         config = self._with_gpus(self._configs.halved(millicores, properties))
-        if not isinstance(config, str) and self._dice.chance(0.8):
-            for leaf, choices in zip(
-                _leaves(config["partitions"][0]["queues"][0]), ((0, 0.5, 1), (2, 4, 8)), strict=True
-            ):
-                resources = leaf["resources"]
-                if self._dice.chance(0.6):
-                    resources.pop("max", None)
-                resources["guaranteed"] = self._amounts(resources.get("max", {}), *choices)
+        if not isinstance(config, str) and self._dice.chance(0.9):
+            kinds = self._dice.one_of([GPU], self._kinds[-2:], self._kinds)
+            leaves = _leaves(config["partitions"][0]["queues"][0])
+            for leaf, choices in zip(leaves, ((0, 0, 1), (2, 4, 8)), strict=True):
+                most = leaf["resources"].get("max", {}) if self._dice.chance(0.4) else {}
+                guarantee = {kind: min(self._dice.choice(choices), most.get(kind, math.inf)) for kind in kinds}
+                leaf["resources"] = {"max": most, "guaranteed": guarantee}
         return config
 
     def _with_gpus(self, config: Data | str) -> Data | str:

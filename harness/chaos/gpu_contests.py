@@ -42,7 +42,8 @@ class GpuContest:
             yield from self._rival()
             if self._backfills:
                 yield from self._jobs(dice.choices(self._queues, k=2), [self._small(), self._small()])
-            yield dice.one_of(Step(wait=31), Step(wait=31), Step(release=dice.some(keys, 2)))
+            yield Step(wait=31)
+            yield dice.one_of(Step(confirm="all"), Step(release=dice.some(keys, 2)))
 
     def _app(self, queue: str) -> AppItem:
         return AppItem(self._name("job"), queue=queue, time_limit=self._dice.choice(_LIMITS))
