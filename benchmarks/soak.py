@@ -1,14 +1,16 @@
 """Whether memory, threads, file handles and disk stay level under real jobs, pollers, reloads and kills.
 
-    python benchmarks/soak.py [--minutes 20] [--rate 2.5] [--retain 1m] [--samples FILE] [--json]
+    python benchmarks/soak.py [--minutes 20] [--rate 2] [--kept 100 | --full-size] [--leak N] [--samples FILE] [--json]
 
 The service and its follower are killed only in the first part of the run, since a restart would hide a leak. Each
-figure's median over the last third of the calm that follows is compared with its median over the middle third. The
-spool keeps 1,000 finished jobs, so it levels off only in a run that gets well past that many. Job names come from a
-pool, because a finished application stays in memory for three days unless its name is used again.
+figure's median over the last third of the calm that follows is compared with its median over the middle third.
 
-A process's heap is its resident memory less mapped files, which are libraries and the log. A leak shows there
-undiluted, so it is held to a tighter bound.
+The service remembers thousands of ended jobs, finished applications and answers, and grows until those stores are full.
+So here each keeps only `--kept`, and turns over many times. With `--full-size` they are as shipped, and are filled
+first, through the socket, with jobs that are held and cancelled. Real jobs then take their places.
+
+A process's heap is its resident memory less mapped files, which are libraries and the log. A small leak can hide in its
+free room, so with small stores the service's blocks in use are counted too. `--leak` shows that the count would tell.
 """
 
 import argparse
@@ -16,28 +18,36 @@ import json
 import os
 import random
 import signal
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
 import psutil
-from muster.cli.client import ServiceError
+from muster.actors.cluster import MEMORY_LIMITS
+from muster.actors.jobs import KEPT_ENDED_JOBS
+from muster.cli.client import Client, ServiceError
+from muster.state.lifecycle import MAX_FINISHED
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+import slurm_rig
 from local_rig import Box
-from service_rig import muster, wait_until
+from service_rig import Service, wait_until
 
+MUSTER = (sys.executable, Path(__file__).with_name("soak_service.py"))
 KILLING_SHARE = 0.3
-NAMES = 200
+REUSED_NAMES = 20
 MAX_UNFINISHED = 40
 GROWTH_ALLOWED = 0.05
 HEAP_GROWTH_ALLOWED = 0.02
+BLOCKS_ALLOWED_PER_JOB = 2
 NOISE = {"mib": 1, "threads": 1, "handles": 4}  # Handles come and go with running jobs and requests.
-POLLED = ("/queues", "/nodes", "/health", "/releases", "/state", "/page/overview")
+POLLED = ("/jobs", "/queues", "/nodes", "/health", "/releases", "/state", "/page/overview")
 CONFIG = """
 partitions:
   - name: default
@@ -54,45 +64,99 @@ partitions:
 """
 # kind: (weight, script, fields, the status that it must end with)
 KINDS = {
-    "single": (45, "echo done; sleep 0.5", {}, "succeeded"),
-    "gang": (20, "echo $RANK; sleep 1", {"count": 3}, "succeeded"),
-    "failing": (12, "[ $RANK = 0 ] && exit 3; sleep 60", {"count": 2}, "failed"),
-    "overrunning": (8, "sleep 60", {"time_limit_seconds": 1}, "timed-out"),
-    "endless": (10, "sleep 600", {}, "cancelled"),
-    "victim": (3, "sleep 4", {"count": 2, "gpus": 2}, "succeeded"),
-    "urgent": (2, "sleep 0.5", {"gpus": 1, "queue": "root.urgent"}, "succeeded"),
+    "single": (4, "echo done; sleep 0.5", {}, "succeeded"),
+    "held": (5, "true", {"hold": True}, "succeeded"),
+    "gang": (3, "echo $RANK; sleep 1", {"count": 3}, "succeeded"),
+    "array": (2, "echo done", {"array": "0-2%2"}, "succeeded"),
+    "shared": (2, "sleep 1", {"gpus": 0.25}, "succeeded"),
+    "sbatch": (1, "srun -n 2 true && srun -n 1 true", {}, "succeeded"),
+    "failing": (2, "[ $RANK = 0 ] && exit 3; sleep 60", {"count": 2}, "failed"),
+    "overrunning": (2, "sleep 60", {"time_limit_seconds": 1}, "timed-out"),
+    "endless": (2, "sleep 600", {}, "cancelled"),
+    "victim": (1, "sleep 4", {"count": 2, "gpus": 2}, "succeeded"),
+    "urgent": (1, "sleep 0.5", {"gpus": 1, "queue": "root.urgent"}, "succeeded"),
 }
 
 
+class SoakedBox(Box):
+    def __init__(self, folder, options):
+        self._blocks = folder / "blocks"
+        settings = {"SOAK_KEPT": options.kept, "SOAK_LEAK": options.leak, "SOAK_BLOCKS": self._blocks}
+        self._env = {name: str(value) for name, value in (os.environ | settings).items()}
+        self._env.pop("CUDA_VISIBLE_DEVICES", None)
+        super().__init__(folder, "--retain", options.retain)
+        self._slurm = slurm_rig.environment(slurm_rig.install(folder), self.data)
+
+    def start(self):
+        command = [*MUSTER, "serve", "--data", self.data, "--log-format", "json", *self._args]
+        self.service = Service(self.data, command, env=self._env)
+        self.client = self.service.client
+
+    def verify(self):
+        return subprocess.run([*MUSTER, "verify", "--data", self.data], env=self._env, capture_output=True, text=True)
+
+    def sbatch(self, script):
+        command = ["sbatch", "--parsable", "-n", "2", "-o", "/dev/null", "--wrap", script]
+        return subprocess.check_output(command, cwd=self.work, env=self._slurm, text=True).strip()
+
+    def blocks(self, process):
+        self._blocks.write_text("")
+        process.send_signal(signal.SIGUSR1)
+        return int(wait_until(self._blocks.read_text))
+
+    def fill_stores(self):
+        def add(number):
+            client, name = Client(self.data), f"filler-{number}"
+            client.post("/jobs", self.body(name, "true", hold=True))
+            for turn in range(-(-MEMORY_LIMITS.answers // jobs) - 1):
+                client.post("/hold", {"jobs": [name], "request_id": f"{name}-{turn}"})
+            client.post("/jobs/cancel", {"jobs": [name], "request_id": name})
+
+        jobs = max(KEPT_ENDED_JOBS, MAX_FINISHED)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(add, range(jobs)))
+
+
 class Soak:
-    def __init__(self, box, seed):
+    def __init__(self, box, seed, counts_blocks):
         self.box = box
+        self.counts_blocks = counts_blocks
         self.random = random.Random(seed)
         self.counts = Counter()
         self.faults = []
         self.samples = []
         self.cpu_seconds = {}  # By process id.
-        self.unfinished = {}  # Kinds, by name.
+        self.unfinished = {}  # Kinds, by name or number.
+        self.deck = []  # Kinds are dealt, so that the stores always hold about the same mix.
         self.began = time.monotonic()
 
     def submit(self):
         if len(self.unfinished) >= MAX_UNFINISHED:
             return
-        name = self.random.choice([name for n in range(NAMES) if (name := f"job-{n}") not in self.unfinished])
-        [kind] = self.random.choices(list(KINDS), [weight for weight, *_ in KINDS.values()])
+        if not self.deck:
+            self.deck = [kind for kind, (weight, *_) in KINDS.items() for _ in range(weight)]
+            self.random.shuffle(self.deck)
+        kind, number = self.deck.pop(), self.counts["submitted"]
         _, script, fields, _ = KINDS[kind]
-        self.box.submit(name, f"echo $MUSTER_JOB_ID $MUSTER_ATTEMPT $RANK >> starts; {script}", **fields)
+        script = f"echo $MUSTER_JOB_ID $MUSTER_ARRAY_INDEX $MUSTER_ATTEMPT $RANK >> starts; {script}"
+        if number % 2 or (name := f"again-{number % REUSED_NAMES}") in self.unfinished:
+            name = f"job-{number}"
+        if kind == "sbatch":
+            name = self.box.sbatch(script)
+        else:
+            self.box.submit(name, script, **fields)
+        if kind == "held":
+            self.box.client.post("/unhold", {"jobs": [name], "request_id": f"unhold-{number}"})
         self.unfinished[name] = kind
         self.counts["submitted"] += 1
 
     def collect(self):
-        latest = {job["name"]: job for job in self.box.client.get("/jobs")}
         for name, kind in list(self.unfinished.items()):
-            job = latest[name]
+            job = self.box.job(name)
             if job["ended_at"]:
                 del self.unfinished[name]
                 self.counts[job["status"]] += 1
-                self.counts["preemptions"] += job["attempt"] - 1
+                self.counts["preemptions"] += (job["attempt"] or 1) - 1
                 if job["status"] != KINDS[kind][-1]:
                     self.faults.append(f"{kind} {name} ended as {job['status']}: {job['message']}")
             elif kind == "endless":
@@ -103,7 +167,7 @@ class Soak:
         b"".join(self.box.client.stream("/metrics"))
         if self.unfinished:
             name = self.random.choice(list(self.unfinished))
-            self.box.output(name)
+            self.box.output(f"{name}_0" if self.unfinished[name] == "array" else name)
             self.box.client.get(self.random.choice(("/why", "/history")), name=name)
         self.counts["polls"] += 1
 
@@ -134,9 +198,13 @@ class Soak:
         processes = {"service": service, "follower": psutil.Process(follower)}
         for child in service.children():
             with suppress(psutil.Error):
-                if child.pid != follower and "follower" in child.cmdline()[-1]:
+                if child.pid != follower and "import main" in " ".join(child.cmdline()):
                     processes["page_follower"] = child
-        figures = {"seconds": round(time.monotonic() - self.began)}
+        figures = {"seconds": round(time.monotonic() - self.began), "jobs": self.counts["submitted"]}
+        if self.counts_blocks:
+            self.box.client.get("/queues")  # So the follower is past its start.
+            figures["service_blocks"] = self.box.blocks(service)
+            figures["follower_blocks"] = self.box.blocks(psutil.Process(self.follower()))
         for name, process in processes.items():
             memory = process.memory_info()
             figures[f"{name}_mib"] = memory.rss / 2**20
@@ -150,7 +218,7 @@ class Soak:
         self.samples.append(figures)
 
     def run(self, seconds, rate):
-        pauses = {self.submit: 1 / rate, self.collect: 2, self.poll: 2, self.reload: 15, self.sample: 10, self.kill: 25}
+        pauses = {self.submit: 1 / rate, self.collect: 2, self.poll: 2, self.reload: 15, self.sample: 5, self.kill: 25}
         due = {action: self.began + pause for action, pause in pauses.items()}
         while (now := time.monotonic()) < self.began + seconds:
             if now > self.began + seconds * KILLING_SHARE:
@@ -174,7 +242,7 @@ class Soak:
         self.faults += [f"{start} started {times} times" for start, times in starts.items() if times > 1]
         if used := self.box.used():
             self.faults.append(f"still charged: {used}")
-        if (verified := muster("verify", "--data", self.box.data)).returncode:
+        if (verified := self.box.verify()).returncode:
             self.faults.append(verified.stdout + verified.stderr)
 
 
@@ -194,26 +262,37 @@ def trends(samples, seconds):
         sys.exit("too few samples to judge: run for longer")
     parts = calm[:third], calm[third:-third], calm[-third:]
     found = {}
-    for name in sorted(calm[-1].keys() - {"seconds"}):
+    jobs = median(sample["jobs"] for sample in parts[2]) - median(sample["jobs"] for sample in parts[1])
+    for name in sorted(calm[-1].keys() - {"seconds", "jobs"}):
         first, middle, last = (round(median(sample.get(name, 0) for sample in part), 2) for part in parts)
-        allowed = HEAP_GROWTH_ALLOWED if name.endswith("_heap_mib") else GROWTH_ALLOWED
-        level = last - middle <= max(middle * allowed, NOISE[name.rpartition("_")[2]])
-        found[name] = {"first": first, "middle": middle, "last": last, "level": level}
+        if name.endswith("_blocks"):
+            allowed = jobs * BLOCKS_ALLOWED_PER_JOB
+        else:
+            share = HEAP_GROWTH_ALLOWED if name.endswith("_heap_mib") else GROWTH_ALLOWED
+            allowed = max(middle * share, NOISE[name.rpartition("_")[2]])
+        level = last - middle <= allowed
+        found[name] = {"first": first, "middle": middle, "last": last, "allowed": round(allowed, 2), "level": level}
     return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--rate", type=float, default=2.5, help="jobs a second")
+    parser.add_argument("--rate", type=float, default=2, help="jobs a second")
+    stores = parser.add_mutually_exclusive_group()
+    stores.add_argument("--kept", type=int, default=100, help="what each store of ended things keeps")
+    stores.add_argument("--full-size", dest="kept", action="store_const", const=0, help="fill the real stores first")
+    parser.add_argument("--leak", type=int, default=0, help="objects to lose for each job, so that the run must fail")
     parser.add_argument("--retain", default="1m")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--samples", type=Path, help="write every sample here, as JSON")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     seconds = options.minutes * 60
-    with tempfile.TemporaryDirectory() as folder, Box(Path(folder), "--retain", options.retain) as box:
-        soak = Soak(box, options.seed)
+    with tempfile.TemporaryDirectory() as folder, SoakedBox(Path(folder), options) as box:
+        if not options.kept:
+            box.fill_stores()
+        soak = Soak(box, options.seed, counts_blocks=bool(options.kept))
         soak.reload()
         soak.run(seconds, options.rate)
         soak.finish()
@@ -225,9 +304,10 @@ def main():
         print(json.dumps({"counts": soak.counts, "cores": cores, "figures": figures, "faults": soak.faults}, indent=2))
     else:
         print(", ".join(f"{name} {count}" for name, count in soak.counts.items()) + f"; {cores} cores")
-        print(f"{'thirds of the calm':24}{'first':>9}{'middle':>9}{'last':>9}")
+        print(f"{'thirds of the calm':24}{'first':>9}{'middle':>9}{'last':>9}{'may rise':>9}")
         for name, row in figures.items():
-            print(f"{name:24}{row['first']:9}{row['middle']:9}{row['last']:9}  {'level' if row['level'] else 'GROWS'}")
+            cells = "".join(f"{row[column]:9}" for column in ("first", "middle", "last", "allowed"))
+            print(f"{name:24}{cells}  {'level' if row['level'] else 'GROWS'}")
         print(*soak.faults or ["No faults."], sep="\n")
     sys.exit(bool(soak.faults) or not all(row["level"] for row in figures.values()))
 
