@@ -108,6 +108,7 @@ def test_the_account_writes_only_what_scheduling_needs(installed):
         muster.list(kind, "")
     elsewhere = rights(muster, TEAM)
     assert {right for right in elsewhere if right[0] not in ("get", "list", "watch")} == {
+        *((verb, f"resourceclaims{part}") for verb in ("patch", "update") for part in ("", "/status", "/binding")),
         *(("create", "pods"), ("delete", "pods"), ("create", "pods/binding"), ("patch", "pods/status")),
         *(("patch", "persistentvolumeclaims"), ("patch", "persistentvolumes"), ("create", "events")),
         *(("patch", "podgroups"), ("patch", "podgroups/status"), ("patch", "pods")),

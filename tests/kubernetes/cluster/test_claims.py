@@ -14,7 +14,7 @@ from testbed.devices import (
     request,
     template,
 )
-from testbed.objects import gang, queues
+from testbed.objects import gang, job, queues
 
 GPU = "nvidia.com/gpu"
 STATUS = "PATCH .*/resourceclaims/mine/status"
@@ -82,6 +82,11 @@ def test_a_gang_gets_all_its_devices_or_holds_nothing(api, account, muster):
     assert not (api.placeholders() or any(map(held_by, api.list("ResourceClaim"))))
     api.create_all(gpu_node("m", 2))
     muster.wait_for(lambda: {api.node_of("g-0"), api.node_of("g-1")} == {"m", "n"}, "the gang to be bound")
+
+    api.create_all([*gpu_node("wide", 1), claim("shared")])
+    api.create(job("j", claiming("j", "shared", annotations={"muster/gang": "true"}), 3))
+    muster.wait_for(lambda: len(api.list("Pod", fieldSelector="spec.nodeName=wide")) == 3, "the Job to be bound")
+    assert len(api.get("ResourceClaim", "shared")["status"]["reservedFor"]) == 3
 
 
 def test_it_gives_way_to_another_allocation_whenever_that_lands(api, account, muster, proxy):

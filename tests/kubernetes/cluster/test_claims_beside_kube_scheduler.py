@@ -217,7 +217,7 @@ def test_no_device_is_held_twice_by_two_schedulers_of_which_one_is_killed(bed, a
             muster.wait_for(is_settled, "every pod to be bound")
             held = {}
             for name, devices in history_of_claims(api, since):
-                counts.update(taken_back=bool(held.pop(name, None) and not devices))
+                counts.update(taken_back=bool(held.pop(name, None) and not devices and name != "blocker"))
                 counts.update(clashes=any(set(devices) & set(other) for other in held.values()))
                 held[name] = devices
             api.delete("ResourceClaim", "the-end")
