@@ -13,8 +13,8 @@ from ..read_only import ReadOnlyApp, ReadOnlyAsk
 from . import evictions, gangs
 from .announcer import Announcer
 from .cache import Cache
+from .claim_allocator import Allocator
 from .client import KubeClient, KubeError, path_of
-from .devices.allocator import Allocator
 from .held_room import is_held_room
 from .objects import Pod
 from .pods import PodFacts

@@ -13,8 +13,8 @@ from . import evictions, gangs
 from .announcer import Announcer
 from .binding import TRIES, Binder
 from .cache import Cache
+from .claim_allocator import Allocator
 from .client import STRATEGIC_PATCH, KubeClient, KubeError, path_of
-from .devices.allocator import Allocator
 from .gangs import Slot
 from .lease import Lease
 from .optional_watch import OptionalWatch

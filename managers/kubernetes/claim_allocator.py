@@ -8,21 +8,21 @@ server has it, and each write names that version, so a restart or a lost answer 
 import logging
 from dataclasses import dataclass
 
-from ....policy.constraints.selectors import node_matches
-from ...port import Port
-from ...read_only import ReadOnlyAsk
-from ..cache import Cache
-from ..client import KubeClient, KubeError
-from ..constraints.selectors import Unsupported
-from ..optional_watch import OptionalWatch
-from ..pods import PodFacts
-from ..provisioning import NodeFailed
-from .claim_writes import ClaimWrites
-from .claims import ObjectKey
-from .contest import LONGEST_MS, Contest
-from .needs import DeviceNeeds
-from .objects import DeviceId, ResourceClaim
-from .results import PlannedAllocation, plan_allocations
+from ...policy.constraints.selectors import node_matches
+from ..port import Port
+from ..read_only import ReadOnlyAsk
+from .cache import Cache
+from .client import KubeClient, KubeError
+from .constraints.selectors import Unsupported
+from .devices.claim_writes import ClaimWrites
+from .devices.claims import ObjectKey
+from .devices.contest import LONGEST_MS, Contest
+from .devices.needs import DeviceNeeds
+from .devices.objects import DeviceId, ResourceClaim
+from .devices.results import PlannedAllocation, plan_allocations
+from .optional_watch import OptionalWatch
+from .pods import PodFacts
+from .provisioning import NodeFailed
 
 _POLL_MS = 200
 _PATIENCE_MS = 4 * LONGEST_MS
