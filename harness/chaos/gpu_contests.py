@@ -21,7 +21,7 @@ class GpuContest:
 
     def nodes(self) -> list[NodeItem]:
         dice, shapes = self._dice, self._shapes
-        others: Resources = {VCORE: 4000} | ({NIC: 4} if shapes.has_claims else {})
+        others: Resources = {VCORE: 4000, NIC: 4} if shapes.has_claims else {VCORE: 4000}
         ids = [self._name("g") for _ in range(dice.one_of(1, 2, 2, 3))]
         return [NodeItem(id, written(others | {GPU: dice.one_of(2, 2, 3)}), attributes=shapes.labels(id)) for id in ids]
 
