@@ -9,7 +9,7 @@ from . import COULD_NOT, EXIT_CANNOT_RUN, EXIT_NOT_FOUND
 from .cgroup import JobCgroup
 from .plan import LaunchPlan, OutputFile
 from .spooled import open_spooled, say
-from .system import ENDING_SIGNALS, TERMINAL_SIGNALS, Ignoring, die_with_parent, signal
+from .system import ENDING_SIGNALS, TERMINAL_SIGNALS, Ignoring, become_user, die_with_parent, signal
 
 
 class MemberStart:
@@ -40,7 +40,8 @@ class MemberStart:
                 self._step, self._subject = "enter its cgroup", self._cgroup.memory_folder
                 self._cgroup.enter()
             if plan.user:
-                self._become_user(*plan.user)
+                self._step, self._subject = "run as its submitter", f"uid {plan.user[0]}"
+                become_user(*plan.user)
             die_with_parent()  # A change of user clears it, so it comes after.
             if os.getppid() != self._parent:
                 return
@@ -91,12 +92,6 @@ class MemberStart:
         if self._streams:
             say(notes, f"its output goes to the terminal of {self._plan.caller_name}")
         return notes
-
-    def _become_user(self, uid: int, gid: int, *groups: int) -> None:
-        self._step, self._subject = "run as its submitter", f"uid {uid}"
-        os.setgroups(groups)
-        os.setgid(gid)
-        os.setuid(uid)
 
     def _redirect(self, notes: int, output: OutputFile | None, error: OutputFile | None) -> None:
         """As the user. No member writes until all have opened, or one could empty what another has written."""

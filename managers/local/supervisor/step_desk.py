@@ -69,15 +69,14 @@ class StepDesk:
             ask.is_cancelled = True
             send_words(self._lines[descriptor], words.STOPPING)
 
-    def finish(self, status: str, code: int | None, peak_memory: int, cpu_ms: int) -> None:
-        """With the job's status and totals, and how its script ended."""
+    def finish(self, code: int | None, peak_memory: int, cpu_ms: int) -> None:
+        """With how the job's script ended, and the job's totals."""
         for descriptor in list(self._lines):
             self._hang_up(descriptor)
         if self._plan.script is not None and code is not None:
             script = StepAsk("batch", 1, self._cpus, self._memory, len(self._gpus), True)
             script.number, script.started = SCRIPT_STEP, self._plan.granted_at
-            status = status if status in (SUCCEEDED, FAILED) else CANCELLED
-            self._note(script, status, code, peak_memory, max(cpu_ms - self._cpu_ms, 0))
+            self._note(script, _status_of(code), code, peak_memory, max(cpu_ms - self._cpu_ms, 0))
 
     def _accept(self) -> None:
         with Ignoring(OSError):
@@ -146,7 +145,7 @@ class StepDesk:
     def _hang_up(self, descriptor: int, code: int | None = None, peak_memory: int = 0, cpu_ms: int = 0) -> None:
         """With no code, its starter has gone without a word, and the kernel has killed the tasks."""
         if (ask := self._asks.pop(descriptor, None)) and ask.number is not None:
-            status = CANCELLED if ask.is_cancelled or code is None or code < 0 else FAILED if code else SUCCEEDED
+            status = CANCELLED if ask.is_cancelled or code is None else _status_of(code)
             self._note(ask, status, -signal.SIGKILL if code is None else code, peak_memory, cpu_ms)
             self._cpu_ms += cpu_ms
         self._poll.unregister(descriptor)
@@ -163,6 +162,11 @@ class StepDesk:
         )
         with Ignoring(OSError), open(self._journal, "ab", buffering=0) as journal:
             journal.write(line.encode())
+
+
+def _status_of(code: int) -> str:
+    """Of a step. A negative code is a signal."""
+    return CANCELLED if code < 0 else FAILED if code else SUCCEEDED
 
 
 def _count(text: str) -> int:

@@ -45,6 +45,12 @@ def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def become_user(uid: int, gid: int, *groups: int) -> None:
+    os.setgroups(groups)
+    os.setgid(gid)
+    os.setuid(uid)
+
+
 def fork(body: Callable[..., None], *args: object) -> int:
     if pid := os.fork():
         return pid

@@ -40,6 +40,7 @@ from .processes import (
 )
 from .signalling import addressed, deliver
 from .spooled import drop_middle, open_spooled, say
+from .stop_notice import leave_stop_notice
 from .system import ENDING_SIGNALS, Ignoring, fork, signal
 from .usage import UsageMeter
 
@@ -286,8 +287,10 @@ class Supervisor:
                 peak_memory = self._cgroup.peak() or peak_memory
             peak_memory = min(peak_memory, self._cgroup.memory)  # Shared libraries are charged to their first user.
             self._cgroup.remove()
+        if self._plan.script is not None and self._last_exit is not None:
+            leave_stop_notice(self._plan, self._verdict)
         if self._desk:
-            self._desk.finish(self._verdict[0], self._last_exit, peak_memory, cpu_ms)
+            self._desk.finish(self._last_exit, peak_memory, cpu_ms)
         self._plan.record(self._verdict, peak_memory, cpu_ms)
         if self._caller:
             self._caller.say_ended(self._verdict)
