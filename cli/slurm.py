@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ..slurm.launchers import install_commands
+from ..slurm.launchers import closed_to_others, install_commands
 from ..slurm.main import COMMANDS
 from .options import json_option
 from .output import print_json, printable
@@ -32,6 +32,9 @@ def install(folder: Path, as_json: bool) -> None:
     """
     folder = folder.absolute()
     install_commands(folder)
+    if closed := closed_to_others(folder):
+        warning = f"Other users cannot run them, as Python or Muster is in {closed}, which is closed to them."
+        click.echo(printable(warning), err=True)
     if as_json:
         print_json({"folder": str(folder), "commands": COMMANDS})
         return

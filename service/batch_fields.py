@@ -19,7 +19,7 @@ from ..managers.local.run_plan import symbols_for
 from ..managers.local.runs import Run
 from ..managers.local.spec import JobSpec, parse_instant
 from ..managers.local.spool import RunResult
-from ..policy.rules.dependencies import verdict
+from ..policy.rules.dependencies import readiness, verdict
 from ..replay.jobs import LoggedAttempt
 from ..state.model import App, Cluster, Job, element_name, element_number
 from ..store.spool_files import LAUNCH
@@ -32,7 +32,8 @@ ROW_STATUSES = (
     *(OUT_OF_MEMORY, c.PREEMPTED, REQUEUED),
 )
 _GATES = {GateKind.DEPENDENCY_NEVER: "dependency-never"}
-_FILE_NOT_OPENED = 53  # Slurm shows the low bits of its own error number as a signal.
+_FILE_NOT_OPENED, _MEMORY_PASSED = 53, 125  # Slurm shows the low bits of its own error number as a signal.
+_OUT_OF_MEMORY_STEP = {"status": OUT_OF_MEMORY, "exit_code": 0, "signal": _MEMORY_PASSED}
 _NO_TERMS = BatchTerms()
 
 
@@ -52,6 +53,7 @@ class JobListingRow:
     folded: Sequence[int] = ()
     past: JobPast | None = None
     why: dict[str, Any] | None = None
+    position: int = 1  # Among those that wait in its queue.
 
     @property
     def element(self) -> int:
@@ -88,6 +90,8 @@ class JobListingRow:
         code = self.result.exit_code
         if f"{supervisor.COULD_NOT}open its" in self.result.message:
             return 0, _FILE_NOT_OPENED
+        if self.status() == OUT_OF_MEMORY:
+            return 0, _MEMORY_PASSED
         return (0, code - 128) if supervisor.GOT_SIGNAL in self.result.message else (code, 0)
 
     def queue(self) -> str:
@@ -110,20 +114,32 @@ class JobListingRow:
         return self.run.grant.at if self.run else logged.started_at if (logged := self.logged) else 0
 
     def reason(self) -> str:
+        """Why it waits. For one that was cancelled before it ran, what barred it then, if that is still known."""
         if self.standing != QUEUED:
-            return ""
+            return self._last_bar() if self.standing == c.CANCELLED and not self.started() else ""
         if (app := self.app) is not None:
-            if app.held:
-                return "held-by-operator" if app.held.as_operator else "held"
-            if app.gate:
-                return _GATES.get(app.gate, app.gate.value)
-            if app.begin:
-                return "begin-time"
+            if bar := _bar_of(app):
+                return bar
             if paused_queue(self.state, app.spec.partition, app.queue):
                 return "queue-paused"
         if self.job.hindrance:
             return "held-up"
-        return "drained" if (node := self.state.nodes.get(steps.NODE)) and node.drained else "room"
+        if (node := self.state.nodes.get(steps.NODE)) and node.drained:
+            return "drained"
+        return "room" if self.position == 1 else "turn"
+
+    def freed(self) -> int | None:
+        """When it ceased to await other jobs: 0 if it never did await any, and None if it has not ceased."""
+        if (record := self.record) is None:
+            return 0
+        if not record.awaits:
+            return record.freed_at
+        jobs = self.state.jobs
+        if self.index is None or not readiness(record, self.index, jobs):
+            return record.freed_at if self.run else None
+        # An element whose counterparts have ended is free before the rest of its array.
+        ends = (jobs[each.job].ended.get(self.index) for each in record.awaits if each.job in jobs)
+        return max([record.freed_at, *(end.at for end in ends if end)])
 
     def awaits(self) -> list[tuple[str, str, float, bool]]:
         if (record := self.record) is None or self.standing != QUEUED:
@@ -160,7 +176,7 @@ class JobListingRow:
         if self.terms.script is not None and not (found and found[0].step == supervisor.SCRIPT_STEP):
             found = [self._script_step(), *found]
         listed = [{name: getattr(each, name) for name in JobStep.__struct_fields__} for each in found]
-        script = {"step": "batch"} | ({"status": OUT_OF_MEMORY} if self.status() == OUT_OF_MEMORY else {})
+        script = {"step": "batch"} | (_OUT_OF_MEMORY_STEP if self.status() == OUT_OF_MEMORY else {})
         return [each | script if each["step"] == supervisor.SCRIPT_STEP else each for each in listed]
 
     def paths(self) -> list[str]:
@@ -175,6 +191,11 @@ class JobListingRow:
         spec = self.job.folder.read_or(LAUNCH, JobSpec, None)
         return spec.batch.script if spec and spec.batch else None
 
+    def _last_bar(self) -> str:
+        if self.record and readiness(self.record, self.index, self.state.jobs) is False and not self.was_cancelled():
+            return _GATES[GateKind.DEPENDENCY_NEVER]
+        return _bar_of(self.app) if self.app else ""
+
     def _word(self, awaited: c.Dependency) -> str:
         job = self.state.jobs.get(awaited.job)
         whole_array = "_*" if job and job.spec.indexes and awaited.index is None else ""
@@ -183,11 +204,19 @@ class JobListingRow:
     def _script_step(self) -> JobStep:
         """Until its supervisor has noted how it ended."""
         end, total = self.result, self.job.ticket.spec.total
-        status = RUNNING if end is None else end.status if end.status in (c.SUCCEEDED, c.FAILED) else c.CANCELLED
+        has_exited = end is not None and end.status in (c.SUCCEEDED, c.FAILED) and not self.exit()[1]
+        status = RUNNING if end is None else end.status if has_exited else c.CANCELLED
         room = math.ceil(total.get(VCORE, 0) / 1000), math.ceil(total.get(GPU, 0)), int(total.get(MEMORY, 0))
         used = (end.peak_memory, end.cpu_ms) if end else (0, 0)
         times = self.started(), end.at if end else 0
         return JobStep(supervisor.SCRIPT_STEP, "batch", 1, *times, status, *self.exit(), *used, *room)
+
+
+def _bar_of(app: App) -> str:
+    """What keeps it from starting, whatever room there is."""
+    if app.held:
+        return "held" if app.held.by == app.spec.user else "held-by-another"
+    return _GATES.get(app.gate, app.gate.value) if app.gate else "begin-time" if app.begin else ""
 
 
 def title_of(job: LocalJob) -> str:
@@ -223,6 +252,7 @@ PUBLIC_FIELDS: dict[str, Field] = {
     "limit": JobListingRow.limit,
     "submitted": lambda row: row.job.ticket.submitted,
     "begin": JobListingRow.begin,
+    "freed": JobListingRow.freed,
     "started": JobListingRow.started,
     "ended": lambda row: row.result.at if row.result else 0,
     "attempt": lambda row: row.attempt,

@@ -16,6 +16,7 @@ from ..managers.local.job import QUEUED, LocalJob, as_result
 from ..managers.local.spool import RunResult
 from ..managers.local.standing import Standing, indexes_of, standing_of
 from ..managers.local.supervisor import CANCELLED_VERDICT
+from ..replay.serving_order import positions_in
 from ..state.model import Cluster, Job
 from .batch_fields import OWNERS_FIELDS, PUBLIC_FIELDS, READ_FROM_SPOOL, ROW_STATUSES, JobListingRow, title_of
 from .control_names import queue_path
@@ -69,6 +70,8 @@ class Listing:
             rows = [each for row in rows for each in (*_earlier_attempts(row), row) if self._admits(each)]
         if queues := frozenset(map(queue_path, self._wanted.queues)):
             rows = [row for row in rows if not queues.isdisjoint(upwards(row.queue()))]
+        if "reason" in self._wanted.fields:
+            self._add_positions([row for row in rows if row.standing == QUEUED])
         if "why" in self._wanted.fields:
             await self._add_outlooks([row for row in rows if row.standing == QUEUED])
         values: list[list[Any]] = []
@@ -204,6 +207,13 @@ class Listing:
             pasts = msgspec.msgpack.decode(answer, type=dict[int, JobPast])
             for row in rows:
                 row.past = pasts.get(row.job.number)
+
+    def _add_positions(self, rows: Sequence[JobListingRow]) -> None:
+        apps = [(row, row.app) for row in rows if row.app and not row.app.is_gated]
+        if apps and (ledger := self._runtime.books.ledgers.get(steps.partition_of(self._runtime.state))):
+            positions = positions_in(ledger)
+            for row, app in apps:
+                row.position = positions.get(app.spec.id, 1)
 
     async def _add_outlooks(self, rows: Sequence[JobListingRow]) -> None:
         described = await describe_all(self._request, [NamedJob(row.job, row.index) for row in rows], outlook=True)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 
 from ..events.errors import quoted
-from .messages import SlurmError
+from .link import Link
+from .messages import SlurmError, say
+from .rows import unknown_jobs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,12 +25,25 @@ _KINDS = {
 _NAMES = {kind: name for name, kind in reversed(_KINDS.items())}
 
 
-def parse_dependencies(text: str) -> dict[str, Any]:
-    """The service's `awaits` and `either`."""
+def dependency_terms(text: str, link: Link) -> dict[str, Any]:
+    """The service's `awaits` and `either`. As in Slurm, one on a job that is not known counts as met."""
+    awaits, either = parse_dependencies(text), "?" in text
+    unknown = unknown_jobs(link, list(dict.fromkeys(_whole_job(each) for each in awaits if each["job"])))
+    for word in unknown:
+        say(f"warning: there is no job {word[1:]}, so the dependency on it counts as met")
+    awaits = [] if either and unknown else [each for each in awaits if _whole_job(each) not in unknown]
+    return {"awaits": awaits, "either": either}
+
+
+def _whole_job(awaited: dict[str, Any]) -> str:
+    return str(awaited["job"]).partition("_")[0]
+
+
+def parse_dependencies(text: str) -> list[dict[str, Any]]:
     if "," in text and "?" in text:
         raise SlurmError(f"--dependency: {quoted(text)} mixes , (all of them) and ? (any of them): use one")
     awaits = [] if text in ("", "0") else [each for part in re.split("[,?]", text) for each in _awaited(part.strip())]
-    return {"awaits": [each for at, each in enumerate(awaits) if each not in awaits[:at]], "either": "?" in text}
+    return list({tuple(each.values()): each for each in awaits}.values())
 
 
 def _awaited(part: str) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ..events.bounds import MAX_ELEMENTS
 from ..events.errors import quoted
@@ -43,6 +44,15 @@ def parse_array(text: str) -> tuple[list[int], int]:
             raise SlurmError(f"array {quoted(text)}: an array may have {MAX_ELEMENTS:,} elements at most")
         indexes.update(span)
     return sorted(indexes), int(throttle or 0)
+
+
+def with_stride(text: str) -> str:
+    """`0-20:4` for `0,4,8,12,16,20`. As in Slurm, only for six or more that span over ten."""
+    indexes = [] if "-" in text else [int(word) for word in text.split(",")]
+    strides = {after - before for before, after in pairwise(indexes)}
+    if len(strides) == 1 and len(indexes) > 5 and indexes[-1] - indexes[0] > 10:
+        return f"{indexes[0]}-{indexes[-1]}:{strides.pop()}"
+    return text
 
 
 def format_indexes(indexes: Sequence[int]) -> str:

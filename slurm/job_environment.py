@@ -7,7 +7,7 @@ import sys
 
 from .arguments import Options
 from .job_options import MEMORY_OPTIONS
-from .messages import CLUSTER, SlurmError, say
+from .messages import CLUSTER, DEFAULT_QOS, SlurmError, say
 from .shape import JobShape
 from .values import is_number, mebibytes
 
@@ -28,6 +28,7 @@ LAUNCH_FACTS = {
     "SLURM_JOB_NODELIST": "host",
     "SLURM_NODELIST": "host",
     "SLURMD_NODENAME": "host",
+    "SLURM_TOPOLOGY_ADDR": "host",
     "SLURM_TASK_PID": "pid",
     "SLURM_JOB_START_TIME": "start_time",
     "SLURM_JOB_END_TIME": "end_time",
@@ -104,6 +105,8 @@ def _slurm_variables(options: Options, shape: JobShape) -> dict[str, object]:
         "SUBMIT_HOST": os.uname().nodename,
         "TASKS_PER_NODE": shape.tasks if shape.tasks_named else max(shape.cpus // shape.cpus_per_task, 1),
         "NODE_ALIASES": "(null)",
+        "JOB_QOS": DEFAULT_QOS,
+        "TOPOLOGY_ADDR_PATTERN": "node",
         **dict.fromkeys(("CPUS_ON_NODE", "JOB_CPUS_PER_NODE"), shape.cpus),
         **dict.fromkeys(("JOB_NUM_NODES", "NNODES"), 1),
         **dict.fromkeys(("NODEID", "PROCID", "LOCALID", "GTIDS", "PRIO_PROCESS"), 0),

@@ -140,7 +140,7 @@ def warning_signal(text: str) -> tuple[int, int, bool]:
     return signal_number(name), int(lead) if has_lead else DEFAULT_SIGNAL_SECONDS, "B" in targets.upper()
 
 
-def _one_node(name: str, text: str) -> None:
+def _node_count(name: str, text: str) -> None:
     counts = text.split("-")
     if len(counts) > 2 or not all(map(is_number, counts)):
         raise SlurmError(f"--nodes: {quoted(text)} is not a number of nodes, or a range such as 1-2", BAD_OPTION)
@@ -165,7 +165,7 @@ _CHECKS: dict[str, Callable[[str, str], object]] = {
     "kill-on-invalid-dep": _choice("yes", "no"),
     "mail-type": _mail_types,
     "nice": lambda name, text: signed(name, text or "0"),
-    "nodes": _one_node,
+    "nodes": _node_count,
     "open-mode": _choice("append", "truncate"),
     "priority": signed,
     "signal": lambda name, text: warning_signal(text),

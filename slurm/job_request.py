@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from .arguments import Options
-from .dependencies import parse_dependencies
+from .dependencies import dependency_terms
 from .job_environment import LAUNCH_FACTS, job_environment
 from .job_options import MEMORY_OPTIONS, warning_signal
 from .link import Link
 from .messages import BAD_OPTION, SlurmError
-from .moments import parse_moment, rfc3339
+from .moments import format_moment, from_rfc3339, parse_moment, rfc3339
 from .shape import JobShape, shape_of
 from .values import mebibytes, minutes
 
@@ -35,7 +36,7 @@ def job_spec(options: Options, link: Link, command: list[str], title: str) -> di
         raise SlurmError(f"the current directory cannot be used: {error.strerror}") from None
     shape = shape_of(options, link)
     batch = {
-        **parse_dependencies(options.get("dependency", "")),
+        **dependency_terms(options.get("dependency", ""), link),
         "keeps_waiting": not options.get("kill-on-invalid-dep", "no").lower().startswith("y"),
         "requeue": "no-requeue" not in options,
         "append": options.get("open-mode", "").lower().startswith("a"),
@@ -50,7 +51,7 @@ def job_spec(options: Options, link: Link, command: list[str], title: str) -> di
         "env": job_environment(options, shape, link.folder),
         "umask": _umask(),
         "queue": _queue(options),
-        "priority": int(options.get("priority", 0)) - nice_of(options),
+        "priority": int(options.get("priority", 0)) - _nice_of(options),
         "time_limit_seconds": 60 * minutes(options.get("time", "0")),
         "grace_seconds": KILL_WAIT_SECONDS,
         "hold": "hold" in options,
@@ -64,7 +65,15 @@ def job_spec(options: Options, link: Link, command: list[str], title: str) -> di
     return spec
 
 
-def nice_of(options: Options) -> int:
+def forecast(answer: dict[str, Any], spec: dict[str, Any]) -> str:
+    """What --test-only says, from the answer to a dry run."""
+    estimate = answer["estimated_start"]
+    start = int(time.time()) if answer["starts_at_once"] else from_rfc3339(estimate) if estimate else 0
+    cpus, queue = spec["groups"][0]["resources"]["vcore"] // 1000, answer["queue"].removeprefix("root.")
+    return f"Job to start at {format_moment(start)} using {cpus} processors in partition {queue}"
+
+
+def _nice_of(options: Options) -> int:
     return int(options["nice"] or _DEFAULT_NICE) if "nice" in options else 0
 
 

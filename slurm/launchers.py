@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import stat
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from ..events.errors import MusterError
 from .main import COMMANDS
 
+_ROOT = Path(__file__).parents[1]
 _MARK = "# Written by `muster slurm install`."
 _LONGEST_SHEBANG = 127
 # Without site-packages and the user's PYTHON* variables, Python starts sooner and no active environment can break it.
@@ -40,6 +42,16 @@ def install_commands(folder: Path) -> None:
         raise MusterError(f"cannot install in {folder}: {error.strerror}") from None
 
 
+def closed_to_others(folder: Path) -> Path | None:
+    """A folder that would keep other users from running the commands in `folder`, if they can reach that."""
+
+    def first_closed(path: Path) -> Path | None:
+        return next((each for each in (*reversed(path.parents), path) if not each.stat().st_mode & stat.S_IXOTH), None)
+
+    needed = (Path(sys.executable), Path(sys.executable).resolve(), _ROOT)
+    return None if first_closed(folder) else next(filter(None, map(first_closed, needed)), None)
+
+
 def is_launcher(path: Path) -> bool:
     try:
         if path.is_symlink() or not path.is_file():
@@ -55,7 +67,7 @@ def _launcher(name: str) -> str:
     if len(os.fsencode(head.partition("\n")[0])) > _LONGEST_SHEBANG or len(sys.executable.split()) > 1:
         # The kernel cannot take such a path. The shell runs this line, and Python sees a string.
         head = f"#!/bin/sh\n{_MARK}\n''':'\nexec {shlex.quote(sys.executable)} {_FLAGS} \"$0\" \"$@\"\n'''"
-    return f"{head}\n{_PROGRAM.format(root=str(Path(__file__).parents[1]), name=name)}"
+    return f"{head}\n{_PROGRAM.format(root=str(_ROOT), name=name)}"
 
 
 def _write(path: Path, text: str) -> None:

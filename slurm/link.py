@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 _ANSWER_SECONDS = 120
 _RESTART_SECONDS = 10  # How long a service that has run here is awaited, as Slurm's commands await their controller.
 _BUSY = (429, 503)
+_NOT_UNDERSTOOD = (
+    "not found: ",
+    "method not allowed: ",
+    "the request's body is not what this route takes: Object contains",
+)
 
 
 class Declined(SlurmError):
@@ -62,7 +67,7 @@ class Link:
             if status < 300:
                 return answer
             if status not in _BUSY:
-                raise Declined(status, answer["error"])
+                raise _refusal(status, answer["error"])
         except (OSError, ValueError, LookupError):
             pass
         finally:
@@ -84,7 +89,13 @@ class Link:
         try:
             return retried(call, say, float("inf") if self.patient else seconds)
         except ServiceError as error:
-            raise Declined(error.status, str(error)) from None
+            raise _refusal(error.status, str(error)) from None
+
+
+def _refusal(http_status: int, message: str) -> SlurmError:
+    if message.startswith(_NOT_UNDERSTOOD):
+        return SlurmError("the service runs no local jobs, or is older than these commands and must be started again")
+    return Declined(http_status, message)
 
 
 def _exchange(connection: _socket.socket, method: str, path: str, content: bytes) -> tuple[int, Any]:

@@ -10,6 +10,7 @@ from ..events.format import RELEASE
 SLURM_RELEASE = "22.05.8"  # The one whose behaviour is followed. Tools choose their options by it.
 VERSION = f"slurm {SLURM_RELEASE} (muster {RELEASE})"
 CLUSTER = "muster"
+DEFAULT_QOS = "normal"
 BAD_OPTION = 255  # Slurm's status for an option of a job that it cannot read. Most other errors give 1.
 
 

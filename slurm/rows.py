@@ -6,10 +6,10 @@ import os
 import pwd
 
 from ..events.errors import quoted
-from .indexes import JobWord, format_indexes
+from .indexes import JobWord, format_indexes, with_stride
 from .link import Link
-from .messages import SlurmError, printable
-from .values import MIB, format_size, is_number
+from .messages import DEFAULT_QOS, SlurmError, printable
+from .values import is_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 REMEMBERED_SECONDS = 300  # How long an ended job stays in squeue and scontrol: Slurm's MinJobAge.
 UNFINISHED = ("queued", "running", "stopping")
 ID_FIELDS = "number array index indexes throttle"
+ELIGIBLE_FIELDS = "status reason submitted begin freed"
 STATES = {
     "queued": ("PD", "PENDING"),
     "running": ("R", "RUNNING"),
@@ -38,7 +39,7 @@ _OTHER_STATES = """BF BOOT_FAIL CF CONFIGURING DL DEADLINE NF NODE_FAIL RD RESV_
     RS RESIZING RV REVOKED SI SIGNALING SE SPECIAL_EXIT SO STAGE_OUT ST STOPPED S SUSPENDED"""
 _WAITING = {
     "held": "JobHeldUser",
-    "held-by-operator": "JobHeldAdmin",
+    "held-by-another": "JobHeldAdmin",
     "queue-paused": "PartitionDown",
     "dependency": "Dependency",
     "dependency-never": "DependencyNeverSatisfied",
@@ -46,6 +47,7 @@ _WAITING = {
     "begin-time": "BeginTime",
     "drained": "ReqNodeNotAvail",
     "held-up": "Priority",
+    "turn": "Priority",
 }
 _ENDED = {"timed-out": "TimeLimit", "out-of-memory": "OutOfMemory"}
 _MIDDLE_PRIORITY = 1 << 31  # Slurm's are not negative, and 0 means held.
@@ -99,7 +101,7 @@ def job_id(row: Row) -> str:
 def task_id(row: Row) -> str:
     if not row["indexes"]:
         return "N/A" if row["index"] is None else str(row["index"])
-    text, length = row["indexes"], os.environ.get("SLURM_BITSTR_LEN", "")
+    text, length = with_stride(row["indexes"]), os.environ.get("SLURM_BITSTR_LEN", "")
     most = int(length) if is_number(length) else _INDEXES_SHOWN
     if most and len(text) >= most:
         text = text[: max(most - 4, 0)] + "..."
@@ -112,7 +114,7 @@ def job_word(row: Row) -> str:
 
 
 def reason_of(row: Row) -> str:
-    if row["status"] == "queued":
+    if row["reason"]:
         return _WAITING.get(row["reason"], "Resources")
     if row["status"] == "failed":
         return "JobLaunchFailure" if row["signal"] else "NonZeroExitCode"
@@ -120,7 +122,7 @@ def reason_of(row: Row) -> str:
 
 
 def is_held(row: Row) -> bool:
-    return row["reason"] in ("held", "held-by-operator")
+    return row["reason"] in ("held", "held-by-another")
 
 
 def priority_of(row: Row) -> int:
@@ -133,10 +135,10 @@ def elapsed(row: Row, now: int) -> int:
 
 
 def eligible(row: Row) -> int:
-    """Its earliest start, or 0 while it is held or awaits other jobs. When those waits ended is only in the log."""
-    if row["status"] == "queued" and (is_held(row) or row["reason"].startswith("dependency")):
+    """Its earliest start, or 0 while it is held or awaits other jobs. When a hold ended is only in the log."""
+    if is_held(row) or row["freed"] is None:
         return 0
-    return int(max(row["submitted"], row["begin"]) // 1000)
+    return int(max(row["submitted"], row["begin"], row["freed"]) // 1000)
 
 
 def expected_end(row: Row) -> int:
@@ -147,6 +149,11 @@ def expected_end(row: Row) -> int:
 
 def note(row: Row, name: str, absent: str = "(null)") -> str:
     return printable(row["notes"].get(name, absent))
+
+
+def label(row: Row, name: str) -> str:
+    """Its account, QOS or WCKey, for a filter."""
+    return str(row["notes"].get(name, DEFAULT_QOS * (name == "qos")))
 
 
 def private_note(row: Row, name: str, absent: str = "(null)") -> str:
@@ -160,30 +167,25 @@ def stream_path(row: Row, stream: int) -> str:
     return printable(os.path.join((row["private_notes"] or {}).get("workdir", ""), path))
 
 
-def memory_size(amount: int, unit: str = "") -> str:
-    return format_size(-(-amount // MIB) * 1024, unit)
-
-
-def least_memory(row: Row, unit: str = "") -> str:
-    """As it was asked for: for the job, or for each CPU."""
-    asked = row["notes"].get("mem") or row["notes"].get("mem-per-cpu") or ""
-    return memory_size(int(asked) * MIB if is_number(asked) else row["memory"], unit)
-
-
-def trackable(row: Row, unit: str = "") -> dict[str, str]:
-    """What a job or a step holds, as Slurm's TRES."""
-    amounts = {"cpu": row["cpus"], "mem": row["memory"] and memory_size(row["memory"], unit), "node": 1}
-    return {name: str(amount) for name, amount in {**amounts, "gres/gpu": row["gpus"]}.items() if amount}
-
-
 def start_of(row: Row) -> int:
     """In Slurm, a job that is cancelled while it waits starts as it ends."""
     return int((row["started"] or row["ended"]) // 1000)
 
 
+def unknown_jobs(link: Link, jobs: list[str]) -> list[str]:
+    return link.post("/batch/rows", {"fields": [], "jobs": jobs, "ended_within": 0})["unknown"] if jobs else []
+
+
 def require_known(link: Link, number: int) -> None:
-    if link.post("/batch/rows", {"fields": [], "jobs": [f"#{number}"], "ended_within": 0})["unknown"]:
+    if unknown_jobs(link, [f"#{number}"]):
         raise SlurmError(f"Invalid job id specified: there is no job {number}")
+
+
+def own_jobs_named(link: Link, title: str) -> list[str]:
+    """The words for the caller's unfinished ones."""
+    if not (rows := fetch(link, "number array", titles=[title], users=[own_user()], ended_within=0)):
+        raise SlurmError(f"you have no unfinished job named {quoted(title)}")
+    return list(dict.fromkeys(f"#{row['array'] or row['number']}" for row in rows))
 
 
 def never_ran(row: Row) -> bool:
@@ -221,3 +223,9 @@ def running_steps(rows: list[Row], words: list[JobWord]) -> list[Row]:
 def script_step(row: Row) -> Row:
     """It has how the script ended even if the job was cancelled. The job itself, if it never ran one."""
     return next((step for step in row["steps"] if step["step"] == "batch"), row)
+
+
+def derived_exit(row: Row) -> str:
+    """The worst of the steps that `srun` started."""
+    ends = ((step["exit_code"], step["signal"]) for step in row["steps"] if step["step"] != "batch")
+    return "{}:{}".format(*max(ends, default=(0, 0)))

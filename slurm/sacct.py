@@ -14,6 +14,7 @@ from .link import Link
 from .messages import SlurmError, print_lines, printable
 from .moments import parse_moment
 from .rows import (
+    ELIGIBLE_FIELDS,
     ID_FIELDS,
     eligible,
     fetch,
@@ -21,6 +22,7 @@ from .rows import (
     in_partitions,
     is_named,
     job_id,
+    label,
     never_ran,
     own_user,
     start_of,
@@ -58,7 +60,7 @@ _LONG = """JobID JobIDRaw JobName Partition MaxVMSize MaxVMSizeNode MaxVMSizeTas
     AllocTRES TRESUsageInAve TRESUsageInMax TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMin TRESUsageInMinNode
     TRESUsageInMinTask TRESUsageInTot TRESUsageOutMax TRESUsageOutMaxNode TRESUsageOutMaxTask TRESUsageOutAve
     TRESUsageOutTot"""
-_FILTERED_BY = "status reason submitted begin started ended queue notes cpus limit gid group"
+_FILTERED_BY = f"{ELIGIBLE_FIELDS} started ended queue notes cpus limit gid group"
 _WIDEST = 9999
 
 Columns = list[tuple[AccountField, int]]
@@ -112,8 +114,8 @@ def _window(options: Options, by_id: bool) -> tuple[int, int | None]:
         until = since
     if since is None:
         since = 0 if by_id else int(time.time()) if "state" in options else parse_moment("", "today", ahead=False)
-    if until is not None and until < since:
-        raise SlurmError("--endtime is before --starttime, which is midnight unless it is given")
+    if (time.time() if until is None else until) < since:
+        raise SlurmError("--endtime is before --starttime: unless they are given, they are now and midnight")
     return since, until
 
 
@@ -153,16 +155,16 @@ def _was(row: Row, status: str, since: int, until: int) -> bool:
 
 
 def _tests(options: Options) -> list[Callable[[Row], object]]:
-    def noted(option: str, name: str, absent: str = "") -> Callable[[Row], bool]:
-        return lambda row: row["notes"].get(name, absent).lower() in map(str.lower, options.gathered(option))
+    def labelled(option: str, name: str) -> Callable[[Row], bool]:
+        return lambda row: label(row, name).lower() in map(str.lower, options.gathered(option))
 
     cpus, nodes = (_span_of(name, options.get(name, "0")) for name in ("ncpus", "nnodes"))
     least = minutes(options.get("timelimit-min", "0"), "--timelimit-min")
     most = minutes(options.get("timelimit-max", str(least)), "--timelimit-max")
     tests: dict[str, Callable[[Row], object]] = {
-        "accounts": noted("accounts", "account"),
-        "qos": noted("qos", "qos", "normal"),
-        "wckeys": noted("wckeys", "wckey"),
+        "accounts": labelled("accounts", "account"),
+        "qos": labelled("qos", "qos"),
+        "wckeys": labelled("wckeys", "wckey"),
         "partition": lambda row: in_partitions(row["queue"], options.gathered("partition")),
         "group": lambda row: {row["group"], str(row["gid"])} & set(options.gathered("group")),
         "nodelist": lambda row: row["started"] and any(names_host(options["nodelist"], row["host"])),

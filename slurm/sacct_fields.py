@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import pwd
 
-from .messages import CLUSTER, printable
+from .amounts import memory_size, trackable
+from .messages import CLUSTER, DEFAULT_QOS, printable
 from .moments import format_moment
 from .rows import (
+    ELIGIBLE_FIELDS,
     ID_FIELDS,
     STATES,
+    derived_exit,
     elapsed,
     eligible,
     job_id,
-    memory_size,
     note,
     partition_of,
     priority_of,
     private_note,
     reason_of,
     start_of,
-    trackable,
 )
 from .values import format_size, long_span
 
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 # What becomes of a value that is too wide.
 MARKED, CUT, WHOLE = "ends in +", "is cut", "overflows"
 _RUN = "started ended"
-_ELIGIBLE = "status reason submitted begin"
 _TRES = "cpus memory gpus"
 
 
@@ -70,6 +70,10 @@ def _state(row: Row) -> str:
         return state
 
 
+def _reason(row: Row) -> str:
+    return reason_of(row) if row["status"] == "queued" else "None"
+
+
 def _elapsed(row: Row) -> int:
     return elapsed(row, row["now"])
 
@@ -88,17 +92,16 @@ def cpu_time(milliseconds: int) -> str:
 
 
 def _tres(row: Row) -> str:
-    amounts = trackable(row, row["unit"]) | ({} if "step" in row else {"billing": str(row["cpus"])})
-    return ",".join(f"{name}={amount}" for name, amount in sorted(amounts.items()))
+    return ",".join(sorted(trackable(row, row["unit"], billed="step" not in row)))
 
 
 def _peak(row: Row) -> str:
     return format_size(row["peak_memory"] // 1024, row["unit"] or "K")
 
 
-def _derived_exit(row: Row) -> str:
-    ends = ((step["exit_code"], step["signal"]) for step in row["steps"] if step["step"] != "batch")
-    return "{}:{}".format(*max(ends, default=(0, 0)))
+def _exit(row: Row) -> str:
+    """Slurm's accounting keeps seven bits of a status, so 137 is 9."""
+    return f"{row['exit_code'] % 128}:{row['signal']}"
 
 
 def _submitted(row: Row) -> int:
@@ -130,9 +133,9 @@ _KNOWN = (
     AccountField("JobIDRaw", -12, "number", lambda row: f"{row['number']}{_step_suffix(row)}"),
     AccountField("JobName", 10, "title", lambda row: printable(row["name" if "step" in row else "title"])),
     AccountField("State", 10, "status cancelled_by", _state),
-    AccountField("ExitCode", 8, "exit_code signal", lambda row: f"{row['exit_code']}:{row['signal']}"),
-    AccountField("DerivedExitCode", 15, "steps", _of_jobs(_derived_exit)),
-    AccountField("Reason", 22, "status reason", _of_jobs(lambda row: reason_of(row) if row["reason"] else "None")),
+    AccountField("ExitCode", 8, "exit_code signal", _exit),
+    AccountField("DerivedExitCode", 15, "steps", _of_jobs(derived_exit)),
+    AccountField("Reason", 22, "status reason", _of_jobs(_reason)),
     AccountField("Partition", 10, "queue", _of_jobs(lambda row: printable(partition_of(row["queue"])))),
     AccountField("Cluster", 10, "", lambda row: CLUSTER),
     AccountField("NodeList", 15, "started", lambda row: row["host"] if row["started"] else "None assigned"),
@@ -140,7 +143,7 @@ _KNOWN = (
     AccountField("Group", 9, "group", _of_jobs(lambda row: printable(row["group"]))),
     AccountField("Account", 10, "notes", lambda row: note(row, "account", "")),
     AccountField("Comment", 14, "notes", _of_jobs(lambda row: note(row, "comment", ""))),
-    AccountField("QOS", 10, "notes", _of_jobs(lambda row: note(row, "qos", "normal"))),
+    AccountField("QOS", 10, "notes", _of_jobs(lambda row: note(row, "qos", DEFAULT_QOS))),
     AccountField("WCKey", 10, "notes", _of_jobs(lambda row: note(row, "wckey", ""))),
     AccountField("WorkDir", 20, "private_notes", _of_jobs(lambda row: private_note(row, "workdir", ""))),
     AccountField("SubmitLine", 20, "private_notes", _of_jobs(lambda row: private_note(row, "submit-line", ""))),
@@ -153,7 +156,7 @@ _KNOWN = (
     AccountField("Timelimit", 10, "limit started", _of_jobs(lambda row: _limit(row, long_span))),
     AccountField("TimelimitRaw", 10, "limit started", _of_jobs(lambda row: _limit(row, lambda span: -(-span // 60)))),
     _moment("Submit", "submitted", _submitted),
-    _moment("Eligible", _ELIGIBLE, lambda row: _submitted(row) if "step" in row else eligible(row)),
+    _moment("Eligible", ELIGIBLE_FIELDS, lambda row: _submitted(row) if "step" in row else eligible(row)),
     _moment("Start", _RUN, start_of),
     _moment("End", "ended", lambda row: row["ended"] // 1000),
     *(_number(name, width, "cpus", lambda row: row["cpus"]) for name, width in (("AllocCPUS", 10), ("NCPUS", 10))),
@@ -169,9 +172,12 @@ _KNOWN = (
     _number("CPUTime", 10, f"{_RUN} cpus", lambda row: long_span(_elapsed(row) * row["cpus"])),
     _number("CPUTimeRAW", 10, f"{_RUN} cpus", lambda row: _elapsed(row) * row["cpus"]),
     _number("Suspended", 10, "", lambda row: long_span(0)),
-    *(_number(name, 10, _ELIGIBLE, _of_jobs(lambda row: long_span(_waited(row)))) for name in ("Reserved", "Planned")),
-    _number("ResvCPU", 10, f"{_ELIGIBLE} cpus", _of_jobs(lambda row: long_span(_waited(row) * row["cpus"]))),
-    _number("ResvCPURAW", 10, f"{_ELIGIBLE} cpus", _of_jobs(lambda row: _waited(row) * row["cpus"])),
+    *(
+        _number(name, 10, ELIGIBLE_FIELDS, _of_jobs(lambda row: long_span(_waited(row))))
+        for name in ("Reserved", "Planned")
+    ),
+    _number("ResvCPU", 10, f"{ELIGIBLE_FIELDS} cpus", _of_jobs(lambda row: long_span(_waited(row) * row["cpus"]))),
+    _number("ResvCPURAW", 10, f"{ELIGIBLE_FIELDS} cpus", _of_jobs(lambda row: _waited(row) * row["cpus"])),
 )
 _BLANK = (AccountField(name, int(width)) for name, _, width in (word.partition(":") for word in _UNMEASURED.split()))
 

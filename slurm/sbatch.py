@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import binascii
 import os
-import time
+import re
 
 from .arguments import Options
 from .indexes import format_indexes, parse_array
 from .job_options import layered, syntax_of
-from .job_request import job_spec, noted
+from .job_request import forecast, job_spec, noted
 from .link import Declined, Link
 from .messages import SlurmError, print_lines, say
-from .moments import format_moment, from_rfc3339
 from .scripts import directives_of, find_script, foreign_directive, read_script
 
 TYPE_CHECKING = False
@@ -67,8 +66,8 @@ def _add_array(spec: dict[str, Any], text: str) -> None:
         return
     indexes, throttle = parse_array(text)
     spec["array"] = format_indexes(indexes) + f"%{throttle}" * bool(throttle)
-    step = text.partition("%")[0].partition(":")[2].strip("] ")
-    facts = {"COUNT": len(indexes), "MIN": indexes[0], "MAX": indexes[-1], "STEP": int(step) if step.isdigit() else 1}
+    step = int(match[1]) if (match := re.search(": *([0-9]+)", text)) else 1
+    facts = {"COUNT": len(indexes), "MIN": indexes[0], "MAX": indexes[-1], "STEP": step}
     spec["env"] |= {f"SLURM_ARRAY_TASK_{name}": str(value) for name, value in facts.items()}
 
 
@@ -78,13 +77,6 @@ def _add_streams(spec: dict[str, Any], options: Options) -> None:
 
     spec["output"] = path("output") or ("slurm-%A_%a.out" if "array" in spec else "slurm-%j.out")
     spec["error"], spec["batch"]["input"] = path("error"), path("input")
-
-
-def forecast(answer: dict[str, Any], spec: dict[str, Any]) -> str:
-    estimate = answer["estimated_start"]
-    start = int(time.time()) if answer["starts_at_once"] else from_rfc3339(estimate) if estimate else 0
-    cpus, queue = spec["groups"][0]["resources"]["vcore"] // 1000, answer["queue"].removeprefix("root.")
-    return f"Job to start at {format_moment(start)} using {cpus} processors in partition {queue}"
 
 
 def _wait(link: Link, number: int) -> int:

@@ -14,8 +14,10 @@ from .rows import (
     UNFINISHED,
     fetch,
     in_partitions,
+    is_named,
     job_id,
     job_word,
+    label,
     own_user,
     partition_of,
     statuses_named,
@@ -38,7 +40,7 @@ SYNTAX = Syntax(
 )
 _FILTERS = ("account", "name", "nodelist", "partition", "qos", "state", "user", "wckey", "me")
 _VARIABLES = {f"SCANCEL_{name.upper()}": name for name in (*_FILTERS[:-1], "batch", "full", "interactive", "verbose")}
-_FIELDS = f"{ID_FIELDS} status title queue notes"
+_FIELDS = f"{ID_FIELDS} status title user queue notes"
 _KILL = 9
 _AT_A_TIME = 1000
 
@@ -59,21 +61,24 @@ def main(arguments: list[str]) -> int:
     if jobs or not words:
         ends = signal == _KILL and "batch" not in options  # KILL cancels a job, unless it is for the shell alone.
         if filters or "interactive" in options:
-            jobs = _chosen(link, options, jobs, only_running=not ends)
+            rows = fetch(link, _FIELDS, jobs=jobs, ended_within=0)
+            for word in (word for word in words if not (word.step or any(is_named(row, word) for row in rows))):
+                say(f"error: there is no unfinished job {word.text}")
+                status = 1
+            jobs = _chosen(rows, options, by_id=bool(jobs), only_running=not ends)
         status |= _cancel(link, options, jobs) if ends else _signal_jobs(link, options, jobs, signal)
     return status
 
 
-def _chosen(link: Link, options: Options, jobs: list[str], only_running: bool) -> list[str]:
+def _chosen(rows: list[Row], options: Options, by_id: bool, only_running: bool) -> list[str]:
     statuses = statuses_named([options["state"]]) if "state" in options else UNFINISHED
     users = [own_user()] if "me" in options else [user_named(options["user"])] if "user" in options else []
-    rows = fetch(link, _FIELDS, jobs=jobs, users=users, ended_within=0)
-    rows = [row for row in rows if _matches(row, options)]
+    rows = [row for row in rows if (not users or row["user"] in users) and _matches(row, options)]
     kept = [row for row in rows if row["status"] in statuses and not (only_running and row["status"] == "queued")]
     if "interactive" in options:
         kept = list(filter(_confirmed, kept))
     # An array is named as one where it can be, or an element could start between the listing and the order.
-    whole = {row["array"] for row in kept} if len(kept) == len(rows) and not jobs else set()
+    whole = {row["array"] for row in kept} if len(kept) == len(rows) and not by_id else set()
     words = [word for row in kept for word in ([f"#{row['array']}"] if row["array"] in whole - {0} else _words(row))]
     return list(dict.fromkeys(words))
 
@@ -83,11 +88,10 @@ def _words(row: Row) -> list[str]:
 
 
 def _matches(row: Row, options: Options) -> bool:
-    labels = {"qos": "normal", **row["notes"]}
     return (
         options.get("name", row["title"]) == row["title"]
         and in_partitions(row["queue"], [options.get("partition") or row["queue"]])
-        and all(labels.get(name) == options[name] for name in ("account", "qos", "wckey") if name in options)
+        and all(label(row, name) == options[name] for name in ("account", "qos", "wckey") if name in options)
         and ("nodelist" not in options or row["status"] != "queued")
         and any(names_host(options.get("nodelist") or row["host"], row["host"]))
     )

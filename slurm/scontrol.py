@@ -11,7 +11,7 @@ from .arguments import Options, Syntax
 from .indexes import job_words
 from .link import Link
 from .messages import VERSION, SlurmError, print_lines, say
-from .rows import ID_FIELDS, fetch, job_word, own_user
+from .rows import ID_FIELDS, fetch, job_word, own_jobs_named, own_user
 from .scontrol_update import update_jobs
 
 SYNTAX = Syntax(
@@ -81,14 +81,22 @@ def _control(link: Link, verb: str, words: list[str]) -> int:
     status = 0
     for job in _jobs_named(link, words):
         try:
+            if verb == "uhold":
+                _require_own(link, job)
+            again = _to_requeue(link, job) if verb.startswith("requeue") else []  # Refused before any hold.
             if verb != "requeue":
                 link.order("/unhold" if verb == "release" else "/hold", {"jobs": [job]})
-            if verb.startswith("requeue"):
-                _requeue(link, job)
+            if again:
+                link.order("/jobs/requeue", {"jobs": again})
         except SlurmError as error:
             say(f"error: {error}")
             status = 1
     return status
+
+
+def _require_own(link: Link, job: str) -> None:
+    if any(row["user"] != own_user() for row in fetch(link, "user", jobs=[job])):
+        raise SlurmError(f"uhold is not supported for another's job, as {job[1:]} is: its owner could not release it")
 
 
 def _jobs_named(link: Link, words: list[str]) -> list[str]:
@@ -96,10 +104,7 @@ def _jobs_named(link: Link, words: list[str]) -> list[str]:
     for word in words:
         key, _, value = word.partition("=")
         if key.lower() in ("name", "jobname") and value:
-            rows = fetch(link, "number array", titles=[value], users=[own_user()], ended_within=0)
-            if not rows:
-                raise SlurmError(f"you have no unfinished job named {quoted(value)}")
-            jobs += (f"#{row['array'] or row['number']}" for row in rows)
+            jobs += own_jobs_named(link, value)
         else:
             ids = job_words([value if key.lower() in ("job", "jobid") else word])
             jobs += (each for named in ids for each in named.words)
@@ -110,12 +115,14 @@ def _once(jobs: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(jobs))
 
 
-def _requeue(link: Link, job: str) -> None:
+def _to_requeue(link: Link, job: str) -> list[str]:
     """Of an array, every element that has started, where `muster requeue` takes those that ended badly."""
-    rows = fetch(link, f"{ID_FIELDS} status", jobs=[job])
+    rows = fetch(link, f"{ID_FIELDS} status requeue", jobs=[job])
     if not (started := [row for row in rows if row["status"] != "queued"]):
         raise SlurmError(f"job {job[1:]} is still waiting" if rows else f"there is no job {job[1:]}")
-    link.order("/jobs/requeue", {"jobs": _once(map(job_word, started))})
+    if not started[0]["requeue"]:
+        raise SlurmError(f"job {job[1:]} cannot be requeued: it has --no-requeue, or is from srun or salloc")
+    return _once(map(job_word, started))
 
 
 def _write_script(link: Link, words: list[str]) -> None:

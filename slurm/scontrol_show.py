@@ -6,25 +6,26 @@ import os
 import time
 
 from ..events.errors import quoted
+from .amounts import count_noted, gres_asked, least_cpus, least_memory, tres_text
 from .dependencies import format_dependencies
 from .hostlists import expand_hosts, fold_hosts, names_host
 from .indexes import job_words
 from .job_request import KILL_WAIT_SECONDS
 from .link import Link
 from .machine import describe_machine
-from .messages import CLUSTER, SLURM_RELEASE, SlurmError, printable
+from .messages import CLUSTER, DEFAULT_QOS, SLURM_RELEASE, SlurmError, printable
 from .moments import format_moment
 from .rows import (
     ID_FIELDS,
     REMEMBERED_SECONDS,
     STATES,
+    derived_exit,
     elapsed,
     eligible,
     expected_end,
     fetch,
     in_partitions,
     job_id,
-    least_memory,
     note,
     partition_of,
     priority_of,
@@ -36,7 +37,6 @@ from .rows import (
     stream_path,
     task_id,
 )
-from .squeue_fields import billed_tres, count_noted, gres_asked, least_cpus, tres_text
 from .values import MIB, long_span
 
 TYPE_CHECKING = False
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 Records = list[list[str]]
 
 _JOB_FIELDS = f"""{ID_FIELDS} title user uid group gid priority status reason awaits either requeue attempt has_terminal
-    exit_code signal limit submitted begin started ended queue cpus memory gpus gpu_ids notes private_notes
+    exit_code signal limit submitted begin freed started ended queue cpus memory gpus gpu_ids notes private_notes
     paths steps"""
 _GRES = {"TresPerJob": "gpus", "TresPerNode": "gpus-per-node", "TresPerTask": "gpus-per-task"}
 
@@ -71,11 +71,12 @@ def _job(row: Row, details: bool) -> list[str]:
         f"JobId={row['number']}{array}{throttle} JobName={printable(row['title'])}",
         printable(f"UserId={row['user']}({row['uid']}) GroupId={row['group']}({row['gid']}) MCS_label=N/A"),
         f"Priority={priority_of(row)} Nice={-row['priority']} Account={note(row, 'account')}"
-        f" QOS={note(row, 'qos', 'normal')}",
+        f" QOS={note(row, 'qos', DEFAULT_QOS)}",
         f"JobState={STATES[row['status']][1]} Reason={reason_of(row)}"
         f" Dependency={format_dependencies(row['awaits'], row['either'])}",
         f"Requeue={int(row['requeue'])} Restarts={max(row['attempt'] - 1, 0)} BatchFlag={int(not row['has_terminal'])}"
         f" Reboot=0 ExitCode={ending['exit_code']}:{ending['signal']}",
+        f"DerivedExitCode={derived_exit(row)}" * details,
         f"RunTime={long_span(elapsed(row, row['now']))} TimeLimit={_limit(row['limit'])} TimeMin=N/A",
         f"SubmitTime={format_moment(row['submitted'] // 1000)} EligibleTime={ready}",
         f"AccrueTime={ready}",
@@ -87,7 +88,7 @@ def _job(row: Row, details: bool) -> list[str]:
         node and f"BatchHost={node}",
         f"NumNodes=1 NumCPUs={row['cpus']} NumTasks={count_noted(row, 'ntasks', 1)}"
         f" CPUs/Task={count_noted(row, 'cpus-per-task', 1)} ReqB:S:C:T=0:0:*:*",
-        f"TRES={billed_tres(row)}",
+        f"TRES={tres_text(row, billed=True)}",
         f"Socks/Node=* NtasksPerN:B:S:C={count_noted(row, 'ntasks-per-node', 0)}:0:*:* CoreSpec=*",
         _devices(row) if details and node else "",
         f"MinCPUsNode={least_cpus(row)} {memory} MinTmpDiskNode=0",
@@ -146,8 +147,8 @@ def show_node(link: Link, name: str) -> Records:
         f"RealMemory={node['memory'] // MIB} AllocMem={node['memory_used'] // MIB} FreeMem={node['free']} Sockets=1",
         f"State={drained or node['state'].upper()} ThreadsPerCore=1 TmpDisk=0 Weight=1",
         f"Partitions={','.join(each['name'] for each in partitions)}",
-        f"CfgTRES={tres_text(node).replace(',node=1', '')}",
-        f"AllocTRES={tres_text(used).replace('node=1', '').replace(',,', ',').strip(',')}",
+        f"CfgTRES={tres_text(node, nodes=0)}",
+        f"AllocTRES={tres_text(used, nodes=0)}",
     ]
     return [lines + [f"Reason={node['reason']}"] * bool(drained)]
 

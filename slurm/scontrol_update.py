@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from ..events.errors import quoted
-from .dependencies import parse_dependencies
+from .dependencies import dependency_terms
 from .indexes import job_words
 from .link import Link
 from .messages import SlurmError
 from .moments import parse_moment, rfc3339
-from .rows import UNFINISHED, fetch
+from .rows import UNFINISHED, fetch, own_jobs_named
 from .values import minutes, signed, whole
 
 TYPE_CHECKING = False
@@ -44,12 +44,15 @@ def update_jobs(link: Link, words: list[str]) -> None:
     if len(words) > 1 and "=" not in words[0]:  # `job 17` for `job=17`.
         words = [f"{words[0]}={words[1]}", *words[2:]]
     changes = dict(map(_change, words))
-    if "JobId" not in changes:
+    if "JobId" in changes:
+        jobs = [word for each in job_words([changes.pop("JobId")]) for word in each.words]
+    elif name := changes.pop("JobName", "") or changes.pop("Name", ""):
+        jobs = own_jobs_named(link, name)
+    else:
         raise SlurmError("only jobs can be updated, with JobId=: for the rest, see `muster drain` and `muster pause`")
-    jobs = [word for each in job_words([changes.pop("JobId")]) for word in each.words]
     if not changes or not jobs:
         raise SlurmError("say which job to change and how, as in JobId=17 TimeLimit=30")
-    amendment = _amendment(changes)
+    amendment = _amendment(changes, link)
     for job in jobs:
         rows = fetch(link, "status limit", jobs=[job])
         if not (live := [row for row in rows if row["status"] in UNFINISHED]):
@@ -90,7 +93,7 @@ def _controls(changes: dict[str, str], limit: float) -> dict[str, Any]:
     return controls
 
 
-def _amendment(changes: dict[str, str]) -> dict[str, Any]:
+def _amendment(changes: dict[str, str], link: Link) -> dict[str, Any]:
     amendment: dict[str, Any] = {}
     for key, text in changes.items():
         if key in ("JobName", "Name"):
@@ -98,7 +101,7 @@ def _amendment(changes: dict[str, str]) -> dict[str, Any]:
         elif key in ("StartTime", "EligibleTime"):
             amendment["begin"] = rfc3339(parse_moment(key, text, ahead=True))
         elif key == "Dependency":
-            amendment |= parse_dependencies(text)
+            amendment |= dependency_terms(text, link)
         elif key == "ArrayTaskThrottle":
             amendment["throttle"] = whole(changes, key, least=0)
         elif key == "Requeue":

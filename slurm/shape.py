@@ -43,17 +43,24 @@ def shape_of(options: Options, link: Link) -> JobShape:
     return shape
 
 
-def _check_machine(options: Options, link: Link) -> None:
+def require_one_node(options: Options) -> None:
     if int(options.get("nodes", "1").partition("-")[0]) != 1:
         raise SlurmError(f"--nodes={options['nodes']} is not supported: {_ONE_MACHINE}")
+
+
+def check_hosts(options: Options, host: str) -> None:
+    if not all(names_host(options.get("nodelist", ""), host)):
+        raise SlurmError(f"--nodelist: {quoted(options['nodelist'])} is not the one machine here, {host}")
+    if any(names_host(options.get("exclude", ""), host)):
+        raise SlurmError(f"--exclude: {host} is the one machine here")
+
+
+def _check_machine(options: Options, link: Link) -> None:
+    require_one_node(options)
     if options.get("exclusive", "") not in ("", "exclusive"):
         raise SlurmError(f"--exclusive={options['exclusive']} is not supported: a plain --exclusive takes the machine")
     if options.get("nodelist") or options.get("exclude"):
-        host = link.get("/batch/machine")["host"]
-        if not all(names_host(options.get("nodelist", ""), host)):
-            raise SlurmError(f"--nodelist: {quoted(options['nodelist'])} is not the one machine here, {host}")
-        if any(names_host(options.get("exclude", ""), host)):
-            raise SlurmError(f"--exclude: {host} is the one machine here")
+        check_hosts(options, link.get("/batch/machine")["host"])
 
 
 def _count_tasks_and_gpus(shape: JobShape, options: Options, gpus_by_gres: int) -> None:

@@ -17,6 +17,7 @@ from .rows import (
     fold,
     in_partitions,
     is_held,
+    label,
     never_ran,
     own_user,
     require_known,
@@ -34,7 +35,7 @@ SYNTAX = Syntax(
     "squeue [OPTION...]",
     """A,account|accounts= r,array o,format= O,Format= help i,iterate= j,jobs? l,long me n,name|names=
     w,nodelist|nodes= h,noheader p,partition|partitions= q,qos= S,sort= start t,states= s,steps? u,user|users=""",
-    "a,all array-unique M,clusters= federation hide local noconvert P,priority sibling v,verbose",
+    "a,all array-unique M,clusters= federation hide local noconvert only-job-state P,priority sibling v,verbose",
     {"use `muster jobs --json`": "json yaml", "there are none here": "L,licenses= R,reservation="},
 )
 _VARIABLES = {
@@ -143,9 +144,9 @@ def _filtered(rows: list[Row], options: Options) -> list[Row]:
         rows = [row for row in rows if row["title"].lower() in names]
     if partitions := options.listed("partition"):
         rows = [row for row in rows if in_partitions(row["queue"], partitions)]
-    for name, absent in (("account", ""), ("qos", "normal")):
+    for name in ("account", "qos"):
         if wanted := {word.lower() for word in options.listed(name)}:
-            rows = [row for row in rows if row["notes"].get(name, absent).lower() in wanted]
+            rows = [row for row in rows if label(row, name).lower() in wanted]
     if hosts := options.get("nodelist"):
         rows = [row for row in rows if row["started"] and any(names_host(hosts, row["host"]))]
     return rows

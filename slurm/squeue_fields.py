@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from .amounts import count_noted, gres_asked, least_cpus, least_memory, tres_text
 from .dependencies import format_dependencies
 from .layouts import FieldTable, ListedField
-from .messages import CLUSTER, printable
+from .messages import CLUSTER, DEFAULT_QOS, printable
 from .moments import format_moment, from_rfc3339
 from .rows import (
+    ELIGIBLE_FIELDS,
     ID_FIELDS,
     STATES,
     elapsed,
     eligible,
     expected_end,
     job_id,
-    least_memory,
     note,
     partition_of,
     priority_of,
@@ -22,7 +23,6 @@ from .rows import (
     start_of,
     stream_path,
     task_id,
-    trackable,
 )
 from .values import short_span
 
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 _REASON = "status reason signal"
 _RUN = "started ended"
-_ELIGIBLE = "status reason submitted begin"
 _NEVER = float("inf")
 
 
@@ -87,36 +86,8 @@ def _count(names: str, header: str, name: str, absent: int) -> ListedField:
     return ListedField(names, header, "notes", lambda row: count_noted(row, name, absent))
 
 
-def count_noted(row: Row, name: str, absent: int) -> int:
-    text = row["notes"].get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else absent
-
-
-def least_cpus(row: Row) -> int:
-    per_node = count_noted(row, "cpus-per-task", 1) * count_noted(row, "ntasks-per-node", 1)
-    return max(per_node, count_noted(row, "mincpus", 1))
-
-
-def gres_asked(row: Row, option: str) -> str:
-    """For the node, the job or each task, by the option that asked. "" if it did not."""
-    words = [f"gpu:{note(row, option)}"] if option in row["notes"] else []
-    if option == "gpus-per-node":
-        words += filter(None, note(row, "gres", "").split(","))
-        if row["gpus"] and not row["notes"].keys() & {"gpus", "gpus-per-node", "gpus-per-task", "gres"}:
-            words = [f"gpu:{row['gpus']}"]
-    return ",".join(f"gres:{word.removeprefix('gres:')}" for word in words if word.lower() != "none")
-
-
 def _gres(names: str, header: str, option: str) -> ListedField:
     return ListedField(names, header, "notes gpus", lambda row: gres_asked(row, option) or "N/A")
-
-
-def tres_text(row: Row) -> str:
-    return ",".join(f"{name}={amount}" for name, amount in trackable(row).items())
-
-
-def billed_tres(row: Row) -> str:
-    return tres_text(row).replace("node=1", f"node=1,billing={row['cpus']}")
 
 
 def _path(name: str, stream: int) -> ListedField:
@@ -167,7 +138,7 @@ JOB_FIELDS = FieldTable(
     ListedField("requeue", "REQUEUE", "requeue", lambda row: int(row["requeue"])),
     ListedField("restartcnt", "RESTART_COUNT", "attempt", lambda row: max(row["attempt"] - 1, 0)),
     ListedField("exit_code", "EXIT_CODE", "exit_code signal", lambda row: row["exit_code"] << 8 | row["signal"]),
-    ListedField("tres-alloc tres", "TRES_ALLOC", "cpus memory gpus", billed_tres),
+    ListedField("tres-alloc tres", "TRES_ALLOC", "cpus memory gpus", lambda row: tres_text(row, billed=True)),
     ListedField("allocnodes", "ALLOC_NODES", "", lambda row: row["host"]),
     ListedField(
         "pendingtime",
@@ -180,11 +151,11 @@ JOB_FIELDS = FieldTable(
     _moment("V submittime", "SUBMIT_TIME", "submitted", lambda row: row["submitted"] // 1000),
     _moment("S starttime", "START_TIME", f"status begin why {_RUN}", _start),
     _moment("e endtime", "END_TIME", f"limit {_RUN}", expected_end),
-    _moment("eligibletime", "ELIGIBLE_TIME", _ELIGIBLE, eligible),
-    _moment("accruetime", "ACCRUE_TIME", _ELIGIBLE, eligible),
+    _moment("eligibletime", "ELIGIBLE_TIME", ELIGIBLE_FIELDS, eligible),
+    _moment("accruetime", "ACCRUE_TIME", ELIGIBLE_FIELDS, eligible),
     _noted("a account", "ACCOUNT", "account"),
     _noted("k comment", "COMMENT", "comment"),
-    _noted("q qos", "QOS", "qos", "normal"),
+    _noted("q qos", "QOS", "qos", DEFAULT_QOS),
     _noted("w wckey", "WCKEY", "wckey"),
     _noted("n reqnodes", "REQ_NODES", "nodelist", ""),
     _noted("x excnodes", "EXC_NODES", "exclude", ""),
@@ -218,6 +189,14 @@ JOB_FIELDS = FieldTable(
             ("hetjobid", "HET_JOB_ID", "N/A"),
             ("admin_comment", "ADMIN_COMMENT", "(null)"),
             ("tres-per-socket", "TRES_PER_SOCKET", "N/A"),
+            ("mintime", "TIME_MIN", "0:00"),
+            ("reboot", "REBOOT", "0"),
+            ("network", "NETWORK", "(null)"),
+            ("profile", "PROFILE", "NotSet"),
+            ("ntpercore", "NTASKS_PER_CORE", "N/A"),
+            ("resizetime", "RESIZE_TIME", "N/A"),
+            ("container", "CONTAINER", "(null)"),
+            ("prefer", "PREFER", "(null)"),
         )
     ),
 )

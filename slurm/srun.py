@@ -7,7 +7,7 @@ import sys
 from ..client.run_terminal import fill_closed_streams
 from .arguments import Options
 from .job_options import read_options
-from .job_request import job_spec, noted
+from .job_request import forecast, job_spec, noted
 from .link import Link
 from .messages import SlurmError, say
 from .shape import shape_of
@@ -19,8 +19,8 @@ from .step_variables import task_environments
 
 _ALONE = "MUSTER_SRUN_ALONE"  # Marks the `srun` that is a job's own command.
 # What that one is told. The job has taken care of the rest.
-_OF_THE_STEP = """cpus-per-task error export gpus-per-task input kill-on-bad-exit label ntasks-per-gpu open-mode output
-    overcommit pty quiet unbuffered wait"""
+_OF_THE_STEP = """chdir cpus-per-task error export gpus-per-task input kill-on-bad-exit label ntasks-per-gpu open-mode
+    output overcommit pty quiet unbuffered wait"""
 _NOT_OF_A_STEP = ("begin", "dependency", "hold", "signal", "test-only")
 
 
@@ -56,7 +56,6 @@ def _as_a_step(options: Options, command: list[str], room: StepRoom) -> int:
 
 def _in_a_job_of_its_own(options: Options, command: list[str]) -> int:
     from .allocation import Allocation  # Slow to import, and a step has no need of it.
-    from .sbatch import forecast
 
     link = Link()
     passed_on = {name: options[name] for name in _OF_THE_STEP.split() if name in options}
@@ -64,10 +63,10 @@ def _in_a_job_of_its_own(options: Options, command: list[str]) -> int:
     StepStreams(options, tasks)  # Bad options are refused before it waits.
     StepTasks(options)
     words = [f"--{name}={value}" if value else f"--{name}" for name, value in passed_on.items()]
-    again = [sys.executable, "-ESP", os.path.abspath(sys.argv[0]), f"--ntasks={tasks}", "--chdir=.", *words, "--"]
+    again = [sys.executable, "-ESP", os.path.abspath(sys.argv[0]), f"--ntasks={tasks}", *words, "--"]
     options.pop("export", "")
     spec = job_spec(options, link, again + command, command[0].rpartition("/")[2])
-    spec["env"][_ALONE] = "1"
+    spec["directory"], spec["env"][_ALONE] = os.getcwd(), "1"
     spec["batch"]["private_notes"]["command"] = noted(command[:1])
     if "test-only" in options:
         say(forecast(link.order("/jobs", {"job": spec, "dry_run": True}), spec))

@@ -3,9 +3,9 @@
 import os
 from typing import NamedTuple
 
+from ..managers.local.output_patterns import host_name
 from .arguments import Options
-from .messages import SlurmError
-from .shape import generic_resources, gpu_count
+from .shape import check_hosts, generic_resources, gpu_count, require_one_node
 from .values import MIB, mebibytes, whole
 
 _GPU_OPTIONS = ("gpus-per-task", "gres", "gpus", "gpus-per-node")
@@ -27,8 +27,8 @@ class StepShape(NamedTuple):
 
 def step_shape(options: Options, room: JobRoom) -> StepShape:
     """The job's own options come too, through its variables. What was typed wins over them."""
-    if int(options.get("nodes", "1").partition("-")[0]) != 1:
-        raise SlurmError(f"--nodes={options['nodes']} is not supported: a job runs on one machine")
+    require_one_node(options)
+    check_hosts(options, host_name())
     tasks = whole(options, "ntasks") or whole(options, "ntasks-per-node")
     gpus = _gpus(options, tasks or 1, room)
     tasks = tasks or whole(options, "ntasks-per-gpu") * gpus or 1

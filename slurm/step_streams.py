@@ -105,7 +105,7 @@ class StepStreams:
         if mode == "none" or (is_number(mode) and int(mode) != task):
             return self._file(os.devnull)
         if mode != "all" and not is_number(mode):
-            return self._open("input", expand(mode, symbols), os.O_RDONLY)
+            return self._open("input", self._path(mode, symbols), os.O_RDONLY)
         is_null = stat.S_ISCHR(os.fstat(0).st_mode) and not os.isatty(0)
         # A terminal will not be read from outside its foreground process group.
         if is_null or not (os.isatty(0) or (mode == "all" and self._tasks > 1)):
@@ -120,7 +120,7 @@ class StepStreams:
         if mode == "none" or (is_number(mode) and int(mode) != task):
             return self._file(os.devnull)
         is_ours = mode == "all" or is_number(mode)
-        destination = number if is_ours else self._file(expand(mode, symbols), _NAMES[number])
+        destination = number if is_ours else self._file(self._path(mode, symbols), _NAMES[number])
         is_shared = self._tasks > 1 and not is_number(mode) and (is_ours or not has_symbol(mode, "t"))
         by_line = "unbuffered" not in options
         if "label" not in options and not (is_shared and by_line):
@@ -130,6 +130,11 @@ class StepStreams:
         label = f"{task:{len(str(self._tasks - 1))}}: ".encode() if "label" in options else b""
         self._outputs[ours] = TaskOutput(destination, label, by_line)
         return theirs
+
+    def _path(self, pattern: str, symbols: Symbols) -> str:
+        """In Slurm only a file for each task or node is opened where the tasks run, and any other by `srun`."""
+        is_the_tasks = any(has_symbol(pattern, letter) for letter in "tnN")
+        return os.path.join(self._options.get("chdir", "") * is_the_tasks, expand(pattern, symbols))
 
     def _file(self, path: str, name: str = "") -> int:
         """Each is opened once, or one task could empty what another has written."""
@@ -141,7 +146,7 @@ class StepStreams:
 
     def _open(self, name: str, path: str, flags: int) -> int:
         try:
-            return os.open(os.path.join(self._options.get("chdir", ""), path), flags | os.O_NOCTTY, 0o666)
+            return os.open(path, flags | os.O_NOCTTY, 0o666)
         except OSError as error:
             raise SlurmError(f"--{name}: cannot open {quoted(path, 400)}: {error.strerror}") from None
 

@@ -3,6 +3,7 @@
 import base64
 import os
 import pwd
+import subprocess
 from unittest import mock
 
 import pytest
@@ -10,6 +11,7 @@ from local_rig import Box, until
 from muster.cli.client import ServiceError
 from muster.managers.local import retention
 from service_rig import wait_until
+from slurm_rig import environment, install
 from user_rig import STRANGER, as_user, public_folder
 
 CONFIG = """
@@ -70,6 +72,42 @@ def test_a_script_is_its_submitters_alone_and_never_reaches_the_log(box):
     assert box.wait(number)["status"] == "succeeded"
     assert not os.path.exists(copy)
     assert b"hush-hush" not in (box.data / "log" / "data.mdb").read_bytes()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
+def test_why_a_script_was_stopped_is_written_to_its_error_file_with_its_users_rights(box):
+    (box.work / "roots").write_text("")
+    terms = {"variables": {"SLURM_JOB_ID": "number", "SLURMD_NODENAME": "host"}}
+    stopped = {"told": "sleep 60", "moved": "ln -sf roots moved; sleep 60", "pipe": "rm pipe; mkfifo pipe; sleep 60"}
+    numbers = as_user(
+        STRANGER,
+        lambda: [submit(box, text, terms, output=name, time_limit_seconds=2) for name, text in stopped.items()],
+    )
+    assert {box.wait(number)["status"] for number in numbers} == {"timed-out"}
+    [line] = box.lines("told")
+    assert line.startswith(f"slurmstepd: error: *** JOB {numbers[0]} ON ") and line.endswith(" DUE TO TIME LIMIT ***")
+    assert (box.work / "roots").read_text() == ""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
+def test_the_operator_cannot_give_another_a_hold_that_only_seems_their_own(box, tmp_path):
+    number = as_user(STRANGER, lambda: submit(box, "true", hold=True))
+    env = environment(install(tmp_path), box.data)
+    done = subprocess.run(["scontrol", "uhold", str(number)], env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "uhold is not supported" in done.stderr
+    assert rows(box, "reason", number) == [["held"]]
+    subprocess.run(["scontrol", "hold", str(number)], env=env, check=True)
+    assert rows(box, "reason", number) == [["held-by-another"]]
+    box.cancel(number)
+
+
+def test_an_element_is_freed_by_the_end_of_its_counterpart(box):
+    first = submit(box, f"[ $INDEX = 0 ] || {{ {until('never')}; }}", {"variables": {"INDEX": "index"}}, array="0-1")
+    second = submit(box, "true", {"awaits": [{"job": str(first), "on": "corresponding"}]}, array="0-1")
+    box.wait(f"{second}_0")
+    [[ended]], [[freed, started], waiting] = rows(box, "ended", f"{first}_0"), rows(box, "freed started", second)
+    assert ended <= freed <= started and waiting == [None, 0]
+    box.cancel(first)
 
 
 def test_a_title_is_a_jobs_word_while_it_means_one_job(box):

@@ -79,13 +79,14 @@ def test_a_dask_cluster_scales_up_and_down(box):
 
 def test_snakemake_runs_what_it_can_and_reports_the_rule_that_failed(box):
     shutil.copy(CLIENTS / "Snakefile", box.work)
+    box.env["SBATCH_ACCOUNT"] = "vision"
     quickly = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
     done = box.run(BIN / "snakemake", "--executor", "slurm", "--jobs", "4", "--keep-going", *quickly, timeout=300)
     assert done.returncode == 1, done.stderr
     assert "Error in rule bad" in done.stderr and "SLURM status is: 'FAILED'" in done.stderr, done.stderr
     assert (box.work / "good.txt").read_text() == "2\n"
     assert not (box.work / "after-bad.txt").exists()
-    assert sorted(box.accounts("comment,state,reqmem,timelimit")) == [
-        ("rule_bad", "FAILED", "0", "UNLIMITED"),
-        ("rule_good", "COMPLETED", "500M", "00:05:00"),
+    assert sorted(box.accounts("comment,state,reqmem,timelimit,account")) == [
+        ("rule_bad", "FAILED", "0", "UNLIMITED", "vision"),
+        ("rule_good", "COMPLETED", "500M", "00:05:00", "vision"),
     ]

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 from local_rig import until
+from muster.slurm.link import Link
+from muster.slurm.messages import SlurmError
 from service_rig import muster, wait_until
 from slurm_rig import SlurmBox
 
@@ -102,6 +104,30 @@ def test_a_script_that_cannot_be_read_says_why(box, script, said):
 def test_another_schedulers_directives_draw_a_warning(box):
     done = box.run("sbatch", "-H", input="#!/bin/sh\n#PBS -l walltime=5\ntrue\n")
     assert done.returncode == 0 and "#PBS lines are not read" in done.stderr
+
+
+def test_a_dependency_on_an_unknown_job_draws_a_warning(box):
+    known = box.sbatch("-H", "--wrap", "true")
+    done = box.run("sbatch", "--parsable", "-d", f"afterok:{known}:9999", "--wrap", "true")
+    assert done.stderr == "sbatch: warning: there is no job 9999, so the dependency on it counts as met\n"
+    assert box.says("squeue", "-h", "-j", done.stdout.strip(), "-o", "%E") == f"afterok:{known}(unfulfilled)"
+
+
+def test_a_service_that_lacks_a_route_or_a_field_is_said_to_be_older(box, monkeypatch):
+    monkeypatch.setenv("MUSTER_DATA", str(box.data))
+    for path, body in (("/batch/newer", {}), ("/batch/machine", {}), ("/batch/rows", {"fields": [], "newer": 1})):
+        with pytest.raises(SlurmError, match="older than these commands"):
+            Link().post(path, body)
+
+
+def test_a_refused_requeuehold_leaves_no_hold(box):
+    once, later = (box.sbatch(option, "--wrap", until("never")) for option in ("--no-requeue", "--begin=now+1hour"))
+    wait_until(lambda: box.job(once)["status"] == "running")
+    for number in (once, later):
+        assert box.run("scontrol", "requeuehold", number).returncode == 1
+        assert box.job(number)["held"] is None
+    assert "DerivedExitCode=0:0" in box.says("scontrol", "--details", "show", "job", once)
+    box.says("scancel", once, later)
 
 
 def test_users_text_cannot_drive_a_terminal(box):

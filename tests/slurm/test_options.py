@@ -18,6 +18,7 @@ from muster.slurm.messages import SlurmError
 from muster.slurm.moments import format_moment, parse_moment
 from service_rig import muster
 from slurm_rig import environment, install
+from user_rig import public_folder
 
 PAGE = Path(__file__).parents[2] / "docs" / "slurm.md"
 SUBMITTERS = ("sbatch", "srun", "salloc")
@@ -113,6 +114,15 @@ def test_install_replaces_its_own_files_and_no_others(tmp_path):
     done = muster("slurm", "install", tmp_path)
     assert done.returncode == 1 and "sinfo, srun" in done.stderr
     assert (tmp_path / "srun").read_text() == "#!/bin/sh\n" and not (tmp_path / "sbatch").exists()
+
+
+def test_a_python_that_others_cannot_reach_matters_only_for_commands_that_they_can(monkeypatch):
+    with public_folder() as folder:
+        (closed := folder / "closed").mkdir(0o700)
+        (closed / "python").touch(0o755)
+        (folder / "python").symlink_to(closed / "python")
+        monkeypatch.setattr(sys, "executable", str(folder / "python"))
+        assert (launchers.closed_to_others(folder), launchers.closed_to_others(closed)) == (closed, None)
 
 
 def test_the_commands_run_from_a_path_with_spaces_in_a_spoilt_environment(tmp_path, monkeypatch):
