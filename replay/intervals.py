@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..actors.recovery import load_state, read_turns
 from ..events import events as e
 from ..events.commands import AddApp, AddAsk, AddNode, Outcome, Reason
-from ..events.config import PartitionSettings
+from ..events.config import Config, PartitionSettings
 from ..events.resources import GPU, Resources
 from ..state.model import Cluster
 from ..store.log import Log
@@ -83,10 +83,14 @@ class IntervalFold:
         self._gathering: dict[str, dict[str, None]] = {}  # Direct gangs that have not started, and their keys.
         self._nodes: dict[str, AddNode] = {}
         self._settings: dict[str, PartitionSettings] = {}
+        self._overruling: dict[str, PartitionSettings] = {}
 
     @classmethod
-    def starting_from(cls, state: Cluster) -> Self:
+    def starting_from(cls, state: Cluster, models_from: Config | None = None) -> Self:
+        """With `models_from`, work is charged under that configuration's GPU models, and not the recorded ones."""
         fold = cls()
+        if models_from is not None:
+            fold._overruling = {name: partition.settings for name, partition in models_from.partitions.items()}
         fold._nodes = dict(state.nodes)
         fold._settings = {name: partition.settings for name, partition in state.partitions.items()}
         for name, app in state.apps.items():
@@ -141,7 +145,7 @@ class IntervalFold:
                 self._gathering.pop(event.app, None)
             case e.NodeAdded(node=node) | e.NodeChanged(node=node):
                 was, self._nodes[node.id] = self._nodes.get(node.id), node
-                if was is not None and (was.devices != node.devices or self._model(was) != self._model(node)):
+                if was is not None and (was.devices != node.devices or self.model_of(was) != self.model_of(node)):
                     return self._recharge([each for each in self.open.values() if each.node == node.id], now)
             case e.NodeRemoved():
                 self._nodes.pop(event.node, None)
@@ -150,14 +154,14 @@ class IntervalFold:
                 return self._recharge(list(self.open.values()), now)
         return ()
 
-    def _model(self, node: AddNode) -> str:
-        settings = self._settings.get(node.partition)
+    def model_of(self, node: AddNode) -> str:
+        settings = self._overruling.get(node.partition) or self._settings.get(node.partition)
         return settings.model_of(node.labels) if settings else ""
 
     def _charge(self, ask: AddAsk, node_id: str, devices: tuple[str, ...]) -> Resources:
         if not (devices or GPU in ask.resources) or (node := self._nodes.get(node_id)) is None:
             return ask.resources
-        return charge_on(node, self._model(node), ask, devices)
+        return charge_on(node, self.model_of(node), ask, devices)
 
     def _recharge(self, held: list[Interval], now: int) -> list[Interval]:
         charges = ((each, self._charge(each.ask, each.node, each.devices)) for each in held)

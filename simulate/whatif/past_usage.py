@@ -9,8 +9,9 @@ from ...config.properties import QueueRules, queue_rules
 from ...events import events as e
 from ...events.commands import AddNode
 from ...events.config import Config, QueueSettings
-from ...events.resources import GPU, Resources, add_to, take_from
+from ...events.resources import Resources, add_to, take_from
 from ...policy.index.shares import amount_at, rate_of
+from ...replay.charges import with_model
 from ...replay.intervals import Interval, IntervalFold
 from ...state.model import Cluster
 from ...store.log import Log
@@ -89,8 +90,6 @@ class _Recount:
         self._changed: set[_Key] = set()
         self._nodes: dict[str, tuple[str, Resources]] = {}  # Each one's partition and size.
         self._capacity: dict[str, Resources] = {}
-        self._models: dict[str, str] = {}  # By node.
-        self._charges: dict[str, Resources] = {}  # By key, since a node's model may change under it.
 
     def new_rules(self, key: _Key) -> QueueRules | None:
         if key not in self._rules:
@@ -102,9 +101,9 @@ class _Recount:
         """Returns the time from which it could read."""
         oldest = 0 if log.first == 1 else log.first
         state = load_state(log, log.seq_at(since) if since >= log.time_at(log.first) else oldest)
-        fold, first = IntervalFold.starting_from(state), state.time
+        fold, first = IntervalFold.starting_from(state, models_from=self._configs[1]), state.time
         for node in state.nodes.values():
-            self._set_node(node)
+            self._set_node(node, fold)
         for interval in fold.open.values():
             self._charge(interval)
         self._count(state.time)
@@ -114,20 +113,14 @@ class _Recount:
                 for interval in fold.see(event, turn.time):
                     self._charge(interval)
                 if isinstance(event, e.NodeAdded | e.NodeChanged):
-                    self._set_node(event.node)
+                    self._set_node(event.node, fold)
                 elif isinstance(event, e.NodeRemoved):
                     self._resize(event.node, "", {})
             self._count(turn.time)
         return first
 
-    def _set_node(self, node: AddNode) -> None:
-        partition = self._configs[1].partitions.get(node.partition)
-        self._models[node.id] = partition.settings.model_of(node.labels) if partition else ""
-        self._resize(node.id, node.partition, self._with_model(node.capacity, node.id))
-
-    def _with_model(self, amounts: Resources, node: str) -> Resources:
-        model = self._models.get(node)
-        return amounts | {model: amounts[GPU]} if model and GPU in amounts else amounts
+    def _set_node(self, node: AddNode, fold: IntervalFold) -> None:
+        self._resize(node.id, node.partition, with_model(node.capacity, fold.model_of(node)))
 
     def _resize(self, node: str, partition: str, capacity: Resources) -> None:
         old_partition, old_capacity = self._nodes.get(node, ("", {}))
@@ -138,13 +131,9 @@ class _Recount:
 
     def _charge(self, interval: Interval) -> None:
         partition, leaf = interval.job.partition, interval.queue
-        if interval.end is None:
-            charge = self._charges[interval.key] = self._with_model(interval.resources, interval.node)
-        else:
-            charge = self._charges.pop(interval.key)
         for key in (partition, leaf, interval.user), *((partition, path, "") for path in upwards(leaf)):
             if self.new_rules(key) is not None:
-                (add_to if interval.end is None else take_from)(self._used.setdefault(key, {}), charge)
+                (add_to if interval.end is None else take_from)(self._used.setdefault(key, {}), interval.charge)
                 self._changed.add(key)
 
     def _count(self, now: int) -> None:

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from core_rig import Rig, config
 from msgspec.structs import replace
+from muster.config import parse_config
 from muster.events import commands as c
 from muster.events.config import PRODUCT_LABEL
 from muster.events.constraints import Constraints
@@ -15,6 +16,7 @@ from muster.replay.rerun import rerun
 from muster.replay.verify import verify
 from muster.simulate.whatif import page
 from muster.simulate.whatif.compare import what_if
+from muster.simulate.whatif.past_usage import past_usage
 
 H100, T4, NIC = "nvidia.com/h100", "nvidia.com/t4", "example.com/nic"
 MODELS = {"muster.gpu.models": f"{H100}=H100, {T4}=T4"}
@@ -128,3 +130,18 @@ def test_a_model_that_is_new_and_has_a_price_counts_in_earlier_usage(tmp_path):
     with rig.log:
         changes = what_if(rig.log, priced, period=(since, None)).wait_changes_ms
     assert (changes["first"], changes["second"]) == (10_000, -10_000)
+
+
+def test_earlier_usage_follows_a_node_whose_model_changes_under_running_work(tmp_path):
+    priced = queues(MODELS | {"muster.fairshare.halflife": "1h", "muster.fairshare.prices": f"{H100}=100, {T4}=1"})
+    amounts = []
+    for name, recorded in ("counted", priced), ("recounted", queues({})):
+        rig = Rig(tmp_path / name, recorded)
+        rig.send(node("x", "T4"), node("y", "H100"))
+        rig.send(c.AddApp("job", "root.a", "ann"), c.AddAsk("job", "job", {GPU: 2}, node="x"))
+        rig.wait(600), rig.send(c.UpdateNode("x", labels={PRODUCT_LABEL: "H100"}))
+        rig.wait(600), rig.send(c.ReleaseAll("job"))
+        with rig.log:
+            [counts] = past_usage(rig.log, rig.state, rig.now, parse_config(priced)).counts
+        amounts.append(counts.usage["root.a"][""].amount)
+    assert amounts[1] == pytest.approx(amounts[0], rel=0.001)
