@@ -5,17 +5,19 @@ from typing import Any
 
 import click
 
+from ..client.calls import check_word
 from ..client.retry import send_control
 from ..events.errors import MusterError
 from ..managers.local.spec import MAX_PRIORITY, parse_seconds
 from .client import Client, client_options
 from .completion import job_names, queue_names
 from .job_wording import limit_text
-from .options import Parsed, json_option
+from .options import Parsed, checked, json_option
 from .output import print_json, print_lines
 
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why. It is logged with your name.")
-_jobs_argument = click.argument("jobs", nargs=-1, required=True, metavar="JOB...", shell_complete=job_names)
+_JOB = checked(check_word)
+_jobs_argument = click.argument("jobs", nargs=-1, required=True, type=_JOB, metavar="JOB...", shell_complete=job_names)
 _queue_argument = click.argument("queue", shell_complete=queue_names)
 _partition_option = click.option("--partition", default="", metavar="NAME", help="If several have the queue.")
 
@@ -81,7 +83,7 @@ def _limit(text: str) -> float:
 
 
 @click.command()
-@click.argument("job", shell_complete=job_names)
+@click.argument("job", type=_JOB, shell_complete=job_names)
 @click.option(
     "--priority",
     type=click.IntRange(-MAX_PRIORITY, MAX_PRIORITY),

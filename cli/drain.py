@@ -18,7 +18,7 @@ from .output import print_json, print_lines, print_table, time_cell
 _WHEN = checked(lambda text: time_ahead(text, 0, 0))
 _nodes_argument = click.argument("nodes", nargs=-1, required=True, metavar="NODE...", shell_complete=node_names)
 _gpu_option = click.option(
-    "--gpu", "gpus", multiple=True, metavar="NAME", help="Only this device of each node, such as 3. May be repeated."
+    "--gpu", "gpus", multiple=True, metavar="NAME", help="Only this device of each node, such as 3. Repeatable."
 )
 
 
@@ -27,7 +27,9 @@ _gpu_option = click.option(
 @_gpu_option
 @click.option("--at", type=_WHEN, metavar="WHEN", help="A time (UTC), or +2h from now. [default: now]")
 @click.option("--until", type=_WHEN, metavar="WHEN", help="Likewise. [default: until `muster undrain`]")
-@click.option("--plan", is_flag=True, help="Say what would still be running, and what would wait; change nothing.")
+@click.option(
+    "--plan", "--dry-run", is_flag=True, help="Say what would still be running, and what would wait; change nothing."
+)
 @reason_option
 @client_options
 @json_option

@@ -46,8 +46,8 @@ _options = stacked(
         metavar="STATUS,...",
         help=f"Only those that are {', '.join(STATUSES[:-1])} or {STATUSES[-1]}.",
     ),
-    click.option("--since", type=_TIME, metavar="WHEN", help="Only from a time (UTC) on, or from -2h ago."),
-    click.option("--until", type=_TIME, metavar="WHEN", help="Only those submitted by then."),
+    click.option("--since", "--from", type=_TIME, metavar="WHEN", help="Only from a time (UTC) on, or from -2h ago."),
+    click.option("--until", "--to", type=_TIME, metavar="WHEN", help="Only those submitted by then."),
 )
 
 
