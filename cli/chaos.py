@@ -76,7 +76,7 @@ def chaos(
         raise click.UsageError("--minutes takes a number")
     if (data is not None and seed is None) or (first is not None and seed is not None):
         raise click.UsageError("--data goes only with --seed, and --first only without it")
-    text = read_config(config) if config else None
+    text = read_config(config).text if config else None
     began = time.monotonic()
     if seed is not None:
         first = seed

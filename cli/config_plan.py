@@ -35,7 +35,7 @@ def plan(file: Path, at: str | None, source: Source, as_json: bool) -> None:
       muster config plan new.yaml --at -12h
       muster config plan new.yaml --json | jq '.preempted'
     """
-    answer = source.ask(PlanQuestion(ConfigText(read_config(file)), at))
+    answer = source.ask(PlanQuestion(ConfigText(read_config(file).text), at))
     show_cluster_warnings(file, answer)
     if as_json:
         print_json(answer)

@@ -7,15 +7,15 @@ from typing import Any
 import click
 
 from ..config import Problem, check_file
+from ..events.config import Config
 from .output import printable
 
 
-def read_config(file: Path) -> str:
-    """The checked, bare text."""
+def read_config(file: Path) -> Config:
     checked = check_file(file)
-    text = checked.require(str(file)).text
+    config = checked.require(str(file))
     show_warnings(file, checked.warnings)
-    return text
+    return config
 
 
 def show_warnings(file: Path, warnings: Iterable[Problem], within: str = "") -> None:

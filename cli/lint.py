@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from ..config import check_file, check_wrapped, wraps_config
+from ..config import check_wrapped, wraps_config
 from ..config.yaml_text import YamlError, read_text
-from ..events.config import DEFAULT_PARTITION, Config
+from ..events.config import DEFAULT_PARTITION
 from ..events.errors import MusterError
 from ..managers.kubernetes.lint.fields import ERROR, Finding
 from ..managers.kubernetes.lint.manifests import Linter
 from ..replay.wording import counted
-from .config_warnings import show_warnings
+from .config_warnings import read_config, show_warnings
 from .options import json_option
 from .output import print_json, printable
 
@@ -47,7 +47,7 @@ def lint(manifests: tuple[Path, ...], strict: bool, config_file: Path | None, as
       muster lint --strict --config queues.yaml manifests/
       helm template ./training | muster lint -
     """
-    linter, given, found = Linter(), _read_config(config_file) if config_file else None, []
+    linter, given, found = Linter(), read_config(config_file) if config_file else None, []
     for path in dict.fromkeys(file for manifest in manifests for file in _files(manifest)):
         try:
             text = read_text(path)
@@ -73,13 +73,6 @@ def lint(manifests: tuple[Path, ...], strict: bool, config_file: Path | None, as
         click.echo(f"{read}: {counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}")
     if errors or (strict and findings):
         sys.exit(1)
-
-
-def _read_config(file: Path) -> Config:
-    checked = check_file(file)
-    config = checked.require(str(file))
-    show_warnings(file, checked.warnings)
-    return config
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import os
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from ..events.durations import format_duration, parse_duration
-from ..events.errors import MusterError
+from ..events.errors import MusterError, quoted
 from ..service.address import SHARED_FOLDER, nearest_data_dir, own_data_dir
 from ..store.process_ids import claim_process_id
 from .output import printable
@@ -57,6 +58,11 @@ def checked(check: Callable[[str], object]) -> Parsed:
         return text
 
     return Parsed(parse)
+
+
+def check_namespace(text: str) -> None:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise MusterError(f"{quoted(text)} is not the name of a namespace")
 
 
 def span(least_ms: int = 0) -> Parsed:

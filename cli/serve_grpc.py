@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import FILE, span
+from .options import FILE, span, stacked
 
 if TYPE_CHECKING:
     from ..managers.port import Manager
 
-_Command = TypeVar("_Command", bound=Callable[..., object])
-_OPTIONS = (
+grpc_options = stacked(
     click.option(
         "--grpc-port",
         type=click.IntRange(0, 65535),
@@ -34,12 +32,6 @@ _OPTIONS = (
         help="The silence that ends a registration's reports. [default: 5s]",
     ),
 )
-
-
-def grpc_options(command: _Command) -> _Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def grpc_manager(config: Path | None, options: dict[str, Any]) -> Manager | None:

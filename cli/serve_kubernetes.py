@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..events.errors import quoted
-from .options import FILE, span
+from ..events.errors import MusterError
+from .options import FILE, check_namespace, span, stacked
 
 if TYPE_CHECKING:
     from ..managers.kubernetes.manager import KubernetesManager
     from ..service.cluster_parts import ClusterParts
 
-_Command = TypeVar("_Command", bound=Callable[..., object])
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_OPTIONS = (
+kubernetes_options = stacked(
     click.option("--kubernetes", is_flag=True, help="Schedule a Kubernetes cluster's pods instead of local jobs."),
     click.option(
         "--kubeconfig",
@@ -53,12 +49,6 @@ _OPTIONS = (
 )
 
 
-def kubernetes_options(command: _Command) -> _Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
 def kubernetes_manager(data: Path, config: Path | None, options: dict[str, Any]) -> KubernetesManager | None:
     """None without --kubernetes."""
     _check_owners_options(options)
@@ -70,8 +60,11 @@ def kubernetes_manager(data: Path, config: Path | None, options: dict[str, Any])
     if options["capacity"]:
         raise click.UsageError("--capacity is for local jobs: with --kubernetes, the nodes say how large they are")
     namespace = options["namespace"] or os.environ.get("NAMESPACE", "")
-    if namespace and not _NAMESPACE.fullmatch(namespace):
-        raise click.BadParameter(f"{quoted(namespace)} is not the name of a namespace", param_hint="--namespace")
+    try:
+        if namespace:
+            check_namespace(namespace)
+    except MusterError as error:
+        raise click.BadParameter(str(error), param_hint="--namespace") from None
 
     from ..managers.kubernetes.manager import KubernetesManager, KubernetesOptions
 

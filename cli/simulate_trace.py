@@ -126,7 +126,7 @@ def simulate_trace(
     from ..simulate.traces.summary import describe_hours, summarise
     from ..simulate.traces.text import naming
 
-    text = read_config(config) if config else None
+    text = read_config(config).text if config else None
     trace = read_trace(file, columns, share_gpus)
     cluster = cluster_for(trace, nodes, capacity)
     with naming(file):

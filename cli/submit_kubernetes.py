@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..client.specs import check_encoding
 from ..events.errors import MusterError, quoted
 from ..managers.local.spec import JobSpec, check_job
-from .options import FILE, checked, stacked
+from .options import FILE, check_namespace, checked, stacked
 from .output import print_json, print_note, printable
 from .through_cluster import require_https
 
@@ -25,20 +25,19 @@ def _check_image(text: str) -> None:
         raise MusterError(f"{quoted(text)} is not an image's name, such as registry.example.com/team/train:1.2")
 
 
-def _check_namespace(text: str) -> None:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
-        raise MusterError(f"{quoted(text)} is not a namespace: use up to 63 small letters, digits and inner hyphens")
-
-
 cluster_options = stacked(
     click.option(
-        "--kubernetes", is_flag=True, help="Make it a Job in your kubeconfig's cluster; --dry-run prints the manifest."
+        "--kubernetes",
+        "-k",
+        is_flag=True,
+        help="Make it a Job in your kubeconfig's cluster; --dry-run prints the manifest.",
     ),
     click.option("--image", type=checked(_check_image), metavar="IMAGE", help="What it runs in, with --kubernetes."),
     click.option("--kubeconfig", type=FILE, metavar="FILE", help="With --kubernetes. [default: as for kubectl]"),
     click.option(
         "--namespace",
-        type=checked(_check_namespace),
+        "-n",
+        type=checked(check_namespace),
         metavar="NAME",
         help="With --kubernetes. [default: the kubeconfig's]",
     ),
@@ -89,5 +88,5 @@ async def _create(manifests: list[dict[str, Any]], kubeconfig: Path | None, name
     async with KubeClient.connect(kubeconfig) as client:
         require_https(client.credentials.server, client.credentials.authorization)
         namespace = namespace or client.credentials.namespace
-        _check_namespace(namespace)
+        check_namespace(namespace)
         return namespace, await create_job(client, namespace, manifests)

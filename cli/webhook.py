@@ -1,7 +1,6 @@
 """`muster webhook`."""
 
 import logging
-import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import Any
 
 import click
 
-from ..events.errors import MusterError, quoted
 from ..service import logs
-from .options import FILE, checked
+from .options import FILE, check_namespace, checked
 
 logger = logging.getLogger(__name__)
 
@@ -20,11 +18,6 @@ def _check_pattern(text: str) -> None:
     from ..config.acl import compile_pattern
 
     compile_pattern(text)
-
-
-def _check_namespace(text: str) -> None:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
-        raise MusterError(f"{quoted(text)} is not the name of a namespace")
 
 
 @click.command()
@@ -40,7 +33,7 @@ def _check_namespace(text: str) -> None:
 )
 @click.option(
     "--namespace",
-    type=checked(_check_namespace),
+    type=checked(check_namespace),
     metavar="NAME",
     envvar="NAMESPACE",
     help="Of the ConfigMaps. [default: $NAMESPACE, else that of the credentials]",

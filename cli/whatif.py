@@ -49,7 +49,7 @@ def whatif(
       muster whatif --data run1 --capacity vcore=128 --json
     """
     check_cluster_options(nodes, capacity)
-    text = read_config(config) if config else None
+    text = read_config(config).text if config else None
     if html and not html.parent.is_dir():
         raise MusterError(f"{html}: cannot be written: there is no folder {html.parent}")
     listed = list(map(WhatIfNode.of, read_nodes(nodes))) if isinstance(nodes, Path) else nodes

@@ -25,6 +25,7 @@ from ..state.lifecycle import COMPLETING_MS
 from ..state.model import FINISHED, App, Ask, Cluster, Drain, PendingRelease
 from .charges import capacity_of, charge_of, model_of, with_model
 from .job_facts import true_end
+from .wording import time_or_none
 
 
 @dataclass(slots=True, kw_only=True)
@@ -306,7 +307,7 @@ def plain_halt(halt: Halt) -> dict[str, Any]:
 
 
 def plain_drain(drain: Drain) -> dict[str, Any]:
-    period = {"start": format_time(drain.start), "end": None if drain.end is None else format_time(drain.end)}
+    period = {"start": format_time(drain.start), "end": time_or_none(drain.end)}
     return {"by": drain.by, "reason": drain.reason, **period, "in_force": drain.in_force}
 
 

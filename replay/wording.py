@@ -26,6 +26,10 @@ def devices_named(names: Sequence[str]) -> str:
     return f"device{'s' * (len(names) > 1)} {listed(names, MOST_DEVICES_NAMED)}" if names else "no named device"
 
 
+def time_or_none(ms: int | None) -> str | None:
+    return None if ms is None else format_time(ms)
+
+
 def span(ms: int) -> str:
     """To the second, once it is longer than one."""
     return format_duration(ms if ms < 1000 else ms // 1000 * 1000)

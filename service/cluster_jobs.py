@@ -13,6 +13,7 @@ from ..replay.json_text import to_json
 from ..replay.views import job_view
 from ..replay.why import Explainer
 from ..replay.why.start import told_start
+from ..replay.wording import time_or_none
 from ..state.model import App, Ask, Cluster
 from .control_facts import halts_of, terms_of
 from .errors import ApiError
@@ -71,8 +72,8 @@ def _row(
         "attempt": int(attempt) if attempt.isascii() and attempt.isdigit() and len(attempt) < 10 else 1,
         "gpus": None,
         "submitted_at": format_time(app.submitted),
-        "started_at": None if started is None else format_time(started),
-        "ended_at": None if ended is None else format_time(ended),
+        "started_at": time_or_none(started),
+        "ended_at": time_or_none(ended),
         "run_seconds": None if run_ms is None else run_ms / 1000,
         "exit_code": job.exit_code,
         "message": job.message,

@@ -8,6 +8,7 @@ from ..events.durations import format_time
 from ..replay.forecast import estimate_starts
 from ..replay.json_text import to_json
 from ..replay.trial import Trial
+from ..replay.wording import time_or_none
 from ..state.model import App, Ask, Cluster
 from .view import View
 
@@ -26,7 +27,7 @@ def plan_drain(view: View, nodes: tuple[str, ...], start: int, end: int | None, 
     answer = {
         "nodes": nodes,
         "start": format_time(start),
-        "end": _time(end),
+        "end": time_or_none(end),
         "running": [_running(state.apps[name], by_job[name], ends[name], now) for name in late],
         "ending_before": len(ends) - len(late),
         "foreign": sum(work.node in nodes for work in state.foreign.values()),
@@ -49,7 +50,7 @@ def _running(app: App, asks: list[Ask], end: int | None, now: int) -> dict[str, 
     return {
         **_job(app),
         "nodes": list(dict.fromkeys(ask.node for ask in asks)),
-        "ends_by": _time(end),
+        "ends_by": time_or_none(end),
         "overdue": end is not None and end <= now,
     }
 
@@ -66,13 +67,9 @@ def _delayed(view: View, nodes: tuple[str, ...], start: int, end: int | None, no
         for name, before in estimate_starts(state, partition, now, books=view.books).items():
             if before.start is not None and name in after:
                 if (later := after[name].start) is None or later > before.start:
-                    starts = {"estimated_start": format_time(before.start), "with_drain": _time(later)}
+                    starts = {"estimated_start": format_time(before.start), "with_drain": time_or_none(later)}
                     yield _job(state.apps[name]) | starts
 
 
 def _job(app: App) -> dict[str, Any]:
     return {"name": app.spec.id, "user": app.spec.user, "queue": app.queue}
-
-
-def _time(ms: int | None) -> str | None:
-    return None if ms is None else format_time(ms)

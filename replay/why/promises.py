@@ -3,14 +3,13 @@
 from bisect import bisect_left
 from typing import Any
 
-from ...events.durations import format_time
 from ...policy.index.accounts import Hold
 from ...policy.index.sketch import Sketch
 from ...policy.rules import gates
 from ...policy.rules.attempt import attempt
 from ...policy.rules.units import Unit
 from ...state.model import Promise
-from ..wording import listed, promised_time, span
+from ..wording import listed, promised_time, span, time_or_none
 from .holders import MOST_LISTED
 from .reasons import WaitCode, WaitReason
 from .sketches import bound_by
@@ -34,7 +33,7 @@ def held_back(unit: Unit, sketch: Sketch, advice: Advice) -> WaitReason:
     text = f"There is room, but it would delay {name} in {queue}, which is promised a start "
     text += promised_time(promise.start) + _lateness(promise, now)
     text += ". That job's patience has run out, so time limits count and predictions do not" * promise.firm
-    by = None if advice.submit_by is None else format_time(advice.submit_by)
+    by = time_or_none(advice.submit_by)
     if advice.seconds is None:
         text += ". With any time limit it could go ahead"
     elif advice.seconds:
@@ -46,7 +45,7 @@ def held_back(unit: Unit, sketch: Sketch, advice: Advice) -> WaitReason:
 
 
 def _plain_time(promise: Promise) -> str | None:
-    return None if promise.start is None else format_time(promise.start)
+    return time_or_none(promise.start)
 
 
 def _lateness(promise: Promise, now: int) -> str:

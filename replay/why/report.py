@@ -15,7 +15,7 @@ from ..json_text import with_plain_numbers
 from ..lookup import has_id
 from ..names import Subject, name_of
 from ..serving_order import is_in_line
-from ..wording import counted, signed, span
+from ..wording import counted, signed, span, time_or_none
 from .changes import plain_step
 from .explainer import Explainer
 from .gangs import gathering
@@ -51,7 +51,7 @@ def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = 
         "summary": _summary(app, state.asks.get(subject.key), pending, never, now),
         "waits": [_plain_group(bookings, reasons) for bookings, reasons in groups[:MOST_GROUPS]],
         "releases": release_rows([state.asks[subject.key]] if subject.key else app.asks.values(), now),
-        "gang_deadline": None if app.gang_deadline is None else format_time(app.gang_deadline),
+        "gang_deadline": time_or_none(app.gang_deadline),
     } | dict.fromkeys(_OF_THE_WAITING)
     if pending:
         ledger, first = explainer.ledger_of(subject.app), pending[0]

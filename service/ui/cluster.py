@@ -12,9 +12,10 @@ from ...policy.rules.mix import gpu_room
 from ...replay.charges import with_model
 from ...replay.starvation import starved_of
 from ...replay.views import NodeView, QueueView, plain_drain, plain_halt
+from ...replay.wording import time_or_none
 from ...state.model import Ask
 from .controls import device_drains_of, drains_of, has_window, pause_of
-from .rows import member_row, time_or_none
+from .rows import member_row
 from .scene import Query, Scene, page_of, resource_of
 
 ALLOCATIONS_PER_PAGE = 50

@@ -12,9 +12,9 @@ from ...replay.job_words import MeantJob
 from ...replay.jobs import attempts_of
 from ...replay.why.job_gates import awaited_row
 from ...replay.why.job_report import explain_job
+from ...replay.wording import time_or_none
 from ...state.model import App, Job, element_name, element_number
 from .links import links_in
-from .rows import time_or_none
 from .scene import Query, Scene, page_of
 
 ELEMENTS_PER_PAGE = 25

@@ -13,14 +13,11 @@ from ...replay.forecast import Estimate
 from ...replay.roster import ListedJob
 from ...replay.views import JobView, job_view, plain_halt
 from ...replay.why.start import told_start
+from ...replay.wording import time_or_none
 from ...state.model import App, Ask, element_name
 from ...store.spool_files import CANCEL, SPOOL
 from .links import links_in
 from .scene import Scene
-
-
-def time_or_none(time: int | None) -> str | None:
-    return None if time is None else format_time(time)
 
 
 def job_row(scene: Scene, job: JobView, estimate: Estimate | None) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from ...events.errors import MusterError
 from ...events.quantities import format_resources
 from ...events.resources import Resources, total_of
 from ...replay.moments import find_period, present
+from ...replay.wording import counted
 from ...store.log import Log
 from ..traces.cluster import EmptyCluster, choose_nodes
 from ..traces.player import play
@@ -185,7 +186,7 @@ def _unpinned(job: TraceJob, nodes: set[str]) -> TraceJob:
 def _conditions(config: str | None, cluster: list[AddNode] | None, known: list[AddNode]) -> list[str]:
     def size(nodes: list[AddNode]) -> str:
         total = format_resources(total_of(node.capacity for node in nodes))
-        return f"{len(nodes):,} node{'' if len(nodes) == 1 else 's'} ({total})"
+        return f"{counted(len(nodes), 'node')} ({total})"
 
     return [
         "the recorded configuration" if config is None else "the new configuration",
@@ -200,13 +201,13 @@ def _assumptions(
         "Jobs arrive when they did and run as long as they did, wherever and whenever they are placed.",
         "Releases take no time, and a preempted job is submitted again and starts over.",
     ]
-    counted = {
+    jobs_by_assumption = {
         "Jobs that were running where the reading of the log stops are taken to end there": recording.still_running,
         **{text: doubts[guess] for guess, text in _GUESSES.items()},
         "Applications that were rejected are not played, since their work is not in the log": recording.rejected,
         "Jobs from before the period keep the room they had, and are not compared": len(recording.carried),
     }
-    said += [f"{text} ({count:,} job{'' if count == 1 else 's'})." for text, count in counted.items() if count]
+    said += [f"{text} ({counted(count, 'job')})." for text, count in jobs_by_assumption.items() if count]
     if recording.resumed_from is not None:
         said.append("Run-time prediction starts with no history.")
     if recording.mixes:

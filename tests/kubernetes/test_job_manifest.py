@@ -95,7 +95,7 @@ def test_all_that_cannot_carry_over_is_refused_by_name(submit, words, file, name
         ("--image a", "--image needs --kubernetes"),
         ("--kubernetes --image a --data here", "--data cannot be used"),
         ("--kubernetes --image a --request-id b", "--request-id cannot be used"),
-        ("--kubernetes --image a --namespace ../b", "is not a namespace"),
+        ("--kubernetes --image a --namespace ../b", "is not the name of a namespace"),
         ("--kubernetes --image a", "there is no kubeconfig"),
     ],
 )
