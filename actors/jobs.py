@@ -96,8 +96,7 @@ class JobsActor(Actor):
         is_known = number in self.state.jobs
         if app is None or (is_known and (app.job or app.state is not NEW)):
             if is_known:
-                reason = next(each.reason for each in reversed(self.directory.events) if type(each) is e.Rejected)
-                self.emit(e.ElementsDropped(number, () if entry.in_line else (index,), rules.refusal(reason)))
+                self.emit(e.ElementsDropped(number, () if entry.in_line else (index,), self._latest_refusal()))
                 self._after_an_end(self.state.jobs[number], None)
             return
         if not is_known:
@@ -110,7 +109,24 @@ class JobsActor(Actor):
             self._entering.add(number)
             asks = (replace(ask, key=f"{app.spec.id}:{ask.key}", app=app.spec.id) for ask in job.spec.asks)
             application.tell(m.AddAsks([replace(ask, node=entry.node, created=job.submitted) for ask in asks]))
-        self.tell(m.Advance(number))
+            self.tell(m.Asked(app))
+        else:
+            self.tell(m.Advance(number))
+
+    @handles(m.Asked)
+    def _check_asks(self, message: m.Asked) -> None:
+        """A reload can rule out asks that were sound when the job was submitted."""
+        app = message.app
+        self._entering.discard(app.job)
+        if len(app.asks) == len(self.state.jobs[app.job].spec.asks):
+            self.tell(m.Advance(app.job))
+        else:
+            application = self.directory.application(app.spec.id)
+            application.tell(c.SetOutcome(app.spec.id, self._latest_refusal()))
+            application.tell(c.RemoveApp(app.spec.id))
+
+    def _latest_refusal(self) -> c.Outcome:
+        return rules.refusal(next(each.reason for each in reversed(self.directory.events) if type(each) is e.Rejected))
 
     @handles(m.AttemptChanged)
     def _follow(self, message: m.AttemptChanged) -> None:

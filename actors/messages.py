@@ -54,6 +54,12 @@ class AttemptChanged(_Message):
     ran_to_its_end: bool  # The last of its asks to go was stopped by its manager, unasked.
 
 
+class Asked(_Message):
+    """The application of a new attempt has been sent its asks."""
+
+    app: App
+
+
 class Advance(_Message):
     job: int = 0  # 0 is all.
 

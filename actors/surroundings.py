@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from ..config.properties import QueueRules, queue_rules
 from ..events.commands import AddAsk, UpdateApp
 from ..events.events import AppUpdated
-from ..events.resources import GPU
 from ..policy.index import Books
 from ..policy.rules.admission import bad_ask, bad_time_limit, is_as_sound
 from ..policy.rules.controls import update_of
@@ -41,9 +40,6 @@ class Surroundings:
 
     def refusal_of(self, spec: AddAsk, app: App) -> str | None:
         problem = bad_ask(spec, app, self._state)
-        if problem is None and not spec.node and (models := self._books.ledgers[app.spec.partition].models):
-            if (model := next((kind for kind in models if spec.resources.get(kind)), None)) is not None:
-                return f"{model} is a model of GPU, for quotas: ask for {GPU}, with a node selector"
         if problem is None and spec.time_limit_ms and not (spec.node or spec.key in app.asks):
             return bad_time_limit(spec.time_limit_ms, app.queue, self.rules_of(app))
         return problem

@@ -57,7 +57,7 @@ def _book_running_work(ledger: Ledger, account: AppAccount, keys: Iterable[str])
             yield key
         else:
             booking = ledger.bookings[key] = account.bookings[key] = Booking(account, ask)
-            if GPU in ask.spec.resources or ask.spec.constraints is not None:
+            if GPU in ask.spec.resources or ask.spec.constraints is not None or ask.devices:
                 booking.spec = _as_charged(ledger, ask, None)
             _charge(ledger, booking, nodes[ask.node])
 
@@ -71,7 +71,7 @@ def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
     if ask is None:
         return
     spec = ask.spec
-    if GPU in spec.resources or spec.constraints is not None:
+    if GPU in spec.resources or spec.constraints is not None or ask.devices:
         spec = _as_charged(ledger, ask, booking)
     resized_for = booking.extras if booking is not None and booking.spec is not spec else None
     if booking is None:
@@ -110,7 +110,7 @@ def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
 
 def _as_charged(ledger: Ledger, ask: Ask, booking: Booking | None) -> AddAsk:
     spec = ask.spec
-    ledger.minds_devices = ledger.minds_devices or is_particular(spec)
+    ledger.minds_devices = ledger.minds_devices or is_particular(spec) or len(ask.devices) > spec.resources.get(GPU, 0)
     if not (ledger.minds_devices and (node := ledger.nodes.by_id.get(ask.node or ask.swap_node))):
         return spec
     if (resources := node.charge_for(with_claims(spec, ask.devices, node.devices))) == spec.resources:

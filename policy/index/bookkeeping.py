@@ -159,7 +159,8 @@ def refresh_foreign(ledger: Ledger, key: str) -> None:
         node = ledger.nodes.by_id[foreign.node]
         ledger.foreign[key] = (foreign, node)
         node.foreign[key], node.known_tenancy = foreign, None
-        ledger.minds_devices |= bool(foreign.resources.get(GPU, 0) % 1)
+        gpus = foreign.resources.get(GPU, 0)
+        ledger.minds_devices |= bool(gpus % 1) or len(foreign.devices) > gpus
         take_from(node.free, node.charge_for(foreign.resources))
         _note_lasting_loss(ledger, node)
         if foreign.constraints is not None:

@@ -54,7 +54,7 @@ class Sketch:
 
     __slots__ = (
         *("_gone_from", "_rooms", "_topology", "_unheld", "binds", "first", "freed", "gone", "ledger"),
-        *("met_maintenance", "minded", "only_first", "start", "window"),
+        *("met_maintenance", "met_quota", "minded", "only_first", "start", "window"),
     )
 
     def __init__(
@@ -75,7 +75,8 @@ class Sketch:
         self.gone: dict[Booking, None] = {}
         self.freed: dict[QueueAccount, Resources] = {}  # By those.
         self.minded: dict[Hold, None] = {}  # The holds that have had a say in an answer.
-        self.met_maintenance = False  # Likewise.
+        self.met_maintenance = False  # Likewise,
+        self.met_quota = False  # and a limit on what a claim would take.
         self._rooms: dict[Pool, Resources] = {}
         self._gone_from: dict[Pool, list[Booking]] = {}
         self._topology: Topology | None = None

@@ -12,7 +12,7 @@ from operator import mul
 from typing import Any, NamedTuple, TypeVar
 
 from ...events.events import Mix
-from ...events.resources import GPU, MAX_AMOUNT, Amount, Resources
+from ...events.resources import GPU, MAX_AMOUNT, MEMORY, VCORE, Amount, Resources
 from ..constraints import static_mismatch
 from .accounts import NodeAccount
 
@@ -58,7 +58,7 @@ class _NodesAlike:
 class Stranding:
     def __init__(self, mix: Mix) -> None:
         shapes = mix.shapes
-        self._kinds = sorted({kind for shape in shapes for kind in shape.resources} - {GPU})
+        self._kinds = sorted({kind for shape in shapes for kind in shape.resources} - {GPU} | {VCORE, MEMORY})
         self._terms = list(dict.fromkeys(shape.nodes for shape in shapes))
         self._shapes = [(self._terms.index(shape.nodes), *self._need(shape.resources)) for shape in shapes]
         self._counts = [shape.count for shape in shapes]

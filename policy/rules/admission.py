@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ...config.properties import QueueRules, queue_rules
 from ...events.bounds import MAX_SPAN_MS
 from ...events.commands import AddApp, AddAsk, AddNode
+from ...events.config import PartitionSettings
 from ...events.durations import format_duration
 from ...events.quantities import format_resources
 from ...events.resources import GPU, LEAST_PART, MAX_AMOUNT, Amount, Resources, excess, fits
@@ -67,7 +68,12 @@ def _bad_part(gpus: Amount) -> str | None:
     return f"it asks for {gpus} GPUs: ask for whole ones, or for part of one" if gpus > 1 and gpus % 1 else None
 
 
-def _bad_devices(spec: AddAsk) -> str | None:
+def bad_devices(spec: AddAsk, settings: PartitionSettings) -> str | None:
+    for model, _ in () if spec.node else settings.gpu_models:
+        if spec.resources.get(model):
+            return f"{model} is a model of GPU, for quotas: ask for {GPU}, with a node selector"
+    if spec.constraints is None and not spec.devices:
+        return None
     requests = spec.constraints.devices if spec.constraints is not None else ()
     if len(spec.devices) > MAX_DEVICES or sum(map(len, requests)) > MAX_DEVICES:
         return f"it may have {MAX_DEVICES:,} devices at most"
@@ -103,16 +109,16 @@ def bad_ask(spec: AddAsk, app: App, state: Cluster) -> str | None:
         return "a placeholder needs a task group"
     if not (0 <= spec.time_limit_ms <= MAX_SPAN_MS and 0 <= spec.created <= MAX_SPAN_MS):
         return "its time limit or creation time is out of range"
-    if (spec.devices or spec.constraints is not None) and (problem := _bad_devices(spec)):
-        return problem
-    return bad_name("key", spec.key) or bad_request(spec.resources)
+    settings = state.partitions[app.spec.partition].settings
+    return bad_name("key", spec.key) or bad_request(spec.resources) or bad_devices(spec, settings)
 
 
 def is_as_sound(spec: AddAsk, sound: AddAsk, state: Cluster) -> bool:
     """A quick test that is enough, for a pending ask that differs from one just taken only in its key."""
     key = spec.key
     is_new = key not in state.asks and key not in state.foreign and 0 < len(key) <= MAX_NAME_LENGTH
-    return is_new and replace(sound, key=key) == spec
+    is_like = replace(sound, key=key) == spec  # But a float equals a Decimal.
+    return is_new and is_like and (spec.resources is sound.resources or not bad_request(spec.resources))
 
 
 def bad_gang(total: Resources, path: str, queues: Mapping[str, Queue]) -> str | None:

@@ -18,9 +18,8 @@ from ..index.sketch import Sketch, Window
 from . import gates, models, racks, reservations
 from .choices import choices, differ
 from .gates import Blocker
-from .node_choice import has_devices
+from .node_choice import has_devices, seats_for
 from .packing import fits_as_planned, loads_of, neighbours_allow
-from .seating import seat
 from .units import Miss, Placements, Unit, is_gang_member
 
 Homes = Mapping[Booking, NodeAccount]  # Where members were meant to go.
@@ -138,23 +137,26 @@ def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: o
     ledger = sketch.ledger
     if models.lacks_quota(unit, sketch):
         return Blocker(gates.DEVICE_QUOTA)
-    found = _place_as_it_is(unit, sketch, homes, memo and (memo, unit.model))
+    is_claiming = any(has_claims(run[0].spec) for run in unit.runs)  # Then quota has a say in which nodes will do.
+    found = _place_as_it_is(unit, sketch, homes, None if is_claiming else memo and (memo, unit.model))
+    if isinstance(found, Blocker) and sketch.met_quota and found.code != gates.PROMISED_NEIGHBOURS:
+        return Blocker(gates.DEVICE_QUOTA)
     for _ in ledger.models if unit.model is None else ():
         if isinstance(found, Blocker) or (narrowed := models.within_quota(unit, sketch, found)) is None:
             break
         if isinstance(found := _place_as_it_is(unit := narrowed, sketch, None, None), Blocker):
             return Blocker(gates.DEVICE_QUOTA)
-    if isinstance(found, Blocker) or not (unit.most_gpus or any(has_claims(member.spec) for member, _ in found)):
+    if isinstance(found, Blocker) or not (unit.most_gpus or is_claiming):
         return found
-    devices = {} if sketch.is_future else _seated(sketch, found)
+    devices = _seated(unit, sketch, found)
     charges = (node.charge_for(with_claims(m.spec, devices.get(m, ()), node.devices)) for m, node in found)
     more = {kind: amount for kind, amount in total_of(charges).items() if amount > unit.total.get(kind, 0)}
     return Blocker(gates.DEVICE_QUOTA) if any(models.limits_passed(unit, sketch, more)) else found
 
 
-def _seated(sketch: Sketch, placements: Placements) -> dict[Booking, tuple[str, ...]]:
+def _seated(unit: Unit, sketch: Sketch, placements: Placements) -> dict[Booking, tuple[str, ...]]:
     seats = (
-        (load, seat([m.spec for m in load], sketch.tenancies(node))) for node, load in loads_of(placements).items()
+        (load, seats_for(unit, sketch, node, [m.spec for m in load])) for node, load in loads_of(placements).items()
     )
     return {member: names for load, each in seats for member, names in zip(load, each or (), strict=False)}
 
@@ -176,7 +178,7 @@ def _place_as_it_is(unit: Unit, sketch: Sketch, homes: Homes | None, memo: objec
     ledger, spec = sketch.ledger, unit.lead.spec
     if sketch.window is None and not (sketch.first or sketch.only_first or sketch.gone):
         if len(unit.members) == 1 and unit.account.gang is None and not unit.account.queue.rules.packs:
-            return _on_first_open_node(ledger, unit, memo)
+            return _on_first_open_node(ledger, unit, memo, sketch)
     if not (sketch.first or sketch.gone or sketch.is_future or fits(unit.total, ledger.nodes.open_room())):
         return Blocker(gates.NO_NODE)
     found = _on_some_nodes(unit, sketch, homes)
@@ -208,7 +210,7 @@ def is_as_planned(unit: Unit, sketch: Sketch, homes: Homes) -> bool:
     return fits_as_planned(homes, unit, sketch)
 
 
-def _on_first_open_node(ledger: Ledger, unit: Unit, memo: object) -> Placements | Blocker:
+def _on_first_open_node(ledger: Ledger, unit: Unit, memo: object, now: Sketch | None = None) -> Placements | Blocker:
     """The commonest case, which the node index answers by itself."""
     mismatch: NodeFilter | None
     if (rules := unit.lead.spec.constraints) is None:
@@ -216,8 +218,8 @@ def _on_first_open_node(ledger: Ledger, unit: Unit, memo: object) -> Placements 
     else:
         memo = None if ledger.topology.depends_on_neighbours(rules) else memo
         mismatch = ledger.topology.node_filter(rules)
-    if ledger.minds_devices:
-        mismatch = partial(_mismatch_or_no_devices, mismatch, unit, Sketch(ledger))
+    if now is not None and ledger.minds_devices:
+        mismatch = partial(_mismatch_or_no_devices, mismatch, unit, now)
     node = ledger.nodes.first_fit(unit.total, mismatch, memo)
     return Blocker(gates.NO_NODE) if node is None else [(unit.lead, node)]
 

@@ -17,7 +17,7 @@ from ...events.commands import (
 )
 from ...events.events import Attempt, GateKind, Stop
 from ...state.model import Cluster, Job
-from .admission import MAX_NAME_LENGTH, bad_name, bad_request
+from .admission import MAX_NAME_LENGTH, bad_devices, bad_name, bad_request
 from .dependencies import bad_dependencies, readiness
 
 MAX_NUMBER = 2**52
@@ -36,6 +36,9 @@ def bad_job(spec: AddJob, state: Cluster) -> str | None:
         return f"an array's indexes must rise, from 0 to {MAX_INDEX} at most"
     if not (0 <= spec.retries <= MAX_RETRIES and spec.throttle >= 0 and 0 <= spec.begin <= MAX_SPAN_MS):
         return f"its throttle, its earliest start or its retries (up to {MAX_RETRIES}) are out of range"
+    if (partition := state.partitions.get(spec.app.partition)) is not None:
+        if problem := next(filter(None, (bad_devices(ask, partition.settings) for ask in spec.asks)), None):
+            return problem
     return bad_title(spec.title) or bad_dependencies(spec.number, spec.after, state.jobs) or _bad_asks(spec)
 
 

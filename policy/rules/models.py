@@ -24,6 +24,11 @@ def variants(ledger: Ledger, unit: Unit, always: bool = False) -> list[Unit]:
     models = [model for model in ledger.models if capacity.get(model)]
     models += [""] * (capacity.get(GPU, 0) > sum(capacity[model] for model in models))
     own = unit.account.models if is_tied else None
+    if not own and (whole := _gpus_to_gather(unit)):
+        room = {
+            model: capacity.get(model) or capacity[GPU] - sum(capacity.get(m, 0) for m in models) for model in models
+        }
+        models = [m for m in models if whole <= room[m] and gates.too_large_for(unit.account, {m: whole}) is None]
     each = [
         replace(unit, model=model, total={**unit.total, model: gpus} if model else unit.total)
         for model in models
@@ -40,7 +45,7 @@ def likeness(ledger: Ledger, unit: Unit) -> object:
         limits = _limits_on_models(ledger, unit)
     else:
         return None
-    return limits, _is_tied(unit) and tuple(sorted(unit.account.models or ())), _is_tied(unit)
+    return limits, _is_tied(unit) and tuple(sorted(unit.account.models or ())), _is_tied(unit), _gpus_to_gather(unit)
 
 
 def limits_passed(unit: Unit, sketch: Sketch, charge: Resources) -> Iterator[gates.Blocker]:
@@ -93,6 +98,13 @@ def _by_model(homes: Iterable[tuple[Booking, NodeAccount]]) -> Resources:
         if GPU in member.spec.resources:
             add_to(charge, {node.model: member.spec.resources[GPU]})
     return charge
+
+
+def _gpus_to_gather(unit: Unit) -> Amount:
+    """For a gang that gathers one by one, which must not begin on a model that could never hold all of it."""
+    gang = unit.account.app.spec.gang
+    gathers = gang is not None and unit.account.gang is None and (unit.lead.spec.placeholder or gang.direct)
+    return gang.total.get(GPU, 0) if gang is not None and gathers and _is_tied(unit) else 0
 
 
 def _is_tied(unit: Unit) -> bool:

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Sequence
 
 from ...events.commands import AddAsk
-from ...events.resources import GPU, fits
+from ...events.resources import GPU, Amount, fits, take_from, total_of
 from ..constraints import static_mismatch
 from ..index.accounts import Booking, NodeAccount
-from ..index.devices import Tenancy, has_claims, is_particular
+from ..index.devices import Tenancy, has_claims, is_particular, with_claims
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
-from .seating import seat
+from .models import limits_passed
+from .seating import Seats, seat
 from .units import Unit
 
 
@@ -46,7 +47,28 @@ def has_devices(
         return False  # It asked before that was a model's name, and would be given no GPU.
     if not (gpus or node.devices.claimable or any(map(has_claims, load))):
         return True
-    return seat(load, sketch.tenancies(node, also_gone)) is not None
+    return seats_for(unit, sketch, node, load, also_gone) is not None
+
+
+def seats_for(
+    unit: Unit,
+    sketch: Sketch,
+    node: NodeAccount,
+    load: Sequence[AddAsk],
+    also_gone: Collection[Booking] = (),
+    favoured: Amount | None = None,
+) -> Seats | None:
+    """A claim may take more than the least, which is all that the unit's total counts, if its limits allow that."""
+
+    def is_affordable(way: Seats) -> bool:
+        more = total_of(with_claims(spec, names, node.devices) for spec, names in zip(load, way, strict=True))
+        take_from(more, total_of(spec.resources for spec in load))
+        charge = node.charge_for({kind: unit.total.get(kind, 0) + n for kind, n in more.items() if n})
+        is_over = bool(charge) and any(limits_passed(unit, sketch, charge))
+        sketch.met_quota |= is_over
+        return not is_over
+
+    return seat(load, sketch.tenancies(node, also_gone), favoured, is_affordable if node.devices.claimable else None)
 
 
 def devices_matter(node: NodeAccount, load: Sequence[AddAsk]) -> bool:

@@ -17,14 +17,17 @@ from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, nonnegative
 from ..constraints.mismatch import Code
 from ..constraints.peers import any_order_will_do
 from ..index.accounts import Booking, NodeAccount
+from ..index.devices import is_particular
 from ..index.sketch import Sketch
 from .neighbour_search import NeighbourSearch
 from .node_choice import has_devices, may_use
+from .seating import COMPLETE_UP_TO_PARTS
 from .splits import MOST_MEMBERS
 from .units import Miss, Placements, Unit, together
 
 COMPLETE_UP_TO = (MOST_MEMBERS, 4)  # Members, and nodes that could take one.
 SEARCH_STEPS = 20_000
+STEPS_WITH_PARTS = 200
 SMALL_SEARCH_STEPS = 400_000  # Among neighbours. Twelve kinds have 5**12 arrangements, and the pass must end.
 
 Nodes = Sequence[NodeAccount] | None  # None is all of the sketch's.
@@ -70,7 +73,12 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
         return Miss.NO_PLACE
     small = len(unit.members) <= COMPLETE_UP_TO[0] and len(usable) <= COMPLETE_UP_TO[1]
     steps = SEARCH_STEPS + len(usable)
+    shares_gpus = len(unit.members) > COMPLETE_UP_TO_PARTS and any(is_particular(run[0].spec) for run in unit.runs)
+    if shares_gpus:  # Each step costs a search of its own, which may itself be cut short.
+        steps = STEPS_WITH_PARTS + len(usable)
     by_room = _search_by_node(unit, sketch, list(usable), MAX_AMOUNT if small else steps)
+    if shares_gpus and by_room is Miss.NO_PLACE and fits(unit.total, total_of(map(sketch.room, usable))):
+        return Miss.CUT_SHORT
     if not crowded or by_room is Miss.NO_PLACE:
         return by_room
     return NeighbourSearch(unit, sketch, list(usable), small).run(SMALL_SEARCH_STEPS if small else steps)

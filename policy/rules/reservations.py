@@ -1,7 +1,8 @@
 """YuniKorn's reservations: a whole node is held for an ask that has waited, so that smaller ones cannot starve it."""
 
-from ...events.resources import Resources, fits, ratio, shortfall
+from ...events.resources import GPU, Amount, Resources, fits, ratio, shortfall
 from ..index.accounts import AppAccount, Booking, NodeAccount
+from ..index.devices import has_claims
 from ..index.durations import time_limit
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
@@ -34,6 +35,12 @@ def node_to_reserve(ledger: Ledger, unit: Unit, memo: object) -> NodeAccount | N
     need = unit.total
     if not may_reserve(ledger, need):
         return None
+    if (
+        ledger.minds_devices
+        and GPU in need
+        and cluster_shortfall(ledger, {GPU: need[GPU] + _out_of_reach(ledger, unit)})
+    ):
+        return None
     orders = ledger.nodes.reservation_orders
     if memo not in orders:
         if len(orders) == REMEMBERED_ORDERS:
@@ -50,9 +57,32 @@ def node_to_reserve(ledger: Ledger, unit: Unit, memo: object) -> NodeAccount | N
     return None
 
 
+def _out_of_reach(ledger: Ledger, unit: Unit) -> Amount:
+    """Free GPUs that it could not have on any node: drained, of a model that it may not have, or only for claims."""
+    total: Amount = 0
+    allowed: dict[str, bool] = {}
+    for node in ledger.nodes.by_id.values():
+        if node.model not in allowed:
+            allowed[node.model] = models.allows(unit, Sketch(ledger), [(unit.lead, node)])
+        if not allowed[node.model]:
+            total += max(node.free.get(GPU, 0), 0)
+        elif node.drained_devices or node.devices.claimable:
+            tenancy, claimable = (
+                node.tenancy,
+                [each.name for each in node.devices.claimable.values() if each.kind == GPU],
+            )
+            barred = {name for name in (*node.devices.gpus, *claimable) if name in node.drained_devices}
+            barred.update(() if has_claims(unit.lead.spec) else claimable)
+            total += sum(1 - tenancy.parts.get(name, 0) for name in barred - tenancy.taken)
+    return total
+
+
 def may_have(ledger: Ledger, unit: Unit, node: NodeAccount) -> bool:
-    """As far as its GPUs' model goes."""
-    return not ledger.models or models.allows(unit, Sketch(ledger), [(unit.lead, node)])
+    """As far as its GPUs' model goes, and the quota for what it would claim there once the node was empty."""
+    now, spec = Sketch(ledger), unit.lead.spec
+    if has_claims(spec) and node_choice.seats_for(unit, now, node, [spec], node.bookings) is None:
+        return False
+    return not ledger.models or models.allows(unit, now, [(unit.lead, node)])
 
 
 def is_promised_against(node: NodeAccount, unit: Unit) -> bool:

@@ -5,6 +5,8 @@ way that differs, up to a number of steps that a gang of 12 on a real machine do
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from ...events.commands import AddAsk
@@ -13,6 +15,7 @@ from ...events.resources import GPU, Amount, Resources, total_of, within
 from ..index.devices import Tenancy, unclaimed_need
 
 SEATING_STEPS = 50_000
+COMPLETE_UP_TO_PARTS = 12  # For more, few steps are spent beyond the first way tried.
 
 Seats = list[tuple[str, ...]]  # For each ask in turn.
 Moment = tuple[Tenancy, Sequence[AddAsk]]  # Who is there then, and who has been promised room beside them.
@@ -26,17 +29,23 @@ class Met(NamedTuple):
     names: tuple[str, ...]
 
 
-def seat(specs: Sequence[AddAsk], moments: Sequence[Moment], favoured: Amount | None = None) -> Seats | None:
+def seat(
+    specs: Sequence[AddAsk],
+    moments: Sequence[Moment],
+    favoured: Amount | None = None,
+    is_affordable: Callable[[Seats], bool] | None = None,
+) -> Seats | None:
     """Devices that are free at the first moment, and leave a place for those who are promised one at each.
 
-    A part goes on the fullest GPU that takes it, after any that has the `favoured` amount left.
+    A part goes on the fullest GPU that takes it, after any that has the `favoured` amount left. Claims take
+    only what `is_affordable`.
     """
 
     def gpu_ways(tenancy: Tenancy, some: Sequence[AddAsk]) -> Iterator[Seats]:
         return _gpu_ways(tenancy, [unclaimed_need(spec) for spec in some], favoured)
 
-    gpus = _first_way(gpu_ways, specs, [unclaimed_need(spec) for spec in specs], moments)
-    claimed = None if gpus is None else _first_way(_claim_ways, specs, [{}] * len(specs), moments)
+    gpus = _first_way(gpu_ways, specs, [unclaimed_need(spec) for spec in specs], moments, None)
+    claimed = None if gpus is None else _first_way(_claim_ways, specs, [{}] * len(specs), moments, is_affordable)
     return None if gpus is None or claimed is None else [a + b for a, b in zip(gpus, claimed, strict=True)]
 
 
@@ -45,8 +54,9 @@ def _first_way(
     specs: Sequence[AddAsk],
     needs: Sequence[Resources],
     moments: Sequence[Moment],
+    is_affordable: Callable[[Seats], bool] | None,
 ) -> Seats | None:
-    for way in ways(moments[0][0], specs):
+    for way in filter(is_affordable or (lambda way: True), ways(moments[0][0], specs)):
         if not any(way) and not any(kind in moments[0][0].spare for need in needs for kind in need):
             return way
         crowded = ((then.with_more(zip(needs, way, strict=True)), promised) for then, promised in moments if promised)
@@ -67,7 +77,7 @@ def _gpu_ways(tenancy: Tenancy, needs: Sequence[Resources], favoured: Amount | N
     sharers = sorted((n for n, amount in enumerate(amounts) if amount % 1), key=lambda n: -amounts[n])
     slots = [*tenancy.shared_gpus(), *((1, name) for name in free[: min(to_spare, len(sharers))])] if sharers else []
     slots.sort(key=lambda slot: slot[0] != favoured)
-    for positions in _packings([amounts[n] for n in sharers], tuple(rest for rest, _ in slots)):
+    for positions in _packings(tuple(amounts[n] for n in sharers), tuple(rest for rest, _ in slots)):
         way: Seats = [()] * len(needs)
         for n, position in zip(sharers, positions, strict=True):
             way[n] = (slots[position][1],)
@@ -78,21 +88,34 @@ def _gpu_ways(tenancy: Tenancy, needs: Sequence[Resources], favoured: Amount | N
         yield way
 
 
-def _packings(parts: Sequence[Amount], at_first: tuple[Amount, ...]) -> Iterator[tuple[int, ...]]:
+def _packings(parts: tuple[Amount, ...], rests: tuple[Amount, ...]) -> Iterator[tuple[int, ...]]:
     """A slot for each part. The parts are largest first."""
+    if (first := _first_packing(parts, rests)) is not None:
+        yield first
+        yield from islice(_search_packings(parts, rests), 1, None)
+
+
+@lru_cache(maxsize=4096)  # Like nodes, and every retry, ask the same.
+def _first_packing(parts: tuple[Amount, ...], rests: tuple[Amount, ...]) -> tuple[int, ...] | None:
+    return next(_search_packings(parts, rests), None)
+
+
+def _search_packings(parts: Sequence[Amount], at_first: tuple[Amount, ...]) -> Iterator[tuple[int, ...]]:
+    still_to_seat = list(accumulate(reversed(parts)))[::-1]
+    last_like = {part: position for position, part in enumerate(parts)}
     stack: list[tuple[tuple[int, ...], tuple[Amount, ...]]] = [((), at_first)]
     seen: set[object] = set()
-    for _ in range(SEATING_STEPS + len(parts)):
+    for _ in range(SEATING_STEPS if len(parts) <= COMPLETE_UP_TO_PARTS else 8 * len(parts)):
         if not stack:
             return
         chosen, rests = stack.pop()
         if len(chosen) == len(parts):
             yield chosen
             continue
-        part, left = parts[len(chosen)], parts[len(chosen) :]
+        part = parts[len(chosen)]
         first = chosen[-1] if chosen and parts[len(chosen) - 1] == part else 0  # Like parts fill slots in order.
-        has_places = sum(rest // part for rest in rests[first:]) >= left.count(part)
-        if not has_places or sum(rest for rest in rests if rest >= parts[-1]) < sum(left):
+        has_places = sum(rest // part for rest in rests[first:]) > last_like[part] - len(chosen)
+        if not has_places or sum(rest for rest in rests if rest >= parts[-1]) < still_to_seat[len(chosen)]:
             continue
         # GPUs that began free are all alike. Those that began shared differ in when their tenants leave.
         alike = [

@@ -7,8 +7,8 @@ from ..index.sketch import Sketch, Window
 from . import gates, models
 from .attempt import binds, sketch_now, upset_hold
 from .decisions import Place
+from .node_choice import seats_for
 from .packing import fits_as_planned, loads_of
-from .seating import seat
 from .units import Placements, Unit, together
 
 
@@ -23,7 +23,7 @@ def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
     for member, node in placements:
         order.placements.append((member.spec.key, node.id))
     if GPU in unit.total or ledger.minds_devices or unit.has_a_choice:
-        order.devices = _devices_for(ledger, unit, placements)
+        order.devices = _devices_for(ledger, starting(unit, placements), placements)
     if unit.account.queue.rules.predicts:
         unit = starting(unit, placements)
         duration, limit = unit.duration(ledger), unit.time_limit()
@@ -40,9 +40,10 @@ def _devices_for(ledger: Ledger, unit: Unit, placements: Placements) -> dict[str
             specs, favoured = [member.spec for member in load], None
             if ledger.stranding is not None and unit.account.queue.rules.packs and len(load) == 1:
                 favoured = ledger.stranding.favoured(node, specs[0].resources)
-            moments = sketch_now(ledger, starting(unit, placements)).tenancies(node) if node.holds else None
-            seats = (moments and seat(specs, moments, favoured)) or seat(specs, [(node.tenancy, ())], favoured)
-            devices.update(zip((spec.key for spec in specs), seats or (), strict=False))
+            sketches = [sketch_now(ledger, unit), Sketch(ledger)] if ledger.holds else [Sketch(ledger)]
+            seats = next(filter(None, (seats_for(unit, each, node, specs, (), favoured) for each in sketches)), None)
+            assert seats is not None, "the attempt found devices there"
+            devices.update(zip((spec.key for spec in specs), seats, strict=True))
     return devices
 
 

@@ -128,6 +128,9 @@ class Waiting:
             _revive_all(self._for_any_change)
         if self._for_any_gain and any((*changed.nodes.values(), *changed.meters.values(), changed.neighbours)):
             _revive_all(self._for_any_gain)
+        if changed.capacity and self._ledger.models:  # A model may now be large enough for a gang.
+            for tree in self.tiers:
+                _revive_all(dict(tree.missed))
         if changed.queues and self._revived:
             self._room_taken()
         if any(changed.nodes.values()):

@@ -8,7 +8,7 @@ from muster.events import commands as c
 from muster.events.constraints import Constraints
 from muster.events.devices import ALL_DEVICES, Device, DeviceChoice
 from muster.events.resources import GPU
-from muster.policy.rules.mix import gpu_room
+from muster.policy.rules.mix import MOST_SHAPES, gpu_room
 
 HOUR = 3_600_000
 H100, A100 = "nvidia.com/h100", "nvidia.com/a100"
@@ -211,3 +211,68 @@ def test_pack_leaves_the_room_that_the_commonest_ask_can_use(start):
     room = gpu_room(rig.scheduler.books.ledgers["default"])[""]
     assert (room.free, room.whole, room.on_one_node) == (1.6, 1, 1)
     assert 0 < room.stranded < 0.2
+
+
+def test_the_mix_follows_the_asks_though_no_two_are_alike(start):
+    rig = start({}, {"muster.placement": "pack"})
+    rig.send(c.AddApp("a", "root.a", "ann"))
+    for first in range(0, 1200, 100):
+        need = gpus(0.3 if first < 200 else 1)
+        rig.send(*(c.AddAsk(str(n), "a", need | {"vcore": 1000 + n}) for n in range(first, first + 100)))
+    shapes = rig.state.partitions["default"].mix.shapes
+    assert len(shapes) <= MOST_SHAPES
+    assert sum(shape.count for shape in shapes if shape.resources[GPU] == 1) >= 600
+
+
+def test_a_gang_that_gathers_does_not_begin_on_a_model_that_is_too_small_for_it(start):
+    rig = start({"a100": 2, "h100": 4}, MODELS)
+    ask(rig, "busy", 4)
+    gang(rig, "g", 1, 1, 1)
+    assert rig.placed("g") == []
+    rig.send(c.Release("busy"))
+    assert rig.placed("g") == ["h100"] * 3
+
+
+def test_a_drained_gpu_is_no_reason_to_reserve_its_node(start):
+    rig = start({"n": 2})
+    rig.send(c.DrainDevice("n", "0"))
+    ask(rig, "runs", 1)
+    ask(rig, "waits", 1)
+    rig.wait(5)
+    rig.send(c.AddAsk("cores", "runs", {"vcore": 1000}))
+    assert list(where(rig)) == ["runs", "cores"]
+
+
+def test_devices_that_a_report_names_are_taken_even_if_it_counts_fewer(start):
+    rig = start({"n": 2})
+    ask(rig, "a", 1, node="n", devices=("0", "1"))
+    ask(rig, "b", 1)
+    assert list(where(rig)) == ["a"]
+
+
+def test_a_job_that_asks_for_a_model_is_refused_or_fails_once_that_is_one(start):
+    rig = start({})
+
+    def job(number, **more):
+        return c.AddJob(number, c.AddApp("", "root.a", "ann"), (c.AddAsk("0", "", {H100: 1}),), **more)
+
+    rig.send(job(1, indexes=(0, 1)), c.LoadConfig(config([{"name": "a"}], properties=MODELS)), c.CancelJob(1, (0,)))
+    assert "is a model of GPU" in rig.state.jobs[1].ended[1].outcome.message
+    assert "is a model of GPU" in rig.send(job(2)).rejected[0].reason
+
+
+@pytest.mark.parametrize("properties", [{}, BACKFILL])
+def test_a_claim_takes_only_what_its_quota_allows_and_holds_no_node_for_more(start, properties):
+    rig = start({}, properties, a={"max": {GPU: 2}})
+    devices = tuple(Device(f"d{n}", GPU, True, ("any",)) for n in range(4))
+    rig.send(c.AddNode("large", gpus(4), devices=devices))
+
+    def claim(name, queue, *choices):
+        ask(rig, name, 1, queue, constraints=Constraints(devices=(choices,), claimed=((GPU, 1),)))
+
+    claim("all", "a", DeviceChoice("any", ALL_DEVICES))
+    rig.wait(5)
+    assert (rig.state.asks["all"].reserved, rig.state.apps["all"].promise) == ("", None)
+    claim("either", "a", DeviceChoice("any", 3), DeviceChoice("any", 1))
+    rig.send(c.AddNode("small", gpus(1), devices=devices[:1]))
+    assert where(rig) == {"either": ("large", "d0"), "all": ("small", "d0")}
