@@ -144,10 +144,10 @@ def yunikorn_982_swap_assumes_equal_sizes(patch):
 
 @bug(CheckedPromise.PROGRESS, CheckedPromise.RESTART)
 def yunikorn_1242_member_waits_for_another_groups_placeholders(patch):
-    @around(patch, ask_books, "_book_pending")
-    def _(original, ledger, booking):
-        original(ledger, booking)
-        if booking.spec.task_group and not booking.spec.placeholder and booking.account.placeholders:
+    @around(patch, ask_books, "_count_pending")
+    def _(original, ledger, booking, sign):
+        original(ledger, booking, sign)
+        if sign > 0 and booking.spec.task_group and not booking.spec.placeholder and booking.account.placeholders:
             booking.account.awaiting[booking] = None
 
 
