@@ -36,7 +36,8 @@ class Declined(SlurmError):
 class Link:
     """Every call must be safe to repeat."""
 
-    def __init__(self) -> None:
+    def __init__(self, submits: bool = False) -> None:
+        self._submits = submits
         self.folder = "" if chosen_url() else os.path.abspath(os.path.expanduser(chosen_folder()))
         self.patient = False  # Waits for an absent service for ever.
 
@@ -75,6 +76,7 @@ class Link:
         return self._call_with_care(method, path, body, sent)
 
     def _call_with_care(self, method: str, path: str, body: object, sent: bool) -> Any:
+        from ..client.calls import START_SECONDS
         from ..client.connection import ServiceError, find_service
         from ..client.retry import RESEND_SECONDS, resent, retried
 
@@ -82,6 +84,8 @@ class Link:
         seconds: float = _RESTART_SECONDS if self.folder and os.path.exists(f"{self.folder}/log") else 0
         if sent or (seconds and "SLURM_JOB_ID" in os.environ):  # Nobody is there to try again.
             seconds = RESEND_SECONDS
+        elif self._submits:
+            seconds = max(seconds, START_SECONDS)
 
         def call() -> Any:
             return resent(lambda: service.get(path) if method == "GET" else service.post(path, body), say)

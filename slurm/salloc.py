@@ -13,7 +13,7 @@ _OF_A_TASK = ("SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS", "S
 
 def main(arguments: list[str]) -> int:
     options, command = read_options("salloc", arguments)
-    link = Link()
+    link = Link(submits=True)
     spec = job_spec(options, link, command or [own_shell()], "interactive")
     batch = spec["batch"]
     spec["env"] = {name: value for name, value in spec["env"].items() if name not in _OF_A_TASK}

@@ -26,7 +26,7 @@ def main(arguments: list[str]) -> int:
     options = layered("sbatch", syntax, directives_of(script, path or "standard input", syntax), typed)
     if "ignore-pbs" not in options and (mark := foreign_directive(script)):
         say(f"warning: the {mark} lines are not read: write them as #SBATCH, or give --ignore-pbs")
-    link = Link()
+    link = Link(submits=True)
     spec = job_spec(options, link, [title, *operands[1:]], title)
     spec["batch"]["script"] = binascii.b2a_base64(script, newline=False).decode()
     spec["env"] = {"TMPDIR": "/tmp", **spec["env"], "ENVIRONMENT": "BATCH"}

@@ -57,7 +57,7 @@ def _as_a_step(options: Options, command: list[str], room: StepRoom) -> int:
 def _in_a_job_of_its_own(options: Options, command: list[str]) -> int:
     from .allocation import Allocation  # Slow to import, and a step has no need of it.
 
-    link = Link()
+    link = Link(submits=True)
     passed_on = {name: options[name] for name in _OF_THE_STEP.split() if name in options}
     tasks = shape_of(options, link).tasks
     StepStreams(options, tasks)  # Bad options are refused before it waits.

@@ -9,11 +9,13 @@ import re
 import shutil
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from muster.service.configuration import DEFAULT_CONFIG
+from muster.slurm.link import Link
 from service_rig import MUSTER, PATIENCE_SECONDS, Service
 
 ROOT = Path(__file__).parents[2]
@@ -59,6 +61,16 @@ def test_the_readmes_first_sbatch(run, tmp_path):
     lines = example("README.md", "sbatch --time").replace("~/.local/bin", "bin").replace("\nsbatch", "\nbin/sbatch -W")
     assert run(lines).endswith("Submitted batch job 1\n")
     assert (tmp_path / "slurm-1.out").read_text() == "hello\n"
+
+
+def test_a_submission_of_slurms_awaits_a_service_that_is_starting(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("MUSTER_DATA", str(tmp_path / "data"))
+    monkeypatch.delenv("MUSTER_URL", raising=False)
+    monkeypatch.setattr("muster.client.calls.START_SECONDS", PATIENCE_SECONDS)
+    with ThreadPoolExecutor() as pool:
+        early = pool.submit(Link(submits=True).get, "/jobs")
+        run("muster serve &")
+        assert early.result() == []
 
 
 def test_the_readme(run):
