@@ -98,6 +98,14 @@ def test_claims_pass_unless_muster_cannot_allocate_them(run):
     says(run(served(claim("c", request("device.driver ==")))), "a selector cannot be used: 1:17: Syntax error")
 
 
+def test_a_selector_is_only_unchecked_without_the_kubernetes_extra(tmp_path):
+    manifest = claim("c", request("device.driver == 'a'")) | {"apiVersion": "resource.k8s.io/v1"}
+    (tmp_path / "claim.json").write_text(json.dumps(manifest | {"kind": "ResourceClaim"}))
+    script = "import sys; sys.modules['cel_expr_python'] = None; from muster.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-P", "-c", script, "lint", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0 and "warning: ResourceClaim c: its selectors are not checked" in done.stdout
+
+
 def test_a_queue_on_the_job_does_not_reach_its_pods(run):
     item = job()
     item["metadata"]["labels"] = {Y + "queue": "root.a", "applicationId": "train"}

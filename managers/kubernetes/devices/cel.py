@@ -12,6 +12,7 @@ from .objects import PublishedDevice
 if TYPE_CHECKING:
     from cel_expr_python import cel
 
+NO_INTERPRETER = "the CEL interpreter is missing: install muster-scheduler[kubernetes]"
 _EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comprehensions")
 _NO_SUCH_KEY = re.compile(r'Key not found in map : "?([^"]*)')
 # The API server bounds a selector's cost for one device. A cluster has thousands, so most must take far less.
@@ -45,7 +46,7 @@ class SelectorProgram:
             # The API server has checked its types, against declarations that this interpreter lacks.
             self._program = _environment().compile(expression, disable_check=True)
         except ImportError:
-            self.problem = "the CEL interpreter is missing: install muster-scheduler[kubernetes]"
+            self.problem = NO_INTERPRETER
         except RuntimeError as error:
             self.problem = _in_short(str(error))
 
