@@ -130,7 +130,7 @@ class ApplicationActor(Actor):
             return ()
         unbooked = self._unbooked.setdefault(node, [])
         unbooked.append(ask)
-        return named or self._surroundings.believed_devices(self.app, ask, node, unbooked)
+        return named or self._surroundings.guess_devices(self.app, ask, node, unbooked)
 
     def _set_devices(self, ask: Ask, devices: tuple[str, ...]) -> None:
         if devices != ask.devices:

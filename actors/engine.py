@@ -23,7 +23,8 @@ from .system import System
 
 # A long pass is cut by count, never by the clock, so that one input gives one log.
 DECISIONS_PER_TURN = 2_000
-_CONTROLS = (c.UpdateApp, c.PauseQueue, c.DrainNode)  # Rare, and they change what the books were built on.
+# They can change what the books were built on, though that is rare.
+_MAY_OUTDATE_BOOKS = (c.UpdateApp, c.PauseQueue, c.DrainNode, c.AddNode, c.UpdateNode)
 
 
 class Engine:
@@ -107,7 +108,7 @@ class Engine:
                 for command in run:
                     if (actor := self._recipient(command)) is not None:
                         system.deliver(actor, command)
-                if kind in _CONTROLS:
+                if kind in _MAY_OUTDATE_BOOKS:
                     for partition in [each for each in system.partitions.values() if each.is_outdated]:
                         system.deliver(partition, m.Reopen())
 

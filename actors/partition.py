@@ -212,7 +212,7 @@ class PartitionActor(Actor):
         model_of, node = self.ledger.partition.settings.model_of, self.ledger.nodes.by_id.get(spec.id)
         if before is not None and node is not None and (node.bookings or node.holders or node.foreign):
             if model_of(spec.labels) != node.model or _claimed_kinds(node, spec) != _claimed_kinds(node, before):
-                self.tell(m.Reopen())  # What is there is charged differently now.
+                self.is_outdated = True  # What is there is charged differently now.
                 return
         bookkeeping.refresh_node(self.ledger, spec.id)
 

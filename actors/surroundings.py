@@ -9,7 +9,7 @@ from ..policy.index import Books
 from ..policy.rules.admission import bad_ask, bad_time_limit, is_as_sound
 from ..policy.rules.controls import update_of
 from ..policy.rules.placement import Refused
-from ..policy.rules.seating import believed_seats
+from ..policy.rules.seating import guess_seats
 from ..state.model import FINISHED, App, Ask
 
 
@@ -48,7 +48,7 @@ class Surroundings:
         """Its use number, or 0 if it needs a closer look."""
         return self._state.next_serial if is_as_sound(spec, sound, self._state) else 0
 
-    def believed_devices(self, app: App, ask: Ask, node_id: str, unbooked: Iterable[Ask]) -> tuple[str, ...]:
+    def guess_devices(self, app: App, ask: Ask, node_id: str, unbooked: Iterable[Ask]) -> tuple[str, ...]:
         """For work that its manager reports. `unbooked` is what the message in hand has put on that node."""
         node, key = self._books.ledgers[app.spec.partition].nodes.by_id[node_id], ask.spec.key
         if not node.devices.gpus:
@@ -56,7 +56,7 @@ class Surroundings:
         fresh = {each.spec.key: each for each in unbooked if app.asks.get(each.spec.key) is each and each is not ask}
         booked = (b for b in node.bookings if b.spec.key != key and b.spec.key not in fresh)
         others = node.tenancy_with(booked).with_more((each.spec.resources, each.devices) for each in fresh.values())
-        return believed_seats(ask.spec, ask.devices if node_id in (ask.node, ask.swap_node) else (), others)
+        return guess_seats(ask.spec, ask.devices if node_id in (ask.node, ask.swap_node) else (), others)
 
     def update_of(self, app: App, command: UpdateApp) -> AppUpdated | Refused | None:
         queues = self._state.partitions[app.spec.partition].queues if app.state not in FINISHED else {}

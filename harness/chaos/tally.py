@@ -8,7 +8,7 @@ from ...events.commands import AddAsk, Reason
 from ...events.config import Limit, QueueSettings
 from ...events.resources import GPU, Resources, excess, take_from, total_of
 from ...state.model import FINISHED, App, Ask, Cluster, Drain
-from .charges import Home, charge_of, charged, keep_to_one_model, taken_by
+from .charges import Home, charge_of, charged, is_tied, keep_to_one_model, model_on, taken_by
 from .constraints import Resident, allows
 from .seats import Seating, claims_of, devices_on, held
 
@@ -93,7 +93,24 @@ def models_allow(state: Cluster, app: App, homes: Sequence[Home], without: Colle
     if not models:
         return True
     charge = {kind: amount for kind, amount in charge_of(state, homes).items() if kind in models}
+    if any(begins_on_too_small_a_model(state, app, home) for home in homes):
+        return False
     return keep_to_one_model(state, app, homes) and not any(cap.excess(charge, without) for cap in caps_of(state, app))
+
+
+def begins_on_too_small_a_model(state: Cluster, app: App, home: Home) -> bool:
+    """For the first member with GPUs of a gang that gathers one by one."""
+    (spec, node), gang, partition = home, app.spec.gang, app.spec.partition
+    if gang is None or not (state.partitions[partition].settings.gpu_models and is_tied(app, spec)):
+        return False
+    is_whole_at_once = gang.atomic or gang.same_label or leaf_property(state, app, "muster.gang.admission") == "atomic"
+    has_begun = any(ask.node and is_tied(app, ask.spec) for ask in app.asks.values())
+    if is_whole_at_once or has_begun or not (spec.placeholder or gang.direct):
+        return False
+    model, whole = model_on(state, node), gang.total.get(GPU, 0)
+    alike = (each for each in state.nodes.values() if each.partition == partition and model_on(state, each.id) == model)
+    limits = [cap.max_resources[model] for cap in caps_of(state, app) if model in cap.max_resources]
+    return whole > min([sum(each.capacity.get(GPU, 0) for each in alike), *limits])
 
 
 def may_claim_too_much(state: Cluster, app: App, specs: Sequence[AddAsk]) -> bool:

@@ -15,7 +15,16 @@ from .charges import charged, keep_to_one_model, taken_by, with_model
 from .coverage import Coverage
 from .oracle import UsageIntegral, findings_on_event, findings_on_request
 from .seats import Names, can_seat, claim_ways, claims_of, held, needs_seats, ways
-from .tally import caps_of, free_room, is_under, leaf_property, may_run_on, path_of, seating
+from .tally import (
+    begins_on_too_small_a_model,
+    caps_of,
+    free_room,
+    is_under,
+    leaf_property,
+    may_run_on,
+    path_of,
+    seating,
+)
 
 
 class Witness:
@@ -118,6 +127,8 @@ def _check_devices(state: Cluster, ask: Ask, node: str, devices: Names) -> None:
         _require(is_a_way, CheckedPromise.DEVICES, f"{key} was given {devices} of {node}: not free, or not as it asked")
     together = keep_to_one_model(state, state.apps[ask.spec.app], [(ask.spec, node)])
     _require(together, CheckedPromise.WHOLE_GANGS, f"{key} went to {node}, whose model of GPU is not its gang's")
+    is_too_small = begins_on_too_small_a_model(state, state.apps[ask.spec.app], (ask.spec, node))
+    _require(not is_too_small, CheckedPromise.WHOLE_GANGS, f"{key} began its gang on a model that could never hold it")
 
 
 def _check_devices_of_swap(state: Cluster, ask: Ask, placeholder: Ask, swap: e.SwapBegan) -> None:

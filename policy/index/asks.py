@@ -10,7 +10,7 @@ from ...events.resources import GPU, add_to, take_from
 from ...state.model import Ask
 from . import order
 from .accounts import AppAccount, Booking, Extras, GangAccount, NodeAccount, QueueAccount
-from .devices import is_particular, keeps_to_one_model, with_claims
+from .devices import keeps_to_one_model, needs_specific_devices, with_claims
 from .durations import promised_end
 from .holds import book_extras, unbook_extras
 from .ledger import Ledger
@@ -110,8 +110,10 @@ def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
 
 def _as_charged(ledger: Ledger, ask: Ask, booking: Booking | None) -> AddAsk:
     spec = ask.spec
-    ledger.minds_devices = ledger.minds_devices or is_particular(spec) or len(ask.devices) > spec.resources.get(GPU, 0)
-    if not (ledger.minds_devices and (node := ledger.nodes.by_id.get(ask.node or ask.swap_node))):
+    ledger.checks_devices = (
+        ledger.checks_devices or needs_specific_devices(spec) or len(ask.devices) > spec.resources.get(GPU, 0)
+    )
+    if not (ledger.checks_devices and (node := ledger.nodes.by_id.get(ask.node or ask.swap_node))):
         return spec
     if (resources := node.charge_for(with_claims(spec, ask.devices, node.devices))) == spec.resources:
         return spec

@@ -134,7 +134,7 @@ def refresh_node(ledger: Ledger, node_id: str) -> None:
             ledger.nodes.change(node, spec)
         node.model, node.known_tenancy = model, None
         node.drained_devices = tuple(ledger.partition.drained_devices.get(node_id, ()))
-        ledger.minds_devices |= bool(node.drained_devices or spec.devices)
+        ledger.checks_devices |= bool(node.drained_devices or spec.devices)
         ledger.topology.set_node(spec)
         drain = ledger.partition.drains.get(node_id)
         node.maintenance = None if drain is None or drain.in_force else drain
@@ -160,7 +160,7 @@ def refresh_foreign(ledger: Ledger, key: str) -> None:
         ledger.foreign[key] = (foreign, node)
         node.foreign[key], node.known_tenancy = foreign, None
         gpus = foreign.resources.get(GPU, 0)
-        ledger.minds_devices |= bool(gpus % 1) or len(foreign.devices) > gpus
+        ledger.checks_devices |= bool(gpus % 1) or len(foreign.devices) > gpus
         take_from(node.free, node.charge_for(foreign.resources))
         _note_lasting_loss(ledger, node)
         if foreign.constraints is not None:

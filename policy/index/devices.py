@@ -42,7 +42,7 @@ def has_claims(spec: AddAsk) -> bool:
     return spec.constraints is not None and bool(spec.constraints.devices)
 
 
-def is_particular(spec: AddAsk) -> bool:
+def needs_specific_devices(spec: AddAsk) -> bool:
     """Whether it can matter to it which devices are free, and not only how many."""
     return bool(spec.resources.get(GPU, 0) % 1) or has_claims(spec)
 
@@ -70,7 +70,10 @@ def with_claims(spec: AddAsk, names: tuple[str, ...], devices: NodeDevices) -> R
 
 
 class Tenancy:
-    """Work that came with no names, as from an old log, still takes its number of GPUs."""
+    """Which of a node's devices are in use at one moment, and how much of each.
+
+    Work that came with no names, as from an old log, still takes its number of GPUs.
+    """
 
     __slots__ = ("devices", "drained", "parts", "spare", "taken")
 
@@ -84,7 +87,7 @@ class Tenancy:
         self.drained = drained
         self.taken: set[str] = set()  # Whole.
         self.parts: dict[str, Amount] = {}  # How much of each shared GPU is in use.
-        self.spare = dict(devices.unclaimable)  # Less all but those parts.
+        self.spare = dict(devices.unclaimable)  # The capacity that needs no claim, less what is used whole.
         for resources, names in tenants:
             self.add(resources, names)
 

@@ -71,7 +71,7 @@ class Ledger:
         self.uncounted: dict[Sharer, None] = {}  # The rate of their usage may differ from that in the log.
         self.new_queues: dict[QueueAccount, None] = {}  # Usage from before they were made may have another half-life.
         self.models = tuple(name for name, _ in self.partition.settings.gpu_models)
-        self.minds_devices = bool(self.models)  # Until it does, sums of resources tell exactly what fits.
+        self.checks_devices = bool(self.models)  # It stays on. Until then, sums tell exactly what fits.
         self.stranding = Stranding(self.mix) if any(rules.packs for rules in self._all_rules()) else None
         self.outdating_the_mix: dict[Booking, None] = {}  # Asks for GPUs that came long enough after it was learned.
         # The rest is kept only where there can be promises or maintenance windows.

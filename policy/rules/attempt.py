@@ -38,7 +38,7 @@ def attempt(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object
 def attempt_now(ledger: Ledger, unit: Unit, memo: object = None) -> Placements | Blocker:
     lead = unit.lead
     is_plain = not (unit.account.gang or lead.ask.reserved or lead.spec.required_node or len(unit.members) > 1)
-    if is_plain and not (ledger.holds or ledger.maintained or ledger.minds_devices or ledger.stranding):
+    if is_plain and not (ledger.holds or ledger.maintained or ledger.checks_devices or ledger.stranding):
         # Most asks are like this. It is the same attempt, less the cost of a sketch that would change nothing.
         for blocker in gates.blockers_of(unit.account, unit.total, lead):
             return blocker
@@ -115,7 +115,7 @@ def binds(unit: Unit, own: Hold | None = None) -> Callable[[Hold], bool]:
 
 def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object = None) -> Placements | Blocker:
     """The part of an attempt that concerns nodes, and the quota that depends on which they are."""
-    if not sketch.ledger.minds_devices:
+    if not sketch.ledger.checks_devices:
         return _place_as_it_is(unit, sketch, homes, memo)
     if homes and sketch.ledger.models and is_as_planned(unit, sketch, homes):
         if not upset_hold(planned := list(homes.items()), sketch):
@@ -162,7 +162,7 @@ def _seated(unit: Unit, sketch: Sketch, placements: Placements) -> dict[Booking,
 
 
 def _preference(variant: Unit, sketch: Sketch, placements: Placements) -> Rank:
-    """Between models: by the node of its first member with GPUs, in the order in which nodes are always tried."""
+    """Between models: by racks, then by the node of its first member with GPUs, as nodes are always tried."""
     if variant.model is None:
         return ()
     member, node = next(each for each in placements if GPU in each[0].spec.resources)
@@ -171,7 +171,13 @@ def _preference(variant: Unit, sketch: Sketch, placements: Placements) -> Rank:
     order = (
         sketch.ledger.nodes.score(node, node.free) if stranding is None else stranding.rank(node, member.spec.resources)
     )
-    return not models.has_room_for_its_gang(variant, sketch), turn, order, node.id
+    return (
+        not models.has_room_for_its_gang(variant, sketch),
+        racks.looseness(variant, sketch, placements),
+        turn,
+        order,
+        node.id,
+    )
 
 
 def _place_as_it_is(unit: Unit, sketch: Sketch, homes: Homes | None, memo: object) -> Placements | Blocker:
@@ -218,7 +224,7 @@ def _on_first_open_node(ledger: Ledger, unit: Unit, memo: object, now: Sketch | 
     else:
         memo = None if ledger.topology.depends_on_neighbours(rules) else memo
         mismatch = ledger.topology.node_filter(rules)
-    if now is not None and ledger.minds_devices:
+    if now is not None and ledger.checks_devices:
         mismatch = partial(_mismatch_or_no_devices, mismatch, unit, now)
     node = ledger.nodes.first_fit(unit.total, mismatch, memo)
     return Blocker(gates.NO_NODE) if node is None else [(unit.lead, node)]

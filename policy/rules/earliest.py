@@ -151,7 +151,7 @@ class _Places:
     def count(self, node: NodeAccount, then: Sketch) -> None:
         room = then.room(node)
         counts = [how_many_fit(spec.resources, room) if may_use(node, spec) else 0 for spec in self._specs]
-        if then.ledger.minds_devices:
+        if then.ledger.checks_devices:
             pairs = zip(self._specs, counts, strict=True)
             counts = [how_many_have_devices(self._unit, then, node, spec, count) for spec, count in pairs]
         for run, is_alone_on in self._loners:

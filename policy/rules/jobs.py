@@ -87,7 +87,7 @@ def next_attempt(job: Job, attempt: Attempt, outcome: Outcome | None, had_room: 
         return None
     if attempt.stop is Stop.REQUEUE or status == PREEMPTED:
         return Attempt(attempt.number + had_room, attempt.failures)
-    if status != SUCCEEDED and attempt.failures < job.spec.retries:
+    if status != SUCCEEDED and had_room and attempt.failures < job.spec.retries:
         return Attempt(attempt.number + 1, attempt.failures + 1)
     return None
 

@@ -28,7 +28,7 @@ class GpuRoom(NamedTuple):
 
 
 def with_later_asks(mix: Mix, ledger: Ledger) -> Mix:
-    """Only live ones are counted: what comes and goes between two lessons strands little."""
+    """Only live ones are counted: what comes and goes between two counts strands little."""
     counts = Counter[_Shape]({(tuple(shape.resources.items()), shape.nodes): shape.count for shape in mix.shapes})
     asks = sorted(
         (each.ask for each in ledger.bookings.values() if each.ask.use > mix.last_use), key=lambda ask: ask.use

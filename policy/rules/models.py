@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ...events.resources import GPU, Amount, Resources, add_to, fits
+from ...events.resources import GPU, Amount, Resources, add_to
 from ..index.accounts import Booking, Meter, NodeAccount
 from ..index.devices import has_claims, keeps_to_one_model
 from ..index.ledger import Ledger
@@ -17,7 +17,7 @@ def variants(ledger: Ledger, unit: Unit, always: bool = False) -> list[Unit]:
     """The unit on each model that it may have. It stands for itself where the model makes no difference to fitting."""
     if not ledger.models or unit.model is not None or GPU not in unit.total:
         return [unit]
-    is_tied = _is_tied(unit)
+    is_tied = _must_share_a_model(unit)
     if not (always or is_tied or _limits_on_models(ledger, unit)):
         return [unit]
     capacity, gpus = ledger.nodes.capacity, unit.total[GPU]
@@ -37,7 +37,7 @@ def variants(ledger: Ledger, unit: Unit, always: bool = False) -> list[Unit]:
     return each if is_tied or len(unit.members) == 1 else [*each, unit]
 
 
-def likeness(ledger: Ledger, unit: Unit) -> object:
+def quota_key(ledger: Ledger, unit: Unit) -> object:
     """Units of one kind fit the same nodes only if they have this in common too."""
     if any(has_claims(run[0].spec) for run in unit.runs):
         limits = tuple(meter for meter in unit.account.meters if meter.max)
@@ -45,7 +45,12 @@ def likeness(ledger: Ledger, unit: Unit) -> object:
         limits = _limits_on_models(ledger, unit)
     else:
         return None
-    return limits, _is_tied(unit) and tuple(sorted(unit.account.models or ())), _is_tied(unit), _gpus_to_gather(unit)
+    return (
+        limits,
+        _must_share_a_model(unit) and tuple(sorted(unit.account.models or ())),
+        _must_share_a_model(unit),
+        _gpus_to_gather(unit),
+    )
 
 
 def limits_passed(unit: Unit, sketch: Sketch, charge: Resources) -> Iterator[gates.Blocker]:
@@ -62,7 +67,7 @@ def lacks_quota(variant: Unit, sketch: Sketch) -> bool:
 def allows(unit: Unit, sketch: Sketch, homes: Iterable[tuple[Booking, NodeAccount]]) -> bool:
     """Whether the members may have these nodes' models."""
     charge = _by_model(homes)
-    if _is_tied(unit) and (len(charge) > 1 or not charge.keys() <= (unit.account.models or charge).keys()):
+    if _must_share_a_model(unit) and (len(charge) > 1 or not charge.keys() <= (unit.account.models or charge).keys()):
         return False
     return not any(limits_passed(unit, sketch, {model: gpus for model, gpus in charge.items() if model}))
 
@@ -86,10 +91,14 @@ def within_quota(unit: Unit, sketch: Sketch, placements: Placements) -> Unit | N
 def has_room_for_its_gang(variant: Unit, sketch: Sketch) -> bool:
     """A gang that gathers one by one should not begin on a model that could not take the rest of it."""
     gang = variant.account.app.spec.gang
-    if gang is None or not variant.model or variant.account.models or not _is_tied(variant):
+    if gang is None or not variant.model or variant.account.models or not _must_share_a_model(variant):
         return True
     whole = {variant.model: gang.total.get(GPU, 0)}
-    return fits(whole, sketch.ledger.nodes.open_room()) and not any(limits_passed(variant, sketch, whole))
+    ledger = sketch.ledger
+    nodes = filter(None, map(ledger.nodes.by_id.get, ledger.partition.drained_devices))
+    drained = sum(len({*node.drained_devices} - node.tenancy.taken) for node in nodes if node.model == variant.model)
+    has_room = whole[variant.model] + drained <= ledger.nodes.open_room().get(variant.model, 0)
+    return has_room and not any(limits_passed(variant, sketch, whole))
 
 
 def _by_model(homes: Iterable[tuple[Booking, NodeAccount]]) -> Resources:
@@ -104,10 +113,10 @@ def _gpus_to_gather(unit: Unit) -> Amount:
     """For a gang that gathers one by one, which must not begin on a model that could never hold all of it."""
     gang = unit.account.app.spec.gang
     gathers = gang is not None and unit.account.gang is None and (unit.lead.spec.placeholder or gang.direct)
-    return gang.total.get(GPU, 0) if gang is not None and gathers and _is_tied(unit) else 0
+    return gang.total.get(GPU, 0) if gang is not None and gathers and _must_share_a_model(unit) else 0
 
 
-def _is_tied(unit: Unit) -> bool:
+def _must_share_a_model(unit: Unit) -> bool:
     return any(keeps_to_one_model(unit.account.app.spec.gang, run[0].spec) for run in unit.runs)
 
 

@@ -26,7 +26,7 @@ _Move = tuple[int, int]  # A kind and a node, by position.
 class NeighbourSearch:
     def __init__(self, unit: Unit, sketch: Sketch, nodes: list[NodeAccount], small: bool) -> None:
         self._nodes = nodes
-        self._has_devices = partial(has_devices, unit, sketch) if sketch.ledger.minds_devices else None
+        self._has_devices = partial(has_devices, unit, sketch) if sketch.ledger.checks_devices else None
         self._topology = sketch.topology.fork()
         self._rooms = {node: dict(sketch.room(node)) for node in nodes}
         specs, everyone = [node.spec for node in nodes], (member for run in unit.runs for member in run)

@@ -6,7 +6,7 @@ from ...events.commands import AddAsk
 from ...events.resources import GPU, Amount, fits, take_from, total_of
 from ..constraints import static_mismatch
 from ..index.accounts import Booking, NodeAccount
-from ..index.devices import Tenancy, has_claims, is_particular, with_claims
+from ..index.devices import Tenancy, has_claims, needs_specific_devices, with_claims
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
 from .models import limits_passed
@@ -21,7 +21,7 @@ def may_use(node: NodeAccount, spec: AddAsk) -> bool:
 
 def could_hold(node: NodeAccount, spec: AddAsk) -> bool:
     """Whether it would do if it were empty."""
-    if not (fits(spec.resources, node.spec.capacity) and may_use(node, spec)):
+    if not (fits(spec.resources, node.spec.capacity) and may_use(node, spec)) or node.model in spec.resources:
         return False
     if node.drained_devices or node.devices.claimable or has_claims(spec):
         return seat([spec], [(Tenancy(node.devices, node.drained_devices), ())]) is not None
@@ -31,14 +31,14 @@ def could_hold(node: NodeAccount, spec: AddAsk) -> bool:
 def has_room(ledger: Ledger, node: NodeAccount, spec: AddAsk) -> bool:
     if not fits(spec.resources, node.free) or ledger.topology.node_filter(spec.constraints)(node.spec) is not None:
         return False
-    return not ledger.minds_devices or seat([spec], [(node.tenancy, ())]) is not None
+    return not ledger.checks_devices or seat([spec], [(node.tenancy, ())]) is not None
 
 
 def has_devices(
     unit: Unit, sketch: Sketch, node: NodeAccount, load: Sequence[AddAsk], also_gone: Collection[Booking] = ()
 ) -> bool:
     """For these members of the unit together, once sums have shown room for them."""
-    if not sketch.ledger.minds_devices:
+    if not sketch.ledger.checks_devices:
         return True
     gpus = sum(spec.resources.get(GPU, 0) for spec in load)
     if gpus and (unit.model not in (None, node.model) or (unit.most_gpus and gpus > unit.most_gpus.get(node, gpus))):
@@ -73,6 +73,6 @@ def seats_for(
 
 def devices_matter(node: NodeAccount, load: Sequence[AddAsk]) -> bool:
     """Whether it can matter to these which work leaves the node, and not only how much."""
-    if node.devices.claimable or any(map(is_particular, load)):
+    if node.devices.claimable or any(map(needs_specific_devices, load)):
         return True
     return any(GPU in spec.resources for spec in load) and bool(node.drained_devices or node.tenancy.parts)

@@ -17,7 +17,7 @@ from ...events.resources import MAX_AMOUNT, Resources, add_to, fits, nonnegative
 from ..constraints.mismatch import Code
 from ..constraints.peers import any_order_will_do
 from ..index.accounts import Booking, NodeAccount
-from ..index.devices import is_particular
+from ..index.devices import needs_specific_devices
 from ..index.sketch import Sketch
 from .neighbour_search import NeighbourSearch
 from .node_choice import has_devices, may_use
@@ -53,7 +53,7 @@ def how_many_fit(each: Resources, room: Resources) -> int:
 
 def how_many_have_devices(unit: Unit, sketch: Sketch, node: NodeAccount, spec: AddAsk, most: int) -> int:
     if (
-        not sketch.ledger.minds_devices
+        not sketch.ledger.checks_devices
         or not most
         or has_devices(unit, sketch, node, [spec] * min(most, len(unit.members)))
     ):
@@ -73,7 +73,9 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
         return Miss.NO_PLACE
     small = len(unit.members) <= COMPLETE_UP_TO[0] and len(usable) <= COMPLETE_UP_TO[1]
     steps = SEARCH_STEPS + len(usable)
-    shares_gpus = len(unit.members) > COMPLETE_UP_TO_PARTS and any(is_particular(run[0].spec) for run in unit.runs)
+    shares_gpus = len(unit.members) > COMPLETE_UP_TO_PARTS and any(
+        needs_specific_devices(run[0].spec) for run in unit.runs
+    )
     if shares_gpus:  # Each step costs a search of its own, which may itself be cut short.
         steps = STEPS_WITH_PARTS + len(usable)
     by_room = _search_by_node(unit, sketch, list(usable), MAX_AMOUNT if small else steps)
@@ -93,7 +95,7 @@ def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sk
         return False
     if not all(may_use(node, member.spec) for member, node in homes.items()):
         return False
-    if sketch.ledger.minds_devices:
+    if sketch.ledger.checks_devices:
         loads = loads_of(homes.items())
         if not all(has_devices(unit, sketch, node, [each.spec for each in load]) for node, load in loads.items()):
             return False
@@ -128,7 +130,7 @@ def _candidates(spec: AddAsk, unit: Unit, sketch: Sketch, nodes: Nodes) -> Itera
     if stranding is not None and unit.account.queue.rules.packs and not (sketch.first or sketch.only_first):
         in_order = stranding.best_first(need) if nodes is None else sorted(nodes, key=lambda n: stranding.rank(n, need))
     roomy = sketch.nodes_with_room(need) if in_order is None else (n for n in in_order if fits(need, sketch.room(n)))
-    if sketch.ledger.minds_devices:
+    if sketch.ledger.checks_devices:
         return (node for node in roomy if may_use(node, spec) and has_devices(unit, sketch, node, [spec]))
     return (node for node in roomy if may_use(node, spec))
 
@@ -247,7 +249,9 @@ def _search_by_node(unit: Unit, sketch: Sketch, nodes: list[NodeAccount], steps:
 
         return (
             tuple(a - b for a, b in zip(left, load, strict=True))
-            for load in _loads(specs, least, most, sketch.room(node), is_seated if sketch.ledger.minds_devices else any)
+            for load in _loads(
+                specs, least, most, sketch.room(node), is_seated if sketch.ledger.checks_devices else any
+            )
         )
 
     def is_in_reach(position: int, left: _Counts) -> bool:

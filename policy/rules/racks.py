@@ -6,7 +6,7 @@ A gang takes the fewest racks that hold it, and among those the fullest, so that
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from ...events.resources import fits, nonnegative, ratio, total_of
+from ...events.resources import Resources, fits, nonnegative, ratio, total_of
 from ..index.accounts import NodeAccount
 from ..index.sketch import Sketch
 from .node_choice import may_use
@@ -52,9 +52,7 @@ def node_sets(unit: Unit, sketch: Sketch) -> Iterator[Nodes]:
         return
     racks = by_rack(unit, sketch.nodes(), sketch.start)
     rooms = {rack: total_of(nonnegative(sketch.room(node)) for node in nodes) for rack, nodes in racks.items()}
-    emptiness = {
-        rack: sum(ratio(room.get(kind, 0), n) for kind, n in unit.total.items()) for rack, room in rooms.items()
-    }
+    emptiness = {rack: _emptiness(unit, room) for rack, room in rooms.items()}
     fullest_first = sorted(racks, key=lambda rack: (emptiness[rack], rack))
     own = own_racks(unit, sketch.start)
     joined = [rack for rack in fullest_first if rack in own]
@@ -75,6 +73,21 @@ def node_sets(unit: Unit, sketch: Sketch) -> Iterator[Nodes]:
             yield nodes if len(chosen) == 1 or sketch.first else sorted(nodes, key=lambda node: node.entry)
     if not gang.same_label_required:
         yield None
+
+
+def looseness(unit: Unit, sketch: Sketch, placements: Placements) -> tuple[int, float, list[str]]:
+    """How many racks they take, and how empty those are. The lower is the better."""
+    if (gang := unit.labelled_gang) is None:
+        return 0, 0.0, []
+    racks = by_rack(unit, sketch.nodes(), sketch.start)
+    labels = {node.spec.labels.get(gang.same_label) for _, node in placements} | own_racks(unit, sketch.start)
+    taken = sorted(rack for rack in racks if rack in labels)
+    room = total_of(nonnegative(sketch.room(node)) for rack in taken for node in racks[rack])
+    return len(labels) + len(racks) * (None in labels), _emptiness(unit, room), taken
+
+
+def _emptiness(unit: Unit, room: Resources) -> float:
+    return sum(ratio(room.get(kind, 0), amount) for kind, amount in unit.total.items() if kind != unit.model)
 
 
 def _every_set(racks: list[str], emptiness: dict[str, float]) -> Iterator[list[str]]:

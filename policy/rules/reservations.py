@@ -36,7 +36,7 @@ def node_to_reserve(ledger: Ledger, unit: Unit, memo: object) -> NodeAccount | N
     if not may_reserve(ledger, need):
         return None
     if (
-        ledger.minds_devices
+        ledger.checks_devices
         and GPU in need
         and cluster_shortfall(ledger, {GPU: need[GPU] + _out_of_reach(ledger, unit)})
     ):
@@ -50,9 +50,7 @@ def node_to_reserve(ledger: Ledger, unit: Unit, memo: object) -> NodeAccount | N
     mismatch = ledger.topology.node_filter(unit.lead.spec.constraints)
     for node in orders[memo]:
         if node.block is not None and mismatch(node.spec) is None and not is_promised_against(node, unit):
-            if not ledger.minds_devices or (
-                node_choice.could_hold(node, unit.lead.spec) and may_have(ledger, unit, node)
-            ):
+            if not ledger.checks_devices or would_gain_by(ledger, unit, node):
                 return node
     return None
 
@@ -63,7 +61,7 @@ def _out_of_reach(ledger: Ledger, unit: Unit) -> Amount:
     allowed: dict[str, bool] = {}
     for node in ledger.nodes.by_id.values():
         if node.model not in allowed:
-            allowed[node.model] = models.allows(unit, Sketch(ledger), [(unit.lead, node)])
+            allowed[node.model] = _may_have_its_model(unit, Sketch(ledger), node)
         if not allowed[node.model]:
             total += max(node.free.get(GPU, 0), 0)
         elif node.drained_devices or node.devices.claimable:
@@ -82,7 +80,19 @@ def may_have(ledger: Ledger, unit: Unit, node: NodeAccount) -> bool:
     now, spec = Sketch(ledger), unit.lead.spec
     if has_claims(spec) and node_choice.seats_for(unit, now, node, [spec], node.bookings) is None:
         return False
-    return not ledger.models or models.allows(unit, now, [(unit.lead, node)])
+    return not ledger.models or _may_have_its_model(unit, now, node)
+
+
+def _may_have_its_model(unit: Unit, now: Sketch, node: NodeAccount) -> bool:
+    is_a_variant = any(each.model in (None, node.model) for each in models.variants(now.ledger, unit))
+    return is_a_variant and models.allows(unit, now, [(unit.lead, node)])
+
+
+def would_gain_by(ledger: Ledger, unit: Unit, node: NodeAccount) -> bool:
+    """Whether waiting for the node to empty could help. If it has room already, something else is in the way."""
+    spec = unit.lead.spec
+    is_only_busy = node_choice.could_hold(node, spec) and not node_choice.has_room(ledger, node, spec)
+    return is_only_busy and may_have(ledger, unit, node)
 
 
 def is_promised_against(node: NodeAccount, unit: Unit) -> bool:

@@ -207,7 +207,7 @@ def _splits(count: int, sorts: Sequence[int], left: tuple[int, ...]) -> Iterator
             yield from ({n: taken, **rest} for rest in _splits(count - taken, later, left))
 
 
-def believed_seats(spec: AddAsk, had: tuple[str, ...], others: Tenancy) -> tuple[str, ...]:
+def guess_seats(spec: AddAsk, had: tuple[str, ...], others: Tenancy) -> tuple[str, ...]:
     """For work that runs already, and whose manager names no devices. It keeps what it `had`, and may get too few."""
     gpus, claimable = unclaimed_need(spec).get(GPU, 0), others.devices.claimable
     own, claimed = [name for name in had if name not in claimable], tuple(name for name in had if name in claimable)

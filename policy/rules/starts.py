@@ -22,7 +22,7 @@ def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
     order = Place(unit.lead.spec.app, [])
     for member, node in placements:
         order.placements.append((member.spec.key, node.id))
-    if GPU in unit.total or ledger.minds_devices or unit.has_a_choice:
+    if GPU in unit.total or ledger.checks_devices or unit.has_a_choice:
         order.devices = _devices_for(ledger, starting(unit, placements), placements)
     if unit.account.queue.rules.predicts:
         unit = starting(unit, placements)

@@ -104,7 +104,7 @@ def _other_node(ledger: Ledger, topology: Topology, real: Booking, placeholder: 
     for nodes in racks.node_sets(alone(real), sketch):
         for node in sketch.nodes_with_room(spec.resources) if nodes is None else nodes:
             if fits(spec.resources, node.free) and may_use(node, spec) and mismatch(node.spec) is None:
-                if not ledger.minds_devices or _has_devices_too(real, placeholder, node, sketch):
+                if not ledger.checks_devices or _has_devices_too(real, placeholder, node, sketch):
                     return node
     return None
 

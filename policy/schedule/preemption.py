@@ -96,7 +96,7 @@ def preempt_on_required_node(
         candidates = (other for other in candidates if other.account.app.spec.gang is None)
     chosen = Selection(None, Spending(ledger, enforce_budgets))
     nearby = sorted(map(_on_a_required_node, candidates))
-    if ledger.minds_devices and devices_matter(node, [spec]):
+    if ledger.checks_devices and devices_matter(node, [spec]):
         load, unit = [spec, *(each.spec for each in node.holders if each.ask.victims)], alone(booking)
         barring = in_the_way(nearby, lambda without: has_devices(unit, cleared, node, load, bookings_of(without)))
         if barring is None or not all(map(chosen.add, barring)):

@@ -82,7 +82,7 @@ class Promises:
             self._possible_for_now.clear()
         may_be_sooner = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
         for node in changed.nodes:
-            suspects += node.holds if node.holders or self._ledger.minds_devices else ()
+            suspects += node.holds if node.holders or self._ledger.checks_devices else ()
             # One with no time cannot be seen to slip, but other nodes may now be sooner than its own.
             may_be_sooner += (hold for hold in node.holds if hold.start == UNKNOWN)
         for pools in changed.nodes, changed.meters:
@@ -242,7 +242,7 @@ class Promises:
         if gates.too_large_for(account, unit.total):
             return False
         kind: object
-        kind, binding = (unit.kind(), ledger.minds_devices and models.likeness(ledger, unit)), None
+        kind, binding = (unit.kind(), ledger.checks_devices and models.quota_key(ledger, unit)), None
         is_tied = unit.labelled_gang is not None and unit.account.app.started_at is not None
         is_closing = any(node.maintenance and node.maintenance.end is None for node in ledger.maintained)
         known = self._possible_for_now if is_tied or is_closing or minds_neighbours(unit, now) else self._possible

@@ -6,6 +6,7 @@ It reads the state and the books, and changes neither. It does tidy its agenda, 
 from ...state.deadlines import earliest
 from ..index import bookkeeping
 from ..index.accounts import Booking
+from ..index.devices import has_claims
 from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch
@@ -25,6 +26,7 @@ from .usage import UsageCounter
 from .waiting import Waiting
 
 SHORT_STREAK, LONGEST_STREAK_PAUSE = 4, 256
+_DESPITE_ROOM = (gates.NO_NODE, gates.DEVICE_QUOTA)
 
 
 class SchedulingPass:
@@ -156,6 +158,9 @@ class SchedulingPass:
             return decision
         if stage is Stage.RESERVATION_EXPIRED and found.code != gates.SET_ASIDE:
             return [Unreserve(spec.app, spec.key)]
+        if stage is Stage.RESERVATION_FITS and found.code in _DESPITE_ROOM and not unit.is_pinned:
+            if ledger.models or has_claims(spec):  # It would keep the node idle.
+                return [Unreserve(spec.app, spec.key)]
         gang = unit.account.gang
         crowded = found.code in gates.NODE_CODES and (
             found.code == gates.PROMISED_NEIGHBOURS

@@ -25,7 +25,7 @@ _PLACES_IF_IT_CAN = (MAY_PLACE, Stage.MAY_RESERVE)
 
 
 def is_possible(ledger: Ledger) -> bool:
-    return not (ledger.holds or ledger.holders or ledger.maintained or ledger.minds_devices or ledger.nodes.tainted)
+    return not (ledger.holds or ledger.holders or ledger.maintained or ledger.checks_devices or ledger.nodes.tainted)
 
 
 def streak(ledger: Ledger, root: Branch, most: int) -> list[Place]:

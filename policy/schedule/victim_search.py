@@ -168,7 +168,7 @@ class VictimSearch:
                 return None
             short = shortfall(short, total_of(booking.spec.resources for booking in more.gone if booking.node is node))
             nearby += wanted
-        if self._ledger.minds_devices and devices_matter(node, load):
+        if self._ledger.checks_devices and devices_matter(node, load):
             if not self._clear_devices(node, load, more, sketch):
                 return None
             freed = total_of(booking.spec.resources for booking in more.gone if booking.node is node)
@@ -246,7 +246,7 @@ class VictimSearch:
                 for pool in (booking.node, *account.queue.chain):
                     add_to(gives.setdefault(pool, {}), {k: n for k, n in wanted.items() if k in slack.get(pool, ())})
             is_spare = all(fits(amounts, slack.get(pool, {})) for pool, amounts in gives.items())
-            if is_spare and self._ledger.minds_devices:
+            if is_spare and self._ledger.checks_devices:
                 others = [each for each in chosen.victims if each is not victim and id(each) not in spared]
                 is_spare = self._have_devices(homes, victim, bookings_of(others))
             if is_spare:

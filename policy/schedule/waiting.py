@@ -279,8 +279,8 @@ class Waiting:
         else:
             is_its_own = stage is not Stage.RESERVED or bool(lead.spec.required_node or lead.ask.victims)
         kind: object = (stage, lead) if is_its_own or unit.has_a_choice else (stage, unit.kind())
-        if ledger.minds_devices:
-            kind = (kind, models.likeness(ledger, unit))
+        if ledger.checks_devices:
+            kind = (kind, models.quota_key(ledger, unit))
         key: object = kind
         if ledger.backfills:
             length, level = (unit.duration(ledger) or math.inf, unit.time_limit() or math.inf), unit.level

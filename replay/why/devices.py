@@ -42,7 +42,7 @@ def lasting_cause(node: NodeAccount, spec: AddAsk) -> str | None:
 
 def present_cause(ledger: Ledger, node: NodeAccount, spec: AddAsk) -> str | None:
     """On a node whose sums show room."""
-    if not ledger.minds_devices or seats([spec], node.tenancy):
+    if not ledger.checks_devices or seats([spec], node.tenancy):
         return None
     if node.drained_devices and seats([spec], node.tenancy, drained=()):
         return DEVICE_DRAINED

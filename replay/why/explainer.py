@@ -12,7 +12,7 @@ from ...policy.index.sketch import Sketch
 from ...policy.rules import gates, swaps
 from ...policy.rules.attempt import attempt_now, claimed_homes, hold_of, place, sketch_now
 from ...policy.rules.choices import differ, unit_of
-from ...policy.rules.models import likeness
+from ...policy.rules.models import quota_key
 from ...policy.rules.starts import starting
 from ...policy.rules.units import Unit, is_gang_member
 from ...state.model import Cluster
@@ -211,7 +211,7 @@ class Explainer:
     def _no_place(self, unit: Unit, sketch: Sketch) -> WaitReason | None:
         """What the nodes lack, or the quota that depends on them, promises aside."""
         ledger, lead = sketch.ledger, unit.lead
-        if not ledger.minds_devices or (terms := likeness(ledger, unit)) is None:
+        if not ledger.checks_devices or (terms := quota_key(ledger, unit)) is None:
             return self._no_room(unit, sketch)
         demand = (ledger, terms, lead if lead.ask.reserved else (unit.is_pinned, unit.kind()))
         if demand not in self._by_demand:

@@ -36,7 +36,7 @@ def _first_with_seats(ledger: Ledger, spec: AddAsk, mismatch: NodeFilter) -> Nod
     def or_no_devices(node: AddNode) -> object:
         return mismatch(node) or devices.present_cause(ledger, ledger.nodes.by_id[node.id], spec)
 
-    return ledger.nodes.first_fit(spec.resources, or_no_devices if ledger.minds_devices else mismatch)
+    return ledger.nodes.first_fit(spec.resources, or_no_devices if ledger.checks_devices else mismatch)
 
 
 def no_node(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount], tally: bool) -> WaitReason:
@@ -111,7 +111,7 @@ def _code(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount]) -> WaitCode:
     if ledger.topology.depends_on_neighbours(constraints):
         if _first_with_seats(ledger, spec, lambda node: static_mismatch(constraints, node)) is not None:
             return WaitCode.NEIGHBOURS
-    if ledger.minds_devices and GPU in need:
+    if ledger.checks_devices and GPU in need:
         mismatch = ledger.topology.node_filter(constraints)
         roomy = (node for node in ledger.nodes.with_room(need) if mismatch(node.spec) is None)
         usable = (node for node in roomy if node_choice.could_hold(node, spec))
@@ -124,7 +124,7 @@ def _code(ledger: Ledger, spec: AddAsk, kinds: list[NodeAccount]) -> WaitCode:
             if not node.spec.drained:
                 return WaitCode.NO_ROOM
             code = WaitCode.NODES_DRAINED
-    if code is WaitCode.NO_NODE_FITS and ledger.minds_devices:
+    if code is WaitCode.NO_NODE_FITS and ledger.checks_devices:
         nodes = ledger.nodes.in_id_order()
         if _kept_off_by_drains(nodes, spec):
             return WaitCode.DEVICES_DRAINED

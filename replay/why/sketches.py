@@ -25,7 +25,7 @@ def is_proven_too_large(ledger: Ledger, unit: Unit) -> bool:
         return True
     if any(member.spec.constraints and member.spec.constraints.affinity for member in unit.members):
         return False  # It may need the very work that would be imagined gone.
-    if ledger.minds_devices:  # An attempt would mind the quota that is in use now.
+    if ledger.checks_devices:  # An attempt would mind the quota that is in use now.
         return pack_tightly(unit, Emptied(ledger, unit.account)) is Miss.NO_PLACE
     found = place(unit, Emptied(ledger, unit.account))
     return isinstance(found, gates.Blocker) and found.code != gates.SEARCH_CUT_SHORT

@@ -17,7 +17,6 @@ from ...policy.rules import gates
 from ...policy.rules.attempt import binds, hold_of, place
 from ...policy.rules.choices import unit_of
 from ...policy.rules.earliest import earliest_start
-from ...policy.rules.models import likeness
 from ...policy.rules.units import Unit, window_from
 from ...state.model import Promise
 from ..serving_order import is_in_line

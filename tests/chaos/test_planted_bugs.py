@@ -459,7 +459,7 @@ def limit_on_a_model_is_ignored(patch):
 
 @device_bug(CheckedPromise.WHOLE_GANGS)
 def gang_mixes_models_unasked(patch):
-    patch.setattr(models, "_is_tied", lambda unit: False)
+    patch.setattr(models, "_must_share_a_model", lambda unit: False)
 
 
 @device_bug(CheckedPromise.PACKING, among=runner.SEEDS_WITH_DEVICES)

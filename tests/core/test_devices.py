@@ -276,3 +276,11 @@ def test_a_claim_takes_only_what_its_quota_allows_and_holds_no_node_for_more(sta
     claim("either", "a", DeviceChoice("any", 3), DeviceChoice("any", 1))
     rig.send(c.AddNode("small", gpus(1), devices=devices[:1]))
     assert where(rig) == {"either": ("large", "d0"), "all": ("small", "d0")}
+
+
+def test_a_gang_that_no_model_could_hold_reserves_nothing(start):
+    rig = start({"a100": 4, "h100": 4}, MODELS)
+    ask(rig, "busy", 1)
+    gang(rig, "g", *[1] * 8)
+    rig.wait(5)
+    assert not any(each.reserved for each in rig.state.asks.values())

@@ -10,7 +10,7 @@ from ....state.model import Cluster
 from ..charges import is_tied
 from ..constraints import allows
 from ..seats import Names, Seating, claim_ways, claims_of, ways
-from ..tally import free_room, leaf_property, seating
+from ..tally import free_room, leaf_property, may_claim_too_much, seating
 from .findings import Check, Objection
 from .jobs import Candidate, starts_whole
 from .placements import can_start, open_rooms
@@ -27,7 +27,8 @@ def packing_on_event(state: Cluster, event: e.Event) -> Iterator[Objection]:
         if ask.swap_placeholder or starts_whole(state, app) or any(promised(state, app.spec.partition)):
             return
         if claims_of(ask.spec):
-            yield from _judge_choice(state, ask.spec, event)
+            if not may_claim_too_much(state, app, [ask.spec]):
+                yield from _judge_choice(state, ask.spec, event)
         elif leaf_property(state, app, "muster.placement") == "pack" and not (ask.reserved or ask.spec.required_node):
             if not is_tied(app, ask.spec):  # Its gang's need of a model comes first.
                 yield from _judge_node(state, Candidate(app, [ask]), event)
