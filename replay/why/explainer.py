@@ -292,7 +292,7 @@ class Explainer:
             sketch.window,
             own,
             rival,
-            likeness(sketch.ledger, unit),
+            quota_key(sketch.ledger, unit),
         )
         if demand not in self._by_demand:
             is_blocked = isinstance(attempt_now(sketch.ledger, unit), gates.Blocker)

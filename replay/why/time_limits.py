@@ -17,6 +17,7 @@ from ...policy.rules import gates
 from ...policy.rules.attempt import binds, hold_of, place
 from ...policy.rules.choices import unit_of
 from ...policy.rules.earliest import earliest_start
+from ...policy.rules.models import quota_key
 from ...policy.rules.units import Unit, window_from
 from ...state.model import Promise
 from ..serving_order import is_in_line
@@ -39,7 +40,7 @@ class TimeLimits:
         self._advice: dict[object, Advice] = {}
 
     def advice(self, unit: Unit, sketch: Sketch, rival: Hold | None) -> Advice:
-        terms = unit.account.meters, unit.kind(), likeness(sketch.ledger, unit)
+        terms = unit.account.meters, unit.kind(), quota_key(sketch.ledger, unit)
         kind = (*terms, unit.level, hold_of(unit), rival, *sketch.first)
         if kind not in self._advice:
             self._advice[kind] = _advice(unit, sketch, rival)
