@@ -4,10 +4,12 @@ Each store of what has ended keeps $SOAK_KEPT, or its usual number if that is 0.
 job that ends. On SIGUSR1 the service, or a follower, writes to the file $SOAK_BLOCKS how many blocks of memory it uses.
 """
 
+import asyncio
 import gc
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -26,6 +28,19 @@ def count_blocks(*_):
 def shrink(limits):
     for name, value in limits.items() if KEPT else ():
         patch(f"muster.{name}", value).start()
+
+
+def fill_thread_pool():
+    """It would add a thread, and its memory, whenever a burst happened to need one more."""
+    from muster.managers.local.manager import LocalManager
+
+    run = LocalManager.run
+
+    async def fill_and_run(manager, port):
+        await asyncio.gather(*(asyncio.to_thread(time.sleep, 0.05) for _ in range(32)))
+        await run(manager, port)
+
+    LocalManager.run = fill_and_run
 
 
 def plant_leak():
@@ -62,6 +77,7 @@ def run_muster():
             "managers.local.manager.KEPT_JOBS": KEPT,
         }
     )
+    fill_thread_pool()
     if LEAK:
         plant_leak()
     muster()
