@@ -67,7 +67,9 @@ def lacks_quota(variant: Unit, sketch: Sketch) -> bool:
 def allows(unit: Unit, sketch: Sketch, homes: Iterable[tuple[Booking, NodeAccount]]) -> bool:
     """Whether the members may have these nodes' models."""
     charge = _by_model(homes)
-    if _must_share_a_model(unit) and (len(charge) > 1 or not charge.keys() <= (unit.account.models or charge).keys()):
+    if charge and not any(
+        each.model is None or charge.keys() == {each.model} for each in variants(sketch.ledger, unit)
+    ):
         return False
     return not any(limits_passed(unit, sketch, {model: gpus for model, gpus in charge.items() if model}))
 

@@ -61,7 +61,7 @@ def _out_of_reach(ledger: Ledger, unit: Unit) -> Amount:
     allowed: dict[str, bool] = {}
     for node in ledger.nodes.by_id.values():
         if node.model not in allowed:
-            allowed[node.model] = _may_have_its_model(unit, Sketch(ledger), node)
+            allowed[node.model] = models.allows(unit, Sketch(ledger), [(unit.lead, node)])
         if not allowed[node.model]:
             total += max(node.free.get(GPU, 0), 0)
         elif node.drained_devices or node.devices.claimable:
@@ -80,12 +80,7 @@ def may_have(ledger: Ledger, unit: Unit, node: NodeAccount) -> bool:
     now, spec = Sketch(ledger), unit.lead.spec
     if has_claims(spec) and node_choice.seats_for(unit, now, node, [spec], node.bookings) is None:
         return False
-    return not ledger.models or _may_have_its_model(unit, now, node)
-
-
-def _may_have_its_model(unit: Unit, now: Sketch, node: NodeAccount) -> bool:
-    is_a_variant = any(each.model in (None, node.model) for each in models.variants(now.ledger, unit))
-    return is_a_variant and models.allows(unit, now, [(unit.lead, node)])
+    return not ledger.models or models.allows(unit, now, [(unit.lead, node)])
 
 
 def would_gain_by(ledger: Ledger, unit: Unit, node: NodeAccount) -> bool:
