@@ -15,6 +15,7 @@ from muster.actors.scheduler import Scheduler
 from muster.actors.surroundings import Surroundings
 from muster.events.commands import Confirm
 from muster.events.events import Allocated, AppState, GateKind
+from muster.events.resources import add_to
 from muster.harness.chaos import run_seed, runner
 from muster.harness.chaos.broken import CheckedPromise
 from muster.policy.constraints import neighbours, nodes
@@ -222,10 +223,9 @@ def yunikorn_1993_queue_not_credited_while_completing(patch):
     @around(patch, ask_books, "_uncharge")
     def _(original, ledger, booking, *args):
         account = booking.account
-        used = dict(account.queue.used)
         original(ledger, booking, *args)
         if account.app.state is AppState.COMPLETED:
-            account.queue.used.update(used)
+            add_to(account.queue.used, booking.spec.resources)
 
 
 @bug(CheckedPromise.INVARIANTS, CheckedPromise.LIMITS)

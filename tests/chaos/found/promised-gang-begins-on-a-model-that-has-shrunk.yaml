@@ -1,4 +1,4 @@
-about: 'seed 700071 broke "a gang is placed as it asked": ph8 began its gang on a model that could never hold it'
+about: A promise let a gang begin on a model of GPU that had lost a node, and could no longer hold all of it.
 checks: true
 config:
   partitions:
