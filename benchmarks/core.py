@@ -24,6 +24,7 @@ from muster.state.model import Cluster
 from muster.store.log import Log
 
 GIB = 2**30
+DEFAULTS = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}  # Those of `muster serve`.
 START = 1_767_225_600_000
 
 
@@ -73,8 +74,13 @@ def teams(bench, scale=1, properties=None):
     bench.nodes(2000 * scale)
 
 
-def team_apps(numbers, prefix="app"):
-    return [c.AddApp(f"{prefix}{n}", f"root.d{n % 10}.t{n // 10 % 20}", f"user{n % 300}") for n in numbers]
+def team_apps(numbers, prefix="app", limits=False):
+    queues = {n: f"root.d{n % 10}.t{n // 10 % 20}" for n in numbers}
+    return [c.AddApp(f"{prefix}{n}", queues[n], f"user{n % 300}", time_limit_ms=limits * limit(n)) for n in numbers]
+
+
+def limit(number):
+    return 600_000 * (1 + number % 12)
 
 
 def team_asks(numbers):
@@ -84,13 +90,39 @@ def team_asks(numbers):
 def tenants(bench, scale=1, properties=None):
     """5,000 applications of 4 asks in 200 queues, on 2,000 nodes"""
     teams(bench, scale, properties)
-    bench.send(team_apps(range(5000 * scale)), timed=True)
+    bench.send(team_apps(range(5000 * scale), limits=properties is DEFAULTS), timed=True)
     bench.send(team_asks(range(5000 * scale)), timed=True)
 
 
 def tenants_fair_share(bench):
     """the same, with queues and users ordered by a half-life of 7d"""
     tenants(bench, properties={"muster.fairshare.halflife": "7d"})
+
+
+def tenants_by_default(bench):
+    """the same, with atomic gangs, backfill and time limits"""
+    tenants(bench, properties=DEFAULTS)
+
+
+def gangs(bench, properties=None):
+    """500 gangs of 16 on 1,000 nodes: placeholders, swaps and confirmations"""
+    bench.configure([{"name": f"q{n}"} for n in range(10)], properties=properties)
+    bench.nodes(1000)
+    gang, need = c.Gang(size(32, 64), hard=True), size(2, 4)
+    apps = (
+        c.AddApp(f"g{n}", f"root.q{n % 10}", "ann", gang=gang, time_limit_ms=limit(n) * bool(properties))
+        for n in range(500)
+    )
+    bench.send(list(apps), timed=True)
+    for kind in "placeholder", "member":
+        asks = (c.AddAsk(f"{kind}{n}", f"g{n // 16}", need, "w", kind == "placeholder") for n in range(8000))
+        bench.send(list(asks), timed=True)
+    bench.send([c.Confirm(f"placeholder{n}") for n in range(8000)], timed=True)
+
+
+def gangs_by_default(bench):
+    """the same, with atomic gangs, backfill and time limits"""
+    gangs(bench, DEFAULTS)
 
 
 def tenants_x10(bench):
@@ -235,6 +267,9 @@ def recover(folder):
 CASES = [
     tenants,
     tenants_fair_share,
+    tenants_by_default,
+    gangs,
+    gangs_by_default,
     tenants_x10,
     distinct_sizes,
     binpacking_nearly_full,
@@ -264,7 +299,7 @@ def run(case):
 
 def main():
     by_name = {case.__name__: case for case in CASES}
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(500_000)  # As in `muster simulate`.
     match sys.argv[1:]:
         case ["--recover", folder]:
             recover(folder)

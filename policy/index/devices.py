@@ -114,6 +114,11 @@ class Tenancy:
             other.add(resources, names)
         return other
 
+    def room_for(self, kind: str) -> Amount:
+        """By sums alone."""
+        unclaimed = sum(each.kind == kind and name not in self.taken for name, each in self.devices.claimable.items())
+        return self.spare[kind] + unclaimed - (sum(self.parts.values()) if kind == GPU else 0)
+
     def is_free(self, name: str) -> bool:
         return not (name in self.taken or name in self.parts or name in self.drained)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ...events.commands import AddAsk
-from ...events.resources import GPU, Amount, fits, take_from, total_of
+from ...events.resources import GPU, Amount, fits, shortfall, total_of
 from ..constraints import static_mismatch
 from ..index.accounts import Booking, NodeAccount
 from ..index.devices import Tenancy, has_claims, needs_specific_devices, with_claims
@@ -60,15 +60,19 @@ def seats_for(
 ) -> Seats | None:
     """A claim may take more than the least, which is all that the unit's total counts, if its limits allow that."""
 
+    moments = sketch.tenancies(node, also_gone)
+
     def is_affordable(way: Seats) -> bool:
-        more = total_of(with_claims(spec, names, node.devices) for spec, names in zip(load, way, strict=True))
-        take_from(more, total_of(spec.resources for spec in load))
-        charge = node.charge_for({kind: unit.total.get(kind, 0) + n for kind, n in more.items() if n})
+        whole = total_of(with_claims(spec, names, node.devices) for spec, names in zip(load, way, strict=True))
+        more = shortfall(whole, total_of(spec.resources for spec in load))
+        if any(whole[kind] > moments[0][0].room_for(kind) for kind in more):
+            return False  # Reported work has overfilled the node.
+        charge = node.charge_for({kind: unit.total.get(kind, 0) + n for kind, n in more.items()})
         is_over = bool(charge) and any(limits_passed(unit, sketch, charge))
         sketch.met_quota |= is_over
         return not is_over
 
-    return seat(load, sketch.tenancies(node, also_gone), favoured, is_affordable if node.devices.claimable else None)
+    return seat(load, moments, favoured, is_affordable if node.devices.claimable else None)
 
 
 def devices_matter(node: NodeAccount, load: Sequence[AddAsk]) -> bool:
