@@ -55,7 +55,12 @@ class ClaimWrites:
         if pod.uid in claim.consumers:
             rest = [each for each in claim.status.reserved_for if each.get("uid") != pod.uid]
             freed = {"allocation": None, "devices": None} if claim.is_ours and not rest else {}
-            await self._change(claim, {"status": {"reservedFor": rest or None, **freed}})
+            try:
+                await self._change(claim, {"status": {"reservedFor": rest or None, **freed}})
+            except KubeError as error:
+                # Appending removes nothing. Kubernetes drops the reservation when the pod ends.
+                if error.code != 422 or freed:
+                    raise
 
     async def _change(self, claim: ResourceClaim, patch: dict[str, Any], appended: bytes = b"") -> ResourceClaim:
         """`appended` is the same change in protobuf."""

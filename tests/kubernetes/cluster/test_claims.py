@@ -134,6 +134,24 @@ def test_an_allocation_is_taken_back_from_a_pod_that_cannot_be_bound(api, accoun
     wait_for(lambda: not api.get("ResourceClaim", "mine")["status"], "the claim to be free")
 
 
+def test_a_reservation_that_cannot_be_taken_back_does_not_keep_a_pod_from_another_node(api, account, muster, proxy):
+    account.set_queues(queues("default"))
+    api.create_all([device_class(), *gpu_node("n", 1), claim("mine")])
+    theirs = api.create({"kind": "ResourceClaim", "metadata": {"name": "theirs"}, "spec": {}})
+    spelt_oddly = {"source": "FromClaim", "opaque": {"driver": DRIVER, "parameters": {"b": 1, "a": 2}}}
+    theirs["status"] = {"allocation": {"devices": {"config": [spelt_oddly]}}}
+    api.request("PUT", api.path("ResourceClaim", "theirs/status"), theirs)
+    api.create(claiming("p", "theirs", "mine"))
+    fault = proxy.fail("POST .*/binding", 503)
+    muster.start()
+    muster.wait_for(lambda: fault.hits, "the binding")
+    api.patch("Node", "n", {"spec": {"unschedulable": True}})
+    muster.wait_for(lambda: not devices_of(api, "mine"), "the device to be free", seconds=30)
+    api.create_all(gpu_node("m", 1))
+    proxy.faults.clear()
+    muster.wait_for(lambda: api.node_of("p") == "m", "the pod to be bound")
+
+
 def test_without_the_roles_other_pods_are_bound_and_one_with_a_claim_is_told(api, account, muster, proxy):
     account.set_queues(queues("default"))
     api.create_all([device_class(), *gpu_node("n", 1), claim("mine"), claiming("p", "mine"), claiming("plain")])
