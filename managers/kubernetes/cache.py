@@ -16,13 +16,14 @@ from .annotations import allows_preemption
 from .budgets import Budgets
 from .constraints import Translator
 from .devices.claims import Claims
-from .devices.objects import DEVICE_KINDS
+from .devices.objects import DEVICE_KINDS, TAINT_RULES
 from .groups.definitions import read_definition
 from .groups.kinds import GROUP_KINDS, GroupKey, GroupKind
 from .groups.observed import ObservedStatus, observe
 from .groups.registry import Groups, NativeGang
 from .members import Members, Successes
 from .objects import ConfigMap, Described, Node, Pod
+from .optional_watch import NOT_INSTALLED
 from .pods import PodFacts, read_facts, read_outcome
 from .quantities import parse_resources
 from .settings import CONFIG_MAPS, ClusterSettings
@@ -31,7 +32,8 @@ CLUSTER_KINDS = ("Node", "Pod", "PriorityClass", *Translator.KINDS)
 BUDGETS = "poddisruptionbudgets.policy"
 # With their versions. Each may be absent, or beyond the roles of an installation that has not been upgraded.
 OPTIONAL_KINDS = {
-    **dict.fromkeys((BUDGETS, *DEVICE_KINDS), ("v1",)),
+    BUDGETS: ("v1",),
+    **DEVICE_KINDS,
     **{name: kind.versions for name, kind in GROUP_KINDS.items()},
 }
 _SELECTOR_SECONDS = 0.1  # Of testing devices in one look. A new selector in a large cluster takes several.
@@ -152,7 +154,7 @@ class Cache:
     def set_readable(self, kind: str, why_not: str) -> None:
         """After each look for the kind."""
         if kind in DEVICE_KINDS:
-            self.claims.set_readable(kind, why_not)
+            self.claims.set_readable(kind, "" if (kind, why_not) == (TAINT_RULES, NOT_INSTALLED) else why_not)
             if self.claims.stale_pods:
                 self._changed()
         if (group_kind := GROUP_KINDS.get(kind)) is None:
@@ -171,7 +173,8 @@ class Cache:
 
     def is_wanted(self, kind: str) -> bool:
         if kind in DEVICE_KINDS:
-            return any(pod.identity and pod.waiting for pod in self.claims.pods.values())
+            pods = self.claims.pods.values()
+            return kind in self.claims.unreadable and any(pod.identity and pod.waiting for pod in pods)
         return any(key.kind.name == kind for key in self.groups.pods)
 
     def native_gang(self, pod: PodFacts | None) -> NativeGang | None:

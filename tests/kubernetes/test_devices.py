@@ -4,8 +4,9 @@ import json
 
 import pytest
 from muster.managers.kubernetes.devices.cel import SelectorError, SelectorProgram, selector_input
-from muster.managers.kubernetes.devices.objects import PublishedDevice
+from muster.managers.kubernetes.devices.objects import TAINT_RULES, PublishedDevice
 from muster.managers.kubernetes.objects import ConfigMap, Meta
+from muster.managers.kubernetes.optional_watch import FORBIDDEN, NOT_INSTALLED
 from muster.managers.kubernetes.settings import BadSetting, read_settings
 from testbed.devices import (
     ATTRIBUTES,
@@ -18,6 +19,7 @@ from testbed.devices import (
     gpu_node,
     request,
     resource_slice,
+    selectors,
 )
 from testbed.objects import gang, node, pod, queues
 
@@ -161,6 +163,58 @@ def test_all_devices_wait_for_their_whole_pool(rig):
     assert placed(cluster) == {"p": ("n", "gpu-1", "gpu-0")}
 
 
+def taint_rule(selector, effect="NoSchedule"):
+    spec = {"deviceSelector": selector, "taint": {"key": "ecc", "value": "bad", "effect": effect}}
+    return {"kind": "DeviceTaintRule", "metadata": {"name": "rule"}, "spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("rule", "toleration", "gets"),
+    [
+        (taint_rule({"driver": DRIVER, "pool": "n", "device": "gpu-1"}), None, ["gpu-0"]),
+        (taint_rule({"deviceClassName": DRIVER, "selectors": selectors(f"{ATTRIBUTES}.index == 1")}), None, ["gpu-0"]),
+        (taint_rule({"pool": "other"}), None, ["gpu-1"]),
+        (taint_rule({"deviceClassName": "gone"}), None, ["gpu-1"]),
+        (taint_rule(None), None, ["gpu-1"]),
+        (taint_rule({}, "None"), None, ["gpu-1"]),
+        (taint_rule({}), {"operator": "Exists"}, ["gpu-1"]),
+        (taint_rule({}), {"key": "ecc", "value": "bad"}, ["gpu-1"]),
+        (taint_rule({}), {"key": "ecc", "value": "mild"}, []),
+        (taint_rule({}, "NoExecute"), {"operator": "Exists", "effect": "NoSchedule"}, []),
+    ],
+)
+def test_a_tainted_device_goes_only_to_a_request_that_tolerates_it(rig, rule, toleration, gets):
+    wanted = claim("c", request(tolerations=[toleration] if toleration else []))
+    cluster = started(rig, device_class(), *gpu_node("n", 2), rule, wanted, claiming("p", "c"))
+    assert list(placed(cluster).get("p", ())[1:]) == gets
+
+
+def test_a_taint_rule_leaves_a_running_pod_and_is_named_to_a_waiting_one_until_it_goes(rig):
+    cluster = started(rig, device_class(), *gpu_node("n", 2), claim("c"), claiming("p", "c"))
+    allocate(cluster, "c", "n", ["gpu-1"], "p")
+    add(cluster, taint_rule({}), claim("d"), claiming("q", "d"))
+    assert placed(cluster) == {"p": ("n", "gpu-1")}
+    assert "the taint ecc, which it does not tolerate" in json.dumps(cluster.why("ns/q"))
+    cluster.drop("rule")
+    cluster.settle()
+    assert placed(cluster) == {"p": ("n", "gpu-1"), "q": ("n", "gpu-0")}
+
+
+def test_claims_wait_while_taint_rules_are_served_and_may_not_be_read(rig):
+    cluster = started(rig, device_class(), *gpu_node("n", 1))
+    cluster.cache.set_readable(TAINT_RULES, FORBIDDEN)
+    add(cluster, claim("c"), claiming("p", "c"))
+    assert f"{TAINT_RULES} may not be read" in cluster.state.asks["p"].spec.constraints.unsupported
+    cluster.cache.set_readable(TAINT_RULES, NOT_INSTALLED)
+    cluster.settle()
+    assert list(placed(cluster)) == ["p"]
+
+
+def test_a_capacity_out_of_all_range_stops_nothing(rig):
+    odd = resource_slice("n", [device("gpu-0", memory="10e999999")])
+    assert list(placed(started(rig, device_class(), node("n"), odd, claim("c"), claiming("p", "c")))) == ["p"]
+
+
 def evaluate(expression, times=1):
     program, gpu = SelectorProgram(expression), selector_input(DRIVER, PublishedDevice("d"))
     return all(program.matches(gpu) for _ in range(times))
@@ -188,6 +242,7 @@ def test_kubernetes_functions(expression):
         ("quantity('lots') == quantity('1')", "not a Kubernetes quantity"),
         ("format.named('x').hasValue()", "format|named"),
         ("device.driver", "neither true nor false"),
+        ("dyn(device.?driver)", "neither true nor false"),
         ("".join(f"{TEN}.all(x{n}, " for n in range(6)) + "true" + ")" * 6, "budget"),
         ("lists.range(9000).all(n, quantity(string(n)).isInteger())", "simplify it"),
     ],

@@ -10,7 +10,7 @@ from muster.events.commands import BeginReconcile, LoadConfig
 from muster.events.durations import format_time
 from muster.managers.kubernetes.announcer import Announcer
 from muster.managers.kubernetes.cache import Cache
-from muster.managers.kubernetes.devices.objects import CLAIMS, CLASSES, SLICES
+from muster.managers.kubernetes.devices.objects import CLAIMS, CLASSES, SLICES, TAINT_RULES
 from muster.managers.kubernetes.gangs import Slot
 from muster.managers.kubernetes.placeholders import placeholder_pod
 from muster.managers.kubernetes.pod_status import Survey
@@ -24,7 +24,7 @@ from .objects import queues
 
 START = 1_700_000_000_000
 OPEN = queues("default", create=True)
-WATCHED_AS = {"DeviceClass": CLASSES, "ResourceSlice": SLICES, "ResourceClaim": CLAIMS}
+WATCHED_AS = {"DeviceClass": CLASSES, "ResourceSlice": SLICES, "ResourceClaim": CLAIMS, "DeviceTaintRule": TAINT_RULES}
 
 
 class Rig:

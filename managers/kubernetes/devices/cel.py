@@ -34,7 +34,10 @@ def selector_input(driver: str, device: PublishedDevice) -> SelectorInput:
         for qualified, typed in entries.items():
             domain, _, name = qualified.rpartition("/")
             for kind, value in typed.items():
-                fields[field].setdefault(domain or driver, {})[name] = cel_functions.as_value(kind, value)
+                try:
+                    fields[field].setdefault(domain or driver, {})[name] = cel_functions.as_value(kind, value)
+                except (ValueError, MusterError):
+                    continue  # Out of all range. Only a selector that reads it fails.
     return {"driver": driver, "allowMultipleAllocations": device.allow_multiple_allocations, **fields}
 
 
@@ -47,7 +50,7 @@ class SelectorProgram:
             self._program = _environment().compile(expression, disable_check=True)
         except ImportError:
             self.problem = NO_INTERPRETER
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             self.problem = _in_short(str(error))
 
     def matches(self, device: SelectorInput) -> bool:
@@ -68,9 +71,12 @@ class SelectorProgram:
         while True:
             try:
                 result = self._program.eval(data={"device": device})
-            except RuntimeError as error:
+            except Exception as error:  # Any tenant can write a selector, so none may stop the scheduler.
                 raise SelectorError(_in_short(str(error))) from None
-            kind, value = result.type().name(), result.plain_value()
+            try:
+                kind, value = result.type().name(), result.plain_value()
+            except Exception:  # Not every CEL value has a form in Python.
+                kind, value = "", None
             if isinstance(value, bool):
                 return value
             if kind != "ERROR":

@@ -8,7 +8,17 @@ import msgspec
 from ..constraints.selectors import Unsupported
 from ..pods import PodFacts
 from .inventory import DeviceInventory
-from .objects import CLAIMS, CLASSES, MOST_CONSUMERS, DeviceClass, DeviceId, ResourceClaim, ResourceSlice
+from .objects import (
+    CLAIMS,
+    CLASSES,
+    MOST_CONSUMERS,
+    TAINT_RULES,
+    DeviceClass,
+    DeviceId,
+    DeviceTaintRule,
+    ResourceClaim,
+    ResourceSlice,
+)
 
 ObjectKey = tuple[str, str]  # Namespace and name.
 _Key = TypeVar("_Key")
@@ -39,6 +49,9 @@ class Claims:
             device_class = msgspec.json.decode(raw, type=DeviceClass)
             self.inventory.set_class(device_class.metadata.name, device_class.spec)
             self.doubt_every_pod()
+        elif kind == TAINT_RULES:
+            rule = msgspec.json.decode(raw, type=DeviceTaintRule)
+            self.inventory.set_taint_rule(rule.metadata.name, rule.spec)
         else:
             resource_slice = msgspec.json.decode(raw, type=ResourceSlice)
             self.inventory.set_slice(resource_slice.metadata.name, resource_slice.spec)
@@ -49,6 +62,8 @@ class Claims:
         elif kind == CLASSES:
             self.inventory.set_class(name, None)
             self.doubt_every_pod()
+        elif kind == TAINT_RULES:
+            self.inventory.set_taint_rule(name, None)
         else:
             self.inventory.set_slice(name, None)
 
@@ -118,7 +133,7 @@ class Claims:
         for use in pod.claims:
             if not use.name:
                 raise Unsupported(
-                    f"no claim has been made from the ResourceClaimTemplate {use.template}; does it exist?"
+                    f"no claim has been made from the ResourceClaimTemplate {use.template}; check that it exists"
                 )
             claim = self.by_key.get((pod.namespace, use.name))
             if claim is None or claim.metadata.deletion_timestamp:

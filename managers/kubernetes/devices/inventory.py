@@ -12,7 +12,16 @@ from typing import NamedTuple
 from ....events.devices import Device
 from ....policy.rules.admission import MAX_DEVICES
 from .cel import SelectorError, SelectorInput, program_of, selector_input
-from .objects import MOST_RESULTS, DeviceClassSpec, DeviceId, DeviceSelection, PublishedDevice, SliceSpec
+from .objects import (
+    MOST_RESULTS,
+    DeviceClassSpec,
+    DeviceId,
+    DeviceSelection,
+    DeviceTaint,
+    PublishedDevice,
+    SliceSpec,
+    TaintRuleSpec,
+)
 
 _PoolKey = tuple[str, str]  # The driver, and the pool's name.
 _NO_NODE = ""
@@ -20,8 +29,9 @@ _NO_NODE = ""
 
 @lru_cache(maxsize=1024)
 def tag_of(selection: DeviceSelection) -> str:
-    digest = hashlib.blake2b(repr(selection.expressions).encode(), digest_size=6).hexdigest()
-    return selection.device_class + f"#{digest}" * bool(selection.expressions) + "/all" * selection.takes_all
+    own = (*selection.expressions, *selection.tolerations)
+    digest = hashlib.blake2b(repr(own).encode(), digest_size=6).hexdigest()
+    return selection.device_class + f"#{digest}" * bool(own) + "/all" * selection.takes_all
 
 
 @dataclass(slots=True)
@@ -29,7 +39,7 @@ class DeviceOffer:
     id: DeviceId
     node: str
     published: PublishedDevice
-    unusable: str  # What it is, that Muster cannot allocate it.
+    unusable: str  # What it is, if Muster cannot allocate it.
     kind: str = ""
     input: SelectorInput | None = None
     verdicts: dict[str, bool | str] = field(default_factory=dict)  # By expression. Text is an error.
@@ -58,7 +68,7 @@ class SelectionFinding(NamedTuple):
 
     kinds: frozenset[str] = frozenset()  # Of the devices that it can have.
     error: str = ""
-    unusable: str = ""  # Of some other device that it selects.
+    obstacle: str = ""  # To some other device that it selects.
 
 
 class DeviceInventory:
@@ -70,6 +80,7 @@ class DeviceInventory:
         self._compared: set[str] = set()  # Attributes.
         self._class_kinds: Mapping[str, str] = {}
         self._slices: dict[str, SliceSpec] = {}
+        self._taint_rules: dict[str, TaintRuleSpec] = {}
         self._pools: dict[_PoolKey, dict[str, SliceSpec]] = {}
         self._unsettled: set[_PoolKey] = set()  # Their drivers are part way through publishing them.
         self._on_node: dict[str, dict[_PoolKey, list[DeviceOffer]]] = {}
@@ -92,6 +103,12 @@ class DeviceInventory:
         if kinds != self._class_kinds:
             self._class_kinds = kinds
             self._doubt_every_node()
+
+    def set_taint_rule(self, name: str, spec: TaintRuleSpec | None) -> None:
+        if self._taint_rules.pop(name, None) != spec:  # Its status changes with each pod that it evicts.
+            self._doubt_every_node()
+        if spec is not None:
+            self._taint_rules[name] = spec
 
     def set_slice(self, name: str, spec: SliceSpec | None) -> None:
         if (old := self._slices.pop(name, None)) is not None:
@@ -186,10 +203,12 @@ class DeviceInventory:
             offer.kind = next(kinds, f"{offer.id.driver}/device")
         is_settled = self._unsettled.isdisjoint(self._on_node.get(node, ()))
         tags: dict[DeviceId, list[str]] = {offer.id: [] for offer in offers}
+        taints = {offer.id: self._taints_of(offer) for offer in offers}
         for selection, by_node in self.selections.items():
             verdicts = [(offer, self.selects(selection, offer)) for offer in offers]
             selected = [offer for offer, verdict in verdicts if verdict is True]
-            usable = [offer for offer in selected if not offer.unusable]
+            obstacles = {offer.id: _obstacle(selection, offer, taints[offer.id]) for offer in selected}
+            usable = [offer for offer in selected if not obstacles[offer.id]]
             if selection.takes_all and not (is_settled and len(selected) == len(usable) <= MOST_RESULTS):
                 usable = []
             for offer in usable:
@@ -197,7 +216,7 @@ class DeviceInventory:
             by_node[node] = SelectionFinding(
                 frozenset(offer.kind for offer in usable),
                 next((verdict for _, verdict in verdicts if isinstance(verdict, str)), ""),
-                next((offer.unusable for offer in selected if offer.unusable), ""),
+                next(filter(None, obstacles.values()), ""),
             )
             if by_node[node] == SelectionFinding():
                 del by_node[node]
@@ -207,6 +226,17 @@ class DeviceInventory:
             del self.devices[node]
         if not self._on_node.get(node):
             self._on_node.pop(node, None)
+
+    def _taints_of(self, offer: DeviceOffer) -> list[DeviceTaint]:
+        taints = list(offer.published.taints)
+        for rule in self._taint_rules.values():
+            if (chosen := rule.device_selector) is None or not chosen.names(offer.id):
+                continue
+            name = chosen.device_class_name
+            is_of_class = name is None or self.selects(DeviceSelection(name), offer) is True
+            if is_of_class and offer.passes(chosen.expressions) is True:
+                taints.append(rule.taint)
+        return taints
 
     def _as_device(self, offer: DeviceOffer, tags: list[str]) -> Device:
         values = ((name, offer.attribute(name)) for name in sorted(self._compared if tags else ()))
@@ -218,8 +248,15 @@ def _together(findings: set[SelectionFinding]) -> SelectionFinding:
     return SelectionFinding(
         frozenset(kind for each in findings for kind in each.kinds),
         min((each.error for each in findings if each.error), default=""),
-        min((each.unusable for each in findings if each.unusable), default=""),
+        min((each.obstacle for each in findings if each.obstacle), default=""),
     )
+
+
+def _obstacle(selection: DeviceSelection, offer: DeviceOffer, taints: list[DeviceTaint]) -> str:
+    if offer.unusable:
+        return f"{offer.unusable}, which Muster does not allocate"
+    key = min((taint.key for taint in taints if selection.is_repelled_by(taint)), default="")
+    return key and f"devices with the taint {key}, which it does not tolerate"
 
 
 def _unusable(device: PublishedDevice, node: str, in_faulty_pool: bool) -> str:
@@ -229,6 +266,5 @@ def _unusable(device: PublishedDevice, node: str, in_faulty_pool: bool) -> str:
         "partitionable devices": device.consumes_counters,
         "devices that allow several allocations": device.allow_multiple_allocations,
         "devices with binding conditions": device.binding_conditions,
-        "tainted devices": any(taint.effect in ("NoSchedule", "NoExecute") for taint in device.taints),
     }
     return next((reason for reason, holds in reasons.items() if holds), "")

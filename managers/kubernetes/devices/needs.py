@@ -165,8 +165,8 @@ class DeviceNeeds:
                 raise Unsupported(f"the DeviceClass {class_name} does not exist")
             if found.error:
                 raise Unsupported(f"request {name}: {found.error}")
-            if found.unusable and not found.kinds:
-                obstacles.append(f"request {name} selects {found.unusable}, which Muster does not allocate")
+            if found.obstacle and not found.kinds:
+                obstacles.append(f"request {name} selects {found.obstacle}")
             kinds = found.kinds or set(filter(None, [self._inventory.kind_of_class(class_name)]))
             ways.append(Counter(dict.fromkeys(kinds if len(kinds) == 1 else (), _count(choice) or 1)))
         if len(obstacles) == len(ways):

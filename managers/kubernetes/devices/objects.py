@@ -9,7 +9,8 @@ from ..constraints.selectors import NodeSelector
 from ..objects import Described, Meta, Object
 
 CLASSES, SLICES, CLAIMS = (f"{each}.resource.k8s.io" for each in ("deviceclasses", "resourceslices", "resourceclaims"))
-DEVICE_KINDS = (CLASSES, SLICES, CLAIMS)
+TAINT_RULES = "devicetaintrules.resource.k8s.io"  # Behind a feature gate, so most clusters lack it.
+DEVICE_KINDS = {**dict.fromkeys((CLASSES, SLICES, CLAIMS), ("v1",)), TAINT_RULES: ("v1", "v1beta2", "v1alpha3")}
 FINALIZER = "resource.kubernetes.io/delete-protection"
 ALLOCATED_BY = "muster/allocated-by"
 MOST_RESULTS = 32  # Devices in one claim.
@@ -26,12 +27,35 @@ class DeviceId(NamedTuple):
         return f"{self.driver}/{self.device}" if self.pool == node else "/".join(self)
 
 
+class DeviceTaint(Object):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class DeviceToleration(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+    def tolerates(self, taint: DeviceTaint) -> bool:
+        has_value = self.operator == "Exists" or self.value == taint.value
+        return self.key in ("", taint.key) and self.effect in ("", taint.effect) and has_value
+
+
 class DeviceSelection(NamedTuple):
     """The devices that one request would take."""
 
     device_class: str
     expressions: tuple[str, ...] = ()
     takes_all: bool = False
+    tolerations: tuple[DeviceToleration, ...] = ()
+
+    def is_repelled_by(self, taint: DeviceTaint) -> bool:
+        is_binding = taint.effect in ("NoSchedule", "NoExecute")
+        return is_binding and not any(each.tolerates(taint) for each in self.tolerations)
 
 
 class _Cel(Object):
@@ -59,9 +83,26 @@ class DeviceClass(Described):
     spec: DeviceClassSpec = msgspec.field(default_factory=DeviceClassSpec)
 
 
-class _DeviceTaint(Object):
-    key: str = ""
-    effect: str = ""
+class _TaintedDevices(_Selecting):
+    """Only Kubernetes 1.34 and earlier have the class and the selectors."""
+
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    device_class_name: str | None = None
+
+    def names(self, device: DeviceId) -> bool:
+        wanted = (self.driver, self.pool, self.device)
+        return all(part in (None, actual) for part, actual in zip(wanted, device, strict=True))
+
+
+class TaintRuleSpec(Object):
+    taint: DeviceTaint
+    device_selector: _TaintedDevices | None = None  # An empty one selects every device, and an absent one none.
+
+
+class DeviceTaintRule(Described, kw_only=True):
+    spec: TaintRuleSpec
 
 
 class PublishedDevice(Object):
@@ -69,7 +110,7 @@ class PublishedDevice(Object):
     attributes: dict[str, dict[str, Any]] = {}  # Each has one entry, whose key is its type.
     capacity: dict[str, dict[str, Any]] = {}
     node_name: str = ""
-    taints: tuple[_DeviceTaint, ...] = ()
+    taints: tuple[DeviceTaint, ...] = ()
     consumes_counters: tuple[Any, ...] = ()
     binding_conditions: tuple[str, ...] = ()
     allow_multiple_allocations: bool = False
@@ -102,12 +143,14 @@ class ExactRequest(_Selecting):
     allocation_mode: str = "ExactCount"
     count: int = 1
     admin_access: bool = False
-    tolerations: tuple[dict[str, Any], ...] = ()
+    tolerations: tuple[DeviceToleration, ...] = ()
     capacity: dict[str, Any] | None = None
 
     @property
     def selection(self) -> DeviceSelection:
-        return DeviceSelection(self.device_class_name, self.expressions, self.allocation_mode == "All")
+        return DeviceSelection(
+            self.device_class_name, self.expressions, self.allocation_mode == "All", self.tolerations
+        )
 
 
 class ClaimRequest(Object):

@@ -34,7 +34,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [get, list, watch]
   {{- if not .Values.shadow }}
   # A claim gets a finalizer, then its devices. From Kubernetes 1.36 that needs resourceclaims/binding too.
