@@ -13,6 +13,7 @@ from muster.managers.kubernetes.lease import micro_time
 from postgres_rig import stored
 from testbed import groups as g
 from testbed.control_plane import free_ports
+from testbed.devices import allocation, claim, claiming, device_class, gpu_node, held_by
 from testbed.objects import node, pod, queues
 from testbed.proxy import Proxy
 from testbed.scheduler import CHART, Muster
@@ -122,6 +123,25 @@ def test_a_gang_that_was_bound_in_part_is_made_whole(api, replica, line):
     standby.wait_for(lambda: api.node_of("train-2") and "rival" in standby.asks(), "the last member to be bound")
     assert [api.node_of(name) for name in (*members, "rival")] == ["a", "a", "a", ""]
     assert not standby.events(AskRequeued)
+
+
+def test_an_allocation_that_lands_after_its_leader_has_died_is_taken_back(api, account, replica, line):
+    api.create_all([device_class(), *gpu_node("n", 1), claim("mine")])
+    leader = replica("a", proxy=line)
+    binds(api, leader, "first")
+    standby = stands_by(replica("b"))
+    line.stall("PATCH .*/mine/status")
+    uid = api.create(claiming("p", "mine", queue=""))["metadata"]["uid"]
+    leader.wait_for(lambda: any(each.endswith("/mine/status") for each in writes(line)), "the write to be on its way")
+    api.patch("Node", "n", {"spec": {"unschedulable": True}})
+    leader.kill()
+    standby.wait_for(lambda: not standby.asks()["p"].node, "its room to be given back")
+    late = {"allocation": allocation("n", "gpu-0"), "reservedFor": [{"resource": "pods", "name": "p", "uid": uid}]}
+    api.patch("ResourceClaim", "mine/status", {"status": late})  # The proxy drops a dead client's request.
+    standby.wait_for(lambda: not held_by(api.get("ResourceClaim", "mine")), "the device to be freed")
+    api.create_all(gpu_node("m", 1))
+    standby.wait_for(lambda: api.node_of("p") == "m", "the pod to be bound")
+    assert [pool for _, pool, _ in held_by(api.get("ResourceClaim", "mine"))] == ["m"]
 
 
 def test_nobody_leads_while_a_scheduler_of_the_first_release_renews_the_lease(api, account, replica, line):
