@@ -54,7 +54,7 @@ class Sketch:
 
     __slots__ = (
         *("_gone_from", "_rooms", "_topology", "_unheld", "binds", "first", "freed", "gone", "ledger"),
-        *("met_maintenance", "met_quota", "minded", "only_first", "start", "window"),
+        *("limits_claims", "met_maintenance", "met_quota", "minded", "only_first", "start", "window"),
     )
 
     def __init__(
@@ -72,6 +72,7 @@ class Sketch:
         self.binds = binds
         self.first = first
         self.only_first = only_first
+        self.limits_claims = True  # To what their quota allows, beside what is in use.
         self.gone: dict[Booking, None] = {}
         self.freed: dict[QueueAccount, Resources] = {}  # By those.
         self.minded: dict[Hold, None] = {}  # The holds that have had a say in an answer.
@@ -186,7 +187,7 @@ class Emptied(Sketch):
     def __init__(self, ledger: Ledger, account: AppAccount, keeps_fixtures: bool = False) -> None:
         nodes = [node for node in ledger.nodes.in_id_order() if not (keeps_fixtures and node.spec.drained)]
         super().__init__(ledger, first=nodes, only_first=True)
-        self._keeps_fixtures = keeps_fixtures
+        self.limits_claims, self._keeps_fixtures = False, keeps_fixtures
         self._kept = {member for member in account.bookings.values() if member.counted_in and member.node}
 
     def room(self, pool: Pool) -> Resources:

@@ -68,7 +68,7 @@ def seats_for(
         if any(whole[kind] > moments[0][0].room_for(kind) for kind in more):
             return False  # Reported work has overfilled the node.
         charge = node.charge_for({kind: unit.total.get(kind, 0) + n for kind, n in more.items()})
-        is_over = bool(charge) and any(limits_passed(unit, sketch, charge))
+        is_over = bool(charge) and sketch.limits_claims and any(limits_passed(unit, sketch, charge))
         sketch.met_quota |= is_over
         return not is_over
 

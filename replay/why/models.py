@@ -17,7 +17,7 @@ from ..wording import amounts, listed
 from .holders import who_holds
 from .limits import Limits
 from .reasons import WaitCode, WaitReason
-from .sketches import can_never_fit, is_proven_too_large
+from .sketches import bound_by, can_never_fit, is_proven_too_large
 
 
 class _Way(NamedTuple):
@@ -35,9 +35,10 @@ class _Way(NamedTuple):
 
 def _ways(unit: Unit, sketch: Sketch) -> Iterator[_Way]:
     """Those that empty nodes could hold."""
-    ledger = sketch.ledger
+    ledger, unlimited = sketch.ledger, bound_by(sketch, sketch.binds)
+    unlimited.limits_claims = False
     for variant in models.variants(ledger, unit):
-        found = racks.pack_tightly(variant, sketch)
+        found = racks.pack_tightly(variant, unlimited)
         if not isinstance(found, Miss):
             charge = _charge(unit, sketch, found)
         elif is_proven_too_large(ledger, variant):

@@ -62,7 +62,7 @@ def test_a_job_that_goes_on_is_a_timeout_and_can_be_cancelled(client):
     ("arguments", "problem"),
     [
         ({"memory": 8}, "memory: '8' would be bytes"),
-        ({"gpu": 0.5}, "gpu: "),
+        ({"gpu": 1.5}, "1.5"),
         ({"time_limit": -1}, "time_limit: "),
         ({"array": 10}, "array: give its indexes"),
         ({"array": []}, "array: it is empty"),

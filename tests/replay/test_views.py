@@ -83,4 +83,4 @@ def test_a_tally_counts_as_used_what_usage_does():
         for row in usage(log, "queue", *find_period(log, None, None)):
             ran[row["resource"]] += row["used_seconds"] + row["preempted_seconds"]
         counted = total_of(queue.used.area(0, tally.now) for queue in tally.queues.values())
-        assert {kind: ms / 1000 for kind, ms in nonzero(counted).items()} == pytest.approx(nonzero(ran))
+        assert {kind: float(ms) / 1000 for kind, ms in nonzero(counted).items()} == pytest.approx(nonzero(ran))
