@@ -41,7 +41,7 @@ def _copied(value: Any) -> Any:
 
 
 def _copy_of(state: Cluster) -> Cluster:
-    """Without finished applications, ended jobs and past answers, on which no decision depends."""
+    """Without finished applications, past answers, and ended jobs that none awaits: no decision depends on those."""
     live = {name: app for name, app in state.apps.items() if app.state not in FINISHED}
     awaited = {each.job for job in state.jobs.values() for each in job.awaits}
     jobs = {number: job for number, job in state.jobs.items() if job.outcome is None or number in awaited}

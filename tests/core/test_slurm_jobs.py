@@ -2,12 +2,13 @@
 
 import pytest
 from core_rig import Rig, config
-from job_rig import BACKFILL, QUEUES, end, job, running, status
+from job_rig import BACKFILL, HOUR, QUEUES, end, job, running, status
 from muster.actors.recovery import read_turns
 from muster.events import commands as c
 from muster.events import events as e
 from muster.events.commands import Dependency, DependencyKind
 from muster.events.events import GateKind
+from muster.replay.forecast import estimate_starts
 from muster.state.model import element_number, element_with_number
 
 SINGLETON = (Dependency(0, DependencyKind.SINGLETON),)
@@ -73,6 +74,15 @@ def test_each_element_follows_its_counterpart_in_whatever_order_those_end(rig, k
         assert rig.state.apps["#2_1"].gate == GateKind.DEPENDENCY_NEVER
     else:
         assert record.ended[1].outcome.message == "it waited for job 1_1 to succeed, and that failed"
+
+
+def test_a_forecast_knows_which_elements_of_an_ended_array_succeeded(rig):
+    rig.send(
+        job(1, indexes=(0, 1)), job(2, size=3), job(3, size=4, indexes=(0, 1), after=pairs_with(1), keeps_waiting=True)
+    )
+    end(rig, 1, 1, c.FAILED)
+    end(rig, 1, 0)
+    assert estimate_starts(rig.state, "default", rig.now)["#3_0"].start == rig.now + HOUR
 
 
 def test_a_start_can_be_awaited_with_a_delay(rig):
