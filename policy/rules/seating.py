@@ -1,12 +1,12 @@
 """Which of one node's devices each of some asks gets. This is the one place where a device is chosen.
 
 GPUs that anyone may have and devices that need a claim are apart, so each has a search of its own. Both try every
-way that differs, up to a number of steps that a gang of 12 on a real machine does not reach.
+way that differs, up to a number of steps.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
 from ...events.commands import AddAsk
@@ -15,11 +15,14 @@ from ...events.resources import GPU, Amount, Resources, total_of, within
 from ..index.devices import Tenancy, unclaimed_need
 
 SEATING_STEPS = 50_000
+MATCHING_WORK, _WORK_OF_A_STEP = 60_000, 12  # Any tenant can write a claim, so one node gets hundredths of a second.
 COMPLETE_UP_TO_PARTS = 12  # For more, few steps are spent beyond the first way tried.
 
 Seats = list[tuple[str, ...]]  # For each ask in turn.
 Moment = tuple[Tenancy, Sequence[AddAsk]]  # Who is there then, and who has been promised room beside them.
 _Values = tuple[tuple[tuple[int, str], str], ...]  # For each ask's groups: the value that their devices share.
+_Requests = tuple[tuple[int, DeviceRequest], ...]  # Each with its ask's position.
+_Pick = tuple[int, dict[int, int]]  # A choice, and how many it takes of each kind of device.
 
 
 class Met(NamedTuple):
@@ -27,6 +30,14 @@ class Met(NamedTuple):
 
     choice: int
     names: tuple[str, ...]
+
+
+class _Stock(NamedTuple):
+    """A node's claimable devices, with those together that no claim can tell apart."""
+
+    kinds: tuple[Device, ...]
+    sizes: tuple[int, ...]
+    free: tuple[int, ...]
 
 
 def seat(
@@ -131,7 +142,7 @@ def _search_packings(parts: Sequence[Amount], at_first: tuple[Amount, ...]) -> I
 
 
 def _claim_ways(tenancy: Tenancy, specs: Sequence[AddAsk]) -> Iterator[Seats]:
-    requests = [(n, each) for n, spec in enumerate(specs) if spec.constraints for each in spec.constraints.devices]
+    requests = tuple((n, each) for n, spec in enumerate(specs) if spec.constraints for each in spec.constraints.devices)
     for found in _matches(requests, tenancy.devices.claimable.values(), tenancy.is_free) if requests else [[]]:
         way: Seats = [()] * len(specs)
         for (n, _), met in zip(requests, found, strict=True):
@@ -141,32 +152,54 @@ def _claim_ways(tenancy: Tenancy, specs: Sequence[AddAsk]) -> Iterator[Seats]:
 
 def match(requests: Sequence[DeviceRequest], devices: Iterable[Device]) -> list[Met] | None:
     """How one ask's requests are met by these devices, for a manager that has to say which is for which."""
-    return next(_matches([(0, request) for request in requests], devices, lambda name: True), None)
+    return next(_matches(tuple((0, request) for request in requests), devices, lambda name: True), None)
 
 
-def _matches(
-    requests: Sequence[tuple[int, DeviceRequest]], devices: Iterable[Device], is_free: Callable[[str], bool]
-) -> Iterator[list[Met]]:
-    alike: dict[object, list[Device]] = {}
+def _matches(requests: _Requests, devices: Iterable[Device], is_free: Callable[[str], bool]) -> Iterator[list[Met]]:
+    alike: dict[Device, list[str]] = {}
     for device in devices:
-        alike.setdefault((device.tags, device.attributes), []).append(device)
-    sorts = list(alike.values())
-    free = [[device.name for device in sort if is_free(device.name)] for sort in sorts]
+        alike.setdefault(Device("", "", True, device.tags, device.attributes), []).append(device.name)
+    free = [list(filter(is_free, names)) for names in alike.values()]
+    stock = _Stock(tuple(alike), tuple(map(len, alike.values())), tuple(map(len, free)))
+    if (first := _first_match(requests, stock)) is not None:
+        for found in chain([first], islice(_search_matches(requests, stock), 1, None)):
+            unused = list(map(iter, free))
+            yield [
+                Met(choice, tuple(name for n, count in counts.items() for name in islice(unused[n], count)))
+                for choice, counts in found
+            ]
 
-    def options(left: tuple[int, ...], values: _Values, level: int) -> Iterator[tuple[Met, tuple[int, ...], _Values]]:
+
+@lru_cache(maxsize=4096)  # Like nodes, and every retry, ask the same.
+def _first_match(requests: _Requests, stock: _Stock) -> list[_Pick] | None:
+    return next(_search_matches(requests, stock), None) if _may_match(requests, stock) else None
+
+
+def _may_match(requests: _Requests, stock: _Stock) -> bool:
+    """A quick test that is necessary: each could be met alone, and there are devices enough for all."""
+    tags = {choice.tag for _, request in requests for choice in request}
+    wanted = sum(min(choice.count or 1 for choice in request) for _, request in requests)
+    if wanted > sum(n for n, kind in zip(stock.free, stock.kinds, strict=True) if not tags.isdisjoint(kind.tags)):
+        return False
+    return all(any(any(_picks(ask, each, stock, stock.free, ())) for each in request) for ask, request in requests)
+
+
+def _search_matches(requests: _Requests, stock: _Stock) -> Iterator[list[_Pick]]:
+    steps = MATCHING_WORK // (len(stock.kinds) + _WORK_OF_A_STEP) + 2 * sum(len(request) for _, request in requests)
+
+    def options(left: tuple[int, ...], values: _Values, level: int) -> Iterator[tuple[_Pick, tuple[int, ...], _Values]]:
+        nonlocal steps
         ask, request = requests[level]
         for number, choice in enumerate(request):
-            for counts, shared in _picks(ask, choice, sorts, left, values):
-                names = (name for n, count in counts.items() for name in free[n][len(free[n]) - left[n] :][:count])
-                yield Met(number, tuple(names)), tuple(had - counts.get(n, 0) for n, had in enumerate(left)), shared
+            steps -= 1
+            for counts, shared in _picks(ask, choice, stock, left, values):
+                yield (number, counts), tuple(had - counts.get(n, 0) for n, had in enumerate(left)), shared
 
-    path: list[Met] = []
-    stack, seen = [options(tuple(map(len, free)), (), 0)] if requests else [], set()
+    path: list[_Pick] = []
+    stack, seen = [options(stock.free, (), 0)] if requests else [], set()
     if not requests:
         yield []
-    for _ in range(SEATING_STEPS + len(requests)):
-        if not stack:
-            return
+    while stack and (steps := steps - 1) >= 0:
         if (option := next(stack[-1], None)) is None:
             stack.pop()
             del path[-1:]
@@ -179,13 +212,13 @@ def _matches(
 
 
 def _picks(
-    ask: int, choice: DeviceChoice, sorts: Sequence[Sequence[Device]], left: tuple[int, ...], values: _Values
+    ask: int, choice: DeviceChoice, stock: _Stock, left: tuple[int, ...], values: _Values
 ) -> Iterator[tuple[dict[int, int], _Values]]:
-    """How many to take of each sort, and the values that the ask's groups then have."""
-    tagged = [n for n, sort in enumerate(sorts) if choice.tag in sort[0].tags]
+    """How many to take of each kind, and the values that the ask's groups then have."""
+    tagged = [n for n, kind in enumerate(stock.kinds) if choice.tag in kind.tags]
     by_values: dict[_Values, list[int]] = {}
     for n in tagged:
-        attributes, shared = dict(sorts[n][0].attributes), dict(values)
+        attributes, shared = dict(stock.kinds[n].attributes), dict(values)
         if all(
             name in attributes and shared.setdefault((ask, group), attributes[name]) == attributes[name]
             for group, name in choice.same
@@ -194,15 +227,15 @@ def _picks(
     for agreed, some in by_values.items():
         if choice.count != ALL_DEVICES:
             yield from ((counts, agreed) for counts in _splits(choice.count, [n for n in some if left[n]], left))
-        elif some == tagged and all(left[n] == len(sorts[n]) for n in some):
+        elif some == tagged and all(left[n] == stock.sizes[n] for n in some):
             yield {n: left[n] for n in some}, agreed
 
 
-def _splits(count: int, sorts: Sequence[int], left: tuple[int, ...]) -> Iterator[dict[int, int]]:
+def _splits(count: int, kinds: Sequence[int], left: tuple[int, ...]) -> Iterator[dict[int, int]]:
     if not count:
         yield {}
-    for position, n in enumerate(sorts if count else ()):
-        later = sorts[position + 1 :]
+    for position, n in enumerate(kinds if count else ()):
+        later = kinds[position + 1 :]
         for taken in range(min(count, left[n]), max(count - sum(left[each] for each in later), 1) - 1, -1):
             yield from ({n: taken, **rest} for rest in _splits(count - taken, later, left))
 

@@ -11,6 +11,7 @@ from muster.events.constraints import Constraints
 from muster.events.devices import ALL_DEVICES, Device, DeviceChoice
 from muster.events.resources import GPU
 from muster.policy.index.devices import Tenancy, devices_of
+from muster.policy.rules import seating
 from muster.policy.rules.seating import seat
 
 AMOUNTS = [*(Decimal(n) / 10 for n in (2, 3, 4, 5, 6, 7)), 1, 2]
@@ -107,3 +108,15 @@ def test_claims_are_met_whenever_they_could_be(seed):
         assert [set(names) for names in found] in by_ask if found else not ways
         answers[found is None] += 1
     assert min(answers[True], answers[False]) > 5
+
+
+def test_a_hopeless_claim_on_many_unlike_devices_is_given_up_early_and_not_searched_again(monkeypatch):
+    devices = tuple(Device(f"d{n}", "", True, ("any", f"t{n}"), (("numa", str(n % 2)),)) for n in range(60))
+    requests = ((DeviceChoice("any", 2, (("g", "numa"),)),),) * 16  # 32 on one side, which has 30.
+    spec, steps, picks = AddAsk("", "", {}, constraints=Constraints(devices=requests)), [], seating._picks
+    monkeypatch.setattr(seating, "_picks", lambda *args: steps.append(1) or picks(*args))
+    tenancy = Tenancy(devices_of(AddNode("n", {}, devices=devices)))
+    assert seat([spec], [(tenancy, ())]) is None
+    at_first = len(steps)
+    assert seat([spec], [(tenancy, ())]) is None
+    assert 16 < at_first == len(steps) < 1000
