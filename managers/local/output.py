@@ -38,7 +38,7 @@ def files_of(spec: JobSpec, symbols: Symbols, attempt: int) -> tuple[OutputFile 
             for each in (expand(pattern, symbols), *folders_to_make(pattern, symbols))
         )
         if spec.batch is not None:
-            return (path, not spec.batch.append, []) if pattern else None
+            return (path, not spec.batch.append, folders) if pattern else None
         # Elements that share a file start at different times, so none may empty it.
         return (path, attempt == 1 and (not spec.array or differs_by_element(pattern)), folders) if pattern else None
 

@@ -133,6 +133,12 @@ def test_a_script_that_cannot_start_ends_as_in_slurm(box):
     assert rows(box, "exit_code signal", lost, mute) == [[2, 0], [0, 53]]
 
 
+def test_an_output_folder_that_is_named_after_the_job_is_made(box):
+    number = submit(box, "echo there", output="%j/out")
+    assert box.wait(number)["status"] == "succeeded"
+    assert box.lines(f"{number}/out") == ["there"]
+
+
 def test_a_queue_is_never_made_for_it(box):
     status, message = refusal(submit, box, "true", queue="absent")
     assert status == 400 and "no queue 'root.absent'" in message
