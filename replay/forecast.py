@@ -16,6 +16,7 @@ from ..events.events import Allocated, AppStateChanged, AskEnded, Event, UsageCo
 from ..events.turn import Cause, Continuation, Request, Timer
 from ..policy.index import Books
 from ..policy.index.durations import likely_end
+from ..state.deadlines import earliest
 from ..state.model import FINISHED, App, Ask, Cluster
 from .serving_order import positions_in
 from .trial import Trial
@@ -25,7 +26,7 @@ EFFORT = 80_000
 _EFFORT_TO_COPY = 3  # For each application, ask and node, with its books.
 _EFFORT_OF_A_TURN = 10
 _EFFORT_OF_AN_EVENT = 2
-_MOST_COUNTS = 500  # Turns that only count usage. After these it is counted only when something else happens.
+_MOST_COUNTS = 500  # Turns that only count usage. After these it is counted only just before something else happens.
 _LOOKS_PER_EFFORT = 2  # Under backfill, freed room is tried for every waiting job, and promises on every node.
 
 
@@ -147,6 +148,8 @@ class _Forecast:
         while ends and not self._is_live(ends[0]):
             heapq.heappop(ends)
         timer = trial.engine.next_deadline()
+        if (upcoming := earliest(timer, ends[0].time if ends else None)) is not None:
+            timer = earliest(timer, trial.last_count_by(upcoming))
         if timer is not None and (not ends or timer <= ends[0].time):
             trial.now = max(trial.now, timer)
             return Timer()

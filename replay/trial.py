@@ -16,6 +16,7 @@ from ..events.events import Event, ReleaseRequested
 from ..events.turn import Cause, Continuation, Request, Timer
 from ..policy.index import Ledger
 from ..policy.schedule.usage import UsageCounter
+from ..state.deadlines import earliest
 from ..state.model import FINISHED, App, Ask, Cluster, Job
 
 MOST_TURNS = 10_000
@@ -90,6 +91,11 @@ class Trial:
         for partition in self.engine.system.partitions.values():
             if not isinstance(partition.scheduling.usage, _CounterWithoutTimer):
                 partition.scheduling.usage = _CounterWithoutTimer(partition.ledger)
+
+    def last_count_by(self, time: int) -> int | None:
+        """Where usage timers are stopped, this one must still go off, or near ties would be settled otherwise."""
+        counters = (partition.scheduling.usage for partition in self.engine.system.partitions.values())
+        return earliest(*(each.last_round_by(time) for each in counters if isinstance(each, _CounterWithoutTimer)))
 
     def send(self, commands: Sequence[Command]) -> None:
         self._run(Request(tuple(commands)))

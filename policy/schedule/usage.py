@@ -24,6 +24,13 @@ class UsageCounter:
     def next_time(self) -> int | None:
         return self._next_round if self._ledger.root.priorities else None
 
+    def last_round_by(self, time: int) -> int | None:
+        """The count that the order at that time will rest on, if it is yet to come. Of several, the earliest."""
+        if not self._ledger.root.priorities:
+            return None
+        due = (usage for _, usage in self._logged() if (stale := _stale_at(usage)) is not None and stale <= time)
+        return min((time - time % _pause(usage) for usage in due), default=None)
+
     def count(self) -> Decision:
         ledger, counted = self._ledger, {}
         if not (ledger.uncounted or ledger.partition.usage or self._capacity != ledger.nodes.capacity):
@@ -83,8 +90,12 @@ class UsageCounter:
 
 def _stale_at(usage: Usage) -> int | None:
     """At round times, so that many are counted in one event."""
-    pause = min(max(usage.halflife_ms // COUNTS_IN_A_HALFLIFE, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS)
+    pause = _pause(usage)
     return (usage.at // pause + 1) * pause if usage.rate else None
+
+
+def _pause(usage: Usage) -> int:
+    return min(max(usage.halflife_ms // COUNTS_IN_A_HALFLIFE, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS)
 
 
 def _has_faded(usage: Usage, now: int) -> bool:
