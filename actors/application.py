@@ -171,8 +171,8 @@ class ApplicationActor(Actor):
     def _confirm(self, message: m.Confirms) -> None:
         for command in message.commands:
             ask = self._current(command.key, command.use)
-            if ask is not None and ask.release is not None and command.reason in (None, ask.release.reason):
-                saga.acknowledge(self.edit, ask, ask.release.reason)
+            if ask is not None and (release := ask.release) is not None and command.reason in (None, release.reason):
+                saga.acknowledge(self.edit, ask, release.reason)
 
     @handles(c.ForceRelease)
     def _force_release(self, command: c.ForceRelease) -> None:

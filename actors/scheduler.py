@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, get_args
 
 import msgspec
+from msgspec.structs import replace
 
-from ..events.commands import BeginReconcile, Command, SetAside
+from ..events.commands import BeginReconcile, Command, EndReconcile, SetAside
 from ..events.events import Notice, ReconcileEnded, Rejected, ReleaseRequested
 from ..events.fingerprint import fingerprint
 from ..events.format import FORMAT
-from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn, decode_turn, encode
+from ..events.turn import Cause, Continuation, Pause, Request, Timer, Turn, decode_turn, encode, require_readable
 from ..policy.index import Books
 from ..state.apply import apply_turn
 from ..state.deadlines import earliest
@@ -64,7 +65,7 @@ class Scheduler:
     def submit(self, commands: Iterable[Command], now: int, request_id: str = "") -> Reply:
         request = Request(tuple(commands), request_id)
         try:
-            encode(request)
+            encoded = encode(request)
         except (UnicodeError, OverflowError, TypeError) as error:
             return Reply(self.state.seq, (Rejected("request", "", f"it holds a value that cannot be stored: {error}"),))
         if (answer := self.state.answers.get(request_id)) is not None:
@@ -75,8 +76,8 @@ class Scheduler:
         if not (request.commands and isinstance(request.commands[0], BeginReconcile)):
             while (due := self._next_timer()) is not None and due <= now:
                 self._run(due, Timer())
-        turn = self._run(now, request)
-        return Reply(turn.seq, tuple(event for event in turn.events if type(event) is Rejected))
+        turn = self._run(now, request, encoded)
+        return Reply(turn.seq, tuple([event for event in turn.events if type(event) is Rejected]))
 
     def step(self, now: int) -> bool:
         """Run one turn that is due, if there is one."""
@@ -153,14 +154,14 @@ class Scheduler:
         due = self.engine.next_deadline()
         return None if due is None else max(due, self.state.paused_until)
 
-    def _run(self, time: int, cause: Cause) -> Turn:
+    def _run(self, time: int, cause: Cause, encoded_cause: bytes = b"") -> Turn:
         time = self.clock = max(time, self.clock)
         try:
             turn = self.engine.turn(time, cause, decide=self.state.paused_until <= time)
             if not turn.events and not isinstance(cause, Request):
                 return turn
-            payload = encode(turn)
-            decode_turn(payload)  # A record that cannot be read back would poison the log.
+            payload = encode(replace(turn, cause=msgspec.Raw(encoded_cause)) if encoded_cause else turn)
+            require_readable(turn, payload)  # A record that cannot be read back would poison the log.
         except Exception as error:
             return self._survive(time, cause, error)
         self._record(turn, payload)
@@ -213,7 +214,7 @@ class Scheduler:
         self._notices += notices + [notice for notice in repeated if self._is_still_true(notice)]
         repeated.clear()
         if isinstance(turn.cause, Request) and not self.state.shadow:
-            if ReconcileEnded in map(type, turn.events):
+            if EndReconcile in map(type, turn.cause.commands) and ReconcileEnded in map(type, turn.events):
                 self._notices += outstanding_releases(self.state)
         for callback in self.on_turn:
             callback(turn)

@@ -3,7 +3,7 @@
 import msgspec
 
 from .commands import Command
-from .events import Event
+from .events import AskAdded, Event
 from .value import Value
 
 
@@ -42,6 +42,19 @@ class Turn(Value, frozen=True):
 
 _encoder = msgspec.msgpack.Encoder()
 _turn_decoder = msgspec.msgpack.Decoder(Turn)
+_MANY_COMMANDS = 100
+
+
+class _EventsOfTurn(Value, frozen=True):
+    seq: int
+    time: int
+    cause: msgspec.Raw
+    events: list[Event]
+    format: int
+
+
+_events_decoder = msgspec.msgpack.Decoder(_EventsOfTurn)
+_request_decoder = msgspec.msgpack.Decoder(Request)
 
 
 def encode(value: Value) -> bytes:
@@ -50,3 +63,14 @@ def encode(value: Value) -> bytes:
 
 def decode_turn(payload: bytes) -> Turn:
     return _turn_decoder.decode(payload)
+
+
+def require_readable(turn: Turn, payload: bytes) -> None:
+    """Raises if it cannot be read back. An ask that is both a command and in an event is read only once."""
+    if not isinstance(turn.cause, Request) or len(turn.cause.commands) < _MANY_COMMANDS:
+        decode_turn(payload)
+        return
+    _events_decoder.decode(payload)
+    read = {id(event.spec) for event in turn.events if type(event) is AskAdded}
+    others = [command for command in turn.cause.commands if id(command) not in read]
+    _request_decoder.decode(encode(Request(tuple(others), turn.cause.id)))

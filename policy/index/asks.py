@@ -187,7 +187,8 @@ def _close(ledger: Ledger, booking: Booking) -> None:
     if spec.placeholder:
         if booking.unused:
             _book_as_unused(booking, False)
-        _book_as_standing_in(ledger, booking, False)
+        if booking.stands_in:
+            _book_as_standing_in(ledger, booking, False)
 
 
 def _book_member(gang: GangAccount, booking: Booking) -> None:
@@ -207,8 +208,6 @@ def _book_member(gang: GangAccount, booking: Booking) -> None:
 
 def _book_as_standing_in(ledger: Ledger, placeholder: Booking, stands_in: bool) -> None:
     """A group's first placeholder holds its real asks back, and its last lets them go."""
-    if stands_in == placeholder.stands_in:
-        return
     placeholder.stands_in = stands_in
     account, task_group = placeholder.account, placeholder.spec.task_group
     if count(account.placeholders, task_group, 1 if stands_in else -1):
@@ -266,8 +265,7 @@ def _uncharge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
         _count_model(ledger, booking, node, -1)
     booking.node = None
     del node.bookings[booking]
-    vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None)
-    take_from(account.unposted, spec.resources)
+    vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None, account.unposted)
     account.has_freed = True
     if account.queue.rules.sort == "fair" and not spec.placeholder:
         take_from(account.used, spec.resources)

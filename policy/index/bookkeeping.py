@@ -153,7 +153,7 @@ def refresh_foreign(ledger: Ledger, key: str) -> None:
     if key in ledger.foreign:
         before, node = ledger.foreign.pop(key)
         del node.foreign[key]
-        vacate(ledger, node, key, node.charge_for(before.resources), before.constraints is not None)
+        vacate(ledger, node, key, node.charge_for(before.resources), before.constraints is not None, {})
         ledger.changed.fixtures = True
     if (foreign := ledger.state.foreign.get(key)) is not None:
         node = ledger.nodes.by_id[foreign.node]

@@ -67,7 +67,7 @@ def unbook_extras(ledger: Ledger, booking: Booking, extras: Extras) -> None:
     if (node := extras.swap_node) is not None:
         del node.bookings[booking]
         ledger.changed.fixtures = True
-        vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None)
+        vacate(ledger, node, spec.key, spec.resources, spec.constraints is not None, {})
     if extras.swaps_in_place:
         depart(ledger, spec.key)
     if (node := extras.reserved) is not None:

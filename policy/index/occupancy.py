@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from ...events.constraints import Constraints
-from ...events.resources import Resources, add_to
+from ...events.resources import Resources
 from .accounts import Booking, Meter, NodeAccount
 from .durations import promised_end
 from .endings import UNKNOWN, Endings
@@ -27,8 +27,14 @@ def occupy(ledger: Ledger, node: NodeAccount, booking: Booking, charges: Resourc
         arrive(ledger, spec.key, node.id, spec.constraints)
 
 
-def vacate(ledger: Ledger, node: NodeAccount, key: str, resources: Resources, constrained: bool) -> None:
-    add_to(node.free, resources)
+def vacate(
+    ledger: Ledger, node: NodeAccount, key: str, resources: Resources, constrained: bool, charges: Resources
+) -> None:
+    """The resources are taken from `charges` too."""
+    free = node.free
+    for kind, amount in resources.items():
+        free[kind] = free.get(kind, 0) + amount
+        charges[kind] = charges.get(kind, 0) - amount
     node.known_tenancy = None
     ledger.changed.nodes[node] = True
     if constrained:

@@ -10,7 +10,7 @@ from heapq import heappop, heappush, heapreplace, merge
 from itertools import chain, islice, repeat
 from operator import itemgetter
 
-from ...events.resources import GPU, Resources, fits, within
+from ...events.resources import GPU, Resources, within
 from ..index.accounts import QUEUE, AppAccount, Booking, Meter, NodeAccount, QueueAccount, Rank
 from ..index.ledger import Ledger
 from ..index.order import queue_rank
@@ -47,8 +47,12 @@ def streak(ledger: Ledger, root: Branch, most: int) -> list[Place]:
             _, _, node, free = heappop(touched)
         else:
             break
-        if spec.constraints is not None or GPU in need or not fits(need, free):
+        if spec.constraints is not None or GPU in need:
             break
+        for kind, amount in need.items():
+            if (left := free.get(kind, 0) - amount) < 0:
+                return orders
+            free[kind] = left
         for allowance in account.allowances:
             if (spare := allowed.get(allowance)) is None:
                 spare = allowed[allowance] = allowance.spare()
@@ -57,8 +61,6 @@ def streak(ledger: Ledger, root: Branch, most: int) -> list[Place]:
                     spare[kind] -= need[kind]
                     if spare[kind] < 0:
                         return orders
-        for kind, amount in need.items():
-            free[kind] -= amount
         heappush(touched, (score(node, free), node.id, node, free))
         if (before := latest.get(account)) is not None:
             before.more_follows = True

@@ -412,7 +412,9 @@ def _is_next_like(booking: Booking, last: Booking) -> bool:
     return (
         account is last.account
         and spec.resources == other.resources
-        and (ask.created, spec.priority, spec.time_limit_ms) == (last.ask.created, other.priority, other.time_limit_ms)
+        and ask.created == last.ask.created
+        and spec.priority == other.priority
+        and spec.time_limit_ms == other.time_limit_ms
         and ask.use > last.ask.use
         and not (spec.constraints or other.constraints or account.gang or account.hold)
         and not (ask.reserved or spec.required_node or other.required_node or GPU in spec.resources)
