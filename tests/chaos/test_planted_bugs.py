@@ -436,6 +436,7 @@ def drained_device_is_given(patch):
 @device_bug(CheckedPromise.DEVICES)
 def claimed_devices_need_not_be_alike(patch):
     patch.setattr(seating, "_first_match", seating._first_match.__wrapped__)  # Its answers would outlast the bug.
+
     @around(patch, seating, "_picks")
     def _(original, ask, choice, *args):
         return original(ask, replace(choice, same=()), *args)
