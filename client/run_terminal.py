@@ -22,7 +22,7 @@ class TerminalBridge:
         self.gone = False
         os.fchmod(self._inner, 0o600)
         os.set_blocking(self._outer, False)
-        if _in_foreground():  # Else the modes are those of the shell's line editor.
+        if in_foreground():  # Else the modes are those of the shell's line editor.
             termios.tcsetattr(self._inner, termios.TCSANOW, termios.tcgetattr(0))
         self.follow_size()
 
@@ -37,7 +37,7 @@ class TerminalBridge:
 
     def take_over(self) -> None:
         """Keys then go to the job as they are. In the background the keyboard is the shell's."""
-        if not _in_foreground():
+        if not in_foreground():
             self._modes = None
         elif self._modes is None and not self.gone:
             with suppress(termios.error):
@@ -48,7 +48,7 @@ class TerminalBridge:
     def hand_back(self) -> None:
         while self._show():
             pass
-        if self._modes is not None and _in_foreground():
+        if self._modes is not None and in_foreground():
             with suppress(termios.error):
                 termios.tcsetattr(0, termios.TCSADRAIN, self._modes)
         self._modes = None
@@ -95,7 +95,7 @@ def fill_closed_streams() -> None:
     os.close(descriptor)
 
 
-def _in_foreground() -> bool:
+def in_foreground() -> bool:
     with suppress(OSError):
         return os.tcgetpgrp(0) == os.getpgrp()
     return True  # It does not control us, so there is no background.

@@ -5,8 +5,8 @@ import resource
 import select
 import stat
 from collections.abc import Callable
-from contextlib import suppress
 
+from ..client.run_terminal import in_foreground
 from ..events.errors import quoted
 from ..managers.local.output_patterns import Symbols, expand, has_symbol
 from .arguments import Options
@@ -83,7 +83,8 @@ class StepStreams:
     def awaited(self) -> tuple[list[int], list[int]]:
         """To read, and to write."""
         listens = self._reads_input and self._unread and max(map(len, self._unread.values())) < _MOST_UNREAD
-        reads = [*self._outputs, *([0] if listens and _may_read_input() else [])]
+        # In the background the keyboard is the shell's.
+        reads = [*self._outputs, *([0] if listens and in_foreground() else [])]
         return reads, [pipe for pipe, data in self._unread.items() if data]
 
     def carry(self, ready: set[int]) -> None:
@@ -188,10 +189,3 @@ class StepStreams:
         if not (is_open or self._unread[pipe]):
             del self._unread[pipe]
             os.close(pipe)
-
-
-def _may_read_input() -> bool:
-    """In the background the keyboard is the shell's."""
-    with suppress(OSError):
-        return os.tcgetpgrp(0) == os.getpgrp()
-    return True
