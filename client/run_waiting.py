@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ..events.errors import MusterError
-from ..managers.local.supervisor.caller import MESSAGE_BYTES, address, new_line, peer_uid
+from ..managers.local.supervisor.caller import MESSAGE_BYTES, address
+from ..managers.local.supervisor.line import may_be_our_supervisor, new_line
 from .calls import Description, job_path
 from .connection import ServiceConnection, ServiceError, Unreachable
 from .retry import retried
@@ -26,7 +27,7 @@ class Rendezvous:
 
     def __init__(self) -> None:
         self.name = secrets.token_hex(16)
-        self._listener = new_line()
+        self._listener = new_line(socket.socket)
         self._listener.bind(address(self.name))
         self._listener.listen()
 
@@ -55,7 +56,7 @@ class Rendezvous:
         line, _ = self._listener.accept()
         with suppress(OSError):
             line.settimeout(_HELLO_SECONDS)
-            if peer_uid(line) in (0, os.geteuid()) and line.recv(MESSAGE_BYTES) == job_id.encode():
+            if may_be_our_supervisor(line) and line.recv(MESSAGE_BYTES) == job_id.encode():
                 line.settimeout(None)
                 return line
         line.close()

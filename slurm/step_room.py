@@ -8,7 +8,8 @@ import select
 from ..events.errors import quoted
 from ..managers.local.output_patterns import Symbols, batch_symbols
 from ..managers.local.supervisor import step_line as words
-from ..managers.local.supervisor.step_line import STEPS_VARIABLE, peer_of, receive_words, send_words
+from ..managers.local.supervisor.line import may_be_our_supervisor, new_line
+from ..managers.local.supervisor.step_line import STEPS_VARIABLE, receive_words, send_words
 from .arguments import Options
 from .link import Link
 from .messages import SlurmError, say
@@ -21,10 +22,10 @@ class StepRoom:
     def __init__(self, name: str, job: str) -> None:
         self.name, self._job = name, job
         self.is_inside = name == os.environ.get(STEPS_VARIABLE)  # Else the supervisor cannot stop its tasks.
-        self.line = words.new_step_line()
+        self.line = new_line()
         try:
             self.line.connect(words.steps_address(name))
-            is_trusted = peer_of(self.line)[1] in (0, os.geteuid())
+            is_trusted = may_be_our_supervisor(self.line)
         except OSError:
             is_trusted = False
         if is_trusted:

@@ -68,9 +68,13 @@ def check_terms(terms: BatchTerms) -> None:
     check_notes(terms.private_notes)
 
 
-def check_awaited(awaits: tuple[AwaitedWord, ...]) -> None:
-    if len(awaits) > MAX_DEPENDENCIES:
+def check_count_awaited(count: int) -> None:
+    if count > MAX_DEPENDENCIES:
         raise MusterError(f"a job may wait for {MAX_DEPENDENCIES:,} others at most")
+
+
+def check_awaited(awaits: tuple[AwaitedWord, ...]) -> None:
+    check_count_awaited(len(awaits))
     for each in awaits:
         if bool(each.job) == (each.on is DependencyKind.SINGLETON):
             raise MusterError("a singleton names no job, and every other dependency names one")

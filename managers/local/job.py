@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -190,10 +191,7 @@ def last_attempt(record: Job, index: int) -> int:
 
 def record_counts(record: Job) -> dict[str, int]:
     """Of the elements that have ended, by status."""
-    counts: dict[str, int] = {}
-    for end in record.ended.values():
-        counts[end.outcome.status] = counts.get(end.outcome.status, 0) + 1
-    return counts
+    return dict(Counter(end.outcome.status for end in record.ended.values()))
 
 
 def _ticket_from(job: AddJob, submitted: int, queue: str) -> Ticket:

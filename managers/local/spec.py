@@ -6,13 +6,13 @@ from signal import Signals
 
 import msgspec
 
-from ...events.bounds import MAX_DEPENDENCIES, MAX_RETRIES, MAX_SPAN_MS
+from ...events.bounds import MAX_RETRIES, MAX_SPAN_MS
 from ...events.durations import MAX_DURATION_MS, format_duration, parse_duration
 from ...events.errors import MusterError, quoted
 from ...events.quantities import parse_amount_or_part, parse_quantity
 from ...events.resources import GPU, MAX_AMOUNT, MEMORY, VCORE, Amount, Resources, nonzero, tidy, times, total_of
 from .arrays import parse_array
-from .batch_terms import BatchTerms, check_terms
+from .batch_terms import BatchTerms, check_count_awaited, check_terms
 from .output_patterns import check_pattern
 
 MAX_MEMBERS = 512
@@ -229,8 +229,7 @@ def _check_numbers(spec: JobSpec) -> None:
 def _check_attempts(spec: JobSpec) -> None:
     parse_array(spec.array)
     awaited = (*spec.after, *spec.after_any, *spec.after_failure)
-    if len(awaited) > MAX_DEPENDENCIES:
-        raise MusterError(f"a job may wait for {MAX_DEPENDENCIES:,} others at most")
+    check_count_awaited(len(awaited))
     for word in awaited:
         if not NAME.fullmatch(word.removeprefix("#")):
             raise MusterError(f"cannot wait for {quoted(word)}: give a job's name, its number, or an element as 17_3")

@@ -15,7 +15,8 @@ import pytest
 from click.testing import CliRunner
 from local_rig import Box, until
 from muster.cli import main
-from muster.managers.local.supervisor.caller import address, new_line
+from muster.managers.local.supervisor.caller import address
+from muster.managers.local.supervisor.line import new_line
 from service_rig import MUSTER, has_ended, wait_until
 from user_rig import STRANGER, as_user, public_folder
 
@@ -221,7 +222,7 @@ def listening_name(pid):
 @needs_root
 def test_only_its_own_job_gets_a_callers_terminal(box):
     def knock():
-        with new_line() as line, suppress(ConnectionError):
+        with new_line(socket.socket) as line, suppress(ConnectionError):
             line.connect(address(name))
             line.send(job_id.encode())
             return socket.recv_fds(line, 100, 4)[1]

@@ -84,9 +84,7 @@ class MemberStart:
     def _take_streams(self, spooled: str) -> int:
         """Returns what `muster logs` reads."""
         notes = open_spooled(spooled)
-        if self._plan.user:
-            with Ignoring(PermissionError):  # Then it cannot become the user either, and will say that.
-                os.fchown(notes, *self._plan.user[:2])  # Or it could not open /dev/stderr.
+        self._plan.give_to_submitter(notes)  # Or it could not open /dev/stderr.
         for number, descriptor in enumerate(self._streams[:3] or (0, notes, notes)):
             os.dup2(descriptor, number)
         if self._streams:

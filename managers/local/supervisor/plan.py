@@ -51,6 +51,11 @@ class LaunchPlan:
         self._read_at = time.clock_gettime(_UPTIME)
 
     @property
+    def uid(self) -> int:
+        """The submitter's."""
+        return self.user[0] if self.user else os.geteuid()
+
+    @property
     def caller_name(self) -> str:
         return "`srun` or `salloc`" if self.steps else "`muster run`"
 
@@ -70,6 +75,11 @@ class LaunchPlan:
         """Only one process can ever make this file, and no member starts without it: that is "at most once"."""
         os.close(os.open(self.started_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
 
+    def give_to_submitter(self, descriptor: int) -> None:
+        if self.user:
+            with Ignoring(PermissionError):  # Then a member cannot become the user either, and will say that.
+                os.fchown(descriptor, *self.user[:2])
+
     def copy_script(self) -> None:
         """Here, where no other thread can fork with the file open, which would keep it from being run."""
         if self.script is not None:
@@ -77,9 +87,7 @@ class LaunchPlan:
                 os.unlink(path := self.members[0][0][0])
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o500), "wb") as file:
                 file.write(self.script)
-                if self.user:
-                    with Ignoring(PermissionError):  # Then it cannot become the user either, and will say that.
-                        os.fchown(file.fileno(), *self.user[:2])
+                self.give_to_submitter(file.fileno())
             self.script = self.script.partition(b"\n")[0]
 
     def record(self, verdict: Verdict, peak_memory: int = 0, cpu_ms: int = 0) -> None:

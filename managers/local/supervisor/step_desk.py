@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import select
 
 from . import CANCELLED, FAILED, RUNNING, SCRIPT_STEP, SUCCEEDED
 from . import step_line as words
+from .line import new_line, peer_of, socket
 from .plan import LaunchPlan, json_text
-from .step_line import new_step_line, peer_of, receive_words, send_words, socket, steps_address
+from .step_line import receive_words, send_words, steps_address
 from .system import Ignoring, signal
 
 MAX_STEPS = 40_000
@@ -37,7 +37,7 @@ class StepDesk:
         self._asks: dict[int, StepAsk] = {}  # and these too, in order of asking.
         self._count = self._cpu_ms = 0
         self._is_closed = False
-        self._listener = new_step_line()
+        self._listener = new_line()
         self._listener.setblocking(False)
         self._listener.bind(steps_address(name))
         self._listener.listen(socket.SOMAXCONN)
@@ -81,8 +81,7 @@ class StepDesk:
     def _accept(self) -> None:
         with Ignoring(OSError):
             line = socket.socket(fileno=self._listener._accept()[0])  # type: ignore[attr-defined]
-            owner = self._plan.user[0] if self._plan.user else os.geteuid()
-            if peer_of(line)[1] != owner or len(self._lines) >= _MOST_LINES:
+            if peer_of(line)[1] != self._plan.uid or len(self._lines) >= _MOST_LINES:
                 return line.close()
             line.setblocking(False)
             self._lines[line.fileno()] = line

@@ -138,7 +138,7 @@ class Supervisor:
 
         plan = self._plan
         try:
-            self._caller = RunCaller(plan.terminal, plan.user[0] if plan.user else os.geteuid(), plan.job_id)
+            self._caller = RunCaller(plan.terminal, plan.uid, plan.job_id)
         except OSError:
             return self._decide(self._caller_gone)
         self._poll.register(self._caller, select.POLLIN)
