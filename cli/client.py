@@ -10,7 +10,7 @@ import click
 from ..client.connection import Lost, ServiceConnection, ServiceError, Unreachable, find_token, parse_url
 from ..events.errors import MusterError
 from ..service.address import nearest_data_dir
-from .options import FILE, data_option
+from .options import FILE, data_option, was_typed
 from .output import print_note
 
 __all__ = ["Client", "Lost", "ServiceError", "Unreachable", "client_of", "client_options"]
@@ -19,14 +19,14 @@ Client = ServiceConnection  # As commands know it: the `client` that `client_opt
 
 
 def client_of(context: click.Context) -> ServiceConnection:
-    url, typed = context.params["url"], click.core.ParameterSource.COMMANDLINE
-    if context.get_parameter_source("data") is typed and context.get_parameter_source("url") is not typed:
+    url = context.params["url"]
+    if was_typed(context, "data") and not was_typed(context, "url"):
         url = None  # What was typed wins over $MUSTER_URL.
     if url:
         try:
             parse_url(url)
         except MusterError as error:
-            given_as = "'--url'" if context.get_parameter_source("url") is typed else "$MUSTER_URL"
+            given_as = "'--url'" if was_typed(context, "url") else "$MUSTER_URL"
             raise click.BadParameter(str(error), context, param_hint=given_as) from None
     folder = context.params["data"] or nearest_data_dir()  # Completion leaves out defaults.
     client = ServiceConnection(folder, url, find_token(context.params["token_file"]) if url else "")

@@ -5,24 +5,23 @@ from typing import Any
 
 import click
 
-from ..client.calls import check_word
 from ..client.retry import send_control
 from ..events.errors import MusterError
 from ..managers.local.spec import MAX_PRIORITY, parse_seconds
 from .client import Client, client_options
 from .completion import job_names, queue_names
+from .job_filters import JOB
 from .job_wording import limit_text
-from .options import Parsed, checked, json_option
+from .options import Parsed, json_option
 from .output import print_json, print_lines
 
 reason_option = click.option("--reason", default="", metavar="TEXT", help="Why. It is logged with your name.")
-_JOB = checked(check_word)
-_jobs_argument = click.argument("jobs", nargs=-1, required=True, type=_JOB, metavar="JOB...", shell_complete=job_names)
+_jobs_argument = click.argument("jobs", nargs=-1, required=True, type=JOB, metavar="JOB...", shell_complete=job_names)
 _queue_argument = click.argument("queue", shell_complete=queue_names)
 _partition_option = click.option("--partition", default="", metavar="NAME", help="If several have the queue.")
 
 
-def show(answer: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> None:
+def print_answer(answer: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> None:
     if as_json:
         print_json(answer)
     else:
@@ -44,7 +43,7 @@ def hold(client: Client, jobs: tuple[str, ...], reason: str, as_json: bool) -> N
       muster hold train
       muster hold sweep-1 sweep-2 --reason "the data set is being rebuilt"
     """
-    show(send_control(client, "/hold", {"jobs": jobs, "reason": reason}), as_json, _hold_lines)
+    print_answer(send_control(client, "/hold", {"jobs": jobs, "reason": reason}), as_json, _hold_lines)
 
 
 @click.command()
@@ -59,7 +58,7 @@ def unhold(client: Client, jobs: tuple[str, ...], reason: str, as_json: bool) ->
     Example:
       muster unhold train
     """
-    show(send_control(client, "/unhold", {"jobs": jobs, "reason": reason}), as_json, _hold_lines)
+    print_answer(send_control(client, "/unhold", {"jobs": jobs, "reason": reason}), as_json, _hold_lines)
 
 
 def _hold_lines(answer: dict[str, Any]) -> Iterator[str]:
@@ -83,7 +82,7 @@ def _limit(text: str) -> float:
 
 
 @click.command()
-@click.argument("job", type=_JOB, shell_complete=job_names)
+@click.argument("job", type=JOB, shell_complete=job_names)
 @click.option(
     "--priority",
     type=click.IntRange(-MAX_PRIORITY, MAX_PRIORITY),
@@ -113,7 +112,7 @@ def update(client: Client, job: str, reason: str, as_json: bool, **changes: Any)
     """
     if all(value is None for value in changes.values()):
         raise click.UsageError("give --priority, --time-limit or --queue")
-    show(send_control(client, "/update", {"job": job, "reason": reason, **changes}), as_json, _update_lines)
+    print_answer(send_control(client, "/update", {"job": job, "reason": reason, **changes}), as_json, _update_lines)
 
 
 def _update_lines(job: dict[str, Any]) -> Iterator[str]:
@@ -138,7 +137,7 @@ def pause(client: Client, as_json: bool, **body: str) -> None:
       muster pause root.research --reason "the file server is down"
       muster pause root
     """
-    show(send_control(client, "/pause", body), as_json, _pause_lines)
+    print_answer(send_control(client, "/pause", body), as_json, _pause_lines)
 
 
 @click.command()
@@ -154,7 +153,7 @@ def unpause(client: Client, as_json: bool, **body: str) -> None:
     Example:
       muster unpause root.research
     """
-    show(send_control(client, "/unpause", body), as_json, _pause_lines)
+    print_answer(send_control(client, "/unpause", body), as_json, _pause_lines)
 
 
 def _pause_lines(answer: dict[str, Any]) -> Iterator[str]:

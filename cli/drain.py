@@ -11,7 +11,7 @@ from ..replay.moments import time_ahead
 from ..replay.wording import counted, devices_named
 from .client import Client, client_options
 from .completion import node_names
-from .controls import reason_option, show
+from .controls import print_answer, reason_option
 from .options import checked, json_option
 from .output import print_json, print_lines, print_table, time_cell
 
@@ -49,9 +49,9 @@ def drain(client: Client, plan: bool, gpus: tuple[str, ...], as_json: bool, **bo
     if gpus and (plan or body["at"] or body["until"]):
         raise click.UsageError("--at, --until and --plan are for whole nodes: a GPU is drained until it is undrained")
     if gpus:
-        show(send_control(client, "/drain", body | {"gpus": gpus}), as_json, partial(_device_lines, gpus))
+        print_answer(send_control(client, "/drain", body | {"gpus": gpus}), as_json, partial(_device_lines, gpus))
     elif not plan:
-        show(send_control(client, "/drain", body), as_json, _drain_lines)
+        print_answer(send_control(client, "/drain", body), as_json, _drain_lines)
     elif as_json:
         print_json(client.post("/drain/plan", body))
     else:
@@ -73,9 +73,9 @@ def undrain(client: Client, gpus: tuple[str, ...], as_json: bool, **body: Any) -
       muster undrain gpu-7 --gpu 3
     """
     if gpus:
-        show(send_control(client, "/undrain", body | {"gpus": gpus}), as_json, partial(_device_lines, gpus))
+        print_answer(send_control(client, "/undrain", body | {"gpus": gpus}), as_json, partial(_device_lines, gpus))
     else:
-        show(send_control(client, "/undrain", body), as_json, _drain_lines)
+        print_answer(send_control(client, "/undrain", body), as_json, _drain_lines)
 
 
 def _device_lines(names: tuple[str, ...], answer: dict[str, Any]) -> Iterator[str]:

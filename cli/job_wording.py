@@ -24,6 +24,12 @@ def limit_text(job: Description) -> str:
     return seconds_text(seconds) if (seconds := job.get("time_limit_seconds")) else ""
 
 
+def queue_limit_note(job: Description) -> str:
+    """For a job that asked for no limit. Empty if its queue gave it none."""
+    limit = limit_text(job)
+    return limit and f"{job['queue']} gives it a time limit of {limit}: --time-limit asks for another"
+
+
 def counts_text(job: Description) -> str:
     """Of an array's elements."""
     counts = job["array"]["counts"]

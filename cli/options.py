@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import os
-import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +10,7 @@ import click
 
 from ..events.durations import format_duration, parse_duration
 from ..events.errors import MusterError, quoted
-from ..service.address import SHARED_FOLDER, nearest_data_dir, own_data_dir
+from ..service.address import SHARED_FOLDER, is_namespace, nearest_data_dir, own_data_dir
 from ..store.process_ids import claim_process_id
 from .output import printable
 
@@ -60,8 +59,13 @@ def checked(check: Callable[[str], object]) -> Parsed:
     return Parsed(parse)
 
 
+def was_typed(context: click.Context, name: str) -> bool:
+    """Not taken from a variable or a default."""
+    return context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+
+
 def check_namespace(text: str) -> None:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+    if not is_namespace(text):
         raise MusterError(f"{quoted(text)} is not the name of a namespace")
 
 

@@ -17,7 +17,7 @@ from ..client.specs import with_surroundings
 from ..events.errors import MusterError
 from .client import Client, client_options
 from .job_options import command_spec, resource_options
-from .job_wording import limit_text
+from .job_wording import queue_limit_note
 from .output import print_note, time_cell
 
 # A shell says nothing of these either.
@@ -47,8 +47,8 @@ def run(client: Client, command: tuple[str, ...], **options: Any) -> None:
     spec = with_surroundings(command_spec(command or (own_shell(),), options), print_note)
     rendezvous = Rendezvous()
     job = JobCalls(client).submit(replace(spec, terminal=rendezvous.name))
-    if (limit := limit_text(job)) and not spec.time_limit_seconds:
-        print_note(f"{job['queue']} gives it a time limit of {limit}: --time-limit asks for another")
+    if not spec.time_limit_seconds and (note := queue_limit_note(job)):
+        print_note(note)
     line = rendezvous.wait(client, job, _why)
     if line and not command and os.isatty(0):
         print_note(f"this shell is job {job['name']}: leave it to free the room")

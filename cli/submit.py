@@ -16,7 +16,7 @@ from ..replay.wording import counted
 from .client import Client, client_options
 from .job_doubts import doubts, sbatch_directives, script_hint
 from .job_options import MEMBER_OPTIONS, batch_options, command_spec, job_fields, resource_options
-from .job_wording import fate, label, limit_text
+from .job_wording import fate, label, queue_limit_note
 from .options import json_option
 from .output import print_json, print_note, printable, time_cell
 from .submit_kubernetes import cluster_options, is_for_cluster, submit_to_cluster
@@ -80,8 +80,8 @@ def submit(
         print_note(f"warning: the placement rules chose {job['queue']}, not {spec.queue}{hint}")
     for doubt in doubts(spec, runs_here=client.data is not None):
         print_note(f"warning: {doubt}")
-    if (limit := limit_text(job)) and not spec.time_limit_seconds:
-        print_note(f"{job['queue']} gives it a time limit of {limit}: --time-limit asks for another")
+    if not spec.time_limit_seconds and (note := queue_limit_note(job)):
+        print_note(note)
     if paused := job.get("paused_queue"):
         print_note(f"{paused} is paused, so it will wait: `muster why {job['name']}` says by whom")
     if job.get("status") == "cancelled":

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..client.specs import check_encoding
 from ..events.errors import MusterError, quoted
 from ..managers.local.spec import JobSpec, check_job
-from .options import FILE, check_namespace, checked, stacked
+from .options import FILE, check_namespace, checked, stacked, was_typed
 from .output import print_json, print_note, printable
 from .through_cluster import require_https
 
@@ -48,7 +48,7 @@ def is_for_cluster(options: Mapping[str, Any]) -> bool:
     """Refuses options that belong to the other kind of submission."""
     context = click.get_current_context()
     for name in _LOCAL_OPTIONS if options["kubernetes"] else _CLUSTER_OPTIONS:
-        if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+        if was_typed(context, name):
             relation = "cannot be used with" if options["kubernetes"] else "needs"
             raise click.UsageError(f"--{name.replace('_', '-')} {relation} --kubernetes")
     if options["kubernetes"] and not options["image"]:

@@ -12,10 +12,10 @@ from ..client.connection import TIMEOUT_SECONDS, ServiceError, Unreachable, quer
 from ..events.errors import MusterError
 from ..service.address import LAG_HEADER, OWNERS_PREFIX
 from .client import Client, client_options
-from .options import FILE
+from .options import FILE, stacked, was_typed
 from .output import print_note
 
-_OPTIONS = (
+_options = stacked(
     click.option(
         "--kubernetes",
         "-k",
@@ -89,12 +89,8 @@ def _worded(code: int, reason: str, message: str) -> MusterError:
 def client_for(context: click.Context, client: Client) -> Client:
     """`client` is what --data or --url names."""
     options = context.params
-
-    def typed(name: str) -> bool:
-        return context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
-
-    elsewhere = [f"--{name}" for name in ("data", "url") if typed(name)]
-    if elsewhere and (options.get("kubeconfig") or (options.get("kubernetes") and typed("kubernetes"))):
+    elsewhere = [f"--{name}" for name in ("data", "url") if was_typed(context, name)]
+    if elsewhere and (options.get("kubeconfig") or (options.get("kubernetes") and was_typed(context, "kubernetes"))):
         raise click.UsageError(f"{elsewhere[0]} cannot be used with --kubernetes or --kubeconfig")
     if options.get("namespaces") and elsewhere:
         raise click.UsageError(f"--namespace is for --kubernetes, and cannot be used with {elsewhere[0]}")
@@ -106,11 +102,10 @@ def client_for(context: click.Context, client: Client) -> Client:
 def owner_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """As `client_options`, for a command that a cluster's user may run with only their kubeconfig."""
 
+    @client_options
+    @_options
     @functools.wraps(command)
     def with_client(*args: Any, client: Client, kubernetes: Any, kubeconfig: Any, namespaces: Any, **rest: Any) -> Any:
         return command(*args, client=client_for(click.get_current_context(), client), **rest)
 
-    decorated: Callable[..., Any] = with_client
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return client_options(decorated)
+    return with_client

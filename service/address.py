@@ -1,6 +1,7 @@
 """Where clients find a service: its socket, its tokens and the prefix of its routes. Cheap to import."""
 
 import os
+import re
 from pathlib import Path
 
 from ..events.errors import MusterError
@@ -30,6 +31,10 @@ def nearest_data_dir() -> Path:
 def other_shared_service(folder: Path) -> Path | None:
     """The machine's shared folder, if it is not this one and has a socket."""
     return SHARED_FOLDER if folder != SHARED_FOLDER and os.path.exists(SHARED_FOLDER / SOCKET_FILE) else None
+
+
+def is_namespace(text: str) -> bool:
+    return re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text) is not None
 
 
 def checked_token(text: str, source: str) -> str:

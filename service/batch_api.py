@@ -30,8 +30,8 @@ from .batch_rows import Listing, RowsWanted
 from .control_facts import paused_queue
 from .job_awaits import dependencies_of
 from .job_words import JobWord, JobWords, NamedJob, job_named, jobs_named, local_manager, require_own
-from .jobs_api import RequestId, conflicts, logged_id
-from .web import PREFIX, RUNTIME, ApiError, allow, caller, json_response, read_body
+from .jobs_api import conflicts, logged_id
+from .web import PREFIX, RUNTIME, ApiError, RequestId, allow, caller, json_response, read_body
 
 routes = web.RouteTableDef()
 

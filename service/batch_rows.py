@@ -21,7 +21,7 @@ from ..state.model import Cluster, Job
 from .batch_fields import OWNERS_FIELDS, PUBLIC_FIELDS, READ_FROM_SPOOL, ROW_STATUSES, JobListingRow, title_of
 from .control_names import queue_path
 from .job_descriptions import application_of, describe_all
-from .job_filters import MOST_ELEMENTS
+from .job_filters import check_element_count
 from .job_past import JobPast, read_pasts
 from .job_words import JobWords, NamedJob, job_named, local_manager, may_touch, recall
 from .web import READS, RUNTIME, ApiError
@@ -97,7 +97,7 @@ class Listing:
         rows: list[JobListingRow] = []
         for position, named in enumerate(await self._candidates(), 1):
             if named.is_whole_array:
-                rows += await self._rows_of_array(named.job, MOST_ELEMENTS - len(rows))
+                rows += await self._rows_of_array(named.job, len(rows))
             elif self._may_admit(row := self._row(named)):
                 rows.append(row)
             if not position % _AT_A_TIME:
@@ -154,7 +154,7 @@ class Listing:
             return False
         return not self._wanted.statuses or row.status() in self._wanted.statuses
 
-    async def _rows_of_array(self, job: LocalJob, most: int) -> list[JobListingRow]:
+    async def _rows_of_array(self, job: LocalJob, rows_before: int) -> list[JobListingRow]:
         record = job.record(self._runtime.state)
         if record is None or self._since <= self.now:
             ran = None if record is None else [index for index, end in record.ended.items() if end.last_started]
@@ -168,8 +168,7 @@ class Listing:
             single = sorted({*recent, *record.live, *job.runs}.difference(waiting))
         if self._wanted.unfold:
             single, waiting = sorted(single + waiting), []
-        if len(single) > most:
-            raise ApiError(400, f"that is over {MOST_ELEMENTS:,} elements: name the jobs that you want")
+        check_element_count(rows_before + len(single))
         # Made before any pause, so that an element which starts meanwhile is in one row and no more.
         folded = [replace(self._row(NamedJob(job, waiting[0])), index=None, folded=waiting)] if waiting else []
         rows: list[JobListingRow] = []

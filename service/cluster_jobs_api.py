@@ -4,7 +4,7 @@ from aiohttp import web
 
 from .access import Role
 from .cluster_jobs import all_jobs
-from .web import PREFIX, RUNTIME, ApiError, allow, read
+from .web import PREFIX, RUNTIME, ApiError, allow, next_second, read
 
 routes = web.RouteTableDef()
 
@@ -14,8 +14,8 @@ routes = web.RouteTableDef()
 async def get_jobs(request: web.Request) -> web.StreamResponse:
     if "wait" in request.query:
         return await no_local_jobs(request)
-    next_second = (request.app[RUNTIME].now() // 1000 + 1) * 1000  # So that callers share an answer.
-    return await read(request, all_jobs, next_second, request.match_info.get("name", ""))
+    now = next_second(request.app[RUNTIME].now())
+    return await read(request, all_jobs, now, request.match_info.get("name", ""))
 
 
 @routes.route("*", f"{PREFIX}/jobs{{rest:(/.*)?}}")

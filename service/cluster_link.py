@@ -1,7 +1,6 @@
 """The service's own connection to the API server, for answering questions. It is made when first needed."""
 
 import asyncio
-import re
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -10,11 +9,6 @@ from ..managers.kubernetes.client import JSON, KubeClient, KubeError
 from ..managers.port import Unavailable
 
 _SECONDS = 10.0
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-
-
-def is_namespace(text: str) -> bool:
-    return _NAMESPACE.fullmatch(text) is not None
 
 
 class ClusterLink:

@@ -1,6 +1,5 @@
 """What a service has only on Kubernetes, beside its manager: a link to the API server, and the owners' port."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
@@ -15,6 +14,7 @@ from .owners.api import Owners
 from .owners.front_proxy import FrontProxy
 from .reads import Reads
 from .replication import Replication
+from .tasks import running
 from .web import REPLICATION
 
 logger = logging.getLogger(__name__)
@@ -60,11 +60,6 @@ class ClusterParts:
         if replica:
             app[REPLICATION] = replica
             app.on_response_prepare.append(add_lag_header)
-        following = asyncio.create_task(proxy.follow(self.link))
-        try:
-            async with serving(app, [listener]):
-                logger.info("listening for jobs' owners", extra={"url": listener.url})
-                yield
-        finally:
-            following.cancel()
-            await asyncio.wait([following])
+        async with running(proxy.follow(self.link)), serving(app, [listener]):
+            logger.info("listening for jobs' owners", extra={"url": listener.url})
+            yield

@@ -13,7 +13,6 @@ from msgspec import UNSET, Meta, UnsetType
 
 from ..events import commands as c
 from ..events.durations import MAX_DURATION_MS
-from ..events.errors import MusterError
 from ..managers.port import Unavailable
 from ..policy.index.order import HIGHEST_PRIORITY, LOWEST_PRIORITY
 from ..policy.rules.admission import MAX_NAME_LENGTH
@@ -26,7 +25,8 @@ from .control_facts import job_controls, node_controls, queue_controls
 from .control_names import Controlled, controlling, known_devices, known_nodes, node_ids, partition_with, queue_path
 from .control_rights import Controller
 from .drain_plan import plan_drain
-from .web import PREFIX, RUNTIME, ApiError, allow, caller, json_response, read, read_body
+from .errors import reading_field
+from .web import PREFIX, RUNTIME, ApiError, RequestId, allow, caller, json_response, read, read_body
 
 MAX_NAMES = 10_000
 
@@ -39,7 +39,7 @@ routes = web.RouteTableDef()
 
 class _Control(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     reason: Annotated[str, Meta(max_length=MAX_NAME_LENGTH, description="It is logged, and readers see it.")] = ""
-    request_id: Annotated[str, Meta(max_length=200, description="A repeat has no second effect.")] = ""
+    request_id: RequestId = ""
 
 
 class JobsToHold(_Control):
@@ -191,20 +191,15 @@ async def _drain_devices(request: web.Request, body: NodesToUndrain, names: list
 
 
 def _drains(state: Cluster, body: NodesToDrain, by: str, now: int) -> list[c.DrainNode]:
-    start = now if body.at is None else max(_time("at", body.at, now, now), now)
-    end = None if body.until is None else _time("until", body.until, now, start)
+    with reading_field("at"):
+        start = now if body.at is None else max(time_ahead(body.at, now, now), now)
+    with reading_field("until"):
+        end = None if body.until is None else time_ahead(body.until, now, start)
     nodes = known_nodes(node_ids(state, body.nodes), state.nodes)
     drains = [c.DrainNode(node, start, end, by, body.reason) for node in nodes]
     if problem := bad_drain(drains[0], now):
         raise ApiError(400, f"cannot drain {drains[0].node}: {problem}")
     return drains
-
-
-def _time(field: str, text: str, now: int, after: int) -> int:
-    try:
-        return time_ahead(text, now, after)
-    except MusterError as error:
-        raise ApiError(400, f"`{field}`: {error}") from None
 
 
 def _about_job(state: Cluster, job: Controlled) -> dict[str, Any]:

@@ -8,13 +8,14 @@ from aiohttp import web
 
 from ..config.names import upwards
 from ..events import commands as c
-from ..events.errors import MusterError, quoted
+from ..events.errors import quoted
 from ..managers.local.job import QUEUED, RUNNING, STOPPING
 from ..managers.local.standing import indexes_of
 from ..replay.moments import time_past
 from ..state.model import Cluster
 from .control_facts import halts_of
 from .control_names import queue_path
+from .errors import reading_field
 from .job_descriptions import application_of
 from .job_words import NamedJob, jobs_named, local_manager, recall
 from .web import RUNTIME, ApiError
@@ -42,8 +43,11 @@ class JobFilter:
         for status in statuses:
             if status not in STATUSES:
                 raise ApiError(400, f"`status`: {quoted(status)} is none of {', '.join(STATUSES)}")
-        period = _time("since", since, now), _time("until", until, now)
-        return cls(frozenset(users), frozenset(map(queue_path, queues)), frozenset(statuses), *period)
+        with reading_field("since"):
+            start = time_past(since, now) if since else None
+        with reading_field("until"):
+            end = time_past(until, now) if until else None
+        return cls(frozenset(users), frozenset(map(queue_path, queues)), frozenset(statuses), start, end)
 
     @property
     def is_empty(self) -> bool:
@@ -94,15 +98,12 @@ async def as_elements(request: web.Request, jobs: Sequence[NamedJob]) -> list[Na
             found.append(named)
             continue
         indexes = indexes_of(named.job, named.job.record(request.app[RUNTIME].state))
-        if len(found) + len(indexes) > MOST_ELEMENTS:
-            raise ApiError(400, f"that is over {MOST_ELEMENTS:,} elements: name the jobs that you want")
+        check_element_count(len(found) + len(indexes))
         await recall(request, named.job)
         found += (NamedJob(named.job, index) for index in indexes)
     return found
 
 
-def _time(field: str, text: str, now: int) -> int | None:
-    try:
-        return time_past(text, now) if text else None
-    except MusterError as error:
-        raise ApiError(400, f"`{field}`: {error}") from None
+def check_element_count(count: int) -> None:
+    if count > MOST_ELEMENTS:
+        raise ApiError(400, f"that is over {MOST_ELEMENTS:,} elements: name the jobs that you want")

@@ -36,14 +36,13 @@ from .job_words import (
     refuse_an_id_as_a_name,
     require_own,
 )
-from .web import PREFIX, READS, RUNTIME, ApiError, allow, caller, json_response, read_body
+from .web import PREFIX, READS, RUNTIME, ApiError, RequestId, allow, caller, json_response, read_body
 
 LONGEST_WAIT_SECONDS = 60.0
 OUTPUT_CHECK_SECONDS = 0.2  # Only while someone follows a job.
 SETTLING_SECONDS = 2.0
 _EXAMPLE = {"name": "train", "directory": "/", "groups": [{"command": ["sleep", "60"], "count": 2}]}
 
-RequestId = Annotated[str, Meta(max_length=200, description="A repeat has no second effect.")]
 
 routes = web.RouteTableDef()
 

@@ -15,7 +15,8 @@ from ..managers.port import Unavailable
 from ..replay.json_text import to_json
 from ..replay.moments import present
 from ..replay.wording import listed
-from .cluster_link import ClusterLink, is_namespace
+from .address import is_namespace
+from .cluster_link import ClusterLink
 from .errors import ApiError
 from .reads import Reads
 from .view import View

@@ -12,7 +12,7 @@ from ..events.errors import quoted
 from ..replay.questions import BaseQuestion, WhyQuestion
 from .access import Role
 from .questions import QUESTIONS, AnsweredBy, QuestionRoute
-from .web import CLUSTER, LONG_READS, PREFIX, READS, RUNTIME, ApiError, allow, read_body
+from .web import CLUSTER, LONG_READS, PREFIX, READS, RUNTIME, ApiError, allow, encoded_response, next_second, read_body
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 
@@ -24,8 +24,7 @@ def routes_for(by: AnsweredBy, answerer: _Answerer) -> web.RouteTableDef:
     def handler(row: QuestionRoute) -> Callable[[web.Request], Awaitable[web.Response]]:
         @allow(Role.READER)
         async def handle(request: web.Request) -> web.Response:
-            body = await answerer(request, row.function, await question_in(request, row.question))
-            return web.Response(body=body, content_type="application/json")
+            return encoded_response(await answerer(request, row.function, await question_in(request, row.question)))
 
         return handle
 
@@ -99,8 +98,8 @@ async def _by_own_process(request: web.Request, function: Callable[..., bytes], 
 
 
 def _now(request: web.Request) -> int | None:
-    """Up to the next second, so that callers share answers. None for a log that no scheduler writes."""
-    return (request.app[RUNTIME].now() // 1000 + 1) * 1000 if RUNTIME in request.app else None
+    """None for a log that no scheduler writes."""
+    return next_second(request.app[RUNTIME].now()) if RUNTIME in request.app else None
 
 
 ROUTES = routes_for(AnsweredBy.FOLLOWER, _by_follower), routes_for(AnsweredBy.OWN_PROCESS, _by_own_process)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -33,14 +33,18 @@ __all__ = [
     "TIMEKEEPER",
     "URL",
     "ApiError",
+    "RequestId",
     "allow",
     "caller",
+    "encoded_response",
     "json_response",
+    "next_second",
     "read",
     "read_body",
 ]
 
 MAX_BODY_BYTES = 4 << 20
+RequestId = Annotated[str, msgspec.Meta(max_length=200, description="A repeat has no second effect.")]
 
 LONG_READS: web.AppKey[LongReads] = web.AppKey("long reads")
 READS: web.AppKey[Reads] = web.AppKey("reads")
@@ -77,7 +81,16 @@ def caller(request: web.Request) -> Caller:
 
 
 def json_response(data: object, status: int = 200) -> web.Response:
-    return web.Response(body=to_json(data), status=status, content_type="application/json")
+    return encoded_response(to_json(data), status)
+
+
+def encoded_response(json: bytes, status: int = 200) -> web.Response:
+    return web.Response(body=json, status=status, content_type="application/json")
+
+
+def next_second(now: int) -> int:
+    """The time for a read, so that the callers of one second share its answer."""
+    return (now // 1000 + 1) * 1000
 
 
 async def read_body(request: web.Request, shape: type[_Body]) -> _Body:
@@ -89,4 +102,4 @@ async def read_body(request: web.Request, shape: type[_Body]) -> _Body:
 
 async def read(request: web.Request, function: Callable[..., bytes], *args: Hashable) -> web.Response:
     """Answer with the JSON that `function(view, *args)` gives in the follower process."""
-    return web.Response(body=await request.app[READS].run(function, *args), content_type="application/json")
+    return encoded_response(await request.app[READS].run(function, *args))

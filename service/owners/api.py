@@ -13,14 +13,14 @@ from ...events.errors import MusterError, quoted
 from ...managers.port import Overloaded
 from ...replay.questions import HistoryQuestion, WhyQuestion
 from .. import cluster_jobs
-from ..address import OWNERS_GROUP_VERSION, OWNERS_PREFIX, PREFIX
+from ..address import OWNERS_GROUP_VERSION, OWNERS_PREFIX, PREFIX, is_namespace
 from ..answers import from_debugger
-from ..cluster_link import ClusterLink, is_namespace
+from ..cluster_link import ClusterLink
 from ..errors import ApiError
 from ..live_pods import about_name
 from ..question_routes import question_in
 from ..reads import Reads
-from ..web import json_response
+from ..web import encoded_response, json_response, next_second
 from . import answers
 from .allowance import Allowances
 from .front_proxy import FrontProxy
@@ -71,7 +71,7 @@ class Owners:
             self._asking.append(user.name)
             began = time.monotonic()
             try:
-                return web.Response(body=await question(request, user), content_type="application/json")
+                return encoded_response(await question(request, user))
             except ApiError as error:
                 if error.status == 404:  # Passing over another's job takes longer than finding nothing.
                     await asyncio.sleep(-(time.monotonic() - began) % NOT_FOUND_STEP_SECONDS)
@@ -126,7 +126,7 @@ class Owners:
         return await about_name(self.link, self.reads, self._second(), method, name, at, from_log, namespaces)
 
     def _second(self) -> int:
-        return (self.now() // 1000 + 1) * 1000
+        return next_second(self.now())
 
 
 def _checked(name: str) -> str:
