@@ -1,7 +1,7 @@
 """The words for jobs, and for the elements of an array."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from ..events.bounds import MAX_ELEMENTS
@@ -28,6 +28,10 @@ class JobWord:
 def job_words(texts: Sequence[str]) -> list[JobWord]:
     """Each text may be a list with commas."""
     return [JobWord(word) for text in texts for word in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", text)]
+
+
+def service_words(words: Iterable[JobWord]) -> list[str]:
+    return [word for each in words for word in each.words]
 
 
 def parse_array(text: str) -> tuple[list[int], int]:

@@ -8,6 +8,7 @@ from .messages import BAD_OPTION, SlurmError
 from .values import is_number, mebibytes, minutes, signal_number, signed, whole
 
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+DEFAULT_NICE = "100"  # For --nice with no value.
 DEFAULT_SIGNAL_SECONDS = 60
 _MOST_SIGNAL_SECONDS = 65_535
 _ALL = "sbatch srun salloc"
@@ -128,6 +129,10 @@ def layered(command: str, syntax: Syntax, directives: Given, typed: Given) -> Op
             options.pop("no-requeue" if name == "requeue" else "requeue", "")
             options[name] = ""
     return options
+
+
+def appends(options: Options) -> bool:
+    return options.get("open-mode", "").lower().startswith("a")
 
 
 def warning_signal(text: str) -> tuple[int, int, bool]:

@@ -9,7 +9,7 @@ import time
 from .arguments import Options
 from .dependencies import dependency_terms
 from .job_environment import LAUNCH_FACTS, job_environment
-from .job_options import MEMORY_OPTIONS, warning_signal
+from .job_options import DEFAULT_NICE, MEMORY_OPTIONS, appends, warning_signal
 from .link import Link
 from .messages import BAD_OPTION, SlurmError
 from .moments import format_moment, from_rfc3339, parse_moment, rfc3339
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 KILL_WAIT_SECONDS = 30  # From TERM to KILL, as in Slurm.
-_DEFAULT_NICE = 100
 _NOTE_CHARACTERS = 16_384
 # The service keeps these for the listings, and does nothing else with them.
 _NOTED = """account comment cpus-per-task exclude gpus gpus-per-node gpus-per-task gres mail-type mail-user mincpus
@@ -39,7 +38,7 @@ def job_spec(options: Options, link: Link, command: list[str], title: str) -> di
         **dependency_terms(options.get("dependency", ""), link),
         "keeps_waiting": not options.get("kill-on-invalid-dep", "no").lower().startswith("y"),
         "requeue": "no-requeue" not in options,
-        "append": options.get("open-mode", "").lower().startswith("a"),
+        "append": appends(options),
         "variables": LAUNCH_FACTS,
         "notes": _notes(options, shape),
         "private_notes": {"workdir": directory, "submit-line": noted([os.path.basename(sys.argv[0]), *sys.argv[1:]])},
@@ -74,7 +73,7 @@ def forecast(answer: dict[str, Any], spec: dict[str, Any]) -> str:
 
 
 def _nice_of(options: Options) -> int:
-    return int(options["nice"] or _DEFAULT_NICE) if "nice" in options else 0
+    return int(options["nice"] or DEFAULT_NICE) if "nice" in options else 0
 
 
 def noted(words: list[str]) -> str:

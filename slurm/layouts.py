@@ -8,7 +8,7 @@ import time
 from ..events.errors import quoted
 from .arguments import Options
 from .messages import SlurmError, print_lines, say
-from .values import whole
+from .values import WIDEST_COLUMN, whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from .rows import Row
 
 _NAMED_WIDTH = 20
-_WIDEST = 9999
 FITTED = -1  # As wide as its longest value.
 
 
@@ -78,7 +77,7 @@ class ListingLayout:
         return [template % cells for cells in (zip(*columns, strict=True) if columns else [()] * (header + len(rows)))]
 
     def _add(self, field: ListedField, width: str, right: str) -> None:
-        self._columns.append((field, FITTED if width == "#" else min(int(width[:9] or 0), _WIDEST), bool(right)))
+        self._columns.append((field, FITTED if width == "#" else min(int(width[:9] or 0), WIDEST_COLUMN), bool(right)))
         self._texts.append("")
 
     def _read_letters(self, text: str) -> None:

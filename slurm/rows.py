@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 REMEMBERED_SECONDS = 300  # How long an ended job stays in squeue and scontrol: Slurm's MinJobAge.
 UNFINISHED = ("queued", "running", "stopping")
 ID_FIELDS = "number array index indexes throttle"
+RUN_FIELDS = "started ended"
 ELIGIBLE_FIELDS = "status reason submitted begin freed"
 STATES = {
     "queued": ("PD", "PENDING"),
@@ -88,6 +89,19 @@ def partition_of(queue: str) -> str:
     return queue.removeprefix("root.")
 
 
+def partition_shown(row: Row) -> str:
+    return printable(partition_of(row["queue"]))
+
+
+def node_of(row: Row) -> str:
+    """Empty until it has started."""
+    return row["host"] if row["started"] else ""
+
+
+def oversubscribe_of(row: Row) -> str:
+    return "NO" if "exclusive" in row["notes"] else "OK"
+
+
 def in_partitions(queue: str, names: list[str]) -> bool:
     return partition_of(queue).lower() in (partition_of(name.lower()) for name in names)
 
@@ -129,9 +143,9 @@ def priority_of(row: Row) -> int:
     return 0 if is_held(row) else int(_MIDDLE_PRIORITY + row["priority"])
 
 
-def elapsed(row: Row, now: int) -> int:
+def elapsed(row: Row) -> int:
     """Of a job or a step: the difference of the times that are shown."""
-    return max(int((row["ended"] or now) // 1000 - row["started"] // 1000), 0) if row["started"] else 0
+    return max(int((row["ended"] or row["now"]) // 1000 - row["started"] // 1000), 0) if row["started"] else 0
 
 
 def eligible(row: Row) -> int:
@@ -139,6 +153,11 @@ def eligible(row: Row) -> int:
     if is_held(row) or row["freed"] is None:
         return 0
     return int(max(row["submitted"], row["begin"], row["freed"]) // 1000)
+
+
+def begin_ahead(row: Row) -> int:
+    """0 once it has passed."""
+    return int(row["begin"] // 1000) if row["begin"] > row["now"] else 0
 
 
 def expected_end(row: Row) -> int:

@@ -9,7 +9,7 @@ import time
 from ..events.errors import quoted
 from .arguments import Options, Syntax, no_operands
 from .hostlists import names_host
-from .indexes import JobWord, job_words
+from .indexes import JobWord, job_words, service_words
 from .link import Link
 from .messages import SlurmError, print_lines, printable
 from .moments import parse_moment
@@ -31,7 +31,7 @@ from .rows import (
     user_named,
 )
 from .sacct_fields import ACCOUNT_FIELDS, CUT, MARKED, AccountField
-from .values import UNITS, is_number, minutes
+from .values import UNITS, WIDEST_COLUMN, is_number, minutes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,7 +61,6 @@ _LONG = """JobID JobIDRaw JobName Partition MaxVMSize MaxVMSizeNode MaxVMSizeTas
     TRESUsageInMinTask TRESUsageInTot TRESUsageOutMax TRESUsageOutMaxNode TRESUsageOutMaxTask TRESUsageOutAve
     TRESUsageOutTot"""
 _FILTERED_BY = f"{ELIGIBLE_FIELDS} started ended queue notes cpus limit gid group"
-_WIDEST = 9999
 
 Columns = list[tuple[AccountField, int]]
 
@@ -100,7 +99,8 @@ def _columns(options: Options) -> Columns:
         fields = ACCOUNT_FIELDS if name == "all" else fields
         if not (name and fields) or (has_width and not is_number(width.removeprefix("-"))):
             raise SlurmError(f"{quoted(word)} is not a field: `sacct --helpformat` lists them, and %20 sets a width")
-        columns += [(field, max(min(int(width or 0), _WIDEST), -_WIDEST) or field.width) for field in fields]
+        chosen = max(min(int(width or 0), WIDEST_COLUMN), -WIDEST_COLUMN)
+        columns += [(field, chosen or field.width) for field in fields]
     return columns
 
 
@@ -127,7 +127,7 @@ def _jobs(options: Options, words: list[JobWord], needs: str, window: tuple[int,
     rows = fetch(
         Link(),
         f"{needs} {ID_FIELDS} {_FILTERED_BY}",
-        jobs=[word for each in words for word in each.words],
+        jobs=service_words(words),
         users=[] if everybody else users or [own_user()],
         titles=options.gathered("name"),
         since=since * 1000,

@@ -10,13 +10,14 @@ from .moments import format_moment
 from .rows import (
     ELIGIBLE_FIELDS,
     ID_FIELDS,
+    RUN_FIELDS,
     STATES,
     derived_exit,
     elapsed,
     eligible,
     job_id,
     note,
-    partition_of,
+    partition_shown,
     priority_of,
     private_note,
     reason_of,
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 
 # What becomes of a value that is too wide.
 MARKED, CUT, WHOLE = "ends in +", "is cut", "overflows"
-_RUN = "started ended"
 _TRES = "cpus memory gpus"
 
 
@@ -72,10 +72,6 @@ def _state(row: Row) -> str:
 
 def _reason(row: Row) -> str:
     return reason_of(row) if row["status"] == "queued" else "None"
-
-
-def _elapsed(row: Row) -> int:
-    return elapsed(row, row["now"])
 
 
 def _waited(row: Row) -> int:
@@ -136,7 +132,7 @@ _KNOWN = (
     AccountField("ExitCode", 8, "exit_code signal", _exit),
     AccountField("DerivedExitCode", 15, "steps", _of_jobs(derived_exit)),
     AccountField("Reason", 22, "status reason", _of_jobs(_reason)),
-    AccountField("Partition", 10, "queue", _of_jobs(lambda row: printable(partition_of(row["queue"])))),
+    AccountField("Partition", 10, "queue", _of_jobs(partition_shown)),
     AccountField("Cluster", 10, "", lambda row: CLUSTER),
     AccountField("NodeList", 15, "started", lambda row: row["host"] if row["started"] else "None assigned"),
     AccountField("User", 9, "user", _of_jobs(lambda row: printable(row["user"]))),
@@ -157,7 +153,7 @@ _KNOWN = (
     AccountField("TimelimitRaw", 10, "limit started", _of_jobs(lambda row: _limit(row, lambda span: -(-span // 60)))),
     _moment("Submit", "submitted", _submitted),
     _moment("Eligible", ELIGIBLE_FIELDS, lambda row: _submitted(row) if "step" in row else eligible(row)),
-    _moment("Start", _RUN, start_of),
+    _moment("Start", RUN_FIELDS, start_of),
     _moment("End", "ended", lambda row: row["ended"] // 1000),
     *(_number(name, width, "cpus", lambda row: row["cpus"]) for name, width in (("AllocCPUS", 10), ("NCPUS", 10))),
     _number("ReqCPUS", 8, "cpus", lambda row: row["cpus"]),
@@ -167,10 +163,10 @@ _KNOWN = (
     _number("UID", 6, "uid", _of_jobs(lambda row: row["uid"])),
     _number("GID", 6, "gid", _of_jobs(lambda row: row["gid"])),
     _number("Priority", 10, "priority reason", _of_jobs(priority_of)),
-    _number("Elapsed", 10, _RUN, lambda row: long_span(_elapsed(row))),
-    _number("ElapsedRaw", 10, _RUN, _elapsed),
-    _number("CPUTime", 10, f"{_RUN} cpus", lambda row: long_span(_elapsed(row) * row["cpus"])),
-    _number("CPUTimeRAW", 10, f"{_RUN} cpus", lambda row: _elapsed(row) * row["cpus"]),
+    _number("Elapsed", 10, RUN_FIELDS, lambda row: long_span(elapsed(row))),
+    _number("ElapsedRaw", 10, RUN_FIELDS, elapsed),
+    _number("CPUTime", 10, f"{RUN_FIELDS} cpus", lambda row: long_span(elapsed(row) * row["cpus"])),
+    _number("CPUTimeRAW", 10, f"{RUN_FIELDS} cpus", lambda row: elapsed(row) * row["cpus"]),
     _number("Suspended", 10, "", lambda row: long_span(0)),
     *(
         _number(name, 10, ELIGIBLE_FIELDS, _of_jobs(lambda row: long_span(_waited(row))))

@@ -6,7 +6,7 @@ import sys
 
 from .arguments import Options, Syntax
 from .hostlists import names_host
-from .indexes import JobWord, job_words
+from .indexes import JobWord, job_words, service_words
 from .link import Declined, Link
 from .messages import SlurmError, printable, say
 from .rows import (
@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> int:
     status = 0
     for word in (word for word in words if word.step):
         status |= _signal_step(link, options, word, signal)
-    jobs = [word for each in words if not each.step for word in each.words]
+    jobs = service_words(word for word in words if not word.step)
     if jobs or not words:
         ends = signal == _KILL and "batch" not in options  # KILL cancels a job, unless it is for the shell alone.
         if filters or "interactive" in options:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from ..events.errors import quoted
 from . import scontrol_show as shown
 from .arguments import Options, Syntax
-from .indexes import job_words
+from .indexes import job_words, service_words
 from .link import Link
 from .messages import VERSION, SlurmError, print_lines, say
 from .rows import ID_FIELDS, fetch, job_word, own_jobs_named, own_user
@@ -106,8 +106,7 @@ def _jobs_named(link: Link, words: list[str]) -> list[str]:
         if key.lower() in ("name", "jobname") and value:
             jobs += own_jobs_named(link, value)
         else:
-            ids = job_words([value if key.lower() in ("job", "jobid") else word])
-            jobs += (each for named in ids for each in named.words)
+            jobs += service_words(job_words([value if key.lower() in ("job", "jobid") else word]))
     return _once(jobs)
 
 
@@ -128,7 +127,7 @@ def _to_requeue(link: Link, job: str) -> list[str]:
 def _write_script(link: Link, words: list[str]) -> None:
     if words[:1] != ["batch_script"] or len(words) not in (2, 3):
         raise SlurmError("only `write batch_script JOB [FILE]` is supported")
-    rows = fetch(link, "script", jobs=[word for each in job_words(words[1:2]) for word in each.words][:1] or ["#0"])
+    rows = fetch(link, "script", jobs=service_words(job_words(words[1:2]))[:1] or ["#0"])
     if not rows or not rows[0]["script"]:
         raise SlurmError(f"job {words[1]} has no script that you may read: it is kept only until the job has ended")
     script, path = binascii.a2b_base64(rows[0]["script"]), words[2] if words[2:] else f"slurm-{words[1]}.sh"

@@ -9,7 +9,7 @@ from ..events.errors import quoted
 from .amounts import count_noted, gres_asked, least_cpus, least_memory, tres_text
 from .dependencies import format_dependencies
 from .hostlists import expand_hosts, fold_hosts, names_host
-from .indexes import job_words
+from .indexes import job_words, service_words
 from .job_request import KILL_WAIT_SECONDS
 from .link import Link
 from .machine import describe_machine
@@ -19,6 +19,7 @@ from .rows import (
     ID_FIELDS,
     REMEMBERED_SECONDS,
     STATES,
+    begin_ahead,
     derived_exit,
     elapsed,
     eligible,
@@ -26,8 +27,10 @@ from .rows import (
     fetch,
     in_partitions,
     job_id,
+    node_of,
     note,
-    partition_of,
+    oversubscribe_of,
+    partition_shown,
     priority_of,
     private_note,
     reason_of,
@@ -52,7 +55,7 @@ _GRES = {"TresPerJob": "gpus", "TresPerNode": "gpus-per-node", "TresPerTask": "g
 
 
 def show_jobs(link: Link, name: str, details: bool) -> Records:
-    jobs = [word for each in job_words([name]) for word in each.words]
+    jobs = service_words(job_words([name]))
     rows = fetch(link, _JOB_FIELDS, jobs=jobs, ended_within=None if jobs else REMEMBERED_SECONDS)
     if jobs and not rows:
         raise SlurmError(f"Invalid job id specified: there is no job {name}")
@@ -62,8 +65,8 @@ def show_jobs(link: Link, name: str, details: bool) -> Records:
 def _job(row: Row, details: bool) -> list[str]:
     array = f" ArrayJobId={row['array']} ArrayTaskId={task_id(row)}" if row["array"] else ""
     throttle = f" ArrayTaskThrottle={row['throttle']}" if row["throttle"] else ""
-    node, ready = row["host"] if row["started"] else "", format_moment(eligible(row))
-    start = start_of(row) or row["begin"] // 1000 * (row["begin"] > row["now"])
+    node, ready = node_of(row), format_moment(eligible(row))
+    start = start_of(row) or begin_ahead(row)
     ending = row if row["status"] == "failed" else script_step(row)
     memory = f"MinMemory{'CPU' if 'mem-per-cpu' in row['notes'] else 'Node'}={least_memory(row)}"
     mail = f"MailUser={note(row, 'mail-user', printable(row['user']))} MailType={note(row, 'mail-type')}"
@@ -77,12 +80,12 @@ def _job(row: Row, details: bool) -> list[str]:
         f"Requeue={int(row['requeue'])} Restarts={max(row['attempt'] - 1, 0)} BatchFlag={int(not row['has_terminal'])}"
         f" Reboot=0 ExitCode={ending['exit_code']}:{ending['signal']}",
         f"DerivedExitCode={derived_exit(row)}" * details,
-        f"RunTime={long_span(elapsed(row, row['now']))} TimeLimit={_limit(row['limit'])} TimeMin=N/A",
+        f"RunTime={long_span(elapsed(row))} TimeLimit={_limit(row['limit'])} TimeMin=N/A",
         f"SubmitTime={format_moment(row['submitted'] // 1000)} EligibleTime={ready}",
         f"AccrueTime={ready}",
         f"StartTime={format_moment(start)} EndTime={format_moment(expected_end(row))} Deadline=N/A",
         "SuspendTime=None SecsPreSuspend=0",
-        f"Partition={printable(partition_of(row['queue']))}",
+        f"Partition={partition_shown(row)}",
         f"ReqNodeList={note(row, 'nodelist')} ExcNodeList={note(row, 'exclude')}",
         f"NodeList={node}",
         node and f"BatchHost={node}",
@@ -93,7 +96,7 @@ def _job(row: Row, details: bool) -> list[str]:
         _devices(row) if details and node else "",
         f"MinCPUsNode={least_cpus(row)} {memory} MinTmpDiskNode=0",
         "Features=(null) DelayBoot=00:00:00",
-        f"OverSubscribe={'NO' if 'exclusive' in row['notes'] else 'OK'} Contiguous=0 Licenses=(null) Network=(null)",
+        f"OverSubscribe={oversubscribe_of(row)} Contiguous=0 Licenses=(null) Network=(null)",
         f"Command={private_note(row, 'command')}",
         f"WorkDir={private_note(row, 'workdir')}",
         f"Comment={note(row, 'comment')} " if "comment" in row["notes"] else "",
@@ -115,7 +118,7 @@ def _limit(seconds: float, none: str = "UNLIMITED") -> str:
 
 def show_steps(link: Link, name: str) -> Records:
     words = job_words([name])
-    jobs = [word for each in words for word in each.words]
+    jobs = service_words(words)
     steps = running_steps(fetch(link, f"{ID_FIELDS} uid queue steps", jobs=jobs, ended_within=0), words)
     if words and not steps:
         raise SlurmError(f"no step of {name} is running")
@@ -123,7 +126,7 @@ def show_steps(link: Link, name: str) -> Records:
         [
             f"StepId={job_id(step)}.{step['step']} UserId={step['uid']} StartTime={format_moment(start_of(step))}"
             " TimeLimit=UNLIMITED",
-            f"State=RUNNING Partition={printable(partition_of(step['queue']))} NodeList={step['host']}",
+            f"State=RUNNING Partition={partition_shown(step)} NodeList={step['host']}",
             f"Nodes=1 CPUs={step['cpus']} Tasks={step['tasks']} Name={printable(step['name'])} Network=(null)",
             f"TRES={tres_text(step)}",
         ]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ..events.errors import quoted
 from .dependencies import dependency_terms
-from .indexes import job_words
+from .indexes import job_words, service_words
+from .job_options import DEFAULT_NICE
 from .link import Link
 from .messages import SlurmError
 from .moments import parse_moment, rfc3339
@@ -45,7 +46,7 @@ def update_jobs(link: Link, words: list[str]) -> None:
         words = [f"{words[0]}={words[1]}", *words[2:]]
     changes = dict(map(_change, words))
     if "JobId" in changes:
-        jobs = [word for each in job_words([changes.pop("JobId")]) for word in each.words]
+        jobs = service_words(job_words([changes.pop("JobId")]))
     elif name := changes.pop("JobName", "") or changes.pop("Name", ""):
         jobs = own_jobs_named(link, name)
     else:
@@ -87,7 +88,7 @@ def _controls(changes: dict[str, str], limit: float) -> dict[str, Any]:
     if "Partition" in changes:
         controls["queue"] = changes["Partition"]
     if "Nice" in changes:
-        controls["priority"] = -signed("nice", changes["Nice"] or "100", status=1)
+        controls["priority"] = -signed("nice", changes["Nice"] or DEFAULT_NICE, status=1)
     if changes.get("Priority", "0") != "0":
         controls["priority"] = signed("priority", changes["Priority"], status=1)
     return controls

@@ -93,9 +93,13 @@ def _count_memory(shape: JobShape, options: Options, link: Link) -> None:
     if len(named) > 1:
         raise SlurmError(f"give only one of --{' and --'.join(named)}, on the command line and in the script together")
     for name in named:
-        times = {"mem": 1, "mem-per-cpu": shape.cpus, "mem-per-gpu": shape.gpus}[name]
-        asked = mebibytes(name, options[name]) * MIB * times
+        asked = memory_asked(options, name, shape.cpus, shape.gpus)
         shape.memory = asked or link.get("/batch/machine")["capacity"].get(MEMORY, 0)  # 0 is all of it.
+
+
+def memory_asked(options: Options, name: str, cpus: int, gpus: int) -> int:
+    """In bytes, by one of the options for memory."""
+    return mebibytes(name, options[name]) * MIB * {"mem": 1, "mem-per-cpu": cpus, "mem-per-gpu": gpus}[name]
 
 
 def generic_resources(text: str) -> dict[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .arguments import Options, Syntax, no_operands
 from .hostlists import names_host
-from .indexes import JobWord, job_words
+from .indexes import JobWord, job_words, service_words
 from .layouts import ListingLayout, show, sort_keys, sort_rows
 from .link import Link
 from .messages import SlurmError, say
@@ -93,7 +93,7 @@ def _jobs(link: Link, options: Options, words: list[JobWord], needs: str) -> lis
     rows = fetch(
         link,
         needs,
-        jobs=[word for each in words for word in each.words],
+        jobs=service_words(words),
         users=users or [],
         statuses=statuses,
         ended_within=0 if set(statuses) <= set(UNFINISHED) else REMEMBERED_SECONDS,

@@ -10,13 +10,17 @@ from .moments import format_moment, from_rfc3339
 from .rows import (
     ELIGIBLE_FIELDS,
     ID_FIELDS,
+    RUN_FIELDS,
     STATES,
+    begin_ahead,
     elapsed,
     eligible,
     expected_end,
     job_id,
+    node_of,
     note,
-    partition_of,
+    oversubscribe_of,
+    partition_shown,
     priority_of,
     private_note,
     reason_of,
@@ -33,7 +37,6 @@ if TYPE_CHECKING:
     from .rows import Row
 
 _REASON = "status reason signal"
-_RUN = "started ended"
 _NEVER = float("inf")
 
 
@@ -41,20 +44,14 @@ def id_order(row: Row) -> tuple[int, float]:
     return row["array"] or row["number"], _NEVER if row["index"] is None else row["index"]
 
 
-def _node(row: Row) -> str:
-    return row["host"] if row["started"] else ""
-
-
 def _node_or_reason(row: Row) -> str:
-    return f"({reason_of(row)})" if row["status"] in ("queued", "failed", "timed-out", "out-of-memory") else _node(row)
-
-
-def _used(row: Row) -> int:
-    return elapsed(row, row["now"])
+    return (
+        f"({reason_of(row)})" if row["status"] in ("queued", "failed", "timed-out", "out-of-memory") else node_of(row)
+    )
 
 
 def _left(row: Row) -> float:
-    return max(row["limit"] - _used(row), 0) if row["limit"] else _NEVER
+    return max(row["limit"] - elapsed(row), 0) if row["limit"] else _NEVER
 
 
 def _start(row: Row) -> int:
@@ -62,7 +59,7 @@ def _start(row: Row) -> int:
     if row["status"] != "queued":
         return start_of(row)
     estimate = (row.get("why") or {}).get("estimated_start")
-    return from_rfc3339(estimate) if estimate else row["begin"] // 1000 * (row["begin"] > row["now"])
+    return from_rfc3339(estimate) if estimate else begin_ahead(row)
 
 
 def _span(names: str, header: str, needs: str, seconds: Callable[[Row], float]) -> ListedField:
@@ -95,14 +92,14 @@ def _path(name: str, stream: int) -> ListedField:
 
 
 _EITHER = (
-    ListedField("P partition", "PARTITION", "queue", lambda row: printable(partition_of(row["queue"]))),
+    ListedField("P partition", "PARTITION", "queue", partition_shown),
     ListedField("u username", "USER", "user", lambda row: printable(row["user"])),
     ListedField("U userid", "UID", "uid", lambda row: row["uid"]),
-    ListedField("N nodelist nodes", "NODELIST", "started", _node),
+    ListedField("N nodelist nodes", "NODELIST", "started", node_of),
     ListedField("F arrayjobid", "ARRAY_JOB_ID", "array number", lambda row: row["array"] or row["number"]),
     ListedField("K arraytaskid", "ARRAY_TASK_ID", ID_FIELDS, task_id, lambda row: id_order(row)[1]),
     ListedField("cluster", "CLUSTER", "", CLUSTER),
-    _span("M timeused", "TIME", _RUN, _used),
+    _span("M timeused", "TIME", RUN_FIELDS, elapsed),
 )
 
 JOB_FIELDS = FieldTable(
@@ -114,7 +111,7 @@ JOB_FIELDS = FieldTable(
     ListedField("T state", "STATE", "status", lambda row: STATES[row["status"]][1]),
     ListedField("r reason", "REASON", _REASON, reason_of),
     ListedField("R reasonlist", "NODELIST(REASON)", f"{_REASON} started", _node_or_reason),
-    ListedField("B batchhost", "EXEC_HOST", "started", lambda row: _node(row) or "n/a"),
+    ListedField("B batchhost", "EXEC_HOST", "started", lambda row: node_of(row) or "n/a"),
     ListedField("C numcpus", "CPUS", "cpus", lambda row: row["cpus"]),
     ListedField("maxcpus", "MAX_CPUS", "cpus", lambda row: row["cpus"]),
     ListedField("c mincpus", "MIN_CPUS", "notes", least_cpus),
@@ -131,9 +128,7 @@ JOB_FIELDS = FieldTable(
     ListedField(
         "E dependency", "DEPENDENCY", "awaits either", lambda row: format_dependencies(row["awaits"], row["either"])
     ),
-    ListedField(
-        "h oversubscribe", "OVER_SUBSCRIBE", "notes", lambda row: "NO" if "exclusive" in row["notes"] else "OK"
-    ),
+    ListedField("h oversubscribe", "OVER_SUBSCRIBE", "notes", oversubscribe_of),
     ListedField("batchflag", "BATCH_FLAG", "has_terminal", lambda row: int(not row["has_terminal"])),
     ListedField("requeue", "REQUEUE", "requeue", lambda row: int(row["requeue"])),
     ListedField("restartcnt", "RESTART_COUNT", "attempt", lambda row: max(row["attempt"] - 1, 0)),
@@ -143,14 +138,14 @@ JOB_FIELDS = FieldTable(
     ListedField(
         "pendingtime",
         "PENDING_TIME",
-        f"submitted {_RUN}",
+        f"submitted {RUN_FIELDS}",
         lambda row: (start_of(row) or row["now"] // 1000) - row["submitted"] // 1000,
     ),
     _span("l timelimit", "TIME_LIMIT", "limit", lambda row: row["limit"] or _NEVER),
-    _span("L timeleft", "TIME_LEFT", f"limit {_RUN}", _left),
+    _span("L timeleft", "TIME_LEFT", f"limit {RUN_FIELDS}", _left),
     _moment("V submittime", "SUBMIT_TIME", "submitted", lambda row: row["submitted"] // 1000),
-    _moment("S starttime", "START_TIME", f"status begin why {_RUN}", _start),
-    _moment("e endtime", "END_TIME", f"limit {_RUN}", expected_end),
+    _moment("S starttime", "START_TIME", f"status begin why {RUN_FIELDS}", _start),
+    _moment("e endtime", "END_TIME", f"limit {RUN_FIELDS}", expected_end),
     _moment("eligibletime", "ELIGIBLE_TIME", ELIGIBLE_FIELDS, eligible),
     _moment("accruetime", "ACCRUE_TIME", ELIGIBLE_FIELDS, eligible),
     _noted("a account", "ACCOUNT", "account"),

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ..managers.local.output_patterns import host_name
 from .arguments import Options
-from .shape import check_hosts, generic_resources, gpu_count, require_one_node
-from .values import MIB, mebibytes, whole
+from .job_options import MEMORY_OPTIONS
+from .shape import check_hosts, generic_resources, gpu_count, memory_asked, require_one_node
+from .values import whole
 
 _GPU_OPTIONS = ("gpus-per-task", "gres", "gpus", "gpus-per-node")
 
@@ -60,5 +61,4 @@ def _gpus(options: Options, tasks: int, room: JobRoom) -> int:
 
 def _memory(options: Options, cpus: int, gpus: int) -> int:
     """One that names none, or 0, keeps none from the others."""
-    times = {"mem": 1, "mem-per-cpu": cpus, "mem-per-gpu": gpus}
-    return max((mebibytes(name, options[name]) * MIB * times[name] for name in times if name in options), default=0)
+    return max((memory_asked(options, name, cpus, gpus) for name in MEMORY_OPTIONS if name in options), default=0)

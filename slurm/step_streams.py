@@ -10,6 +10,7 @@ from ..client.run_terminal import in_foreground
 from ..events.errors import quoted
 from ..managers.local.output_patterns import Symbols, expand, has_symbol
 from .arguments import Options
+from .job_options import appends
 from .messages import SlurmError
 from .values import is_number
 
@@ -140,8 +141,7 @@ class StepStreams:
     def _file(self, path: str, name: str = "") -> int:
         """Each is opened once, or one task could empty what another has written."""
         if path not in self._files:
-            appends = self._options.get("open-mode", "").lower().startswith("a")
-            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if appends else os.O_TRUNC)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if appends(self._options) else os.O_TRUNC)
             self._files[path] = self._open(name, path, os.O_RDWR if path == os.devnull else flags)
         return self._files[path]
 

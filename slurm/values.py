@@ -9,6 +9,7 @@ from .messages import BAD_OPTION, SlurmError
 
 MIB = 1 << 20
 UNITS = "KMGTP"
+WIDEST_COLUMN = 9999
 _MOST_DIGITS = 18
 _LAST_SIGNAL = 64
 
