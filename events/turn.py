@@ -1,5 +1,8 @@
 """A turn, the unit of the log, and its msgpack form."""
 
+from collections import deque
+from operator import is_
+
 import msgspec
 
 from .commands import Command
@@ -42,19 +45,20 @@ class Turn(Value, frozen=True):
 
 _encoder = msgspec.msgpack.Encoder()
 _turn_decoder = msgspec.msgpack.Decoder(Turn)
-_MANY_COMMANDS = 100
+_MANY = 100
 
 
-class _EventsOfTurn(Value, frozen=True):
+class _TurnInParts(Value, frozen=True):
     seq: int
     time: int
     cause: msgspec.Raw
-    events: list[Event]
+    events: list[msgspec.Raw]
     format: int
 
 
-_events_decoder = msgspec.msgpack.Decoder(_EventsOfTurn)
-_request_decoder = msgspec.msgpack.Decoder(Request)
+_parts_decoder = msgspec.msgpack.Decoder(_TurnInParts)
+_event_decoder = msgspec.msgpack.Decoder(Event)
+_cause_decoder = msgspec.msgpack.Decoder(Cause)
 
 
 def encode(value: Value) -> bytes:
@@ -67,10 +71,14 @@ def decode_turn(payload: bytes) -> Turn:
 
 def require_readable(turn: Turn, payload: bytes) -> None:
     """Raises if it cannot be read back. An ask that is both a command and in an event is read only once."""
-    if not isinstance(turn.cause, Request) or len(turn.cause.commands) < _MANY_COMMANDS:
+    if len(turn.events) < _MANY:
         decode_turn(payload)
         return
-    _events_decoder.decode(payload)
-    read = {id(event.spec) for event in turn.events if type(event) is AskAdded}
-    others = [command for command in turn.cause.commands if id(command) not in read]
-    _request_decoder.decode(encode(Request(tuple(others), turn.cause.id)))
+    parts = _parts_decoder.decode(payload)
+    deque(map(_event_decoder.decode, parts.events), maxlen=0)  # One at a time, so each has the memory of the last.
+    if isinstance(request := turn.cause, Request):
+        read = [event.spec for event in turn.events if type(event) is AskAdded]
+        if len(read) == len(request.commands) and all(map(is_, read, request.commands)):
+            _cause_decoder.decode(encode(Request((), request.id)))
+            return
+    _cause_decoder.decode(parts.cause)
