@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ...events.commands import AddNode
-from ...events.resources import GPU, fits, total_of
+from ...events.resources import GPU, fits
 from ..constraints import static_mismatch
 from ..index.accounts import Booking, Hold, NodeAccount, Rank
-from ..index.devices import has_claims, with_claims
+from ..index.devices import has_claims
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
 from ..index.nodes import NodeFilter
@@ -19,7 +19,7 @@ from . import gates, models, racks, reservations
 from .choices import choices, differ
 from .gates import Blocker
 from .node_choice import has_devices, seats_for
-from .packing import fits_as_planned, loads_of, neighbours_allow
+from .packing import fits_as_planned, neighbours_allow
 from .units import Miss, Placements, Unit, is_gang_member
 
 Homes = Mapping[Booking, NodeAccount]  # Where members were meant to go.
@@ -148,17 +148,8 @@ def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: o
             return Blocker(gates.DEVICE_QUOTA)
     if isinstance(found, Blocker) or not (unit.most_gpus or is_claiming):
         return found
-    devices = _seated(unit, sketch, found)
-    charges = (node.charge_for(with_claims(m.spec, devices.get(m, ()), node.devices)) for m, node in found)
-    more = {kind: amount for kind, amount in total_of(charges).items() if amount > unit.total.get(kind, 0)}
+    more = models.charge_at_nodes(unit, found, partial(seats_for, unit, sketch))
     return Blocker(gates.DEVICE_QUOTA) if any(models.limits_passed(unit, sketch, more)) else found
-
-
-def _seated(unit: Unit, sketch: Sketch, placements: Placements) -> dict[Booking, tuple[str, ...]]:
-    seats = (
-        (load, seats_for(unit, sketch, node, [m.spec for m in load])) for node, load in loads_of(placements).items()
-    )
-    return {member: names for load, each in seats for member, names in zip(load, each or (), strict=False)}
 
 
 def _preference(variant: Unit, sketch: Sketch, placements: Placements) -> Rank:

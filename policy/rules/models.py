@@ -1,16 +1,18 @@
 """Models of GPU. What a unit is charged depends on the nodes that it gets, so it is tried once for each model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ...events.resources import GPU, Amount, Resources, add_to
+from ...events.commands import AddAsk
+from ...events.resources import GPU, Amount, Resources, add_to, total_of
 from ..index.accounts import Booking, Meter, NodeAccount
-from ..index.devices import has_claims, keeps_to_one_model
+from ..index.devices import has_claims, keeps_to_one_model, with_claims
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
 from . import gates
-from .units import Placements, Unit
+from .seating import Seats
+from .units import Placements, Unit, loads_of
 
 
 def variants(ledger: Ledger, unit: Unit, always: bool = False) -> list[Unit]:
@@ -45,12 +47,8 @@ def quota_key(ledger: Ledger, unit: Unit) -> object:
         limits = _limits_on_models(ledger, unit)
     else:
         return None
-    return (
-        limits,
-        _must_share_a_model(unit) and tuple(sorted(unit.account.models or ())),
-        _must_share_a_model(unit),
-        _gpus_to_gather(unit),
-    )
+    models_in_use = tuple(sorted(unit.account.models or ())) if _must_share_a_model(unit) else None
+    return limits, models_in_use, _gpus_to_gather(unit)
 
 
 def limits_passed(unit: Unit, sketch: Sketch, charge: Resources) -> Iterator[gates.Blocker]:
@@ -58,6 +56,18 @@ def limits_passed(unit: Unit, sketch: Sketch, charge: Resources) -> Iterator[gat
     part = replace(unit, total=charge)
     blockers = gates.promised_quota(part, sketch) if sketch.is_future else gates.blockers(part, sketch)
     return (blocker for blocker in blockers if blocker.shortfall)
+
+
+def charge_at_nodes(
+    unit: Unit, placements: Placements, seats_on: Callable[[NodeAccount, list[AddAsk]], Seats | None]
+) -> Resources:
+    """What it would be charged there, in the types where that is more than its total: models, and what it claims."""
+    charges: list[Resources] = []
+    for node, load in loads_of(placements).items():
+        specs = [member.spec for member in load]
+        seats = seats_on(node, specs) or [()] * len(specs)
+        charges += (node.charge_for(with_claims(*each, node.devices)) for each in zip(specs, seats, strict=True))
+    return {kind: amount for kind, amount in total_of(charges).items() if amount > unit.total.get(kind, 0)}
 
 
 def lacks_quota(variant: Unit, sketch: Sketch) -> bool:

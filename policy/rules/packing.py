@@ -23,7 +23,7 @@ from .neighbour_search import NeighbourSearch
 from .node_choice import has_devices, may_use
 from .seating import COMPLETE_UP_TO_PARTS
 from .splits import MOST_MEMBERS
-from .units import Miss, Placements, Unit, together
+from .units import Miss, Placements, Unit, loads_of, together
 
 COMPLETE_UP_TO = (MOST_MEMBERS, 4)  # Members, and nodes that could take one.
 SEARCH_STEPS = 20_000
@@ -102,13 +102,6 @@ def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sk
     return not minds_neighbours(unit, sketch) or neighbours_allow(homes.items(), sketch)
 
 
-def loads_of(placements: Iterable[tuple[Booking, NodeAccount]]) -> dict[NodeAccount, list[Booking]]:
-    loads: dict[NodeAccount, list[Booking]] = {}
-    for member, node in placements:
-        loads.setdefault(node, []).append(member)
-    return loads
-
-
 def neighbours_allow(
     placements: Iterable[tuple[Booking, NodeAccount]],
     sketch: Sketch,
@@ -155,14 +148,13 @@ def _by_node_order(unit: Unit, sketch: Sketch, nodes: Nodes) -> Placements | Non
         touched = sorted(entry(node) for node in taken if may_use(node, spec))
         upcoming = next(untouched, None)
         for member in run:
-            while touched and not takes_more(touched[0][2], spec):
-                heapq.heappop(touched)
-            if touched and (upcoming is None or touched[0] < upcoming.entry):
-                node = heapq.heappop(touched)[2]
-            elif upcoming is not None:
-                node, upcoming = upcoming, None if len(unit.members) == 1 else next(untouched, None)
+            while touched and (upcoming is None or touched[0] < upcoming.entry):
+                if takes_more(node := heapq.heappop(touched)[2], spec):
+                    break
             else:
-                return None
+                if upcoming is None:
+                    return None
+                node, upcoming = upcoming, None if len(unit.members) == 1 else next(untouched, None)
             placements.append((member, node))
             add_to(taken.setdefault(node, {}), spec.resources)
             loads.setdefault(node, []).append(spec)

@@ -8,8 +8,8 @@ from . import gates, models
 from .attempt import binds, sketch_now, upset_hold
 from .decisions import Place
 from .node_choice import seats_for
-from .packing import fits_as_planned, loads_of
-from .units import Placements, Unit, together
+from .packing import fits_as_planned
+from .units import Placements, Unit, loads_of, together
 
 
 def starting(unit: Unit, placements: Placements) -> Unit:
@@ -22,10 +22,10 @@ def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
     order = Place(unit.lead.spec.app, [])
     for member, node in placements:
         order.placements.append((member.spec.key, node.id))
-    if GPU in unit.total or ledger.checks_devices or unit.has_a_choice:
-        order.devices = _devices_for(ledger, starting(unit, placements), placements)
+    had_a_choice, unit = unit.has_a_choice, starting(unit, placements)
+    if GPU in unit.total or ledger.checks_devices or had_a_choice:
+        order.devices = _devices_for(ledger, unit, placements)
     if unit.account.queue.rules.predicts:
-        unit = starting(unit, placements)
         duration, limit = unit.duration(ledger), unit.time_limit()
         if duration is not None and (limit is None or _is_in_the_way(ledger, unit, placements, duration, limit)):
             order.predicted_ms = duration

@@ -1,6 +1,6 @@
 """A unit is what starts together: one ask, or the members that a gang needs to be whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
 import msgspec
@@ -95,6 +95,13 @@ def window_from(now: int, duration: int | None, limit: int | None, minds_mainten
 def alone(booking: Booking) -> Unit:
     members = (booking,)
     return Unit(booking, booking.account, members, (members,), booking.spec.resources)
+
+
+def loads_of(placements: Iterable[tuple[Booking, NodeAccount]]) -> dict[NodeAccount, list[Booking]]:
+    loads: dict[NodeAccount, list[Booking]] = {}
+    for member, node in placements:
+        loads.setdefault(node, []).append(member)
+    return loads
 
 
 def together(members: Sequence[Booking]) -> Unit:

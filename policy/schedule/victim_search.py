@@ -21,9 +21,9 @@ from ..index.sketch import Sketch
 from ..rules import gates, racks
 from ..rules.attempt import Homes, binds, place
 from ..rules.node_choice import could_hold, devices_matter, has_devices
-from ..rules.packing import loads_of, minds_neighbours, rules_of
+from ..rules.packing import minds_neighbours, rules_of
 from ..rules.scope import PreemptionScope
-from ..rules.units import Placements, Unit
+from ..rules.units import Placements, Unit, loads_of
 from .victims import Cost, LeastLoss, NewestFirst, Selection, Tariff, Victim, bookings_of, in_the_way
 
 FEW_CANDIDATES = 12

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...events.resources import GPU, Amount, Resources, total_of, within
+from ...events.resources import GPU, Amount, Resources, within
 from ...policy.index import Ledger
 from ...policy.index.accounts import NodeAccount
 from ...policy.index.devices import Tenancy, has_claims, with_claims
 from ...policy.index.sketch import Emptied, Sketch
 from ...policy.rules import gates, models, racks
 from ...policy.rules.node_choice import could_hold, may_use
-from ...policy.rules.packing import loads_of
 from ...policy.rules.seating import seat
 from ...policy.rules.units import Miss, Placements, Unit
 from ..wording import amounts, listed
@@ -52,12 +51,8 @@ def _ways(unit: Unit, sketch: Sketch) -> Iterator[_Way]:
 
 
 def _charge(unit: Unit, sketch: Sketch, placements: Placements) -> Resources:
-    charges: list[Resources] = []
-    for node, load in loads_of(placements).items():
-        specs = [member.spec for member in load]
-        seats = seat(specs, sketch.tenancies(node)) or [()] * len(specs)
-        charges += (node.charge_for(with_claims(*each, node.devices)) for each in zip(specs, seats, strict=True))
-    return {kind: amount for kind, amount in total_of(charges).items() if amount > unit.total.get(kind, 0)}
+    """Whether or not its limits would allow those devices."""
+    return models.charge_at_nodes(unit, placements, lambda node, specs: seat(specs, sketch.tenancies(node)))
 
 
 def quota_reason(unit: Unit, sketch: Sketch, limits: Limits) -> WaitReason | None:
