@@ -1,6 +1,6 @@
 """When some members make a whole gang."""
 
-from collections import Counter
+from collections import defaultdict
 
 from ..events.commands import AddAsk, Gang
 from ..events.resources import Resources, add_to, fits, take_from
@@ -13,11 +13,12 @@ class Headcount:
 
     def __init__(self, *parts: "Headcount") -> None:
         self.size = 0
-        self.by_group: Counter[str] = Counter()
+        self.by_group: defaultdict[str, int] = defaultdict(int)
         self.total: Resources = {}
         for part in parts:
             self.size += part.size
-            self.by_group.update(part.by_group)
+            for group, count in part.by_group.items():
+                self.by_group[group] += count
             add_to(self.total, part.total)
 
     def add(self, spec: AddAsk, sign: int = 1) -> None:

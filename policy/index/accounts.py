@@ -144,7 +144,7 @@ class QueueAccount(Meter):
         self.priority: int | None = None  # What it shows its parent; None with nothing pending.
         self.starting = 0
         self.accepted: list[tuple[int, int, AppAccount]] = []  # Under `stateaware`: those with asks, oldest first.
-        self.share_base: Resources | None = None
+        self.share_base: dict[str, float] | None = None  # Until its settings or the cluster's size change.
         self.rank: Rank = (QUEUE, 0, 0, 0, path)
         self.read_settings()
         self.paused_by: QueueAccount | None = self if queue.paused else parent and parent.paused_by

@@ -23,7 +23,7 @@ def refresh_asks(ledger: Ledger, account: AppAccount, keys: Collection[str]) -> 
     """What they change in the totals above the application is posted once for all."""
     if not keys:
         return
-    for key in keys if account.bookings else _book_running_work(ledger, account, keys):
+    for key in keys if account.bookings or not account.app.running else _book_running_work(ledger, account, keys):
         _refresh_ask(ledger, account, key)
     queue = account.queue
     ledger.changed.queues[queue] = None
@@ -132,9 +132,13 @@ def _book_placed(ledger: Ledger, booking: Booking) -> None:
     ask, spec, account = booking.ask, booking.spec, booking.account
     if (node := booking.node) is None:
         _charge(ledger, booking, node := ledger.nodes.by_id[ask.node])
-    elif booking.devices is not ask.devices:
-        booking.devices, node.known_tenancy = ask.devices, None
-        ledger.changed.nodes[node] = True
+    else:
+        if booking.devices is not ask.devices:
+            booking.devices, node.known_tenancy = ask.devices, None
+            ledger.changed.nodes[node] = True
+        if booking.end is not None and booking.end != promised_end(booking, ledger.now):
+            unbook_end(ledger, booking)
+            book_end(ledger, booking)
     if spec.placeholder:
         if booking.unused == (ask.release is not None):
             _book_as_unused(booking, not booking.unused)
@@ -149,9 +153,6 @@ def _book_placed(ledger: Ledger, booking: Booking) -> None:
             depart(ledger, spec.key)  # Affinity counts the replacement from now on, and not the placeholder.
         if node.holders:
             ledger.changed.nodes.setdefault(node, False)  # They count on room that is on its way.
-    if booking.end is not None and booking.end != promised_end(booking, ledger.now):
-        unbook_end(ledger, booking)
-        book_end(ledger, booking)
 
 
 def _unbook_waiting(ledger: Ledger, booking: Booking) -> None:
@@ -293,10 +294,10 @@ def _count_pending(ledger: Ledger, booking: Booking, sign: int) -> None:
 
 def _pass_priority_up(leaf: QueueAccount, before: int | None, now: int | None) -> None:
     for queue in leaf.chain:
-        if before is not None:
-            count(queue.priorities, before, -1)
-        if now is not None:
-            count(queue.priorities, now, 1)
+        one_went = before is not None and count(queue.priorities, before, -1)
+        one_came = now is not None and count(queue.priorities, now, 1)
+        if not (one_went or one_came):
+            return
         before, now = queue.priority, order.shown_priority(queue)
         if now == before:
             return

@@ -312,6 +312,7 @@ def rerank(ledger: Ledger) -> None:
     if changed.capacity:
         changed.queues.update(dict.fromkeys(ledger.queues.values()))
         for queue in ledger.queues.values():
+            queue.share_base = None
             for account in queue.apps.values() if queue.rules.backfill == "smallest" else ():
                 changed.apps.setdefault(account, False)
     if changed.apps:
@@ -326,8 +327,8 @@ def rerank(ledger: Ledger) -> None:
         while (parent := queue.parent) is not None:
             queue.rank = order.queue_rank(queue, parent, capacity, queue.used, queue.pending_weight)
             queue = parent
-    for node in changed.nodes:
-        ledger.nodes.reorder(node)
+    if changed.nodes:
+        ledger.nodes.reorder(changed.nodes)
     if ledger.stranding is not None:
         ledger.stranding.note(changed.nodes)
 

@@ -25,7 +25,8 @@ class Endings:
             insort(self.times, time)
             self._amounts[time] = {}
         add_to(self._amounts[time], resources)
-        del self._running_totals[bisect_left(self.times, time) + 1 :]
+        if len(self._running_totals) > 1:
+            del self._running_totals[bisect_left(self.times, time) + 1 :]
         return is_new
 
     def remove(self, time: int, resources: Resources) -> bool:

@@ -1,7 +1,7 @@
 """Nodes' free room, and an index that finds the first node with enough of it."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from ...events.commands import AddNode
@@ -91,18 +91,42 @@ class NodeIndex:
         del self.by_id[node.id]
         self._in_id_order = None
 
-    def reorder(self, node: NodeAccount) -> None:
-        """Call after its room, its reservations or its spec changed."""
-        node.fewest_victims = None
-        if node.holders or node.spec.drained or self.by_id.get(node.id) is not node:
-            self._close(node)
-            return
-        if node.block is None:
-            self._open_sizes[node.size] = self._open_sizes.get(node.size, 0) + 1
-        else:
-            self._take_out(node, node.block)
-        if self.reservation_orders:
+    def reorder(self, changed: Iterable[NodeAccount]) -> None:
+        """Call after their room, reservations or specs changed."""
+        still_open: list[NodeAccount] = []
+        for node in changed:
+            node.fewest_victims = None
+            if node.holders or node.spec.drained or self.by_id.get(node.id) is not node:
+                self._close(node)
+                continue
+            if node.block is None:
+                self._open_sizes[node.size] = self._open_sizes.get(node.size, 0) + 1
+            self._to_recount[node] = None
+            still_open.append(node)
+        if still_open and self.reservation_orders:
             self.reservation_orders.clear()
+        if len(still_open) > BLOCK_SIZE + len(self.by_id) // 4:
+            self._sort_afresh(still_open)
+        else:
+            for node in still_open:
+                self._move(node)
+
+    def _sort_afresh(self, changed: list[NodeAccount]) -> None:
+        for node in changed:
+            node.entry = (self.score(node, node.free), node.id, node)
+        entries = [entry[2].entry for block in self._blocks for entry in block.entries]
+        entries += [node.entry for node in changed if node.block is None]
+        entries.sort()
+        size = BLOCK_SIZE // 2
+        self._blocks = [_Block(entries[start : start + size]) for start in range(0, len(entries), size)]
+        self._fences = [block.entries[0][:2] for block in self._blocks[1:]]
+        for block in self._blocks:
+            for _, _, node in block.entries:
+                node.block = block
+
+    def _move(self, node: NodeAccount) -> None:
+        if node.block is not None:
+            self._take_out(node, node.block)
         entry = node.entry = (self.score(node, node.free), node.id, node)
         blocks = self._blocks
         if not blocks:
@@ -110,7 +134,6 @@ class NodeIndex:
         position = bisect_right(self._fences, entry)
         block = node.block = blocks[position]
         insort(block.entries, entry)
-        self._to_recount[node] = None
         if block.misses:
             block.misses.clear()
         if block.skyline is not None:

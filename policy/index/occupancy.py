@@ -1,12 +1,11 @@
 """Booking work onto and off a node, and when it will leave."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
 from typing import TypeVar
 
 from ...events.constraints import Constraints
 from ...events.resources import Resources
-from .accounts import Booking, Meter, NodeAccount
+from .accounts import Booking, NodeAccount
 from .durations import promised_end
 from .endings import UNKNOWN, Endings
 from .ledger import Ledger
@@ -58,12 +57,14 @@ def book_end(ledger: Ledger, booking: Booking) -> None:
     ledger.endings.add(end, resources)
     if end >= UNKNOWN:  # A promise that names no time may now have better nodes to wait for.
         ledger.changed.holds.update(dict.fromkeys(node.holds))
-    for pool in (node, *_limited_meters(booking)):
-        endings = pool.endings = pool.endings or Endings()
-        if endings.add(end, resources) and pool is node:
-            insort(ledger.ends, (end, node.id))
-    for meter in _limited_meters(booking):
-        ledger.changed.meters.setdefault(meter, False)
+    node.endings = node.endings or Endings()
+    if node.endings.add(end, resources):
+        insort(ledger.ends, (end, node.id))
+    for meter in booking.account.meters:
+        if meter.max:
+            meter.endings = meter.endings or Endings()
+            meter.endings.add(end, resources)
+            ledger.changed.meters.setdefault(meter, False)
     if end == ask.predicted_end and end >= ledger.now:
         insort(ledger.predictions, (end, ask.use, booking))
     _count_start(booking, 1)
@@ -74,12 +75,15 @@ def unbook_end(ledger: Ledger, booking: Booking) -> None:
     assert node is not None and end is not None
     booking.end = None
     ledger.endings.remove(end, resources)
-    for pool in (node, *_limited_meters(booking)):
-        if pool.endings is not None and pool.endings.remove(end, resources) and pool is node:
-            del ledger.ends[bisect_left(ledger.ends, (end, node.id))]
+    if node.endings is not None and node.endings.remove(end, resources):
+        del ledger.ends[bisect_left(ledger.ends, (end, node.id))]
     changed = ledger.changed
     changed.nodes[node] = True
-    changed.meters.update(dict.fromkeys(_limited_meters(booking), True))
+    for meter in booking.account.meters:
+        if meter.max:
+            changed.meters[meter] = True
+            if meter.endings is not None:
+                meter.endings.remove(end, resources)
     changed.neighbours |= booking.spec.constraints is not None
     if end == booking.ask.predicted_end:
         position = bisect_left(ledger.predictions, (end, booking.ask.use))
@@ -93,10 +97,6 @@ def _count_start(booking: Booking, sign: int) -> None:
     count(account.queue.starts, booking.ask.placed_at, sign)
     for allowance in account.allowances:
         count(allowance.served, account.app.serial, sign)
-
-
-def _limited_meters(booking: Booking) -> Iterator[Meter]:
-    return (meter for meter in booking.account.meters if meter.max)
 
 
 def count(counts: dict[_Key, int], key: _Key, sign: int) -> bool:

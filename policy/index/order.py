@@ -23,22 +23,13 @@ def shown_priority(queue: QueueAccount) -> int | None:
     return max(LOWEST_PRIORITY, min(HIGHEST_PRIORITY, max(queue.priorities) + offset))
 
 
-def queue_share(queue: QueueAccount, cluster: Resources, used: Resources | None = None) -> float:
-    """Its largest usage of any type, against its guarantee, else the nearest max, else the cluster."""
-    base = queue.share_base
-    if base is None:
-        base = queue.share_base = {}
-        for ancestor in reversed(queue.chain):
-            base.update(ancestor.max)
-        base.update(queue.guaranteed)
-    share = 0.0
-    for kind, amount in (used or queue.used).items():
-        if amount:
-            whole = base[kind] if kind in base else cluster.get(kind, 0)
-            part = float(amount) / float(whole) if whole > 0 else 1.0
-            if part > share:
-                share = part
-    return share
+def _share_base(queue: QueueAccount, cluster: Resources) -> dict[str, float]:
+    """What its usage of each type is measured against: its guarantee, else the nearest max, else the cluster."""
+    base = dict(cluster)
+    for ancestor in reversed(queue.chain):
+        base.update(ancestor.max)
+    base.update(queue.guaranteed)
+    return {kind: float(whole) for kind, whole in base.items() if whole > 0}
 
 
 def part_of_guarantee(queue: QueueAccount, used: Resources | None = None) -> float:
@@ -47,14 +38,18 @@ def part_of_guarantee(queue: QueueAccount, used: Resources | None = None) -> flo
 
 
 def queue_rank(queue: QueueAccount, parent: QueueAccount, cluster: Resources, used: Resources, pending: Amount) -> Rank:
-    """With that much in use, and that weight pending."""
-    urgency = -(queue.priority or 0)
-    share: float | Rank = queue_share(queue, cluster, used)
-    if queue.sharer is not None:
-        share = (part_of_guarantee(queue, used), queue.sharer.standing, share)
+    """With that much in use, and that weight pending. Its share is its largest of any type."""
+    if (base := queue.share_base) is None:
+        base = queue.share_base = _share_base(queue, cluster)
+    largest = 0.0
+    for kind in used:
+        part = float(used[kind]) / base[kind] if kind in base else 1.0 if used[kind] else 0.0
+        if part > largest:
+            largest = part
+    share = largest if queue.sharer is None else (part_of_guarantee(queue, used), queue.sharer.standing, largest)
     if parent.rules.priority_first:
-        return (QUEUE, urgency, share, -pending, queue.path)
-    return (QUEUE, share, urgency, -pending, queue.path)
+        return (QUEUE, -(queue.priority or 0), share, -pending, queue.path)
+    return (QUEUE, share, -(queue.priority or 0), -pending, queue.path)
 
 
 def is_behind_by_usage(queue: QueueAccount, other: QueueAccount) -> bool:

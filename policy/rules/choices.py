@@ -4,6 +4,7 @@ Its unit is the oldest members that could ever start together. Those are what it
 for. But any choice that makes it whole will do if it fits at once. Up to 12 pending members every choice is tried.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain
 
@@ -84,7 +85,7 @@ def choices(unit: Unit, sketch: Sketch) -> Iterator[Unit | Miss]:
     def is_enough(heads: Headcount) -> bool:
         if heads.covers(gang.spec, gang.app.gang_size):
             return True
-        is_as_many = bool(gang.spec.groups) and heads.by_group >= wanted.by_group
+        is_as_many = bool(gang.spec.groups) and Counter(heads.by_group) >= Counter(wanted.by_group)
         return is_as_many and (gang.is_under_way or fits(gang.spec.total, heads.total))
 
     placeholders = [member for member in unit.members if member.spec.placeholder]

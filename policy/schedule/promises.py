@@ -80,11 +80,13 @@ class Promises:
             self._possible.clear()
         if changed.nodes or changed.neighbours:
             self._possible_for_now.clear()
-        may_be_sooner = [*suspects, *filter(None, (booking.account.hold for booking in changed.asks))]
-        for node in changed.nodes:
-            suspects += node.holds if node.holders or self._ledger.checks_devices else ()
-            # One with no time cannot be seen to slip, but other nodes may now be sooner than its own.
-            may_be_sooner += (hold for hold in node.holds if hold.start == UNKNOWN)
+        may_be_sooner = list(suspects)
+        if self._ledger.holds:
+            may_be_sooner += filter(None, (booking.account.hold for booking in changed.asks))
+            for node in changed.nodes:
+                suspects += node.holds if node.holders or self._ledger.checks_devices else ()
+                # One with no time cannot be seen to slip, but other nodes may now be sooner than its own.
+                may_be_sooner += (hold for hold in node.holds if hold.start == UNKNOWN)
         for pools in changed.nodes, changed.meters:
             for pool, more in pools.items():
                 gained |= more

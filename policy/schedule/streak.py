@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from heapq import heappop, heappush, heapreplace, merge
 from itertools import chain, islice, repeat
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from ...events.resources import GPU, Resources, within
 from ..index.accounts import QUEUE, AppAccount, Booking, Meter, NodeAccount, QueueAccount, Rank
@@ -20,7 +20,7 @@ from .agenda import MAY_PLACE, Applicant, Branch, Stage
 
 _Turns = Iterator[Booking | None]  # None is where the pass must take over.
 _NodeEntry = tuple[float, str, NodeAccount, Resources]
-_LAST = itemgetter(-1)
+_LAST, _MAX_APPS = itemgetter(-1), attrgetter("max_apps")
 _PLACES_IF_IT_CAN = (MAY_PLACE, Stage.MAY_RESERVE)
 
 
@@ -131,7 +131,7 @@ def _turns_of(branch: Branch) -> _Turns:
     for group in groups:
         if group.demand.missed or group.demand.stage not in _PLACES_IF_IT_CAN:
             return repeat(None)
-    takes_a_slot = not (app.queue_slot and app.user_slot) and any(meter.max_apps for meter in account.meters)
+    takes_a_slot = not (app.queue_slot and app.user_slot) and any(map(_MAX_APPS, account.meters))
     if takes_a_slot or next(gates.blockers_of(account, {}), None):
         return repeat(None)
     return map(_LAST, groups[0].asks if len(groups) == 1 else merge(*(group.asks for group in groups)))

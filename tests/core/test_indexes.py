@@ -6,6 +6,7 @@ import random
 import pytest
 from muster.config.properties import queue_rules
 from muster.events import commands as c
+from muster.events.config import PartitionSettings
 from muster.events.resources import nonzero, total_of
 from muster.policy.index import bookkeeping, nodes
 from muster.policy.rules.decisions import Place, Reserve
@@ -194,3 +195,23 @@ def test_each_decision_is_the_one_that_a_plain_sort_and_scan_makes(rig_for, monk
         assert not SchedulingPass(bookkeeping.open_ledger(rig.state, "default")).next_decision()
     assert [pair for pair in decisions if pair[0] != pair[1]] == []
     assert sum(bool(decision) for decision, _ in decisions) > 20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_nodes_are_in_order_whether_few_or_most_of_them_change_at_once(monkeypatch, seed):
+    monkeypatch.setattr(nodes, "BLOCK_SIZE", 4)
+    chance, index = random.Random(seed), nodes.NodeIndex(PartitionSettings(weights={"vcore": 1.0}))
+    everyone = [index.add(c.AddNode(f"n{n}", {"vcore": 8})) for n in range(40)]
+    index.reorder(everyone)
+    for _ in range(60):
+        changed = chance.sample(everyone, chance.choice([1, 3, 25, 40]))
+        for node in changed:
+            node.free["vcore"] = chance.randint(0, chance.choice([2, 8]))
+            node.holders = {"an ask": None} if chance.random() < 0.2 else {}
+        index.reorder(changed)
+        expected = sorted((n for n in everyone if not n.holders), key=lambda node: (-node.free["vcore"], node.id))
+        assert list(index.open_nodes()) == expected
+        assert index.open_room().get("vcore", 0) == sum(node.free["vcore"] for node in expected)
+        for need in range(1, 10):
+            first = next((node for node in expected if node.free["vcore"] >= need), None)
+            assert index.first_fit({"vcore": need}, None, memo=need) is first
