@@ -1,5 +1,6 @@
 """Where jobs' cgroups go, and what each is held to. The supervisor makes and removes them."""
 
+import errno
 import os
 import secrets
 import stat
@@ -20,6 +21,16 @@ from .supervisor.cgroup import JobCgroup
 LEAST_UNBOOKED_MEMORY = 1 << 30
 _MIB = 1 << 20
 _PROBE_MEMORY = 64 * _MIB
+# The kernel asks the cgroup for `access` too, which unlike an opening does not wake a GPU.
+_LIST_OPEN_DEVICES = b"import os, sys; print(*(each for each in sys.argv[1:] if os.access(each, os.R_OK)), end='')"
+_AS_ROOT = "run it as root, or in a unit with Delegate=yes"
+_HINTS = {
+    errno.EACCES: _AS_ROOT,
+    errno.EPERM: _AS_ROOT,
+    errno.EROFS: "cgroups are mounted read-only, as in most containers, so mount them for writing",
+    errno.EBUSY: "processes are still in that cgroup, so name an empty one with --cgroup",
+    errno.EOPNOTSUPP: "that cgroup is in a threaded subtree, so name another with --cgroup",
+}
 
 
 class Confinement:
@@ -30,13 +41,10 @@ class Confinement:
             self._require_device_files()
             closed = self._closed_to(())
             self.places = find_places(["memory", "cpu", *["devices"] * bool(closed)], parent)
-            open_for_children(self.places, given=parent is not None)
+            open_for_children(self.places, given=bool(parent))
             self._probe(closed)
         except OSError as error:
-            hint = ": run it as root, or in a unit with Delegate=yes" if isinstance(error, PermissionError) else ""
-            if ".swap." in str(error.filename) or ".memsw." in str(error.filename):
-                hint = ": the kernel does not count swap, so boot with swapaccount=1 or turn swap off"
-            raise MusterError(f"--enforce: cannot set up {error.filename} ({error.strerror}){hint}") from None
+            raise MusterError(f"--enforce: {_explained(error)}") from None
         except MusterError as error:
             raise MusterError(f"--enforce: {error}") from None
 
@@ -65,9 +73,12 @@ class Confinement:
 
     def _closed_to(self, gpus: Iterable[str]) -> list[tuple[int, int]]:
         """Every GPU's device but those of `gpus`. What all GPUs share, such as /dev/nvidiactl, is not among them."""
+        own = (path for gpu in gpus for path in self._machine.device_files(gpu))
+        return sorted(_device_numbers(self._gpu_files()) - _device_numbers(own))
+
+    def _gpu_files(self) -> list[str]:
         listed = (path for device in self._machine.devices for path in device.files)
-        every = _device_numbers([*listed, *map(str, Path("/dev").glob("nvidia[0-9]*"))])
-        return sorted(every - _device_numbers(path for gpu in gpus for path in self._machine.device_files(gpu)))
+        return sorted(filter(_device_number, {*listed, *map(str, Path("/dev").glob("nvidia[0-9]*"))}))
 
     def _require_device_files(self) -> None:
         for gpu in self._machine.gpus:
@@ -77,30 +88,45 @@ class Confinement:
                     "mend the driver, or give --capacity gpu=0"
                 )
             for path in paths:
-                if not _device_numbers([path]):
+                if not _device_number(path):
                     raise MusterError(f"GPU {gpu} has no device {path}: running nvidia-smi as root makes it")
 
     def _probe(self, closed: list[tuple[int, int]]) -> None:
         """Do all that a job will need, so that what is missing shows now."""
         folders = folders_of(self.places, f"probe-{secrets.token_hex(5)}")
         cgroup = JobCgroup({"folders": folders, "memory": _PROBE_MEMORY, "millicores": 1000, "denied": closed})
-        with subprocess.Popen([sys.executable, "-I", "-S", "-"], stdin=subprocess.PIPE) as idle:
+        command = [sys.executable, "-I", "-S", "-", *self._gpu_files()]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as trial:
             try:
                 cgroup.create()
-                cgroup.take(idle.pid)
+                cgroup.take(trial.pid)
             finally:
-                idle.communicate()
+                left_open, _ = trial.communicate(_LIST_OPEN_DEVICES)
                 cgroup.remove()
+        if left_open:  # Where a v1 group lists what it allows, a denial takes away only the very same entry.
+            raise MusterError(
+                f"{os.fsdecode(left_open)} cannot be closed to jobs below {self.places['devices'][1]}: "
+                "let that cgroup allow each GPU by its own number, not by a wildcard"
+            )
 
 
 def folders_of(places: Mapping[str, Place], mark: str) -> dict[str, Place]:
     return {controller: (version, f"{folder}/muster-{mark[:16]}") for controller, (version, folder) in places.items()}
 
 
+def _explained(error: OSError) -> str:
+    hint = _HINTS.get(error.errno or 0)
+    if ".swap." in str(error.filename) or ".memsw." in str(error.filename):
+        hint = "the kernel does not count swap, so boot with swapaccount=1 or turn swap off"
+    return ": ".join(filter(None, [f"cannot set up {error.filename} ({error.strerror})", hint]))
+
+
 def _device_numbers(paths: Iterable[str]) -> set[tuple[int, int]]:
-    numbers = set()
-    for path in paths:
-        with suppress(OSError):
-            if stat.S_ISCHR((status := os.stat(path)).st_mode):
-                numbers.add((os.major(status.st_rdev), os.minor(status.st_rdev)))
-    return numbers
+    return set(filter(None, map(_device_number, paths)))
+
+
+def _device_number(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        if stat.S_ISCHR((status := os.stat(path)).st_mode):
+            return os.major(status.st_rdev), os.minor(status.st_rdev)
+    return None

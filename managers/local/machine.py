@@ -2,16 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
 
 import psutil
 
 from ...events.config import PRODUCT_LABEL
 from ...events.errors import MusterError, quoted
 from ...events.resources import GPU, MEMORY, VCORE, Resources, nonzero
+from .cgroup_tree import cgroup_limits
 from .nvidia_smi import GpuDevice, GpuListing, list_gpus
 from .spec import parse_amount, resource_type
 
@@ -72,7 +72,8 @@ def parse_capacity(text: str) -> Resources:
     return amounts
 
 
-def detect_machine(overrides: Resources, env: Mapping[str, str] = os.environ) -> Machine:
+def detect_machine(overrides: Resources, env: Mapping[str, str] = os.environ, cgroup: str | None = None) -> Machine:
+    """`cgroup` is the one that jobs go below, if that is not the service's."""
     listing = list_gpus()
     visible = env.get("CUDA_VISIBLE_DEVICES")
     gpus = _gpus(listing, int(overrides[GPU]) if GPU in overrides else None, visible)
@@ -81,30 +82,9 @@ def detect_machine(overrides: Resources, env: Mapping[str, str] = os.environ) ->
         logger.warning("took the indexes in CUDA_VISIBLE_DEVICES as nvidia-smi's; CUDA's may differ, so give UUIDs")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     capacity = {VCORE: cores * 1000, MEMORY: psutil.virtual_memory().total // _MIB * _MIB}
-    for kind, most in cgroup_limits():
+    for kind, most in cgroup_limits(parent=cgroup):
         capacity[kind] = min(capacity[kind], most)
     return Machine(nonzero(capacity | overrides | {GPU: len(gpus)}), gpus, listing.devices, agree)
-
-
-def cgroup_limits(
-    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
-) -> Iterator[tuple[str, int]]:
-    """A container's or a systemd unit's limits (cgroup v2), which jobs inherit from the service."""
-    own = next((Path(word[3:].lstrip("/")) for word in _words(membership) if word.startswith("0::")), Path())
-    for group in (own, *own.parents):
-        match _words(root / group / "cpu.max"):
-            case [quota, period] if quota.isdigit():
-                yield VCORE, int(quota) * 1000 // int(period)
-        match _words(root / group / "memory.max"):
-            case [most] if most.isdigit():
-                yield MEMORY, int(most)
-
-
-def _words(path: Path) -> list[str]:
-    try:
-        return path.read_text().split()
-    except OSError:
-        return []
 
 
 def _gpus(listing: GpuListing, declared: int | None, visible: str | None) -> tuple[str, ...]:

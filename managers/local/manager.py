@@ -59,7 +59,7 @@ class LocalManager:
         self.loaded = asyncio.Event()  # Jobs can be looked at and cancelled,
         self.ready = asyncio.Event()  # and submitted.
         self.spool = Spool(data)
-        self._machine: Machine = detect_machine({} if capacity is None else parse_capacity(capacity))
+        self._machine: Machine = detect_machine({} if capacity is None else parse_capacity(capacity), cgroup=cgroup)
         self._confinement = Confinement(self._machine, cgroup) if enforce else None
         self._unfinished: dict[int, LocalJob] = {}  # By number. Each has a runner.
         self._named: dict[str, LocalJob] = {}  # Those of them that have a name.

@@ -2,8 +2,10 @@
 
 import configparser
 import os
+import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,8 @@ from muster.managers.local.cgroup_tree import find_places
 from muster.managers.local.cgroups import Confinement
 from muster.managers.local.machine import Machine
 from muster.managers.local.nvidia_smi import GpuDevice
-from muster.managers.local.spec import JobSpec, MemberGroup
+from muster.managers.local.runs import _PROGRAM
+from muster.managers.local.spec import MAX_GRACE_SECONDS, JobSpec, MemberGroup
 from muster.managers.local.supervisor.cgroup import JobCgroup
 from muster.managers.local.supervisor.device_filter import deny_devices
 from service_rig import has_ended, muster
@@ -153,26 +156,79 @@ def test_a_job_can_open_its_own_gpus_and_no_others(places):
             cgroup.remove()
 
 
-def test_the_device_filter_of_v2_closes_only_the_character_devices_that_it_names(tmp_path):
-    """Even where the service would use v1 for devices."""
+@contextmanager
+def own_group(controller, proc=Path("/proc/self")):
+    """A new child of the tests' cgroup."""
+    try:
+        version, above = find_places([controller], None, proc)[controller]
+        (folder := Path(above, f"muster-test-{os.getpid()}")).mkdir()
+    except (MusterError, OSError) as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+    try:
+        yield version, folder
+    finally:
+        JobCgroup({"folders": {controller: (version, str(folder))}}).remove()
+
+
+@pytest.fixture
+def v2_group(tmp_path):
+    """Even where the service would use v1."""
     lines = Path("/proc/self/cgroup").read_text().splitlines()
     (tmp_path / "cgroup").write_text("".join(line for line in lines if line.startswith("0::")))
     (tmp_path / "mountinfo").symlink_to("/proc/self/mountinfo")
+    with own_group("devices", tmp_path) as (_, folder):
+        yield folder
+
+
+def test_the_device_filter_of_v2_closes_only_the_character_devices_that_it_names(v2_group):
+    numbers = [(os.major(rdev := os.stat(path).st_rdev), os.minor(rdev)) for path in ("/dev/zero", "/dev/full")]
+    lockable = resource.getrlimit(resource.RLIMIT_MEMLOCK)
     try:
-        folder = Path(find_places(["devices"], None, tmp_path)["devices"][1], f"muster-test-{os.getpid()}")
-        folder.mkdir()
-    except (MusterError, OSError) as error:
-        pytest.skip(f"cannot make a v2 cgroup: {error}")
-    try:
-        numbers = [(os.major(rdev := os.stat(path).st_rdev), os.minor(rdev)) for path in ("/dev/zero", "/dev/full")]
-        try:
-            deny_devices(str(folder), [(195, 0), *numbers])
-        except PermissionError:
-            pytest.skip("may not load a BPF program")
-        opened = can_open(lambda: (folder / "cgroup.procs").write_text("0"), "/dev/zero", "/dev/full", "/dev/urandom")
-        assert opened == ["closed", "closed", "open"]
-    finally:
-        folder.rmdir()
+        deny_devices(str(v2_group), [(195, 0), *numbers])
+    except PermissionError:
+        pytest.skip("may not load a BPF program")
+    opened = can_open(lambda: (v2_group / "cgroup.procs").write_text("0"), "/dev/zero", "/dev/full", "/dev/urandom")
+    assert opened == ["closed", "closed", "open"]
+    assert resource.getrlimit(resource.RLIMIT_MEMLOCK) == lockable
+
+
+def test_a_group_is_removed_with_the_threaded_groups_that_its_job_made(v2_group):
+    (threads := v2_group / "threads").mkdir()
+    (threads / "cgroup.type").write_text("threaded")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as left:
+        (threads / "cgroup.procs").write_text(str(left.pid))
+        JobCgroup({"folders": {"memory": (2, str(v2_group))}}).remove()
+        assert not v2_group.exists()
+    assert left.returncode == -9
+
+
+def test_a_service_does_not_start_where_a_wildcard_would_keep_gpus_open(places):
+    script = f"""
+from muster.managers.local.cgroups import Confinement, Machine
+from muster.managers.local.nvidia_smi import GpuDevice
+Confinement(Machine({CAPACITY}, ("GPU-0",), (GpuDevice("GPU-0", "GPU-0", 0, "model", ("/dev/full",)),)))
+"""
+    with own_group("devices") as (version, folder):
+        if version == 2:
+            pytest.skip("only v1 has such lists")
+        (folder / "devices.deny").write_text("a")
+        (folder / "devices.allow").write_text("c 1:* rwm")
+        enter = JobCgroup({"folders": {"devices": (version, str(folder))}}).take
+        done = subprocess.run(
+            [sys.executable, "-c", script], preexec_fn=lambda: enter(0), capture_output=True, text=True, check=False
+        )
+    assert f"--enforce: /dev/full cannot be closed to jobs below {folder}" in done.stderr
+
+
+@pytest.mark.parametrize(("services", "jobs"), [(-1000, 0), (500, 500)])
+def test_a_job_does_not_inherit_protection_from_the_oom_killer(services, jobs):
+    def enter():
+        Path("/proc/self/oom_score_adj").write_text(str(services))
+        JobCgroup({"folders": {}, "booked": True}).enter()
+
+    if subprocess.run(["sh", "-c", f"echo {services} > /proc/self/oom_score_adj"], check=False).returncode:
+        pytest.skip("may not protect a process")
+    assert int(subprocess.check_output(["cat", "/proc/self/oom_score_adj"], preexec_fn=enter)) == jobs
 
 
 @pytest.mark.parametrize(
@@ -214,12 +270,25 @@ def test_controllers_are_found_wherever_they_are_mounted(tmp_path):
         find_places(["memory"], None, made_up_proc(tmp_path, "0::/unit\n"))
 
 
+def test_only_a_mount_that_shows_the_group_is_used_whatever_others_are_called(tmp_path):
+    (tmp_path / "cpu/a").mkdir(parents=True)
+    odd = ("/", "/media/odd\r\x0bname", "vfat", "utf8")
+    whole, part, outside = ((root, tmp_path / "cpu", "cgroup", "cpu") for root in ("/", "/a", "/.."))
+    proc = made_up_proc(tmp_path, "2:cpu:/a\n", odd, whole, part)
+    assert find_places(["cpu"], None, proc) == {"cpu": (1, f"{tmp_path}/cpu")}
+    for parent, mount in (("/a/..", whole), (None, outside)):
+        with pytest.raises(MusterError, match="no mount of the cpu controller reaches the cgroup"):
+            find_places(["cpu"], parent, made_up_proc(tmp_path, "2:cpu:/a\n", mount))
+
+
 def test_the_units_agree_with_each_other_and_with_serve():
     service, jobs = (configparser.ConfigParser() for _ in range(2))
     service.read(UNITS / "muster.service")
     jobs.read(UNITS / "muster-jobs.service")
     _, name, *arguments = service["Service"]["ExecStart"].split()
     options = serve.make_context(name, arguments).params
-    assert (options["enforce"], options["cgroup"]) == (True, f"/system.slice/{service['Unit']['Requires']}")
+    assert (options["enforce"], options["cgroup"]) == (True, f"/system.slice/{service['Unit']['BindsTo']}")
+    assert Path(_PROGRAM).name in jobs["Service"]["ExecStop"]
+    assert int(jobs["Service"]["TimeoutStopSec"]) > MAX_GRACE_SECONDS
     assert (service["Service"]["KillMode"], jobs["Service"]["Delegate"]) == ("process", "yes")
     assert service["Service"]["OOMPolicy"] == jobs["Service"]["OOMPolicy"] == "continue"

@@ -92,3 +92,19 @@ def test_a_containers_limits_count(tmp_path):
     }.items():
         (tmp_path / name).write_text(f"{text}\n")
     assert dict(cgroup_limits(tmp_path / "own", tmp_path)) == {"vcore": 1500, "memory": 9}
+
+
+def test_the_limits_that_count_are_those_above_the_jobs_in_either_version(tmp_path):
+    for name, text in {
+        "own": "3:cpu,cpuacct:/the service\n0::/the service",
+        "the service/memory.max": "9",
+        "cpu/the service/cpu.cfs_quota_us": "-1",
+        "cpu/the service/cpu.cfs_period_us": "100000",
+        "jobs/memory.max": "7",
+        "cpu/jobs/cpu.cfs_quota_us": "25000",
+        "cpu/jobs/cpu.cfs_period_us": "50000",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert dict(cgroup_limits(tmp_path / "own", tmp_path)) == {"memory": 9}
+    assert dict(cgroup_limits(tmp_path / "own", tmp_path, "/jobs")) == {"vcore": 500, "memory": 7}

@@ -11,6 +11,7 @@ from .system import Ignoring, figures, read, signal, write
 _PERIOD_US, _LEAST_QUOTA_US = 100_000, 1000
 _REMOVE_TRIES, _REMOVE_AGAIN_SECONDS = 500, 0.01
 _NEAR_THE_LIMIT = 4 << 20  # The kernel charges in batches, and huge pages whole.
+_OOM_SCORE = "/proc/self/oom_score_adj"
 
 
 class JobCgroup:
@@ -46,7 +47,9 @@ class JobCgroup:
     def enter(self) -> None:
         self.take(0)
         if not self.booked:
-            write("/proc/self/oom_score_adj", 1000)  # If the machine runs out, those that booked theirs are spared.
+            write(_OOM_SCORE, 1000)  # If the machine runs out, those that booked theirs are spared.
+        elif read(_OOM_SCORE).startswith(b"-"):
+            write(_OOM_SCORE, 0)  # The service's protection: a job that cannot be killed would hang at its limit.
 
     def out_of_memory(self) -> str:
         """Why the kernel killed one of its processes, if it has."""
@@ -67,9 +70,14 @@ class JobCgroup:
 
     def remove(self) -> None:
         """With whatever is in it. It gives up on a process that the kernel cannot kill."""
-        for _, top in set(self.folders.values()):
-            for folder, _, _ in os.walk(top, topdown=False):
-                _empty_and_remove(folder)
+        tops = {top for _, top in self.folders.values()}
+        for _ in range(_REMOVE_TRIES):
+            tree = (folder for top in tops for folder, _, _ in os.walk(top, topdown=False))
+            if not (busy := [folder for folder in tree if _stays_busy(folder)]):
+                return
+            for folder in busy:
+                _kill_all_in(folder)
+            time.sleep(_REMOVE_AGAIN_SECONDS)
 
     def _limit_memory(self, version: int, folder: str) -> None:
         write(f"{folder}/{'memory.limit_in_bytes' if version == 1 else 'memory.max'}", self.memory)
@@ -102,14 +110,19 @@ class JobCgroup:
             write(f"{folder}/devices.deny", f"c {major}:{minor} rwm")
 
 
-def _empty_and_remove(folder: str) -> None:
-    for _ in range(_REMOVE_TRIES):
-        try:
-            return os.rmdir(folder)
-        except OSError as error:
-            if error.errno != errno.EBUSY:
-                return
-        for pid in filter(None, map(int, read(f"{folder}/cgroup.procs").split())):  # 0 is one that we cannot see.
-            with Ignoring(OSError):
-                os.kill(pid, signal.SIGKILL)
-        time.sleep(_REMOVE_AGAIN_SECONDS)
+def _stays_busy(folder: str) -> bool:
+    """Removes it, unless it has processes or groups below."""
+    try:
+        os.rmdir(folder)
+    except OSError as error:
+        return error.errno == errno.EBUSY
+    return False
+
+
+def _kill_all_in(folder: str) -> None:
+    """A threaded group lists no processes: the group above it does."""
+    with Ignoring(OSError):
+        return write(f"{folder}/cgroup.kill", 1)  # No fork outruns it, but it needs v2 and Linux 5.14.
+    for pid in filter(None, map(int, read(f"{folder}/cgroup.procs").split())):  # 0 is one that we cannot see.
+        with Ignoring(OSError):
+            os.kill(pid, signal.SIGKILL)

@@ -3,10 +3,11 @@
 import ctypes
 import errno
 import os
+import resource
 import struct
 import sys
 
-from .system import libc
+from .system import Ignoring, libc
 
 _BPF_CALL = {"x86_64": 321, "aarch64": 280, "riscv64": 280, "ppc64le": 361}
 _PROG_LOAD, _PROG_ATTACH = 5, 8
@@ -18,10 +19,7 @@ _LOAD_WORD, _AND, _SKIP_UNLESS_EQUAL, _SET, _EXIT = 0x61, 0x57, 0x55, 0xB7, 0x95
 
 def deny_devices(folder: str, denied: list[tuple[int, int]]) -> None:
     """The program lasts as long as the cgroup does."""
-    code = _program(denied)
-    text, licence = ctypes.create_string_buffer(code), ctypes.create_string_buffer(b"Apache-2.0")
-    addresses = map(ctypes.addressof, (text, licence))
-    program = _bpf(_PROG_LOAD, struct.pack("=IIQQ", _PROG_TYPE_CGROUP_DEVICE, len(code) // 8, *addresses))
+    program = _load(_program(denied))
     try:
         target = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -30,6 +28,19 @@ def deny_devices(folder: str, denied: list[tuple[int, int]]) -> None:
             os.close(target)
     finally:
         os.close(program)
+
+
+def _load(code: bytes) -> int:
+    """Before Linux 5.11 all of a user's programs count as locked memory, of which even root may have only 64 KiB."""
+    text, licence = ctypes.create_string_buffer(code), ctypes.create_string_buffer(b"Apache-2.0")
+    addresses = map(ctypes.addressof, (text, licence))
+    limits = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    with Ignoring(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    try:
+        return _bpf(_PROG_LOAD, struct.pack("=IIQQ", _PROG_TYPE_CGROUP_DEVICE, len(code) // 8, *addresses))
+    finally:
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, limits)  # The job inherits it.
 
 
 def _program(denied: list[tuple[int, int]]) -> bytes:
