@@ -54,7 +54,7 @@ async def lead_in_turn(
         replica.take_over()
         reply = await runtime.submit(_beginning(text, runtime), wait=True)
         if reply.rejected and runtime.state.config.text:  # Better the queues that there are than no leader.
-            logger.error("the configuration was refused", extra={"reason": reply.rejected[0].reason})
+            _log_refusal(reply.rejected[0].reason)
         else:
             require_accepted(reply)
         logger.info("leading", extra={"epoch": term.epoch, "seq": reply.seq})
@@ -77,8 +77,12 @@ def _read_again(file: Path | None, before: str | None) -> str | None:
     try:
         return read_and_warn(file) if file and file.is_file() else before
     except MusterError as error:
-        logger.error("the configuration was refused", extra={"reason": str(error)})
+        _log_refusal(str(error))
         return before
+
+
+def _log_refusal(reason: str) -> None:
+    logger.error("the configuration was refused", extra={"reason": reason})
 
 
 def _config_to_load(settings: Settings, config: str | None, runtime: Runtime) -> str | None:

@@ -52,7 +52,7 @@ class Postgres:
         subprocess.run([*self._as_owner, *command], check=True, capture_output=True, cwd=self.folder)
         (self.data / "pg_hba.conf").write_text("local all all trust\nhost all all 0.0.0.0/0 scram-sha-256\n")
         self.start()
-        self.sql(f"CREATE ROLE muster LOGIN PASSWORD '{PASSWORD}'")
+        self.sql(f"SET password_encryption = 'scram-sha-256'; CREATE ROLE muster LOGIN PASSWORD '{PASSWORD}'")
 
     def start(self):
         options = {"listen_addresses": self.host, "port": self.port, "unix_socket_directories": self.folder}
@@ -116,6 +116,29 @@ class Postgres:
             self.sql(f"ALTER SYSTEM RESET {name}")
             self.sql("SELECT pg_reload_conf()")
             wait_until(lambda: self.sql(f"SHOW {name}") != [(value,)], "the setting")
+
+    @contextlib.contextmanager
+    def lacking_its_copy(self):
+        """Every commit waits for a synchronous standby that is not there."""
+        with self.set("synchronous_standby_names", "absent"):
+            self.sql("CHECKPOINT")  # It is the checkpointer that puts the setting into effect.
+            yield
+
+    @contextlib.contextmanager
+    def pooler(self, mode):
+        """The port of a PgBouncer."""
+        program, port = shutil.which("pgbouncer") or pytest.skip("needs PgBouncer"), free_port()
+        (users := self.folder / "users").write_text(f'"muster" "{PASSWORD}"\n')
+        (file := self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={self.host} port={self.port}\n[pgbouncer]\npool_mode = {mode}\nunix_socket_dir =\n"
+            f"listen_addr = {self.host}\nlisten_port = {port}\nauth_type = scram-sha-256\nauth_file = {users}\n"
+        )
+        with subprocess.Popen([*self._as_owner, program, file], stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert any("process up" in line for line in process.stderr)
+                yield port
+            finally:
+                process.kill()
 
     def new_database(self, options=""):
         name = f"log{next(self._names)}"

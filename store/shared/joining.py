@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..afresh import begin_at_snapshot, set_log_aside
@@ -18,12 +19,8 @@ def join(folder: Path, url: str, damage: Damaged | None = None) -> SharedLog:
     tables = Tables(url)
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(tables.link.close)
-        try:
+        with _unless_out_of_service():
             tables.connect()  # A wrong name or password is refused before there is a folder.
-        except DatabaseRefusal:
-            raise
-        except DatabaseAway:
-            pass
         try:
             if damage is not None:
                 raise damage
@@ -56,7 +53,7 @@ def _open_and_fill(folder: Path, tables: Tables) -> SharedLog:
         marker = _marker_of(folder)
         log = on_failure.enter_context(SharedLog(folder, tables))
         on_failure.callback(_put_back, marker, log, log.head)
-        try:
+        with _unless_out_of_service():
             if tables.link.is_open:
                 wanted = log.follow().head
                 if log.head < wanted:  # It answers nothing meanwhile.
@@ -64,12 +61,19 @@ def _open_and_fill(folder: Path, tables: Tables) -> SharedLog:
                 while log.head < wanted:
                     log.follow()
                 log.fetch_snapshots()
-        except DatabaseRefusal:
-            raise
-        except (DatabaseAway, WriteFailed):
-            pass  # It says so, answers reads and tries again.
         on_failure.pop_all()
         return log
+
+
+@contextlib.contextmanager
+def _unless_out_of_service() -> Iterator[None]:
+    """A replica starts without its database or its disk: it says so, answers reads and tries again."""
+    try:
+        yield
+    except DatabaseRefusal:
+        raise
+    except (DatabaseAway, WriteFailed):
+        pass
 
 
 def _marker_of(folder: Path) -> Marker | None:

@@ -45,11 +45,7 @@ class SharedLog(Log):
             tables = self._tables
             tables.connect(self._claimed)
             if (shared := tables.look()) is None and self.seen is None:
-                files = {seq: file for seq in self._snapshots_to_share() if (file := self._sound_file(seq))}
-                if self.first > 1:
-                    self.snapshots.read(self.first)  # Without it, nobody could replay the rest.
-                values = (value for _, _, value in self.stored_values())
-                tables.begin_log(self.first, self.head, self._checksum(), values, self.size_bytes, files)
+                self._share_the_whole_log()
                 shared = tables.look()
             shared = self._require_progress(shared)
             if self._claimed == (shared.epoch, shared.token):
@@ -122,6 +118,13 @@ class SharedLog(Log):
         self.resign()
         super().close()
 
+    def _share_the_whole_log(self) -> None:
+        files = {seq: file for seq in self._snapshots_to_share() if (file := self._sound_file(seq))}
+        if self.first > 1:
+            self.snapshots.read(self.first)  # Without it, nobody could replay the rest.
+        values = (value for _, _, value in self.stored_values())
+        self._tables.begin_log(self.first, self.head, self._checksum(), values, self.size_bytes, files)
+
     def _settle(self) -> None:
         assert self.mandate is not None
         values = self._unsettled.get(self.head, [])  # A write to LMDB can fail and yet move the head.
@@ -182,11 +185,13 @@ class SharedLog(Log):
             )
 
     def _restored(self, shared: SharedHead | None) -> OtherHistory:
+        cause = "It was restored to an earlier moment, or the folder was used without it"
+        if shared is None:
+            cause = "It was restored to an earlier moment, or its tables were emptied or are not on the search_path"
         return OtherHistory(
             f"the database {self.database} lacks records that {self.folder} has seen: it ends at record "
-            f"{shared.head if shared else 0} and the folder at {self.head}. It was restored to an earlier moment, or "
-            f"the folder was used without it. Neither was changed; {_KEEP}. To give those records up, start every "
-            "replica with an empty folder"
+            f"{shared.head if shared else 0} and the folder at {self.head}. {cause}. Neither was changed; {_KEEP}. "
+            "To give those records up, start every replica with an empty folder"
         )
 
     def _checksum(self) -> int:

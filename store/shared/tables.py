@@ -77,7 +77,7 @@ class Tables:
     def connect(self, mandate: Mandate | None = None) -> None:
         if not self.link.is_open:
             self.link.open(ANSWER_SECONDS)
-            if mandate is not None and self._exist():
+            if mandate is not None:
                 self._lock(mandate.epoch)
 
     def look(self) -> SharedHead | None:
@@ -125,10 +125,11 @@ class Tables:
         return [value for _, value in rows] if rows and rows[0][0] == start else []
 
     def holds(self, seq: int, value: bytes) -> bool | None:
-        """None if retention has dropped that position."""
+        """None if retention has dropped that position. It writes, since only a write waits for a synchronous copy."""
         statement = """
+            WITH touched AS (UPDATE muster_head SET single = true RETURNING first)
             SELECT first <= %(seq)s, substr(value, 1, 4) IS NOT DISTINCT FROM %(checksum)b
-            FROM muster_head LEFT JOIN muster_records ON seq = %(seq)s
+            FROM touched LEFT JOIN muster_records ON seq = %(seq)s
         """
         rows = self._run(statement, {"seq": seq, "checksum": value[:4]})
         return rows[0][1] if rows and rows[0][0] else None
@@ -196,9 +197,6 @@ class Tables:
             AND seq < (SELECT min(seq) FROM muster_records) + %(count)s RETURNING 1
         """
         return bool(self._run(statement, {"count": _RECORDS_AT_ONCE}))
-
-    def _exist(self) -> bool:
-        return self._run("SELECT to_regclass('muster_head') IS NOT NULL") == [(True,)]
 
     def _lock(self, epoch: int) -> None:
         """Shared, since a connection that this replica has given up may hold it still."""

@@ -44,8 +44,7 @@ def test_a_failed_write_to_the_folder_is_not_shared_twice(postgres, database, lo
 
 
 def test_nothing_is_settled_until_the_synchronous_copy_has_it(postgres, log):
-    with postgres.set("synchronous_standby_names", "absent"):
-        postgres.sql("CHECKPOINT")  # It is the checkpointer that puts the setting into effect.
+    with postgres.lacking_its_copy():
         with pytest.raises(InDoubt):
             log.append(RECORDS)
         with pytest.raises(DatabaseAway):
