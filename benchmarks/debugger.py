@@ -5,12 +5,15 @@
 The real scheduler writes the log: a full cluster with a backlog, in which jobs of eight asks come and go, and one
 job lives from start to end. Each command is timed as a whole process, at random moments and at the worst ones, just
 before a snapshot. With --data, the log is kept there and used again.
+
+The commands run from compiled bytecode, as those of an installed package do.
 """
 
 import argparse
 import itertools
 import json
 import multiprocessing
+import os
 import random
 import resource
 import statistics
@@ -86,6 +89,14 @@ def muster(*args):
     return time.perf_counter() - began, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def compile_commands(cache, folder):
+    """A checkout may have no bytecode, or stale bytecode that Python is told not to replace."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(cache)
+    for args in ("why", LONG_LIVED), ("state",), ("history", LONG_LIVED):
+        muster(*args, "--at", 10, "--data", folder)
+
+
 def time_commands(folder, samples):
     dice, seconds = random.Random(1), {}
     with Log.read(folder) as log:
@@ -154,6 +165,7 @@ def main():
                 f"wrote {options.events:,} events in {write_log(folder, options.events, options.nodes):.0f} s",
                 flush=True,
             )
+        compile_commands(Path(scratch, "bytecode"), folder)
         time_commands(folder, options.samples)
         if options.writer_events:
             time_writer(Path(scratch), options.writer_events, options.nodes)

@@ -118,6 +118,7 @@ def muster() -> None:
       muster submit --name hello -- echo hello
       eval "$(_MUSTER_COMPLETE=bash_source muster)"    # completion; zsh_source for zsh
     """
+    gc.enable()  # The command's module has been imported.
 
 
 def main() -> None:
@@ -125,6 +126,7 @@ def main() -> None:
         faulthandler.enable()  # LMDB can crash on a page that the disk has spoilt.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' text may not fit the terminal's encoding.
+    gc.disable()  # Importing makes many objects, and hardly any garbage.
     try:
         muster(prog_name="muster")
     except (MusterError, OSError) as error:

@@ -32,6 +32,8 @@ to_option = click.option("--to", "until", type=MOMENT, metavar="WHEN", help="Lik
 
 
 class LocalDebugger(Debugger):
+    _forks = True
+
     def ask(self, question: BaseQuestion) -> Any:
         return self.verify(usable_cores()) if isinstance(question, VerifyQuestion) else question.put_to(self)
 

@@ -1,4 +1,7 @@
-"""The debugger's questions, as one object over one log. The commands and the routes both ask here."""
+"""The debugger's questions, as one object over one log. The commands and the routes both ask here.
+
+What only some questions need is imported when they are asked, since a command asks one and should be quick.
+"""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -12,9 +15,8 @@ from ..policy.index import Books
 from ..state.model import Cluster
 from ..store.log import Log
 from ..store.rereading import despite_pruning
-from . import difference, fixtures, history, lookup, names, overview, plan, rerun, share, stepping, usage, verify
+from . import lookup, names, usage
 from .cursor import Cursor
-from .entries import EventFilter, EventReader
 from .job_words import may_mean_a_job, meant_job
 from .json_text import with_plain_numbers
 from .moments import Moment, find_moment, find_period, present
@@ -47,6 +49,8 @@ class Debugger:
 
     A moment is a sequence number, or text: a time, `-10m`, or `now`, which is the default.
     """
+
+    _forks = False  # `why` is quicker if it may, but that is for the program to say.
 
     def __init__(
         self,
@@ -92,6 +96,8 @@ class Debugger:
     @_asked_again_if_pruned
     def history(self, name: str, at: When = None) -> Answer:
         """The story of a job or an application, which an ask or a pod may name. Or else of a queue or a node."""
+        from . import fixtures, history, share
+
         moment = self._moment(at)
         if may_mean_a_job(self._log, name, moment.seq):
             if (meant := meant_job(self._log, state := self._state(moment.seq), name)) is not None:
@@ -111,6 +117,8 @@ class Debugger:
     @_asked_again_if_pruned
     def share(self, queue: str = "", at: When = None) -> Answer:
         """Each queue's and user's weight, usage and standing under fair share. With `queue`, from that one down."""
+        from . import share
+
         moment = self._moment(at)
         state = self._state(moment.seq)
         path = queue and share.queue_named(state, queue)
@@ -119,11 +127,15 @@ class Debugger:
 
     @_asked_again_if_pruned
     def state(self, at: When = None, asks: bool = False) -> Answer:
+        from . import overview
+
         moment = self._moment(at)
         return {"at": moment.plain(), **overview.overview(self._state(moment.seq), asks)}
 
     @_asked_again_if_pruned
     def diff(self, since: When, until: When = None) -> Answer:
+        from . import difference
+
         one, other = self._moment(since), self._moment(until)
         changes = difference.difference(Cursor(self._log).state_at(one.seq), self._state(other.seq))
         return {"from": one.plain(), "to": other.plain(), **changes}
@@ -141,6 +153,8 @@ class Debugger:
         pause: Callable[[], None] | None = None,
     ) -> Iterator[Answer]:
         """With `pause`, it follows the log for ever, and calls that whenever there is nothing new."""
+        from .entries import EventFilter, EventReader
+
         start, stop = find_period(self._log, since, until, self._present())
         reader = EventReader(
             self._log, EventFilter(app or "", ask or "", queue or "", node or "", tuple(types)), start.seq
@@ -161,12 +175,16 @@ class Debugger:
     @_asked_again_if_pruned
     def plan(self, config: str, at: When = None) -> Answer:
         """What loading `config`, the text of a queues.yaml, would do."""
+        from . import plan
+
         moment = self._moment(at)
         return {"at": moment.plain(), **plan.plan(self._state(moment.seq), moment.time, config)}
 
     @_asked_again_if_pruned
     def turn(self, at: When = None, by: int = 0) -> Answer:
         """The last turn by that moment or, with `by`, the one so many further on or back, within the log."""
+        from . import stepping
+
         first, head = self._log.first, self._present().seq
         seq = min(head, max(first, self._moment(at).seq + by))
         return {**stepping.show_turn(self._log, seq), "first": first, "head": head}
@@ -174,6 +192,8 @@ class Debugger:
     @_asked_again_if_pruned
     def find(self, condition: str, at: When = None, backwards: bool = False) -> Answer | None:
         """The next turn that meets a condition, such as `app=train state=Failing`. None if there is none."""
+        from . import stepping
+
         wanted = stepping.parse_condition(condition)
         found = stepping.run_to(self._log, wanted, self._moment(at).seq, self._present().seq, backwards)
         return None if found is None else {**self.turn(found[0]), "broken": found[1]}
@@ -181,10 +201,14 @@ class Debugger:
     @_asked_again_if_pruned
     def rerun(self, since: When = None, until: When = None) -> Answer:
         """Whether this release decides as the one that wrote the log did."""
+        from . import rerun
+
         start, stop = find_period(self._log, since, until, self._present())
         return rerun.rerun(self._log, start.seq, stop.seq)
 
     def verify(self, workers: int = 1) -> Answer:
+        from . import verify
+
         return verify.verify(self._log, workers)
 
     def _present(self) -> Moment:
@@ -197,8 +221,9 @@ class Debugger:
         return self._latest[0] if self._latest and self._latest[0].seq == seq else self._cursor.state_at(seq)
 
     def _explainer(self, state: Cluster, moment: Moment) -> Explainer:
-        books = self._latest[1]() if self._latest and self._latest[0] is state else Books(state)
-        return Explainer(state, books, moment.time)
+        if self._latest and self._latest[0] is state:
+            return Explainer(state, self._latest[1](), moment.time)
+        return Explainer(state, Books(state), moment.time, self._forks)
 
     def _app_named(self, name: str, moment: Moment) -> str:
         if (app := lookup.app_named(self._log, name, moment.seq)) is not None:

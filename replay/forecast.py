@@ -40,20 +40,26 @@ class Estimate(NamedTuple):
 
 
 def estimate_starts(
-    state: Cluster, partition: str, now: int, only: Collection[str] | None = None, books: Books | None = None
+    state: Cluster,
+    partition: str,
+    now: int,
+    only: Collection[str] | None = None,
+    books: Books | None = None,
+    spare: Books | None = None,
 ) -> dict[str, Estimate]:
     """By id, for each application with a pending ask: when the first of those, or the last of a gang, is placed.
 
     With `only`, the forecast stops once those applications have started. `books` saves building the state's again.
+    `spare` is as for a trial.
     """
-    apps = {name: app for name, app in state.apps.items() if app.spec.partition == partition}
+    apps = _apps_in(state, partition)
     wanted = {name for name, app in apps.items() if app.pending and (only is None or name in only)}
     if not wanted:
         return {}
     if (effort := _effort_left(state, apps)) <= 0:
         positions, starts = positions_in((books or Books(state)).ledgers[partition]), {}
     else:
-        forecast = _Forecast(_only(apps, state), partition, now)
+        forecast = _Forecast(_only(apps, state), partition, now, spare)
         positions = positions_in(forecast.books.ledgers[partition])
         starts = forecast.play({name for name in wanted if forecast.may_start(name)}, effort)
     return {name: Estimate(position, starts.get(name)) for name, position in positions.items() if name in wanted}
@@ -61,10 +67,14 @@ def estimate_starts(
 
 def estimate_element(state: Cluster, partition: str, now: int, app_id: str) -> int | None:
     """The start of an array's element that has no application yet, by the id that it will have."""
-    apps = {name: app for name, app in state.apps.items() if app.spec.partition == partition}
+    apps = _apps_in(state, partition)
     if (effort := _effort_left(state, apps)) <= 0:
         return None
     return _Forecast(_only(apps, state), partition, now).play({app_id}, effort).get(app_id)
+
+
+def _apps_in(state: Cluster, partition: str) -> dict[str, App]:
+    return {name: app for name, app in state.apps.items() if app.spec.partition == partition}
 
 
 def _effort_left(state: Cluster, apps: dict[str, App]) -> int:
@@ -73,7 +83,9 @@ def _effort_left(state: Cluster, apps: dict[str, App]) -> int:
 
 
 def _only(apps: dict[str, App], state: Cluster) -> Cluster:
-    """Without the jobs whose applications are left out."""
+    """Without the jobs whose applications are left out. It is the state itself if none is."""
+    if len(apps) == len(state.apps):
+        return state
     jobs = {number: job for number, job in state.jobs.items() if all(job.app_id(each) in apps for each in job.live)}
     return dataclasses.replace(state, apps=apps, jobs=jobs)
 
@@ -87,8 +99,8 @@ class _End(NamedTuple):
 
 
 class _Forecast:
-    def __init__(self, state: Cluster, partition: str, now: int) -> None:
-        trial = self._trial = Trial(state, now, lambda _: True)
+    def __init__(self, state: Cluster, partition: str, now: int, spare: Books | None = None) -> None:
+        trial = self._trial = Trial(state, now, lambda _: True, spare if spare and spare.state is state else None)
         trial.state.shadow = trial.state.reconciling = False
         trial.acknowledge_outstanding()
         self._unplaced: dict[str, set[str]] = {}  # By application: the keys of its pending placeholders.
@@ -97,7 +109,7 @@ class _Forecast:
             if placeholders := [ask for ask in app.asks.values() if ask.spec.placeholder]:
                 # Its members will never arrive here, so the placeholders stand for them and must not time out.
                 app.spec = replace(app.spec, gang=replace(app.spec.gang or Gang({}), timeout_ms=NEVER))
-                app.gang_deadline = None
+                app.gang_deadline = trial.spare = None
                 self._unplaced[name] = {ask.spec.key for ask in placeholders if not ask.node}
         self.books = trial.engine.books
         self._ledger = self.books.ledgers[partition]

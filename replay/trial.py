@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -14,10 +14,10 @@ from ..actors.engine import Engine
 from ..events.commands import Command, Confirm
 from ..events.events import Event, ReleaseRequested
 from ..events.turn import Cause, Continuation, Request, Timer
-from ..policy.index import Ledger
+from ..policy.index import Books, Ledger
 from ..policy.schedule.usage import UsageCounter
 from ..state.deadlines import earliest
-from ..state.model import FINISHED, App, Ask, Cluster, Job
+from ..state.model import FINISHED, App, Cluster, Job
 
 MOST_TURNS = 10_000
 
@@ -26,10 +26,12 @@ _SCALARS = frozenset({int, str, bool, type(None)})
 
 def _copied(value: Any) -> Any:
     """A deep copy that shares what is frozen, such as specs and settings, and so takes a fraction of the time."""
-    if type(value) is Ask:  # Most of a state.
-        return replace(value) if value.release is None else replace(value, release=replace(value.release))
-    if type(value) is App:
-        return replace(value, asks=_copied(value.asks), promise=_copied(value.promise))
+    if type(value) is App:  # With their asks, these are most of a state.
+        asks = {
+            key: replace(ask, release=replace(ask.release)) if ask.release else replace(ask)
+            for key, ask in value.asks.items()
+        }
+        return replace(value, asks=asks, promise=value.promise and _copied(value.promise))
     if isinstance(value, dict):
         return {key: _copied(item) for key, item in value.items()}
     if isinstance(value, Job):  # An array's elements are many, and frozen.
@@ -41,12 +43,17 @@ def _copied(value: Any) -> Any:
     return value
 
 
-def _copy_of(state: Cluster) -> Cluster:
-    """Without finished applications, past answers, and ended jobs that none awaits: no decision depends on those."""
-    live = {name: app for name, app in state.apps.items() if app.state not in FINISHED}
+def _forget_the_past(state: Cluster) -> Cluster:
+    """Finished applications, past answers, and ended jobs that none awaits: no decision depends on those."""
+    state.apps = {name: app for name, app in state.apps.items() if app.state not in FINISHED}
     awaited = {each.job for job in state.jobs.values() for each in job.awaits}
-    jobs = {number: job for number, job in state.jobs.items() if job.outcome is None or number in awaited}
-    needed = dataclasses.replace(state, apps=live, asks={}, answers={}, jobs=jobs)
+    state.jobs = {number: job for number, job in state.jobs.items() if job.outcome is None or number in awaited}
+    state.answers = {}
+    return state
+
+
+def _copy_of(state: Cluster) -> Cluster:
+    needed = _forget_the_past(dataclasses.replace(state, asks={}))
     copy = Cluster(*(_copied(getattr(needed, field.name)) for field in dataclasses.fields(needed)))
     for app in copy.apps.values():
         copy.asks.update(app.asks)
@@ -68,11 +75,15 @@ class _CounterWithoutTimer(UsageCounter):
 class Trial:
     """Its resource manager at once acknowledges the new releases that `acknowledges` accepts.
 
-    `state` may be edited until the engine is first used.
+    `state` may be edited until the engine is first used. With `spare`, which are the state's books as they were
+    opened, nothing is copied: the trial uses up both. An edit that the books would show must then drop `spare`.
     """
 
-    def __init__(self, state: Cluster, now: int, acknowledges: Callable[[ReleaseRequested], bool]) -> None:
-        self.state = _copy_of(state)
+    def __init__(
+        self, state: Cluster, now: int, acknowledges: Callable[[ReleaseRequested], bool], spare: Books | None = None
+    ) -> None:
+        self.state = _copy_of(state) if spare is None else _forget_the_past(state)
+        self.spare = spare
         self.now = max(now, self.state.time)
         self.events: list[tuple[int, Event]] = []  # Each with its time.
         self._acknowledges = acknowledges
@@ -80,7 +91,12 @@ class Trial:
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self.state)
+        return Engine(self.state, self.spare)
+
+    def opened(self) -> Self:
+        """Start the engine now, rather than when it is first used."""
+        _ = self.engine
+        return self
 
     def acknowledge_outstanding(self) -> None:
         """Also acknowledge the releases that were asked for before the trial, after its next turn."""

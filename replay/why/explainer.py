@@ -43,12 +43,14 @@ _UNBLOCKED = frozenset({WaitCode.WOULD_PLACE, WaitCode.BEING_PLACED})
 class Explainer:
     """Good for one moment: it shares work between asks, so make another once the state changes.
 
-    The books may be a live scheduler's, between turns. They are left as they were.
+    The books may be a live scheduler's, between turns. They are left as they were. `forks` says that they were
+    just opened instead, and that this process may fork, so that a child can play on them.
     """
 
-    def __init__(self, state: Cluster, books: Books, now: int) -> None:
+    def __init__(self, state: Cluster, books: Books, now: int, forks: bool = False) -> None:
         self.state = state
         self.books = books
+        self.books_to_fork = books if forks else None
         self.now = max(now, state.time)
         self._limits = Limits(self.now)
         self._time_limits = TimeLimits()

@@ -14,7 +14,7 @@ from ..wording import counted, span
 from .explainer import Explainer
 from .job_gates import gate_reason
 from .reasons import WaitCode
-from .report import explain, not_waiting
+from .report import explain, not_waiting, verdict
 from .start import told_start
 
 
@@ -29,9 +29,7 @@ def explain_job(explainer: Explainer, meant: MeantJob) -> dict[str, Any]:
     else:
         report = explain(explainer, Subject(first.spec.id))
         waiting = element_name(job.spec.number, first.index)
-        report["summary"] = (
-            f"{_standing(explainer, meant)} The next to start is {waiting}. {_verdict(report['never'])}."
-        )
+        report["summary"] = f"{_standing(explainer, meant)} The next to start is {waiting}. {verdict(report['never'])}."
         if index is not None:
             start = estimate_element(state, first.spec.partition, explainer.now, meant.app_id)
             estimate = told_start(explainer, first.spec.id, Estimate(report["position"], start))
@@ -50,11 +48,7 @@ def _for_its_counterpart(explainer: Explainer, meant: MeantJob, index: int, repo
     reason = gate_reason(WaitCode.DEPENDENCY if is_ready is None else WaitCode.DEPENDENCY_NEVER, job, index, state)
     waited = f"{job_title(job.spec, index)} has waited {span(explainer.now - job.submitted)}"
     waits = [report["waits"][0] | {"asks": 0, "keys": [], "names": [], "reasons": [reason.plain()]}]
-    return {"waits": waits, "never": reason.never, "summary": f"{waited}. {_verdict(reason.never)}."}
-
-
-def _verdict(never: bool) -> str:
-    return "Waiting will not help: something has to change" if never else "It can start once this clears"
+    return {"waits": waits, "never": reason.never, "summary": f"{waited}. {verdict(reason.never)}."}
 
 
 def _first_waiting(explainer: Explainer, meant: MeantJob) -> App | None:

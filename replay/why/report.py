@@ -1,5 +1,6 @@
 """The whole answer to `why`, as plain data."""
 
+from functools import partial
 from typing import Any
 
 from ...actors.app_index import pod_names
@@ -10,6 +11,7 @@ from ...events.turn import Turn
 from ...policy.index.accounts import Booking
 from ...state.model import FINISHED, App, Ask
 from ..about import key_of
+from ..aside import aside
 from ..forecast import Estimate, estimate_starts
 from ..json_text import with_plain_numbers
 from ..lookup import has_id
@@ -63,16 +65,23 @@ def explain(explainer: Explainer, subject: Subject, estimate: Estimate | None = 
                 report["preemption"] = describe_preemption(ledger, explainer.unit(first))
         if (hold := first.account.hold) is not None and any(each.spec.key in hold.promise.nodes for each in pending):
             report["promise"] = describe_promise(hold, now)
-        if first is explainer.pending_of(subject.app)[0]:
-            name = subject.app
-            estimate = estimate or estimate_starts(state, app.spec.partition, now, [name], explainer.books)[name]
-            report["position"] = estimate.position
-            report["estimated_start"] = told_start(explainer, name, estimate)
-        gang = set(gathering(first.account))
-        keys = [booking.spec.key for booking in pending if booking in gang] or [first.spec.key]
-        if (change := smallest_change(explainer, keys)) is not None:
-            report["change"] = {"steps": [plain_step(step, state) for step in change.steps], "tested": change.tested}
+        is_next = first is explainer.pending_of(subject.app)[0]
+        forecast = partial(estimate_starts, state, app.spec.partition, now, [subject.app], explainer.books)
+        with aside(forecast, explainer.books_to_fork if is_next else None) as estimates:
+            report["change"] = _plain_change(explainer, pending)
+            if is_next:
+                estimate = estimate or estimates()[subject.app]
+                report["position"] = estimate.position
+                report["estimated_start"] = told_start(explainer, subject.app, estimate)
     return with_plain_numbers(report)
+
+
+def _plain_change(explainer: Explainer, pending: list[Booking]) -> dict[str, Any] | None:
+    gang = set(gathering(pending[0].account))
+    keys = [booking.spec.key for booking in pending if booking in gang] or [pending[0].spec.key]
+    if (change := smallest_change(explainer, keys)) is None:
+        return None
+    return {"steps": [plain_step(step, explainer.state) for step in change.steps], "tested": change.tested}
 
 
 def explain_absence(name: str, app: str, turns: list[Turn]) -> dict[str, Any]:
@@ -107,6 +116,10 @@ def not_waiting(app: str, state: str, summary: str) -> dict[str, Any]:
     }
 
 
+def verdict(never: bool) -> str:
+    return "Waiting will not help: something has to change" if never else "It can start once this clears"
+
+
 def _grouped(explainer: Explainer, pending: list[Booking]) -> list[tuple[list[Booking], list[WaitReason]]]:
     groups: dict[tuple[str, ...], tuple[list[Booking], list[WaitReason]]] = {}
     for booking in pending:
@@ -131,8 +144,7 @@ def _summary(app: App, ask: Ask | None, pending: list[Booking], never: bool, now
         waited = span(now - min(booking.ask.created for booking in pending))
         whole = ask is not None or not app.running
         what = "" if whole else f" with {counted(len(pending), 'ask')}, beside {app.running:,} running,"
-        verdict = "Waiting will not help: something has to change" if never else "It can start once this clears"
-        return f"{name} has waited {waited}{what} in {app.queue}. {verdict}."
+        return f"{name} has waited {waited}{what} in {app.queue}. {verdict(never)}."
     if ask is not None:
         going = f", and is being released ({ask.release.reason})" if ask.release else ""
         return f"{name} is not waiting: it has been on {ask.node} since {format_time(ask.placed_at)}{going}."

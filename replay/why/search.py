@@ -1,6 +1,7 @@
 """Finds a change that starts a job, by trying the least that lifts its reasons and adding to that until it does."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, islice
 
 from msgspec.structs import replace
@@ -9,8 +10,10 @@ from ...events import events as e
 from ...events.commands import Command, SetShadow
 from ...events.resources import total_of
 from ...events.turn import Request
+from ...policy.index import Books
 from ...policy.index.accounts import Booking
 from ...state.model import Cluster
+from ..aside import aside
 from ..serving_order import is_in_line
 from ..trial import MOST_TURNS, Trial
 from .changes import AddNodes, GrowNode, Step, added_nodes, commands_for, merged
@@ -53,11 +56,13 @@ def smallest_change(explainer: Explainer, keys: list[str]) -> Change | None:
 class _Search:
     def __init__(self, explainer: Explainer, keys: list[str], impossible: tuple[type[Step], ...] = ()) -> None:
         self._state, self._now = explainer.state, explainer.now
+        self._books_to_fork = explainer.books_to_fork
         self._keys = keys
         self._app = explainer.state.asks[keys[0]].spec.app
         self._impossible = impossible
         self._seen = explainer  # How things stood after the last trial.
         self._edit_config = True
+        self._unplayed: Trial | None = None  # Set up while a child was at work.
 
     def run(self, start: list[Step], trials: int) -> Change | None:
         steps, tried = start, None
@@ -100,17 +105,17 @@ class _Search:
         return steps
 
     def _after(self, steps: list[Step]) -> Trial:
-        trial = self._trial()
+        trial, self._unplayed = self._unplayed or self._trial(), None
         trial.send(self._commands(steps))
         return trial
 
     def _starts(self, trial: Trial) -> bool:
         return {event.key for _, event in trial.events if isinstance(event, e.Allocated)}.issuperset(self._keys)
 
-    def _trial(self) -> Trial:
+    def _trial(self, spare: Books | None = None) -> Trial:
         # The going of its placeholders, and of work that it preempts, is part of its start.
         own = self._state.apps[self._app].asks
-        return Trial(self._state, self._now, lambda request: request.app == self._app or request.for_key in own)
+        return Trial(self._state, self._now, lambda request: request.app == self._app or request.for_key in own, spare)
 
     def _commands(self, steps: list[Step]) -> tuple[Command, ...]:
         return (SetShadow(False), *commands_for(steps, self._state))
@@ -133,13 +138,23 @@ class _Search:
         if len({booking.account.queue for booking in waiting.values()}) < 2:
             return self._ahead()
         commands = self._commands(self._longer(steps, list(waiting.values())))
-        served: list[Booking] = []
-        for events in islice(self._trial().turns(Request(commands)), MOST_TURNS):
-            for key in (event.key for event in events if isinstance(event, e.Allocated) and event.key in waiting):
-                if key in self._keys:
-                    return served
-                served.append(waiting[key])
-        return self._ahead()
+        with aside(
+            partial(self._placed_before, commands, waiting.keys() & self._keys), self._books_to_fork
+        ) as placed_before:
+            if self._books_to_fork:
+                self._unplayed = self._trial().opened()
+            keys = placed_before()
+        return self._ahead() if keys is None else [waiting[key] for key in keys if key in waiting]
+
+    def _placed_before(self, commands: tuple[Command, ...], wanted: set[str], spare: Books | None) -> list[str] | None:
+        """The keys that get room before the first of `wanted`. None if none of those does."""
+        keys: list[str] = []
+        for events in islice(self._trial(spare).turns(Request(commands)), MOST_TURNS):
+            for key in (event.key for event in events if isinstance(event, e.Allocated)):
+                if key in wanted:
+                    return keys
+                keys.append(key)
+        return None
 
 
 def _extended(steps: list[Step], more: list[Step], state: Cluster) -> list[Step]:

@@ -138,6 +138,16 @@ def test_the_whole_answer_is_plain_data_and_changes_nothing(runs):
         assert encode_state(state) == frozen
 
 
+def test_trials_in_forked_children_give_the_same_answer_as_those_on_copies(runs):
+    for run in runs:
+        frozen, now, live = max(run.at_rest, key=lambda rest: len(rest[2]))
+        state = decode_state(frozen)
+        for name in {state.asks[key].spec.app for key in list(live)[-2:]}:
+            copying, forking = (Explainer(state, Books(state), now, forks) for forks in (False, True))
+            assert explain(forking, Subject(name)) == explain(copying, Subject(name)), (run.folder, name)
+        assert encode_state(state) == frozen
+
+
 def test_asking_the_live_scheduler_why_does_not_change_what_it_decides(runs, tmp_path):
     for seed in SEEDS[:6]:
         run_seed(seed, data=tmp_path / str(seed))
