@@ -1,8 +1,6 @@
 """An application's story up to a moment, with what it waited for."""
 
-import heapq
 from collections.abc import Callable, Iterator
-from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -19,7 +17,7 @@ from .job_facts import counts_text, element_counts, plain_job
 from .job_story import ElementStory, array_story
 from .job_words import JobSieve, MeantJob, own_turns
 from .jobs import turns_of_job
-from .lookup import turns_of
+from .lookup import turns_of, union_of
 from .moments import Moment
 from .story import Line, Story, Wait
 from .why import Explainer
@@ -65,8 +63,7 @@ def _turns_of_array(log: Log, meant: MeantJob, upto: int) -> Iterator[Turn]:
     stem, kinds = f"{meant.app_id}_".encode(), [kind.__name__.encode() for kind in _CONTROLS]
     records = (each for each in log.records(first, min(last, upto)) if stem in each.payload)
     controls = (read_turn(log, each) for each in records if any(kind in each.payload for kind in kinds))
-    merged = heapq.merge(turns_of_job(log, job.spec.number, upto), controls, key=attrgetter("seq"))
-    for turn in (next(same) for _, same in groupby(merged, attrgetter("seq"))):
+    for turn in union_of(turns_of_job(log, job.spec.number, upto), controls):
         events = (event for event in turn.events if isinstance(event, (JobEvent, *_CONTROLS)))
         yield replace(turn, events=list(filter(sieve.passes, events)))
 

@@ -1,10 +1,7 @@
 """Which job a word means to the debugger, and which of a log's events are that job's."""
 
-import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
-from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -16,7 +13,7 @@ from ..state.model import Cluster, Job, element_name
 from ..store.log import Log
 from .about import app_of
 from .jobs import element_numbered, find_job, job_titled, parse_number, read_job, turns_of_job
-from .lookup import app_named, turns_about, uses_of_id
+from .lookup import app_named, turns_about, union_of, uses_of_id
 from .names import UnknownName, find_subject
 
 
@@ -98,8 +95,7 @@ class JobSieve:
 def turns_concerning(log: Log, meant: MeantJob, after: int, upto: int) -> Iterator[Turn]:
     """Whole turns: those with events of the job's own, or of the one element's applications."""
     of_job = (turn for turn in turns_of_job(log, meant.job.spec.number, upto) if turn.seq > after)
-    merged = heapq.merge(of_job, turns_about(log, meant.app_id, after, upto), key=attrgetter("seq"))
-    return (next(same) for _, same in groupby(merged, attrgetter("seq")))
+    return union_of(of_job, turns_about(log, meant.app_id, after, upto))
 
 
 def own_turns(log: Log, meant: MeantJob, upto: int) -> list[Turn]:

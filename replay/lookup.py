@@ -1,6 +1,9 @@
 """Finds an application's turns in a log, through the index where there is one."""
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -74,6 +77,12 @@ def turns_about(log: Log, app: str, after: int, upto: int) -> Iterator[Turn]:
     after = max(after, log.first - 1)
     parts = _parts(log, app, after, upto)
     return turns_at(log, sorted(seq for part in parts for seq in part.turns.get(app, ()) if after < seq <= upto))
+
+
+def union_of(*sources: Iterable[Turn]) -> Iterator[Turn]:
+    """In order, as each source is. A turn that several have comes once."""
+    seq = attrgetter("seq")
+    return (next(same) for _, same in groupby(heapq.merge(*sources, key=seq), seq))
 
 
 def uses_of_id(log: Log, app: str, upto: int) -> Iterator[list[Turn]]:
