@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import psycopg
-from psycopg import errors
+from psycopg import errors, pq
 
 from ..errors import DatabaseAway, DatabaseRefusal, StoreError
 from .address import NOT_A_URL, DatabaseAddress
@@ -46,6 +46,8 @@ _PASSING = (
     errors.ReadOnlySqlTransaction,
     errors.IdleInTransactionSessionTimeout,
 )
+# A deadlock, a lack of room, a lock's time limit, a cancellation: a new connection would fare no better.
+_SQLSTATES_OF_ONE_STATEMENT = ("40", "53", "55P03", "57014")
 # A failure to connect has no code, only words. Those that are not known here are waited out.
 _LASTING = re.compile(
     r"authentication failed|no password supplied|pg_hba\.conf|does not exist|permission denied for|not permitted to"
@@ -89,8 +91,11 @@ class DatabaseLink:
         self._open, self._may_be_unreplicated = None, False
 
     @contextmanager
-    def using(self, seconds: float) -> Iterator[psycopg.Connection[Any]]:
-        """After any failure it is closed, and whether the work was done is unknown."""
+    def using(self, seconds: float, *, stays_open: bool = False) -> Iterator[psycopg.Connection[Any]]:
+        """After a failure, whether the work was done is unknown, and it is closed.
+
+        One that `stays_open` keeps its session, and so its locks, if only the statement has failed.
+        """
         if self._open is None:
             raise self._failure("is out of reach")
         connection, watchdog = self._open
@@ -100,13 +105,18 @@ class DatabaseLink:
         except psycopg.Error as error:
             if watchdog.has_cut:
                 raise self._failure(f"gave no answer in {seconds:.0f} seconds") from None
+            if stays_open and _is_of_one_statement(error, connection):
+                raise DatabaseAway(f"the database {self.name} cannot commit: {_cause(error)}") from None
             if not isinstance(error, _PASSING):
                 raise self._refusal(_cause(error)) from None
             raise self._failure(f"is out of reach: {_cause(error)}") from None
         finally:
             watchdog.deadline = math.inf
         if self._may_be_unreplicated:
-            raise self._failure("stopped waiting for its synchronous standby")
+            self._may_be_unreplicated = False
+            if not stays_open:
+                self.close()
+            raise DatabaseAway(f"the database {self.name} stopped waiting for its synchronous standby")
 
     def _connect(self) -> None:
         try:
@@ -172,6 +182,11 @@ class _Watchdog:
                 if time.monotonic() > self.deadline:
                     self.has_cut = True
                     self._line.shutdown(socket.SHUT_RDWR)
+
+
+def _is_of_one_statement(error: psycopg.Error, connection: psycopg.Connection[Any]) -> bool:
+    is_idle = connection.info.transaction_status == pq.TransactionStatus.IDLE
+    return is_idle and (error.sqlstate or "").startswith(_SQLSTATES_OF_ONE_STATEMENT)
 
 
 def _cause(error: psycopg.Error) -> str:

@@ -172,6 +172,7 @@ class Tables:
             | {"head": head, "checksum": checksum, "count": len(values), "values": list(values)}
             | {"last": checksum_of(values[-1]) if values else checksum},
             size=sum(map(len, values)),
+            is_leading=True,
         )
         return bool(rows)
 
@@ -188,6 +189,7 @@ class Tables:
             """,
             mandate._asdict() | {"seq": seq, "file": file, "first": seq if is_the_base else 0},
             size=len(file),
+            is_leading=True,
         )
 
     def drop_some_before_the_base(self) -> bool:
@@ -196,15 +198,17 @@ class Tables:
             DELETE FROM muster_records WHERE seq < (SELECT first FROM muster_head)
             AND seq < (SELECT min(seq) FROM muster_records) + %(count)s RETURNING 1
         """
-        return bool(self._run(statement, {"count": _RECORDS_AT_ONCE}))
+        return bool(self._run(statement, {"count": _RECORDS_AT_ONCE}, is_leading=True))
 
     def _lock(self, epoch: int) -> None:
         """Shared, since a connection that this replica has given up may hold it still."""
         self._run(f"SELECT pg_advisory_lock_shared({_LOCK}, %(epoch)s::integer)", {"epoch": epoch})
 
-    def _run(self, statement: str, values: Mapping[str, object] | None = None, size: int = 0) -> list[Any]:
-        """With no tables there are no rows."""
-        with self.link.using(ANSWER_SECONDS + size / _BYTES_A_SECOND) as connection:
+    def _run(
+        self, statement: str, values: Mapping[str, object] | None = None, size: int = 0, is_leading: bool = False
+    ) -> list[Any]:
+        """With no tables there are no rows. A leader that gave up its connection would be taken for dead."""
+        with self.link.using(ANSWER_SECONDS + size / _BYTES_A_SECOND, stays_open=is_leading) as connection:
             try:
                 cursor = connection.execute(statement, values, binary=True)
             except psycopg.errors.UndefinedTable:

@@ -12,14 +12,15 @@ from service_rig import wait_until
 
 pytestmark = pytest.mark.postgres
 RECORD = Record(1, 0, b"one")
-CANCEL = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+HOLDER = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND classid = 'muster_head'::regclass"
 
 
-def cancelled(postgres, work, *args):
-    """The server stops waiting for its synchronous copy, and reports success."""
+def cancelled(postgres, work, *args, waiting_for="SyncRep"):
+    """A commit that was waiting for its synchronous copy then succeeds."""
+    cancel = f"SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = '{waiting_for}'"
     with ThreadPoolExecutor() as pool:
         doing = pool.submit(work, *args)
-        wait_until(lambda: doing.done() or postgres.sql(CANCEL), "the wait")
+        wait_until(lambda: doing.done() or postgres.sql(cancel), "the wait")
         return doing.result()
 
 
@@ -104,6 +105,17 @@ def test_a_commit_outlasts_each_kind_of_error_and_gets_in_once(postgres, databas
             log.check_in()
             assert log.head == seq
     assert postgres.sql("SELECT count(*) FROM muster_records", database) == [(len(names),)]
+
+
+def test_a_leader_whose_commit_is_cancelled_does_not_seem_to_have_died(postgres, database, url, tmp_path):
+    with begin_alone(tmp_path / "a", url, "a") as log, join(tmp_path / "b", url) as standby:
+        with psycopg.connect(url) as blocker, pytest.raises(InDoubt, match="canceling statement"):
+            blocker.execute("LOCK muster_records")
+            cancelled(postgres, log.append, [RECORD], waiting_for="relation")
+        holder = postgres.sql(HOLDER, database)
+        log.check_in()
+        assert postgres.sql(HOLDER, database) == holder != []
+        assert not standby.follow().is_vacant and standby.head == 1
 
 
 def test_tables_that_have_left_the_search_path_are_not_called_restored(postgres, database, url, tmp_path):
