@@ -15,7 +15,7 @@ from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
 from ..index.nodes import NodeFilter
 from ..index.sketch import Sketch, Window
-from . import gates, models, racks, reservations
+from . import gates, mixed_models, models, racks, reservations
 from .choices import choices, differ
 from .gates import Blocker
 from .node_choice import has_devices, seats_for
@@ -141,12 +141,10 @@ def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: o
     found = _place_as_it_is(unit, sketch, homes, None if is_claiming else memo and (memo, unit.model))
     if isinstance(found, Blocker) and sketch.met_quota and found.code != gates.PROMISED_NEIGHBOURS:
         return Blocker(gates.DEVICE_QUOTA)
-    for _ in ledger.models if unit.model is None else ():
-        if isinstance(found, Blocker) or (narrowed := models.within_quota(unit, sketch, found)) is None:
-            break
-        if isinstance(found := _place_as_it_is(unit := narrowed, sketch, None, None), Blocker):
-            return Blocker(gates.DEVICE_QUOTA)
-    if isinstance(found, Blocker) or not (unit.most_gpus or is_claiming):
+    if not isinstance(found, Blocker) and ledger.models and unit.model is None:
+        again = partial(_place_as_it_is, sketch=sketch, homes=None, memo=None)
+        found = mixed_models.within_quota(unit, sketch, found, again) or Blocker(gates.DEVICE_QUOTA)
+    if isinstance(found, Blocker) or not is_claiming:
         return found
     more = models.charge_at_nodes(unit, found, partial(seats_for, unit, sketch))
     return Blocker(gates.DEVICE_QUOTA) if any(models.limits_passed(unit, sketch, more)) else found

@@ -84,22 +84,6 @@ def allows(unit: Unit, sketch: Sketch, homes: Iterable[tuple[Booking, NodeAccoun
     return not any(limits_passed(unit, sketch, {model: gpus for model, gpus in charge.items() if model}))
 
 
-def within_quota(unit: Unit, sketch: Sketch, placements: Placements) -> Unit | None:
-    """For a gang that mixes models: itself, kept to as much of each as these placements could have. None if all."""
-    most: dict[NodeAccount, Amount] = {}
-    charge: Resources = {}
-    spent = set()
-    for member, node in placements:
-        if node.model and (gpus := member.spec.resources.get(GPU, 0)):
-            if any(limits_passed(unit, sketch, {node.model: charge.get(node.model, 0) + gpus})):
-                spent.add(node.model)
-            else:
-                add_to(charge, {node.model: gpus})
-                most[node] = most.get(node, 0) + gpus
-    caps = {node: most.get(node, 0) for node in sketch.ledger.nodes.in_id_order() if node.model in spent}
-    return replace(unit, most_gpus=(unit.most_gpus or {}) | caps) if spent else None
-
-
 def has_room_for_its_gang(variant: Unit, sketch: Sketch) -> bool:
     """A gang that gathers one by one should not begin on a model that could not take the rest of it."""
     gang = variant.account.app.spec.gang

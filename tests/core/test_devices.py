@@ -1,13 +1,16 @@
 """GPUs as devices: parts of one, drains, quota by model, claims and packing."""
 
+import random
+from collections import Counter
 from decimal import Decimal
+from itertools import product
 
 import pytest
 from core_rig import Rig, config
 from muster.events import commands as c
 from muster.events.constraints import Constraints
 from muster.events.devices import ALL_DEVICES, Device, DeviceChoice
-from muster.events.resources import GPU
+from muster.events.resources import GPU, total_of
 from muster.policy.rules.mix import MOST_SHAPES, gpu_room
 
 HOUR = 3_600_000
@@ -174,6 +177,38 @@ def test_a_gang_that_mixes_keeps_within_each_models_quota(start):
     rig = start({"a100": 8, "h100": 8}, MODELS | BACKFILL, a={"max": {H100: 3, A100: 1}})
     gang(rig, "g", 1, 1, 1, 1, mixes_models=True)
     assert rig.placed("g") == ["a100", "h100", "h100", "h100"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_unlike_members_that_may_mix_models_start_whenever_some_way_keeps_within_the_quotas(tmp_path, seed):
+    chance, nodes, started = random.Random(seed), ["a100-0", "a100-1", "h100-0", "h100-1"], Counter()
+    rig = Rig(tmp_path, config([{"name": "a"}]))
+    for _ in range(60):
+        quota = {"a100": chance.randint(1, 4), "h100": chance.randint(1, 4)}
+        sizes = {name: (chance.randint(1, 4), chance.randint(2, 6)) for name in nodes}
+        needs = [(chance.randint(1, 2), chance.randint(1, 3)) for _ in range(chance.randint(2, 4))]
+        most = {A100: quota["a100"], H100: quota["h100"]}
+        rig.send(c.LoadConfig(config([{"name": "a", "resources": {"max": most}}], properties=MODELS | BACKFILL)))
+        for name, (count, cpu) in sizes.items():
+            rig.send(c.AddNode(name, {GPU: count, "vcore": cpu}, {"nvidia.com/gpu.product": name[:4].upper()}))
+        groups = tuple(c.TaskGroup(str(n), 1, {GPU: count, "vcore": cpu}) for n, (count, cpu) in enumerate(needs))
+        whole = c.Gang(total_of(group.resources for group in groups), groups=groups, direct=True, mixes_models=True)
+        asks = (c.AddAsk(group.name, "g", group.resources, group.name) for group in groups)
+        rig.send(c.AddApp("g", "root.a", "ann", gang=whole), *asks)
+
+        def taken(homes, prefix, kind, needs=needs):
+            return sum(need[kind] for need, home in zip(needs, homes, strict=True) if home.startswith(prefix))
+
+        is_possible = any(
+            all(taken(homes, node, kind) <= sizes[node][kind] for node in nodes for kind in (0, 1))
+            and all(taken(homes, model, 0) <= quota[model] for model in quota)
+            for homes in product(nodes, repeat=len(needs))
+        )
+        assert bool(rig.placed("g")) == is_possible, (quota, sizes, needs)
+        started[is_possible] += 1
+        rig.send(c.RemoveApp("g"), *map(c.RemoveNode, nodes))
+    rig.log.close()
+    assert min(started[True], started[False]) > 10
 
 
 def test_a_guarantee_of_a_model_is_reclaimed_on_that_model(start):

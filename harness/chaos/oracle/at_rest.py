@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ....events.resources import fits, total_of
 from ....state.model import App, Ask, Cluster
-from ..charges import is_tied, keep_to_one_model
+from ..charges import is_tied, keep_to_one_model, taken_by
 from ..seats import can_seat
 from ..tally import seating, swaps_across_nodes, time_limit, windows
 from .attempts import jobs_at_rest
@@ -96,7 +96,7 @@ def _unpromised(
             continue
         if may_wait_for_its_share(state, waiting[0].app, now):
             continue
-        used = total_of(ask.spec.resources for ask in own if ask.node)
+        used = total_of(taken_by(state, ask) for ask in own if ask.node)
         is_alone = all(ask.node for ask in asks if ask not in own)
         holds_little = not any(fits(ask.spec.resources, used) for ask in own if not ask.node)
         longest = max(time_limit(state.apps[ask.spec.app], ask.spec) or math.inf for ask in own if not ask.node)
