@@ -20,6 +20,12 @@ def is_full_path(name: str) -> bool:
     return name == ROOT or name.startswith("root.")
 
 
+def queue_path(name: str) -> str:
+    """For a name that someone typed, of which `root.` may be left out."""
+    path = name.lower()
+    return path if is_full_path(path) else f"{ROOT}.{path}"
+
+
 def is_reserved(path: str) -> bool:
     """Whether a lower-case path is the recovery queue or lies below it."""
     return path == RECOVERY_QUEUE or path.startswith(RECOVERY_QUEUE + ".")

@@ -106,8 +106,9 @@ class Debugger:
             app = self._app_named(name, moment)
         except names.UnknownName:
             partitions = (state := self._state(moment.seq)).partitions.values()
-            if name in state.nodes or any(name in each.drains or name in each.drained_devices for each in partitions):
-                return {"at": moment.plain(), **fixtures.node_history(self._log, name, moment.seq)}
+            (node,) = names.node_ids(state, [name])
+            if node in state.nodes or any(node in each.drains or node in each.drained_devices for each in partitions):
+                return {"at": moment.plain(), **fixtures.node_history(self._log, node, moment.seq)}
             with suppress(names.UnknownName):
                 path = share.queue_named(state, name)
                 return {"at": moment.plain(), **fixtures.queue_history(self._log, path, moment.seq)}

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import msgspec
 
 from ..actors.recovery import load_state, read_turns
+from ..config.names import queue_path
 from ..events import events as e
 from ..events.commands import EndAttempt
 from ..events.durations import format_time
@@ -60,7 +61,7 @@ class EventReader:
         self._log = log
         self._wanted = wanted
         self._types = tuple(map(event_type, wanted.types))
-        self._queue = wanted.queue.lower()
+        self._queue = wanted.queue and queue_path(wanted.queue)
         self._job: MeantJob | None = None
         if wanted.app and may_mean_a_job(log, wanted.app, head := log.head):
             self._job = meant_job(log, present or load_state(log, head), wanted.app)

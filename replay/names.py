@@ -3,7 +3,7 @@
 import difflib
 import heapq
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..actors.app_index import pod_names
@@ -103,6 +103,15 @@ def _is_held_sibling(app: App, name: str) -> bool:
 def name_of(ask: AddAsk) -> str:
     """What people call it. A pod's key is its UID, which nobody knows by sight."""
     return (ask.key, *pod_names(ask.tags))[-1]
+
+
+def node_ids(state: Cluster, given: Sequence[str]) -> tuple[str, ...]:
+    """A host name stands for the one node that has it, since the local node is `localhost`."""
+    by_host: dict[str | None, list[str]] = {}
+    for node in state.nodes.values():
+        by_host.setdefault(node.labels.get("kubernetes.io/hostname"), []).append(node.id)
+    only = {host: ids[0] for host, ids in by_host.items() if len(ids) == 1 and host not in state.nodes}
+    return tuple(dict.fromkeys(only.get(name, name) for name in given))
 
 
 def known_names(state: Cluster) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..config.names import queue_path
 from ..config.properties import queue_rules
 from ..events.config import ROOT
 from ..events.events import Usage
@@ -85,9 +86,8 @@ def is_shared(state: Cluster, queue: str = "") -> bool:
 
 
 def queue_named(state: Cluster, name: str) -> str:
-    """Its full path, of which `root.` may be left out."""
     paths = {path for partition in state.partitions.values() for path in partition.queues}
-    if (path := next((each for each in (name.lower(), f"{ROOT}.{name.lower()}") if each in paths), None)) is None:
+    if (path := queue_path(name)) not in paths:
         raise unknown("queue", name, sorted(paths))
     return path
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..events import events as e
-from ..events.commands import ATTEMPT_TAG, AddApp, AddAsk, Outcome, Reason
+from ..events.commands import ATTEMPT_TAG, JOB_TAG, AddApp, AddAsk, Outcome, Reason
 from ..events.durations import format_time
 from ..events.resources import total_of
 from ..events.turn import Turn
@@ -352,5 +352,7 @@ def _updates(event: e.AppUpdated) -> Iterator[str]:
 
 def _as_what(spec: AddApp) -> str:
     kind = spec.gang and ("an atomic" if spec.gang.atomic else "a Hard" if spec.gang.hard else "a Soft")
+    if kind == "a Hard" and JOB_TAG in spec.tags:  # At its timeout it waits again, so that would mislead.
+        kind = "a"
     gang = f" as {kind} gang of {amounts(spec.gang.total)}" if spec.gang else ""
     return gang + (f" with a time limit of {span(spec.time_limit_ms)}" if spec.time_limit_ms else "")

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta
 
-from ..config.names import upwards
+from ..config.names import queue_path, upwards
 from ..events.commands import CANCELLED
 from ..managers.local import steps
 from ..managers.local.job import QUEUED, LocalJob, as_result
@@ -19,7 +19,6 @@ from ..managers.local.supervisor import CANCELLED_VERDICT
 from ..replay.serving_order import positions_in
 from ..state.model import Cluster, Job
 from .batch_fields import OWNERS_FIELDS, PUBLIC_FIELDS, READ_FROM_SPOOL, ROW_STATUSES, JobListingRow, title_of
-from .control_names import queue_path
 from .job_descriptions import application_of, describe_all
 from .job_filters import check_element_count
 from .job_past import JobPast, read_pasts

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from ..config.names import is_full_path
 from ..events.config import ROOT
 from ..events.errors import quoted
 from ..managers.local import steps
@@ -100,12 +99,6 @@ def _live_apps(state: Cluster, job: Job) -> list[App]:
     return [state.apps[job.app_id(index)] for index in sorted(job.live, key=lambda index: index != job.in_line)]
 
 
-def queue_path(name: str) -> str:
-    """As for `submit --queue`, `root.` may be left out."""
-    path = name.lower()
-    return path if path == ROOT or is_full_path(path) else f"{ROOT}.{path}"
-
-
 def partition_with(state: Cluster, path: str, partition: str) -> str:
     """`partition` may be empty, if only one has the queue."""
     if partition and partition not in state.partitions:
@@ -120,15 +113,6 @@ def partition_with(state: Cluster, path: str, partition: str) -> str:
     if len(found) > 1:
         raise ApiError(409, f"several partitions have a queue {quoted(path)}: name one of {', '.join(found)}")
     return found[0]
-
-
-def node_ids(state: Cluster, given: Sequence[str]) -> tuple[str, ...]:
-    """A host name stands for the one node that has it, since the local node is `localhost`."""
-    by_host: dict[str | None, list[str]] = {}
-    for node in state.nodes.values():
-        by_host.setdefault(node.labels.get("kubernetes.io/hostname"), []).append(node.id)
-    only = {host: ids[0] for host, ids in by_host.items() if len(ids) == 1 and host not in state.nodes}
-    return tuple(dict.fromkeys(only.get(name, name) for name in given))
 
 
 def known_nodes(given: Sequence[str], known: Collection[str]) -> Sequence[str]:

@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 from msgspec import UNSET, Meta, UnsetType
 
+from ..config.names import queue_path
 from ..events import commands as c
 from ..events.durations import MAX_DURATION_MS
 from ..managers.port import Unavailable
@@ -19,10 +20,11 @@ from ..policy.rules.admission import MAX_NAME_LENGTH
 from ..policy.rules.controls import NEEDS_OPERATOR, bad_drain, bad_hold, update_of
 from ..policy.rules.placement import Refused
 from ..replay.moments import time_ahead
+from ..replay.names import node_ids
 from ..state.model import App, Cluster
 from .access import Role
 from .control_facts import job_controls, node_controls, queue_controls
-from .control_names import Controlled, controlling, known_devices, known_nodes, node_ids, partition_with, queue_path
+from .control_names import Controlled, controlling, known_devices, known_nodes, partition_with
 from .control_rights import Controller
 from .drain_plan import plan_drain
 from .errors import reading_field

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from ..config.names import upwards
+from ..config.names import queue_path, upwards
 from ..events import commands as c
 from ..events.errors import quoted
 from ..managers.local.job import QUEUED, RUNNING, STOPPING
@@ -14,7 +14,6 @@ from ..managers.local.standing import indexes_of
 from ..replay.moments import time_past
 from ..state.model import Cluster
 from .control_facts import halts_of
-from .control_names import queue_path
 from .errors import reading_field
 from .job_descriptions import application_of
 from .job_words import NamedJob, jobs_named, local_manager, recall

@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta
 
+from ..config.names import queue_path
 from ..events.commands import Dependency
 from ..managers.local.identity import Submitter, look_up
 from ..managers.local.job import Conflict, LocalJob
@@ -19,7 +20,6 @@ from ..managers.local.spec import JobSpec, check_job
 from ..managers.local.standing import indexes_of
 from ..managers.port import Unavailable
 from .access import Role
-from .control_names import queue_path
 from .job_awaits import awaited_by
 from .job_descriptions import describe, describe_all, details
 from .job_filters import JobFilter, as_elements, candidates

@@ -211,6 +211,8 @@ def test_the_tables_of_queues_and_nodes_show_pauses_and_windows(box):
     assert "Maintenance from" in run(box, "nodes")
     assert run(box, "undrain", host) == "Undrained localhost.\n"
     assert "Maintenance" not in run(box, "nodes")
+    assert "(fan)" in run(box, "history", host)
+    assert run(box, "log", "--queue", "lab") == run(box, "log", "--queue", "root.lab") != ""
 
 
 def test_a_time_of_day_is_the_next_and_a_drain_ends_by_itself(box):

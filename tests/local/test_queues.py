@@ -65,6 +65,7 @@ def test_a_preempted_gang_is_stopped_gracefully_and_runs_again_even_across_a_cra
     assert box.wait("victim")["status"] == "succeeded"
     assert box.lines("story") == ["start 1"] * 2 + ["saving"] * 2 + ["urgent"] + ["start 2"] * 2
     story = box.cli("history", "victim").stdout
+    assert " as a gang of " in story
     assert (
         story.index("Submitted by") < story.index("urgent") < story.index("Queued again in root.default, for attempt 2")
     )
