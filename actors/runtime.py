@@ -17,8 +17,8 @@ from typing import Any, NoReturn
 import pykka
 
 
-class _NeverSet(threading.Event):
-    is_set: Any = staticmethod(bool)  # pykka asks before every message, and this answers without a call to Python.
+class _LastingRef(pykka.ActorRef[Any]):
+    is_alive: Any = True.__bool__  # pykka asks before every message, and this answers without a call to Python.
 
 
 class PostOffice:
@@ -26,7 +26,7 @@ class PostOffice:
         self.sent: list[tuple[SerialActor, Any]] = []  # By the handler in hand.
         self.waiting: list[tuple[SerialActor, Any]] = []  # Sent by earlier handlers; the next to go is last.
         self.handling: SerialActor | None = None
-        self.closed = _NeverSet()  # No actor stops alone: all are dropped with their post office.
+        self.closed = threading.Event()  # No actor stops alone: all are dropped with their post office.
         self.addresses = count(1)
 
     def drain(self) -> None:
@@ -63,7 +63,7 @@ class SerialActor(pykka.Actor):
         self.actor_urn = f"urn:muster:{next(post.addresses)}"
         mailbox = self.actor_inbox = self._create_actor_inbox()
         self.actor_stopped = post.closed
-        self._actor_ref = pykka.ActorRef(self)
+        self._actor_ref = _LastingRef(self)
         mailbox.actor = weakref.ref(self)
         mailbox.post = post
         self.tell = self.actor_ref.tell

@@ -23,7 +23,8 @@ def refresh_asks(ledger: Ledger, account: AppAccount, keys: Collection[str]) -> 
     """What they change in the totals above the application is posted once for all."""
     if not keys:
         return
-    for key in keys if account.bookings or not account.app.running else _book_running_work(ledger, account, keys):
+    may_be_plain = account.gang is None and ledger.stranding is None and not account.placeholders
+    for key in _book_plain_asks(ledger, account, keys) if may_be_plain else keys:
         _refresh_ask(ledger, account, key)
     queue = account.queue
     ledger.changed.queues[queue] = None
@@ -47,19 +48,29 @@ def refresh_asks(ledger: Ledger, account: AppAccount, keys: Collection[str]) -> 
                 add_to(account.user.used, dict(amounts))
 
 
-def _book_running_work(ledger: Ledger, account: AppAccount, keys: Iterable[str]) -> Iterator[str]:
-    """Opening the books is mostly this, and it needs no comparing. Yields the keys that are not so simple."""
-    asks, nodes = account.app.asks, ledger.nodes.by_id
-    is_simple = account.gang is None and ledger.stranding is None
+def _book_plain_asks(ledger: Ledger, account: AppAccount, keys: Iterable[str]) -> Iterator[str]:
+    """Most have only arrived or been placed, which needs no comparing. Yields the keys that are not so simple."""
+    asks, bookings = account.app.asks, account.bookings
     for key in keys:
-        ask = asks.get(key)
-        if not (is_simple and ask and ask.node) or ask.release or ask.spec.placeholder or key in account.bookings:
+        if (ask := asks.get(key)) is None or ask.release or (spec := ask.spec).placeholder or account.placeholders:
             yield key
+            continue
+        if (booking := bookings.get(key)) is None and not (ask.reserved or ask.swap_placeholder):
+            booking = ledger.bookings[key] = bookings[key] = Booking(account, ask)
+        elif booking and ask.node and booking.pending and booking.ask is ask and not booking.extras:
+            booking.pending = False
+            _count_pending(ledger, booking, -1)
+            booking.spec = spec
         else:
-            booking = ledger.bookings[key] = account.bookings[key] = Booking(account, ask)
-            if GPU in ask.spec.resources or ask.spec.constraints is not None or ask.devices:
-                booking.spec = _as_charged(ledger, ask, None)
-            _charge(ledger, booking, nodes[ask.node])
+            yield key
+            continue
+        if GPU in spec.resources or spec.constraints is not None or ask.devices:
+            booking.spec = _as_charged(ledger, ask, None)
+        if ask.node:
+            _charge(ledger, booking, ledger.nodes.by_id[ask.node])
+        else:
+            booking.pending = True
+            _count_pending(ledger, booking, 1)
 
 
 def _refresh_ask(ledger: Ledger, account: AppAccount, key: str) -> None:
