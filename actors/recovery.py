@@ -10,7 +10,7 @@ import msgspec
 from ..events.turn import Turn, decode_turn
 from ..state.apply import apply_turn
 from ..state.model import Cluster
-from ..state.snapshot import decode_state, encode_state
+from ..state.snapshot import decode_state, encode_state, replay_cost
 from ..store.errors import Damaged
 from ..store.log import Log, Record
 
@@ -70,13 +70,13 @@ def newest_snapshot(log: Log, upto: int | None = None) -> Cluster:
 
 
 def catch_up(state: Cluster, log: Log, upto: int | None = None) -> int:
-    """Apply the turns after the state's, and return how many events they held."""
-    count = 0
+    """Apply the turns after the state's, and return their `replay_cost`."""
+    cost = 0
     if state.seq < (log.head if upto is None else upto):
         for turn in read_turns(log, state.seq + 1, upto):
             apply_turn(state, turn)
-            count += len(turn.events) or 1
-    return count
+            cost += replay_cost(turn)
+    return cost
 
 
 def load_state(log: Log, upto: int | None = None) -> Cluster:

@@ -16,7 +16,7 @@ from ..policy.index import Books
 from ..state.apply import apply_turn
 from ..state.deadlines import earliest
 from ..state.model import Cluster
-from ..state.snapshot import SNAPSHOT_EVERY, encode_state
+from ..state.snapshot import SNAPSHOT_EVERY, encode_state, replay_cost
 from ..store.errors import InDoubt, StoreError
 from ..store.log import Log, Record
 from .app_index import write_part
@@ -51,7 +51,7 @@ class Scheduler:
         if books is None:
             self._recover()
         else:
-            self._events_since_snapshot = 0
+            self._cost_since_snapshot = 0
             self._start_from(books.state, books)
 
     @property
@@ -121,13 +121,13 @@ class Scheduler:
                     raise
                 self._notices = notices  # It landed after all, so they go with the next commit.
                 raise
-            if self._snapshots and self._events_since_snapshot >= SNAPSHOT_EVERY:
+            if self._snapshots and self._cost_since_snapshot >= SNAPSHOT_EVERY:
                 self.snapshot()
         return notices
 
     def snapshot(self) -> None:
         """Call with nothing uncommitted. A snapshot only saves time, so a failure is no more than a warning."""
-        turns, self._turns_to_index, self._events_since_snapshot = self._turns_to_index, [], 0
+        turns, self._turns_to_index, self._cost_since_snapshot = self._turns_to_index, [], 0
         try:
             self.log.snapshots.write(self.state.seq, encode_state(self.state))
             write_part(self.log, self.state.seq, turns)
@@ -137,7 +137,7 @@ class Scheduler:
     @collector_paused()
     def _recover(self) -> None:
         state = newest_snapshot(self.log)
-        self._events_since_snapshot = catch_up(state, self.log)
+        self._cost_since_snapshot = catch_up(state, self.log)
         for record in self._uncommitted:
             apply_turn(state, decode_turn(record.payload))
         self._start_from(state)
@@ -205,7 +205,7 @@ class Scheduler:
 
     def _record(self, turn: Turn, payload: bytes) -> None:
         self._uncommitted.append(Record(turn.seq, turn.time, payload))
-        self._events_since_snapshot += len(turn.events) or 1
+        self._cost_since_snapshot += replay_cost(turn)
         if self._snapshots:
             self._turns_to_index.append(turn)
         notices: list[Any] = [event for event in turn.events if type(event) in _NOTICE_TYPES]

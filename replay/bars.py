@@ -20,7 +20,7 @@ from ..store.log import Log
 from .intervals import Interval, IntervalFold
 from .moments import Moment
 
-MOST_SNAPSHOTS_BACK = 2  # There are about 100,000 events from one to the next, or a second's reading.
+MOST_SNAPSHOTS_BACK = 3  # From one to the next is about half a second's reading.
 MOST_ENDED = 200_000
 
 

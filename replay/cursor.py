@@ -7,7 +7,7 @@ from ..store.log import Log
 
 class Cursor:
     def __init__(self, log: Log) -> None:
-        self.effort = 0  # Events applied and objects decoded so far.
+        self.effort = 0  # The cost of what has been replayed, and the objects decoded, so far.
         self._log = log
         self._state: Cluster | None = None
 

@@ -8,14 +8,14 @@ from ..actors.app_index import write_part
 from ..actors.recovery import agrees_with_snapshot, catch_up, load_state, read_turns
 from ..events.errors import MusterError
 from ..events.turn import Turn
-from ..state.snapshot import SNAPSHOT_EVERY, encode_state
+from ..state.snapshot import SNAPSHOT_EVERY, encode_state, replay_cost
 from ..store.log import Log
 from ..store.retention import choose_base, thin_snapshots
 from .view import View
 
 # History goes in steps from one snapshot to the next, so a quiet log needs some by the clock.
 SNAPSHOTS_PER_RETENTION = 10
-_RETRY_EVENTS = SNAPSHOT_EVERY // 10
+_RETRY_AFTER = SNAPSHOT_EVERY // 10
 
 logger = logging.getLogger(__name__)
 
@@ -34,18 +34,18 @@ class Upkeep:
         seqs = (seq for seq in reversed(log.snapshots.seqs()) if seq <= state.seq and log.snapshots.is_sound(seq))
         latest = next(seqs, 0)
         self._taken_at = log.time_at(latest or log.first) if state.seq else 0
-        self._events = 0
+        self._cost = 0
         self._turns: list[Turn] = []  # Since the last snapshot, so that its index need not read them again.
         for turn in read_turns(log, latest + 1, state.seq):
-            self._events += _weight(turn)
-            if self._events >= SNAPSHOT_EVERY:
+            self._cost += replay_cost(turn)
+            if self._cost >= SNAPSHOT_EVERY:
                 self._snapshot()
                 break
 
     def after(self, turn: Turn) -> None:
         self._turns.append(turn)
-        self._events += _weight(turn)
-        if self._events >= SNAPSHOT_EVERY or (self._every_ms and turn.time - self._taken_at >= self._every_ms):
+        self._cost += replay_cost(turn)
+        if self._cost >= SNAPSHOT_EVERY or (self._every_ms and turn.time - self._taken_at >= self._every_ms):
             self._snapshot()
 
     def _snapshot(self) -> None:
@@ -53,17 +53,13 @@ class Upkeep:
         self._taken_at, turns, self._turns = state.time, self._turns, []
         try:
             log.snapshots.write(state.seq, encode_state(state))
-            self._events = 0
+            self._cost = 0
             write_part(log, state.seq, turns)
             thin_snapshots(log)
             self._view.chronicle.save()
         except MusterError as error:
-            self._events = min(self._events, SNAPSHOT_EVERY - _RETRY_EVENTS)
+            self._cost = min(self._cost, SNAPSHOT_EVERY - _RETRY_AFTER)
             logger.error("snapshot failed", extra={"reason": str(error)})
-
-
-def _weight(turn: Turn) -> int:
-    return len(turn.events) or 1  # A turn with no events still takes time to replay.
 
 
 def find_base(view: View, cutoff: int) -> bytes:

@@ -15,9 +15,11 @@ from ..events.config import Config, PartitionSettings, QueueSettings
 from ..events.events import AppState, Attempt, GateKind, Halt, MemoryLimits, Mix, Rejected, Usage
 from ..events.format import FORMAT
 from ..events.resources import Resources
+from ..events.turn import Turn
 from .model import FIRST_MEMORY_LIMITS, Cluster
 
-SNAPSHOT_EVERY = 100_000  # Events.
+SNAPSHOT_EVERY = 100_000  # In `replay_cost`.
+_COST_OF_A_RECORD = 3  # Reading and checking one takes as long as applying this many events.
 
 
 class _Stored(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -197,6 +199,11 @@ LIFTS: dict[int, Callable[[list[Any]], list[Any]]] = {1: _lift_from_1}
 
 _envelope_decoder = msgspec.msgpack.Decoder(_Envelope | list[msgspec.Raw])
 _decoder = msgspec.msgpack.Decoder(StoredCluster)
+
+
+def replay_cost(turn: Turn) -> int:
+    """In events. Snapshots are spaced by it, so that a log of many small turns opens as quickly as one of bursts."""
+    return len(turn.events) + _COST_OF_A_RECORD
 
 
 def encode_state(state: Cluster) -> bytes:

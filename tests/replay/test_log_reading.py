@@ -4,7 +4,7 @@ import shutil
 
 import msgspec
 import pytest
-from core_rig import config, cores
+from core_rig import Rig, config, cores
 from muster import Debugger, MusterError
 from muster.actors import app_index, scheduler
 from muster.actors.recovery import load_state, read_turns
@@ -350,3 +350,15 @@ def test_an_answer_that_retention_overtakes_is_read_again(busy, monkeypatch, que
 
     monkeypatch.setattr(Log, "records", overtaken)
     assert (ask(), busy.log.first) == (ask(), base)
+
+
+def test_a_log_of_small_turns_is_snapshotted_sooner_than_one_of_bursts(tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "SNAPSHOT_EVERY", 100)
+    nodes, snapshots = [c.AddNode(f"n{number}", cores(1)) for number in range(60)], []
+    for name, requests in ("burst", [nodes]), ("small", [[node] for node in nodes]):
+        rig = Rig(tmp_path / name, config([{"name": "a"}]))
+        for commands in requests:
+            rig.send(*commands)
+        snapshots.append(len(rig.log.snapshots.seqs()))
+        rig.log.close()
+    assert snapshots == [0, 2]

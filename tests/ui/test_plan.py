@@ -166,8 +166,8 @@ def run_one_after_another(rig, count):
 def test_a_busy_log_is_read_only_so_far_back_and_the_answer_says_so(rig, monkeypatch):
     run_one_after_another(rig, 5)
     plan = reader(rig)(span="1h")
-    assert (plan["cut"], plan["known_from"]) == ("busy", rig.began + 4 * MINUTE)
-    assert drawn(rig, plan) == {("running", "j4", 4, 5, "ended")}
+    assert (plan["cut"], plan["known_from"]) == ("busy", rig.began + 3 * MINUTE)
+    assert drawn(rig, plan) == {("running", "j3", 3, 4, "ended"), ("running", "j4", 4, 5, "ended")}
     monkeypatch.setattr(bars, "MOST_SNAPSHOTS_BACK", 6)
     plan = reader(rig)(span="1h")
     assert (plan["cut"], len(drawn(rig, plan))) == (None, 5)
