@@ -125,10 +125,10 @@ def ways(seating: Seating, spec: AddAsk) -> Iterator[Names]:
     if seating.has_unnamed_room(spec):
         for gpus in _gpu_ways(seating, plain_need(spec).get(GPU, 0)):
             found = ((*gpus, *names) for names in claim_ways(seating.node, claims_of(spec), _free(seating)))
-            yield from (names for names in found if not _overfills(seating, spec, names))
+            yield from (names for names in found if not overfills(seating, spec, names))
 
 
-def _overfills(seating: Seating, spec: AddAsk, names: Names) -> bool:
+def overfills(seating: Seating, spec: AddAsk, names: Names) -> bool:
     """With more than its least, where reported work has taken more than the node's other devices."""
     more = {kind: n for kind, n in held(spec, seating.node, names).items() if n > spec.resources.get(kind, 0)}
     used = {kind: sum(resources.get(kind, 0) for resources, _ in seating.tenants) for kind in more}

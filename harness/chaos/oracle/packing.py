@@ -9,7 +9,7 @@ from ....events.resources import GPU, Amount, Resources, fits, take_from
 from ....state.model import Cluster
 from ..charges import is_tied
 from ..constraints import allows
-from ..seats import Names, Seating, claim_ways, claims_of, ways
+from ..seats import Names, Seating, claim_ways, claims_of, overfills, ways
 from ..tally import free_room, leaf_property, may_claim_too_much, seating
 from .findings import Check, Objection
 from .jobs import Candidate, starts_whole
@@ -52,7 +52,8 @@ def _judge_choice(state: Cluster, spec: AddAsk, event: e.Allocated) -> Iterator[
     (first, *others), now = claims_of(spec), seating(state, event.node)
     free = [name for name, rest in now.rests().items() if rest == 1]
     for choice in first:
-        if possible := {frozenset(way) for way in claim_ways(now.node, [(choice,), *others], free)}:
+        ways = claim_ways(now.node, [(choice,), *others], free)
+        if possible := {frozenset(way) for way in ways if not overfills(now, spec, way)}:
             if frozenset(event.devices).difference(now.gpus()) not in possible:
                 yield Objection(
                     Check.FIRST_CHOICE, f"{spec.key} was given {event.devices}, though {choice} could be met"
