@@ -24,7 +24,7 @@ from .why import Explainer
 from .wording import counted, span
 
 # A reason needs the whole state of its moment. Past this effort, the shorter waits are told without one.
-EXPLAINING_EFFORT = 100_000
+EXPLAINING_EFFORT = 150_000
 _EFFORT_PER_BOOKING = 5
 _MOST_EXPLAINED = 20
 _CONTROLS = (AppHeld, AppUpdated)

@@ -1,28 +1,33 @@
-"""Keeping a gang that may mix models of GPU within the quota of each, by capping what it takes on each node."""
+"""Keeping a gang that may mix models of GPU within the quota of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from math import prod
 
 from msgspec.structs import replace
 
-from ...events.resources import GPU, LEAST_PART, Amount, Resources, add_to
-from ..index.accounts import NodeAccount
+from ...events.resources import GPU, Amount, Resources, add_to, total_of
+from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
 from .gates import Blocker
 from .models import limits_passed
-from .packing import minds_neighbours
-from .units import Placements, Unit, loads_of
+from .node_choice import may_use
+from .packing import COMPLETE_UP_TO, SEARCH_STEPS, how_many_fit, minds_neighbours
+from .units import Placements, Unit
 
-SEARCH_WORK = 4096  # Placements tried, times the nodes that have a GPU to spare.
+# Each division of the members among models that is tried may take a search for nodes, so a large gang gets few.
+SEARCH_WORK = 16_384  # Divisions, times nodes with a GPU to spare, times the loads that one node could take.
+FEWEST_DIVISIONS = 2
 
 _Caps = dict[NodeAccount, Amount]
 _Place = Callable[[Unit], Placements | Blocker]
 
 
 def within_quota(unit: Unit, sketch: Sketch, found: Placements, place: _Place) -> Placements | None:
-    """Those placements, or else others that pass no model's quota. `place` knows of caps, but not of quota."""
+    """Those placements, or else others that pass no model's quota. `place` knows nothing of quota."""
     kept = _keeping_what_fits(unit, sketch, found, place)
     any_nodes_will_do = len(unit.runs) == 1 and unit.labelled_gang is None and not minds_neighbours(unit, sketch)
-    return kept if kept is not None or any_nodes_will_do else _search(unit, sketch, found, place)
+    return kept if kept is not None or any_nodes_will_do else _search(unit, sketch, place)
 
 
 def _keeping_what_fits(unit: Unit, sketch: Sketch, found: Placements, place: _Place) -> Placements | None:
@@ -48,40 +53,50 @@ def _keeping_what_fits(unit: Unit, sketch: Sketch, found: Placements, place: _Pl
     return None
 
 
-def _search(unit: Unit, sketch: Sketch, first: Placements, place: _Place) -> Placements | None:
-    """Where some nodes together take more than a quota, any way within it puts less on one of them."""
-    need = unit.total[GPU]
-    rooms = {node: room for node in sketch.nodes() if (room := sketch.room(node).get(GPU, 0)) > 0}
-    quotas = {model: need - _excess(unit, sketch, model, need) for model in sketch.ledger.models}
-    stack = _tighter({node: quotas[node.model] for node in rooms if node.model}, first, quotas)
-    seen: set[tuple[Amount, ...]] = set()
-    while stack and len(seen) * len(rooms) < SEARCH_WORK:
-        caps = stack.pop()
-        if (key := tuple(caps.values())) in seen:
-            continue
-        seen.add(key)
-        by_model: Resources = {}
-        for node, room in rooms.items():
-            add_to(by_model, {node.model: max(min(room, caps.get(node, room)), 0)})
-        if sum(min(room, max(quotas.get(model, room), 0)) for model, room in by_model.items()) < need:
-            continue
-        if not isinstance(found := place(replace(unit, most_gpus=caps)), Blocker):
-            if not (tighter := _tighter(caps, found, quotas)):
-                return found
-            stack += tighter
+def _search(unit: Unit, sketch: Sketch, place: _Place) -> Placements | None:
+    """Divides the members among the models first, and then looks for nodes."""
+    need, runs = unit.total[GPU], [run for run in unit.runs if GPU in run[0].spec.resources]
+    rooms: dict[str, dict[NodeAccount, Resources]] = {}
+    for node in sketch.nodes():
+        if (room := sketch.room(node)).get(GPU, 0) > 0:
+            rooms.setdefault(node.model, {})[node] = room
+    models = sorted(rooms)
+    gpus = [min(total_of(rooms[model].values())[GPU], need - _excess(unit, sketch, model, need)) for model in models]
+    places = [
+        [sum(how_many_fit(spec.resources, room) for n, room in rooms[m].items() if may_use(n, spec)) for m in models]
+        for spec in (run[0].spec for run in runs)
+    ]
+    for counts in islice(_divisions(runs, places, gpus), _most_divisions(unit, sum(map(len, rooms.values())))):
+        sizes = iter(counts)
+        parts = [(model, [*islice(members, next(sizes))]) for members in map(iter, runs) for model in models]
+        divided = [*(part for _, part in parts if part), *(run for run in unit.runs if run not in runs)]
+        model_of = {member.spec.key: model for model, part in parts for member in part}
+        if not isinstance(found := place(replace(unit, runs=divided, model_of=model_of)), Blocker):
+            return found
     return None
 
 
-def _tighter(caps: _Caps, placements: Placements, quotas: Resources) -> list[_Caps]:
-    """Empty if they are within every quota."""
-    by_model: dict[str, _Caps] = {}
-    for node, load in loads_of(placements).items():
-        if node.model and (gpus := sum(member.spec.resources.get(GPU, 0) for member in load)):
-            taken = by_model.setdefault(node.model, {})
-            taken[node] = gpus
-            if sum(taken.values()) > quotas[node.model]:
-                return [caps | {each: min(caps[each], amount - LEAST_PART)} for each, amount in taken.items()]
-    return []
+def _most_divisions(unit: Unit, nodes: int) -> int | None:
+    if len(unit.members) <= COMPLETE_UP_TO[0] and nodes <= COMPLETE_UP_TO[1]:
+        return None
+    return max(SEARCH_WORK // (nodes * prod(len(run) + 1 for run in unit.runs)), FEWEST_DIVISIONS)
+
+
+def _divisions(runs: list[Sequence[Booking]], places: list[list[int]], gpus: list[Amount]) -> Iterator[tuple[int, ...]]:
+    """How many of each run go to each model in turn, within its `places` for them and its `gpus`."""
+    stack: list[tuple[tuple[int, ...], list[Amount]]] = [((), [max(each, 0) for each in gpus])]
+    steps = SEARCH_STEPS
+    while stack and steps > 0:
+        counts, left = stack.pop()
+        run, model = divmod(len(counts), len(gpus))
+        if run == len(runs):
+            yield counts
+            continue
+        size, unplaced = runs[run][0].spec.resources[GPU], len(runs[run]) - sum(counts[len(counts) - model :])
+        most, *later = (min(places[run][each], int(left[each] // size)) for each in range(model, len(gpus)))
+        for count in range(max(unplaced - sum(later), 0), min(unplaced, most) + 1):
+            stack.append(((*counts, count), [*left[:model], left[model] - count * size, *left[model + 1 :]]))
+            steps -= 1
 
 
 def _excess(unit: Unit, sketch: Sketch, model: str, gpus: Amount) -> Amount:

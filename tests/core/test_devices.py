@@ -211,6 +211,13 @@ def test_unlike_members_that_may_mix_models_start_whenever_some_way_keeps_within
     assert min(started[True], started[False]) > 10
 
 
+def test_unlike_members_are_divided_among_models_however_many_like_nodes_there_are(start):
+    nodes = {f"{model}-{number}": 8 for model in ("a100", "h100") for number in range(100)}
+    rig = start(nodes, MODELS | BACKFILL, a={"max": {A100: 4, H100: 3}})
+    gang(rig, "g", 3, 2, 2, mixes_models=True)
+    assert [where(rig)[key][0][:4] for key in ("g0", "g1", "g2")] == ["h100", "a100", "a100"]
+
+
 def test_a_guarantee_of_a_model_is_reclaimed_on_that_model(start):
     rig = start({"a100": 2, "h100": 2}, MODELS, a={"guaranteed": {H100: 2}})
     ask(rig, "x", 2, "b")
