@@ -73,6 +73,7 @@ def read_attempts(manager: SimulatedManager, state: Cluster) -> None:
         for key, ask in app.asks.items():
             task = manager.tasks.get(key)
             if task is None or task.use != ask.use:
+                manager.uncover(key, state.covered.get(key, ()))
                 task = manager.tasks[key] = Task(
                     ask.spec, ask.created, use=ask.use, reason=ask.release.reason if ask.release else None
                 )

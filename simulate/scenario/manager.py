@@ -1,7 +1,7 @@
 """A resource manager that knows only what it did itself and what notices told it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -171,6 +171,12 @@ class SimulatedManager:
     def nodes_for(self, app: str) -> list[str]:
         job = self.jobs.get(app)
         return [id for id, node in self.nodes.items() if job is None or node.partition == job.spec.partition]
+
+    def uncover(self, key: str, but_in: Collection[str]) -> None:
+        """It tells budgets only of the asks that it sends, and the scheduler has made this one."""
+        for id, budget in self.budgets.items():
+            if key in budget.added and id not in but_in:
+                self.budgets[id] = replace(budget, added=tuple(each for each in budget.added if each != key))
 
     def forget_job(self, id: str) -> None:
         if self.jobs.pop(id, None):
