@@ -298,6 +298,7 @@ def advance(ledger: Ledger, now: int) -> None:
             break
         ledger.changed.apps.setdefault(account, False)
     while ledger.predictions and ledger.predictions[0][0] < now:
+        ledger.version += 1
         booking = ledger.predictions[0][2]
         unbook_end(ledger, booking)
         book_end(ledger, booking)

@@ -142,7 +142,14 @@ class Sketch:
 
     def binding(self, holds: Sequence[Hold]) -> list[Hold]:
         window, binds = self.window, self.binds
-        return [] if window is None or binds is None else [h for h in holds if window.reaches(h) and binds(h)]
+        if window is None or binds is None:
+            return []
+        bound = [hold for hold in holds if window.reaches(hold) and binds(hold)]
+        if window.latest_end > window.end and (firm := [hold.precedence for hold in bound if hold.promise.firm]):
+            # Were it to outrun its prediction, those that come before a firm one would take that one's room.
+            to_its_limit, last = window._replace(end=window.latest_end), max(firm)
+            return [h for h in holds if h in bound or (h.precedence < last and to_its_limit.reaches(h) and binds(h))]
+        return bound
 
     def nodes(self) -> Iterator[NodeAccount]:
         yield from self.first

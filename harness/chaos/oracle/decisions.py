@@ -275,23 +275,20 @@ def _judge_effect(
         if (
             job.priority + _requires_a_node(job) <= each.job.priority
             and not will_be_kept(
-                _without_later_soft(after, each) if only_firm else after, each, state.time, each.job.priority
+                _without_those_that_yield(after, each) if only_firm else after, each, state.time, each.job.priority
             )
             and _is_sound(state, each)
         ):
             yield Objection(Check.PROMISE_BINDS, f"{job.name} took room that was promised to {each.job.name}")
 
 
-def _without_later_soft(state: Cluster, firm: Promised) -> Cluster:
-    """If work outruns its prediction, the soft promises that were made later are the ones that move."""
+def _without_those_that_yield(state: Cluster, firm: Promised) -> Cluster:
+    """If work outruns its prediction, the later promises that are not firm are the ones that move."""
     serial = firm.job.app.promise.serial if firm.job.app.promise else 0
     moving = {
         name: replace(app, promise=None)
         for name, app in state.apps.items()
-        if app.promise
-        and not app.promise.firm
-        and app.promise.serial > serial
-        and backfill_of(state, app) == "smallest"
+        if app.promise and not app.promise.firm and app.promise.serial > serial
     }
     return dataclasses.replace(state, apps=state.apps | moving)
 
