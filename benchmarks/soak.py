@@ -10,7 +10,7 @@ So here each keeps only `--kept`, and turns over many times. With `--full-size` 
 first, through the socket, with jobs that are held and cancelled. Real jobs then take their places.
 
 A process's heap is its resident memory less mapped files, which are libraries and the log. A small leak can hide in its
-free room, so with small stores the service's blocks in use are counted too. `--leak` shows that the count would tell.
+free room, so with small stores each one's blocks in use are counted too. `--leak` shows that the count would tell.
 """
 
 import argparse
@@ -194,6 +194,8 @@ class Soak:
                 self.faults.append(line)
 
     def sample(self):
+        for route in "/queues", "/page/overview":  # So both followers are past their start.
+            self.box.client.get(route)
         service, follower = psutil.Process(self.box.service.process.pid), self.follower()
         processes = {"service": service, "follower": psutil.Process(follower)}
         for child in service.children():
@@ -201,11 +203,9 @@ class Soak:
                 if child.pid != follower and "import main" in " ".join(child.cmdline()):
                     processes["page_follower"] = child
         figures = {"seconds": round(time.monotonic() - self.began), "jobs": self.counts["submitted"]}
-        if self.counts_blocks:
-            self.box.client.get("/queues")  # So the follower is past its start.
-            figures["service_blocks"] = self.box.blocks(service)
-            figures["follower_blocks"] = self.box.blocks(psutil.Process(self.follower()))
         for name, process in processes.items():
+            if self.counts_blocks:
+                figures[f"{name}_blocks"] = self.box.blocks(process)
             memory = process.memory_info()
             figures[f"{name}_mib"] = memory.rss / 2**20
             figures[f"{name}_heap_mib"] = (memory.rss - memory.shared) / 2**20
