@@ -208,7 +208,7 @@ class Promises:
         if to_beat is not None and not queue.children and max(queue.priorities) <= to_beat:
             return None
         is_full = any(each.max_apps and each.running >= each.max_apps for each in queue.chain)
-        refused: set[object] = set()
+        refused_from: dict[object, int] = {}  # A serial, since within a limit an older job may be owed more.
         for applicant in line:
             account, app = applicant.account, applicant.account.app
             if to_beat is not None and (account.priority or 0) <= to_beat:
@@ -218,7 +218,8 @@ class Promises:
             for group in sorted(applicant.groups.values(), key=lambda group: group.asks[0][:-1]):
                 demand = group.demand
                 likeness = (demand, account.allowances, app.user_slot)
-                if demand.stage in _OUT_OF_LINE or demand.tree.tier is Tier.FIRST_CLAIM or likeness in refused:
+                is_refused = app.serial >= refused_from.get(likeness, math.inf)
+                if is_refused or demand.stage in _OUT_OF_LINE or demand.tree.tier is Tier.FIRST_CLAIM:
                     continue
                 unit = applicant.unit(group.first)
                 if hold is not None and hold_of(unit) is hold:
@@ -227,7 +228,7 @@ class Promises:
                     return unit if to_beat is None or unit.priority > to_beat else None
                 is_its_own = app.set_aside or app.is_gated or app.backoff_until or app.requeuing or app.gang_timed_out
                 if not (is_its_own or queue.accepted):
-                    refused.add(likeness)
+                    refused_from[likeness] = app.serial if account.allowances else 0
         self._stalled.add(queue)
         return None
 
