@@ -330,6 +330,10 @@ def rerank(ledger: Ledger) -> None:
             queue = parent
     if changed.nodes:
         ledger.nodes.reorder(changed.nodes)
+    for node, gained in changed.nodes.items() if ledger.checks_devices else ():
+        # Taking room can open some: a part may be reported on the GPU that nameless work was counted on.
+        if not gained and node.devices.gpus and node.tenancy.parts and node.tenancy.gpus_without_names():
+            changed.nodes[node] = True
     if ledger.stranding is not None:
         ledger.stranding.note(changed.nodes)
 

@@ -124,10 +124,13 @@ class Tenancy:
 
     def free_gpus(self) -> list[str]:
         """Those that are wholly free."""
-        gpus, taken = self.devices.gpus, self.taken
-        free = [name for name in gpus if self.is_free(name)]
-        without_names = len(gpus) - int(self.spare.get(GPU, 0)) - sum(name in taken for name in gpus)
-        return free[: max(len(free) - without_names, 0)] if gpus and without_names > 0 else free
+        free = [name for name in self.devices.gpus if self.is_free(name)]
+        return free[: max(len(free) - self.gpus_without_names(), 0)]
+
+    def gpus_without_names(self) -> int:
+        """How many of the named GPUs are taken by work that does not say which."""
+        gpus = self.devices.gpus
+        return max(len(gpus) - int(self.spare.get(GPU, 0)) - len(self.taken.intersection(gpus)), 0)
 
     def shared_gpus(self) -> list[tuple[Amount, str]]:
         """What is left of each that can take more, least first."""
