@@ -199,6 +199,8 @@ class SimulatedManager:
             constraints, had = ask.constraints or task.spec.constraints, (task.node, task.spec.resources.get(GPU))
             task.spec = replace(task.spec, resources=ask.resources, constraints=constraints)
             is_moved = self.shadow and task.reason is None  # Another scheduler has placed it, whatever Muster did.
+            if is_moved and ask.node and task.node not in ("", ask.node):
+                task.use = 0  # That begins a new use, and the notice with its number may be lost.
             task.node = (ask.node or task.node) if is_moved else (task.node or ask.node)
             if ask.devices and ask.node == task.node:
                 task.devices = ask.devices
