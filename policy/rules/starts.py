@@ -50,7 +50,8 @@ def _devices_for(ledger: Ledger, unit: Unit, placements: Placements) -> dict[str
 def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration: int, limit: int) -> bool:
     """Whether it would hold up a promise by running to its limit. A soft one just moves."""
     now = ledger.now
-    if not any(now + duration <= hold.start < now + limit and not hold.is_soft for hold in ledger.holds):
+    in_its_overrun = (hold for hold in ledger.holds if max(hold.start, now + duration) < min(hold.end, now + limit))
+    if all(hold.is_soft for hold in in_its_overrun):
         return False
     to_its_limit = Sketch(ledger, Window(None, now + limit, True), binds(unit))
     if any(gates.promised_quota(unit, to_its_limit)) or upset_hold(placements, to_its_limit):
