@@ -15,6 +15,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 import time
 from collections import deque
 from pathlib import Path
@@ -126,8 +127,16 @@ class ViaGrpc:
         list(scheduler.UpdateApplication(iter([si.ApplicationRequest(rmID="rm", new=apps)])))
         wait_until(lambda: Service.is_ready(self.service))
         batches = ([self.item(ask(n)) for n in numbers] for numbers in thousands(live))
-        responses = scheduler.UpdateAllocation(si.AllocationRequest(rmID="rm", allocations=each) for each in batches)
-        assert sum(len(response.new) for response in responses) == live
+        filled, placed = threading.Event(), 0
+
+        def requests():
+            yield from (si.AllocationRequest(rmID="rm", allocations=each) for each in batches)
+            filled.wait(60)  # A long pass goes on after its request, and a closed stream would not hear the rest.
+
+        for response in scheduler.UpdateAllocation(requests()):
+            if (placed := placed + len(response.new)) == live:
+                filled.set()
+        assert placed == live, placed
 
     def item(self, spec):
         size = self.si.resource(spec.resources)
