@@ -351,8 +351,7 @@ def _updates(event: e.AppUpdated) -> Iterator[str]:
 
 
 def _as_what(spec: AddApp) -> str:
-    kind = spec.gang and ("an atomic" if spec.gang.atomic else "a Hard" if spec.gang.hard else "a Soft")
-    if kind == "a Hard" and JOB_TAG in spec.tags:  # At its timeout it waits again, so that would mislead.
-        kind = "a"
+    hard = "a" if JOB_TAG in spec.tags else "a Hard"  # A job's gang waits again at its timeout, and does not fail.
+    kind = spec.gang and ("an atomic" if spec.gang.atomic else hard if spec.gang.hard else "a Soft")
     gang = f" as {kind} gang of {amounts(spec.gang.total)}" if spec.gang else ""
     return gang + (f" with a time limit of {span(spec.time_limit_ms)}" if spec.time_limit_ms else "")

@@ -12,7 +12,7 @@ from ..index.sketch import Sketch
 from .gates import Blocker
 from .models import limits_passed
 from .node_choice import may_use
-from .packing import COMPLETE_UP_TO, SEARCH_STEPS, how_many_fit, minds_neighbours
+from .packing import SEARCH_STEPS, how_many_fit, is_searched_completely, minds_neighbours
 from .units import Placements, Unit
 
 # Each division of the members among models that is tried may take a search for nodes, so a large gang gets few.
@@ -77,7 +77,7 @@ def _search(unit: Unit, sketch: Sketch, place: _Place) -> Placements | None:
 
 
 def _most_divisions(unit: Unit, nodes: int) -> int | None:
-    if len(unit.members) <= COMPLETE_UP_TO[0] and nodes <= COMPLETE_UP_TO[1]:
+    if is_searched_completely(unit, nodes):
         return None
     return max(SEARCH_WORK // (nodes * prod(len(run) + 1 for run in unit.runs)), FEWEST_DIVISIONS)
 

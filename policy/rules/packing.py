@@ -39,6 +39,10 @@ def minds_neighbours(unit: Unit, sketch: Sketch) -> bool:
     return any(member.spec.constraints is not None and depends(member.spec.constraints) for member in unit.members)
 
 
+def is_searched_completely(unit: Unit, nodes: int) -> bool:
+    return len(unit.members) <= COMPLETE_UP_TO[0] and nodes <= COMPLETE_UP_TO[1]
+
+
 def rules_of(members: Iterable[Booking]) -> list[Constraints]:
     return list(dict.fromkeys(member.spec.constraints for member in members if member.spec.constraints is not None))
 
@@ -71,7 +75,7 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
     usable = dict.fromkeys(node for run in unit.runs for node in _candidates(run[0].spec, unit, sketch, nodes))
     if crowded and any(_cannot_go_alone(run, unit, sketch, list(usable)) for run in unit.runs):
         return Miss.NO_PLACE
-    small = len(unit.members) <= COMPLETE_UP_TO[0] and len(usable) <= COMPLETE_UP_TO[1]
+    small = is_searched_completely(unit, len(usable))
     steps = SEARCH_STEPS + len(usable)
     shares_gpus = len(unit.members) > COMPLETE_UP_TO_PARTS and any(
         needs_specific_devices(run[0].spec) for run in unit.runs

@@ -163,8 +163,7 @@ def _enter(path: str, rule: str, app: AddApp, queues: Mapping[str, Queue]) -> Pl
             return _Miss(
                 f"{path} would lie below the leaf queue {step}" if settings.leaf else f"{path} is a parent queue"
             )
-        if not admitted and (settings.submit_acl or settings.admin_acl):
-            admitted = _admits(settings, app)
+        admitted = admitted or _admits(settings, app)
     if not admitted:
         return _Miss(
             f"no ACL on or above {path} admits user {quoted(app.user)} or groups {quoted(','.join(app.groups))}"

@@ -52,8 +52,8 @@ def _judge_choice(state: Cluster, spec: AddAsk, event: e.Allocated) -> Iterator[
     (first, *others), now = claims_of(spec), seating(state, event.node)
     free = [name for name, rest in now.rests().items() if rest == 1]
     for choice in first:
-        ways = claim_ways(now.node, [(choice,), *others], free)
-        if possible := {frozenset(way) for way in ways if not overfills(now, spec, way)}:
+        matches = claim_ways(now.node, [(choice,), *others], free)
+        if possible := {frozenset(way) for way in matches if not overfills(now, spec, way)}:
             if frozenset(event.devices).difference(now.gpus()) not in possible:
                 yield Objection(
                     Check.FIRST_CHOICE, f"{spec.key} was given {event.devices}, though {choice} could be met"
