@@ -37,7 +37,7 @@ class ApplicationActor(Actor):
     def on_receive(self, message: Any) -> None:
         directory, kind = self.directory, type(message)
         before = len(directory.events)
-        getattr(self, self.handlers[kind])(message)
+        self.handlers[kind](self, message)
         if len(directory.events) != before and not (kind is d.Place and message.more_follows):
             touched, self.edit.touched = self.edit.touched, []
             directory.app_changed(self.app, touched)

@@ -46,11 +46,10 @@ def handles(kind: type) -> Callable[[_Handler], _Handler]:
 
 
 class Actor(SerialActor):
-    handlers: ClassVar[dict[type, str]]  # The method for each kind of message.
+    handlers: ClassVar[dict[type, Callable[[Any, Any], None]]]  # The method for each kind of message.
 
     def __init_subclass__(cls) -> None:
-        members = ((name, getattr(cls, name, None)) for name in dir(cls))
-        cls.handlers = {member.handles: name for name, member in members if member and hasattr(member, "handles")}
+        cls.handlers = {member.handles: member for member in vars(cls).values() if hasattr(member, "handles")}
 
     def __init__(self, directory: Directory) -> None:
         super().__init__(directory.post)
@@ -58,7 +57,7 @@ class Actor(SerialActor):
         self.emit = directory.record
 
     def on_receive(self, message: Any) -> None:
-        getattr(self, self.handlers[type(message)])(message)
+        self.handlers[type(message)](self, message)
 
     def reject(self, kind: str, name: str, reason: str, app: str = "") -> None:
         self.directory.cluster.tell(Rejected(kind, name, reason, app))

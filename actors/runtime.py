@@ -32,10 +32,10 @@ class PostOffice:
     def drain(self) -> None:
         sent, waiting = self.sent, self.waiting
         while sent or waiting:
+            if len(sent) > 1:
+                waiting += reversed(sent)
+                sent.clear()
             actor, envelope = (sent or waiting).pop()
-            while sent:
-                waiting.append((actor, envelope))
-                actor, envelope = sent.pop()
             self.handling = actor
             actor.on_receive(envelope.message)
         self.handling = None
@@ -63,10 +63,10 @@ class SerialActor(pykka.Actor):
         self.actor_urn = f"urn:muster:{next(post.addresses)}"
         mailbox = self.actor_inbox = self._create_actor_inbox()
         self.actor_stopped = post.closed
-        self._actor_ref = _LastingRef(self)
+        ref = self._actor_ref = _LastingRef(self)
         mailbox.actor = weakref.ref(self)
         mailbox.post = post
-        self.tell = self.actor_ref.tell
+        self.tell = ref.tell
 
     @staticmethod
     def _create_actor_inbox() -> Any:

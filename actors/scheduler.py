@@ -47,16 +47,13 @@ class Scheduler:
         self._snapshots = snapshots
         self._uncommitted: list[Record] = []
         self._notices: list[Notice] = []
+        self._refusals: tuple[Rejected, ...] = ()  # Of the last turn recorded.
         self._turns_to_index: list[Turn] = []  # Since the last snapshot or recovery.
         if books is None:
             self._recover()
         else:
             self._cost_since_snapshot = 0
             self._start_from(books.state, books)
-
-    @property
-    def state(self) -> Cluster:
-        return self.engine.state
 
     @property
     def books(self) -> Books:
@@ -77,7 +74,7 @@ class Scheduler:
             while (due := self._next_timer()) is not None and due <= now:
                 self._run(due, Timer())
         turn = self._run(now, request, encoded)
-        return Reply(turn.seq, tuple([event for event in turn.events if type(event) is Rejected]))
+        return Reply(turn.seq, self._refusals)
 
     def step(self, now: int) -> bool:
         """Run one turn that is due, if there is one."""
@@ -145,6 +142,7 @@ class Scheduler:
     @collector_paused()
     def _start_from(self, state: Cluster, books: Books | None = None) -> None:
         self._turns_to_index = []
+        self.state = state
         self.engine = Engine(state, books)
         self.clock = state.time  # The latest turn's time, even if that turn was not logged.
         self._reminders = Reminders(state)
@@ -209,10 +207,14 @@ class Scheduler:
         if self._snapshots:
             self._turns_to_index.append(turn)
         notices: list[Any] = [event for event in turn.events if type(event) in _NOTICE_TYPES]
-        self._reminders.add([notice for notice in notices if type(notice) is ReleaseRequested], turn.time)
-        repeated = self.engine.system.repeated
-        self._notices += notices + [notice for notice in repeated if self._is_still_true(notice)]
-        repeated.clear()
+        self._notices += notices
+        kinds = set(map(type, notices))
+        self._refusals = tuple(each for each in notices if type(each) is Rejected) if Rejected in kinds else ()
+        if ReleaseRequested in kinds:
+            self._reminders.add([notice for notice in notices if type(notice) is ReleaseRequested], turn.time)
+        if repeated := self.engine.system.repeated:
+            self._notices += filter(self._is_still_true, repeated)
+            repeated.clear()
         if isinstance(turn.cause, Request) and not self.state.shadow:
             if EndReconcile in map(type, turn.cause.commands) and ReconcileEnded in map(type, turn.events):
                 self._notices += outstanding_releases(self.state)

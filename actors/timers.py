@@ -2,7 +2,6 @@
 
 import heapq
 
-from ..state.deadlines import earliest
 from ..state.lifecycle import MAX_FINISHED, next_deadline
 from ..state.model import FINISHED, App, Cluster
 
@@ -28,7 +27,8 @@ class Timers:
 
     def next_time(self) -> int | None:
         live, finished = self._live.first(), self._finished.first()
-        return earliest(live[0] if live else None, finished[0] if finished else None)
+        first = min(live, finished) if live and finished else live or finished
+        return first and first[0]
 
     def first_due(self, now: int) -> str | None:
         """It stays first until the application, once woken, has changed."""

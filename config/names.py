@@ -8,6 +8,7 @@ from ..events.config import RECOVERY_QUEUE, ROOT
 WILDCARD = "*"
 
 QUEUE_NAME = re.compile(r"[A-Za-z0-9_:#/@-]{1,64}")
+QUEUE_PATH = re.compile(rf"{QUEUE_NAME.pattern}(?:\.{QUEUE_NAME.pattern})*")
 USER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_:#/.@-]*\$?")
 GROUP_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_:.-]*")
 

@@ -70,15 +70,12 @@ def decode_turn(payload: bytes) -> Turn:
 
 
 def require_readable(turn: Turn, payload: bytes) -> None:
-    """Raises if it cannot be read back. An ask that is both a command and in an event is read only once."""
-    if len(turn.events) < _MANY:
+    """Raises if it cannot be read back. A large request of asks alone is read only once, in its events."""
+    if len(turn.events) < _MANY or not isinstance(request := turn.cause, Request):
         decode_turn(payload)
         return
     parts = _parts_decoder.decode(payload)
     deque(map(_event_decoder.decode, parts.events), maxlen=0)  # One at a time, so each has the memory of the last.
-    if isinstance(request := turn.cause, Request):
-        read = [event.spec for event in turn.events if type(event) is AskAdded]
-        if len(read) == len(request.commands) and all(map(is_, read, request.commands)):
-            _cause_decoder.decode(encode(Request((), request.id)))
-            return
-    _cause_decoder.decode(parts.cause)
+    read = [event.spec for event in turn.events if type(event) is AskAdded]
+    is_read = len(read) == len(request.commands) and all(map(is_, read, request.commands))
+    _cause_decoder.decode(encode(Request((), request.id)) if is_read else parts.cause)

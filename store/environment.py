@@ -29,6 +29,7 @@ class Environment:
         self.lock = threading.RLock()
         self.has_writer = False
         self.folder = folder
+        self._data_file = str(folder.data_file)
         self._identity = identity
         self._env: lmdb.Environment | None = None
         self._users = 0
@@ -131,7 +132,7 @@ class Environment:
     def check_file(self) -> None:
         """Touching a mapped page that has been cut off is SIGBUS, and a commit to a deleted file is lost."""
         try:
-            status = os.stat(self.folder.data_file)
+            status = os.stat(self._data_file)
         except FileNotFoundError:
             raise damaged_log(self.folder.path, "log/data.mdb was removed while in use") from None
         if (status.st_dev, status.st_ino) != self._identity:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgpack
+import msgspec
 
 from .errors import WriteFailed
 
@@ -19,7 +20,7 @@ _NEARLY_FULL_BYTES = 1 << 20
 
 def seal(fields: dict[str, Any]) -> bytes:
     """CRC-32 (4) | length (4) | a msgpack map."""
-    body: bytes = msgpack.packb(fields)
+    body = msgspec.msgpack.encode(fields)  # `packb` makes a large buffer each time, and every commit comes here.
     rest = len(body).to_bytes(4) + body
     return zlib.crc32(rest).to_bytes(4) + rest
 

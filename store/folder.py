@@ -144,8 +144,10 @@ class HeadNoteWriter:
         self._file = _open_in_place(folder.head_note)
 
     def write(self, note: HeadNote) -> None:
-        with contextlib.suppress(OSError):  # A note that lags is still true.
+        try:
             os.pwrite(self._file.fileno(), note.to_bytes(), 0)
+        except OSError:
+            return  # A note that lags is still true.
 
     def close(self) -> None:
         self._file.close()

@@ -152,12 +152,15 @@ class Log:
     def append(self, records: Iterable[Record]) -> None:
         """All or none, in one transaction. After WriteFailed, `head` tells which it was."""
         with self._environment.lock:
-            self.append_stored(self.packed(records))
+            self._append_rows(*self._packed(records))
 
     def packed(self, records: Iterable[Record]) -> list[bytes]:
         """As they would be stored if they were appended now."""
-        _, head, checksum, time = self._bounds()
-        values = []
+        return [value for _, value in self._packed(records)[0]]
+
+    def _packed(self, records: Iterable[Record]) -> tuple[list[table.Row], Bounds]:
+        first, head, checksum, time = self._bounds()
+        rows = []
         for record in records:
             if record.seq != head + 1:
                 raise StoreError(f"record {record.seq} cannot follow record {head}")
@@ -165,8 +168,8 @@ class Log:
                 raise StoreError(f"record {record.seq} is earlier than the record before it")
             value, checksum = pack(record, checksum)
             head, time = record.seq, record.time
-            values.append(value)
-        return values
+            rows.append((key_of(head), value))
+        return rows, Bounds(first, head, checksum, time)
 
     def append_stored(self, values: Iterable[bytes]) -> None:
         """Like `append`. Raises BadRecord for a value that is not the next of this history."""
@@ -179,10 +182,11 @@ class Log:
                     raise BadRecord(f"record {head} does not follow from record {head - 1}", head)
                 checksum, time = header.checksum, header.time
                 rows.append((key_of(head), value))
-            if rows:
-                self._write(
-                    lambda transaction: table.append_rows(transaction, rows), Bounds(first, head, checksum, time)
-                )
+            self._append_rows(rows, Bounds(first, head, checksum, time))
+
+    def _append_rows(self, rows: list[table.Row], after: Bounds) -> None:
+        if rows:
+            self._write(partial(table.append_rows, rows=rows), after)
 
     def prune(self, upto_seq: int) -> None:
         """Make the snapshot at `upto_seq` the base: drop the records and snapshots before it.

@@ -177,8 +177,8 @@ class QueueAccount(Meter):
                 yield from account.bookings.values()
 
 
-class Status(msgspec.Struct, gc=False):
-    """All that the books need of an application besides its asks. The default is that of one that has gone."""
+class Status(msgspec.Struct, frozen=True, gc=False):
+    """All that the books need of an application besides its asks."""
 
     state: AppState | None = None
     queue_slot: bool = False
@@ -189,6 +189,9 @@ class Status(msgspec.Struct, gc=False):
     held: Halt | None = None
     gate: GateKind | None = None
     begin: int | None = None
+
+
+GONE = Status()
 
 
 class Cohort(NamedTuple):
@@ -291,7 +294,7 @@ class AppAccount:
         self.awaiting: dict[Booking, None] = {}  # Real asks that wait for a placeholder to replace.
         self.priorities: dict[int, int] = {}
         self.priority: int | None = None
-        self.status = Status()  # As last booked.
+        self.status = GONE  # As last booked.
         self.accepted_entry: tuple[int, int, AppAccount] | None = None
         self.rank: Rank = ()  # Within its cohort, if it has one.
         self.cohort: Cohort | None = None
@@ -316,7 +319,7 @@ class Booking:
 
     __slots__ = (
         *("account", "ask", "counted_in", "devices", "end", "extras", "node", "pending", "spec", "stands_in"),
-        "unused",
+        *("unused", "weight"),
     )
 
     def __init__(self, account: AppAccount, ask: Ask) -> None:
@@ -326,6 +329,7 @@ class Booking:
         self.devices: tuple[str, ...] = ()
         self.node: NodeAccount | None = None
         self.pending = False
+        self.weight: Amount = 0  # While it is pending: its amounts added up.
         self.stands_in = False  # A placeholder that real asks of its group wait for,
         self.unused = False  # and one that they could replace now.
         self.counted_in: Headcount | None = None

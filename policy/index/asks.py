@@ -286,7 +286,9 @@ def _uncharge(ledger: Ledger, booking: Booking, node: NodeAccount) -> None:
 
 def _count_pending(ledger: Ledger, booking: Booking, sign: int) -> None:
     account, spec, changed = booking.account, booking.spec, ledger.changed
-    account.unposted_weight += sign * sum(spec.resources.values())
+    if sign > 0:
+        booking.weight = sum(spec.resources.values())
+    account.unposted_weight += sign * booking.weight
     changed.asks[booking] = None
     if (backlog := account.backlog) is not None:
         (add_to if sign > 0 else take_from)(backlog.total, spec.resources)

@@ -14,7 +14,7 @@ from ...events.events import UsageCounted
 from ...events.resources import GPU, take_from
 from ...state.model import ACCEPTED, FINISHED, STARTING, App, Cluster
 from . import order
-from .accounts import AppAccount, Backlog, Meter, NodeAccount, QueueAccount, Status
+from .accounts import GONE, AppAccount, Backlog, Meter, NodeAccount, QueueAccount, Status
 from .asks import refresh_asks
 from .durations import predicted_run, time_limit
 from .holds import refresh_hold
@@ -206,7 +206,7 @@ def refresh_app(ledger: Ledger, app: App, keys: Collection[str]) -> None:
         app.begin,
     )
     if not live:
-        _book_status(ledger, account, Status())
+        _book_status(ledger, account, GONE)
         account.close()
         del ledger.accounts[app_id], account.queue.apps[app_id]
         if account.user is not None:

@@ -27,15 +27,15 @@ class _Block:
         self.skyline: list[Resources] | None = None  # Each of its nodes' free room fits in one of these.
         self.misses: set[object] = set()
 
-    def raise_skyline(self, skyline: list[Resources], free: Resources) -> None:
-        room = nonnegative(free)
-        if not any(fits(room, peak) for peak in skyline):
-            self.skyline = [*(peak for peak in skyline if not fits(peak, room)), room]
+    def raise_skyline(self, free: Resources) -> None:
+        if self.skyline is not None and not self.may_fit(free):
+            room = nonnegative(free)
+            self.skyline = [*(peak for peak in self.skyline if not fits(peak, room)), room]
 
     def redraw_skyline(self) -> None:
         self.skyline = []
         for free, _ in groupby(entry[2].free for entry in self.entries):
-            self.raise_skyline(self.skyline, free)
+            self.raise_skyline(free)
 
     def may_fit(self, need: Resources) -> bool:
         if self.skyline is None:
@@ -137,7 +137,7 @@ class NodeIndex:
         if block.misses:
             block.misses.clear()
         if block.skyline is not None:
-            block.raise_skyline(block.skyline, node.free)
+            block.raise_skyline(node.free)
         if len(block.entries) > BLOCK_SIZE:
             self._split(position)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...config.acl import parse_acl, passes
 from ...config.dynamic import followed_properties
-from ...config.names import QUEUE_NAME, QUEUE_NAME_RULE, USER_NAME, USER_NAME_RULE, is_full_path, is_reserved, upwards
+from ...config.names import QUEUE_NAME_RULE, QUEUE_PATH, USER_NAME, USER_NAME_RULE, is_full_path, is_reserved, upwards
 from ...config.rules import DEFAULT_RULES, MAX_QUEUE_DEPTH
 from ...events.commands import FORCE_TAG, AddApp
 from ...events.config import RECOVERY_QUEUE, ROOT, QueueSettings, Rule, Template
@@ -132,7 +132,7 @@ def _follow(rule: Rule, app: AddApp, queues: Mapping[str, Queue]) -> str | _Miss
     else:
         full = rule.name != "user" and name.startswith("root.")
         name = name if full else name.replace(".", "_dot_")
-    if not all(map(QUEUE_NAME.fullmatch, name.split("."))):
+    if not QUEUE_PATH.fullmatch(name):
         return _Miss(f"{quoted(name)} is not a valid queue name: {QUEUE_NAME_RULE}", final=True)
 
     path = name.lower()
@@ -152,7 +152,7 @@ def _follow(rule: Rule, app: AddApp, queues: Mapping[str, Queue]) -> str | _Miss
 
 def _enter(path: str, rule: str, app: AddApp, queues: Mapping[str, Queue]) -> Placed | _Miss:
     missing = []
-    admitted = False
+    acls: list[str] = []
     for step in upwards(path):
         queue = queues.get(step)
         if queue is None:
@@ -163,8 +163,8 @@ def _enter(path: str, rule: str, app: AddApp, queues: Mapping[str, Queue]) -> Pl
             return _Miss(
                 f"{path} would lie below the leaf queue {step}" if settings.leaf else f"{path} is a parent queue"
             )
-        admitted = admitted or _admits(settings, app)
-    if not admitted:
+        acls += settings.submit_acl, settings.admin_acl
+    if not _any_admits(acls, app):
         return _Miss(
             f"no ACL on or above {path} admits user {quoted(app.user)} or groups {quoted(','.join(app.groups))}"
         )
@@ -180,9 +180,9 @@ def _enter(path: str, rule: str, app: AddApp, queues: Mapping[str, Queue]) -> Pl
     return Placed(path, rule, create)
 
 
-def _admits(settings: QueueSettings, app: AddApp) -> bool:
-    for acl in (settings.submit_acl, settings.admin_acl):  # noqa: SIM110 (a generator is slower here)
-        if acl and parse_acl(acl).admits(app.user, app.groups):
+def _any_admits(acls: list[str], app: AddApp) -> bool:
+    for acl in filter(None, acls):  # noqa: SIM110 (a generator is slower here)
+        if parse_acl(acl).admits(app.user, app.groups):
             return True
     return False
 

@@ -85,25 +85,25 @@ def _turns_in(ledger: Ledger, branch: Branch, queue: QueueAccount) -> _Turns:
 
 
 def _turns_among(ledger: Ledger, heap: list[Rank], parent: QueueAccount) -> _Turns:
+    """An entry of the heap ends with its queue's branch at first, and with its path once the queue has had a turn."""
     capacity = ledger.nodes.capacity
-    begun: dict[Branch, _Begun] = {}
+    begun: dict[str, _Begun] = {}
     while heap:
-        branch = heap[0][-1]
-        if (each := begun.get(branch)) is None:
-            each = begun[branch] = _Begun(ledger, branch)
-        queue, used, pending = each.queue, each.used, each.pending_weight
+        if (each := begun.get(heap[0][-1])) is None:
+            each = _Begun(ledger, heap[0][-1])
+            begun[each.queue.path] = each
+        queue, used = each.queue, each.used
         for booking in each.turns:
             if booking is None or (queue.max and not within(booking.spec.resources, used, queue.max)):
                 yield None
                 return
             yield booking
-            for kind, amount in booking.spec.resources.items():
-                used[kind] = used.get(kind, 0) + amount
-                pending -= amount
-            each.pending_weight = pending
-            heapreplace(heap, queue_rank(queue, parent, capacity, used, pending) + (branch,))  # noqa: RUF005
-            if heap[0][-1] is not branch:
-                break
+            need = booking.spec.resources
+            for kind in need:
+                used[kind] = used.get(kind, 0) + need[kind]
+            each.pending_weight -= booking.weight
+            heapreplace(heap, queue_rank(queue, parent, capacity, used, each.pending_weight))
+            break
         else:
             heappop(heap)
 

@@ -206,7 +206,7 @@ class Waiting:
                 continue
             self._refile(booking)
             last, its_group = booking, groups.get(booking)
-            if its_group is not None and not (its_group.demand.tree.tier is OPEN and its_group.asks[-1][-1] is booking):
+            if its_group is not None and not _may_be_followed(booking, its_group):
                 its_group = None
         for group in shortened:
             if group.asks:
@@ -406,18 +406,25 @@ class Waiting:
             self.swappers.add(self.stuck_swappers.popitem()[0])
 
 
+def _may_be_followed(booking: Booking, group: Group) -> bool:
+    """Whether it is the last of its group, and any ask like it belongs there too."""
+    spec, account = booking.spec, booking.account
+    is_plain = not (spec.constraints or spec.required_node or account.gang or account.hold or GPU in spec.resources)
+    return is_plain and group.demand.tree.tier is OPEN and group.asks[-1][-1] is booking
+
+
 def _is_next_like(booking: Booking, last: Booking) -> bool:
-    """Whether it belongs in the same group, just behind."""
-    ask, spec, other, account = booking.ask, booking.spec, last.spec, booking.account
+    """Whether it belongs just behind one that may be followed."""
+    if booking.account is not last.account:
+        return False
+    ask, spec, other = booking.ask, booking.spec, last.spec
     return (
-        account is last.account
-        and spec.resources == other.resources
+        spec.resources == other.resources
         and ask.created == last.ask.created
         and spec.priority == other.priority
         and spec.time_limit_ms == other.time_limit_ms
         and ask.use > last.ask.use
-        and not (spec.constraints or other.constraints or account.gang or account.hold)
-        and not (ask.reserved or spec.required_node or other.required_node or GPU in spec.resources)
+        and not (spec.constraints or ask.reserved or spec.required_node)
     )
 
 

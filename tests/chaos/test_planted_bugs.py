@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from muster.actors import saga
 from muster.actors.app_editor import AppEditor
 from muster.actors.application import ApplicationActor
+from muster.actors.messages import NodeLost
 from muster.actors.partition import PartitionActor
 from muster.actors.queue import QueueActor
 from muster.actors.scheduler import Scheduler
 from muster.actors.surroundings import Surroundings
-from muster.events.commands import Confirm
+from muster.events.commands import Confirm, ReturnAsk
 from muster.events.events import Allocated, AppState, GateKind
 from muster.events.resources import add_to
 from muster.harness.chaos import run_seed, runner
@@ -238,11 +239,12 @@ def yunikorn_1920_user_limit_on_a_parent_ignored(patch):
 
 @bug(CheckedPromise.INVARIANTS, CheckedPromise.NO_ERRORS)
 def yunikorn_854_swap_outlives_its_node(patch):
-    @around(patch, ApplicationActor, "_lose_node")
-    def _(original, actor, message):
+    def lose_node(actor, message):
         with pytest.MonkeyPatch.context() as meanwhile:
             meanwhile.setattr(AppEditor, "cancel_swap", lambda edit, ask: None)
-            original(actor, message)
+            actor._lose_node(message)
+
+    patch.setitem(ApplicationActor.handlers, NodeLost, lose_node)
 
 
 @bug(CheckedPromise.INVARIANTS)
@@ -267,7 +269,7 @@ def volcano_1818_changed_node_forgets_its_usage(patch):
 
 @bug(CheckedPromise.AGREEMENT)
 def yunikorn_2884_failed_bind_is_not_rolled_back(patch):
-    patch.setattr(ApplicationActor, "_return_ask", lambda actor, command: None)
+    patch.setitem(ApplicationActor.handlers, ReturnAsk, lambda actor, command: None)
 
 
 @bug(CheckedPromise.WHAT_FITS_STARTS, CheckedPromise.PROGRESS, seeds=50)

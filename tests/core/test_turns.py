@@ -114,7 +114,7 @@ def test_a_command_that_raises_is_refused_and_the_rest_of_its_batch_stands(rig, 
         self.emit(e.OutcomeRecorded(self.id, command.outcome))
         raise KeyError("planted")
 
-    monkeypatch.setattr(ApplicationActor, "_set_outcome", half_done)
+    monkeypatch.setitem(ApplicationActor.handlers, c.SetOutcome, half_done)
     rig.scheduler.submit([c.AddAsk("before", "job", cores(1))], rig.now)
     refused = rig.scheduler.submit([c.SetOutcome("job", c.Outcome("failed"))], rig.now)
     rig.send(c.AddAsk("after", "job", cores(1)))
