@@ -130,7 +130,8 @@ def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object =
                 found.append((_preference(variant, sketch, each), each))
     if found:
         return min(found, key=lambda each: each[0])[1]
-    return min(blockers, key=lambda blocker: _MOST_TELLING_FIRST.index(blocker.code))
+    most_telling = min(blockers, key=lambda blocker: _MOST_TELLING_FIRST.index(blocker.code))
+    return most_telling._replace(cut_short=any(blocker.cut_short for blocker in blockers))
 
 
 def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: object) -> Placements | Blocker:
@@ -140,10 +141,10 @@ def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: o
     is_claiming = any(has_claims(run[0].spec) for run in unit.runs)  # Then quota has a say in which nodes will do.
     found = _place_as_it_is(unit, sketch, homes, None if is_claiming else memo and (memo, unit.model))
     if isinstance(found, Blocker) and sketch.met_quota and found.code != gates.PROMISED_NEIGHBOURS:
-        return Blocker(gates.DEVICE_QUOTA)
+        return Blocker(gates.DEVICE_QUOTA, cut_short=found.cut_short)
     if not isinstance(found, Blocker) and ledger.models and unit.model is None:
         again = partial(_place_as_it_is, sketch=sketch, homes=None, memo=None)
-        found = mixed_models.within_quota(unit, sketch, found, again) or Blocker(gates.DEVICE_QUOTA)
+        found = mixed_models.within_quota(unit, sketch, found, again)
     if isinstance(found, Blocker) or not is_claiming:
         return found
     more = models.charge_at_nodes(unit, found, partial(seats_for, unit, sketch))
@@ -184,7 +185,7 @@ def _place_as_it_is(unit: Unit, sketch: Sketch, homes: Homes | None, memo: objec
         if isinstance(found, Miss) or upset_hold(found, sketch):
             return Blocker(gates.PROMISED_NEIGHBOURS)
     if found is Miss.CUT_SHORT:
-        return Blocker(gates.SEARCH_CUT_SHORT)
+        return Blocker(gates.SEARCH_CUT_SHORT, cut_short=True)
     if found is Miss.NO_PLACE and sketch.met_maintenance:
         return Blocker(gates.MAINTENANCE)
     if found is Miss.NO_PLACE:

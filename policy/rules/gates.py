@@ -48,6 +48,7 @@ class Blocker(NamedTuple):
     meter: Meter | None = None  # Has the numbers: `max` and `used`, or `max_apps` and `running`.
     shortfall: Resources | None = None
     minded: Collection[Hold] | None = None  # With no node: a like unit that would run into all these has none either.
+    cut_short: bool = False  # A search gave up, so there may be a way that was not tried.
 
 
 def blockers(unit: Unit, sketch: Sketch) -> Iterator[Blocker]:

@@ -43,7 +43,7 @@ def has_devices(
     gpus = sum(spec.resources.get(GPU, 0) for spec in load)
     if gpus and (unit.model not in (None, node.model) or (unit.most_gpus and gpus > unit.most_gpus.get(node, gpus))):
         return False
-    if unit.model_of and any(unit.model_of.get(spec.key, node.model) != node.model for spec in load):
+    if unit.models_for and any(node.model not in unit.models_for.get(spec.key, (node.model,)) for spec in load):
         return False
     if node.model and any(node.model in spec.resources for spec in load):
         return False  # It asked before that was a model's name, and would be given no GPU.

@@ -35,7 +35,7 @@ class Unit(msgspec.Struct, eq=False):
     has_a_choice: bool = False  # Unlike members of its gang could start instead of some of these.
     model: str | None = None  # Its GPUs must be of this, which its total then counts. "" is none of those defined.
     most_gpus: dict[NodeAccount, Amount] | None = None  # For nodes whose model has too little quota for more.
-    model_of: dict[str, str] | None = None  # By key, where its members have been divided among models.
+    models_for: dict[str, tuple[str, ...]] | None = None  # By key, where its members have been divided among models.
 
     @property
     def labelled_gang(self) -> Gang | None:

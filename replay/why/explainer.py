@@ -218,10 +218,10 @@ class Explainer:
         demand = (ledger, terms, lead if lead.ask.reserved else (unit.is_pinned, unit.kind()))
         if demand not in self._by_demand:
             self._by_demand[demand] = None
-            if isinstance(place(unit, sketch, claimed_homes(ledger, unit)), gates.Blocker):
+            if isinstance(found := place(unit, sketch, claimed_homes(ledger, unit)), gates.Blocker):
                 is_quota = any(meter.max for meter in unit.account.meters)
-                reason = models.quota_reason(unit, sketch, self._limits) if is_quota else None
-                reason = reason or models.tie_reason(unit, sketch)
+                reason = models.quota_reason(unit, sketch, self._limits, found.cut_short) if is_quota else None
+                reason = reason or models.tie_reason(unit, sketch, found.cut_short)
                 self._by_demand[demand] = reason or self._no_room(unit, sketch, terms)
         return self._by_demand[demand]
 
@@ -235,9 +235,8 @@ class Explainer:
         demand = (ledger, lead if lead.ask.reserved else (unit.is_pinned, unit.kind()), terms)
         if demand not in self._by_demand:
             found = place(unit, sketch, claimed_homes(ledger, unit))
-            is_blocked = isinstance(found, gates.Blocker)
-            cut_short = found == gates.Blocker(gates.SEARCH_CUT_SHORT)
-            self._by_demand[demand] = self._lack(ledger, unit, is_plain, cut_short) if is_blocked else None
+            lack = self._lack(ledger, unit, is_plain, found.cut_short) if isinstance(found, gates.Blocker) else None
+            self._by_demand[demand] = lack
         return self._by_demand[demand]
 
     def _lack(self, ledger: Ledger, unit: Unit, is_plain: bool, cut_short: bool) -> WaitReason:

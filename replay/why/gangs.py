@@ -17,7 +17,7 @@ from .holders import who_holds
 from .limits import describe_meter
 from .nodes import node_tally, tally_text
 from .reasons import WaitCode, WaitReason
-from .sketches import can_never_fit
+from .sketches import NONE_FOUND, can_never_fit
 
 _PODS = "pods"  # Each pod needs one, so a gang's total in them is its size.
 
@@ -127,7 +127,7 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitRea
     elif not unit.total:
         text += ", and too few that meet the claims are free"
     elif cut_short:
-        text += f": {amounts(room, unit.total)} is free, but no placement was found before the search gave up"
+        text += f": {amounts(room, unit.total)} is free, but {NONE_FOUND}"
     else:
         they = "they" if len(unit.members) > 1 else "it"
         text += f": {amounts(room, unit.total)} is free, but not where {they} can use it"

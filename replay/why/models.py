@@ -16,7 +16,7 @@ from ..wording import amounts, listed
 from .holders import who_holds
 from .limits import Limits
 from .reasons import WaitCode, WaitReason
-from .sketches import bound_by, can_never_fit, is_proven_too_large
+from .sketches import NONE_FOUND, bound_by, can_never_fit, is_proven_too_large
 
 
 class _Way(NamedTuple):
@@ -55,11 +55,11 @@ def _charge(unit: Unit, sketch: Sketch, placements: Placements) -> Resources:
     return models.charge_at_nodes(unit, placements, lambda node, specs: seat(specs, sketch.tenancies(node)))
 
 
-def quota_reason(unit: Unit, sketch: Sketch, limits: Limits) -> WaitReason | None:
+def quota_reason(unit: Unit, sketch: Sketch, limits: Limits, cut_short: bool) -> WaitReason | None:
     """For a unit that found no place. None unless a limit keeps it off nodes with room, or off all that would do."""
     ways = list(_ways(unit, sketch))
     barred = [way for way in ways if way.blockers]
-    others = len(barred) < len(ways) or _may_mix_within_quota(unit, sketch, ways)
+    others = cut_short or len(barred) < len(ways) or _may_mix_within_quota(unit, sketch, ways)
     if not barred or (others and not any(way.has_room for way in barred)):
         return None
     barred.sort(key=lambda way: (not way.has_room, way.is_hopeless, len(way.blockers)))
@@ -67,7 +67,10 @@ def quota_reason(unit: Unit, sketch: Sketch, limits: Limits) -> WaitReason | Non
     texts = dict.fromkeys(reason.text for reason in told)
     lead = "A limit keeps it off the nodes that have room" if barred[0].has_room else "A limit keeps it off every node"
     text = ". ".join([lead + " that would do" * (not barred[0].has_room), *texts])
-    text += ". The nodes that it has quota for have no room" * others
+    if cut_short:
+        text += f". On the nodes that it has quota for, {NONE_FOUND}"
+    elif others:
+        text += ". The nodes that it has quota for have no room"
     never = not others and _can_never_have_quota(unit, sketch.ledger, barred)
     details = {**told[0].details, "limit": told[0].code.value, "other_nodes": others}
     return WaitReason(WaitCode.DEVICE_QUOTA, text, never, details)
@@ -105,7 +108,7 @@ def _can_never_have_quota(unit: Unit, ledger: Ledger, barred: list[_Way]) -> boo
     return all(way.variant.model and way.is_hopeless for way in barred)
 
 
-def tie_reason(unit: Unit, sketch: Sketch) -> WaitReason | None:
+def tie_reason(unit: Unit, sketch: Sketch, cut_short: bool) -> WaitReason | None:
     """For a unit that found no place. None unless its gang would do better if it could mix models."""
     ledger, variants = sketch.ledger, models.variants(sketch.ledger, unit)
     if any(variant.model is None for variant in variants) or (len(unit.members) == 1 and not unit.account.models):
@@ -121,7 +124,10 @@ def tie_reason(unit: Unit, sketch: Sketch) -> WaitReason | None:
     }
     names = [f"{_named(model)} has {amounts({GPU: gpus})}" for model, gpus in rooms.items()]
     text = f"Its gang keeps to {f'{_named(own[0])}, which its other members have' if own else 'one model of GPU'}"
-    text += f", and no such nodes {'could hold' if never else 'have room for'} {amounts(need)}"
+    if cut_short and not never:
+        text += f", and for {amounts(need)} on such nodes {NONE_FOUND}"
+    else:
+        text += f", and no such nodes {'could hold' if never else 'have room for'} {amounts(need)}"
     text += f": {listed(names)}{' in all' if never else ' free'}" * bool(names)
     details = {"need": unit.total, "members": len(unit.members), "models": {m or "": n for m, n in rooms.items()}}
     if rooms and not never:

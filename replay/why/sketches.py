@@ -13,6 +13,8 @@ from ...policy.rules.models import variants
 from ...policy.rules.racks import pack_tightly
 from ...policy.rules.units import Miss, Unit
 
+NONE_FOUND = "no placement was found before the search gave up"
+
 
 def can_never_fit(ledger: Ledger, unit: Unit) -> bool:
     """On any model that it may have, whatever their quotas."""
@@ -28,7 +30,7 @@ def is_proven_too_large(ledger: Ledger, unit: Unit) -> bool:
     if ledger.checks_devices:  # An attempt would mind the quota that is in use now.
         return pack_tightly(unit, Emptied(ledger, unit.account)) is Miss.NO_PLACE
     found = place(unit, Emptied(ledger, unit.account))
-    return isinstance(found, gates.Blocker) and found.code != gates.SEARCH_CUT_SHORT
+    return isinstance(found, gates.Blocker) and not found.cut_short
 
 
 def other_members_may_fit(ledger: Ledger, unit: Unit) -> bool:
