@@ -27,7 +27,7 @@ def _type_names(text: str) -> list[str]:
 @click.option("--app", metavar="JOB", help="Only this job's or application's events.")
 @click.option("--ask", metavar="KEY", help="Only this ask's, and the releases made for it.")
 @click.option("--queue", metavar="PATH", help="Only those of this queue, the queues below it and their applications.")
-@click.option("--node", metavar="ID", help="Only those of this node and the work on it.")
+@click.option("--node", metavar="ID", help="Only those of this node and the work on it. Its host name will do.")
 @click.option(
     "--type",
     "types",

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ from ..config.names import queue_path
 from ..events import events as e
 from ..events.commands import EndAttempt
 from ..events.durations import format_time
+from ..events.errors import MusterError
 from ..events.plain import plain
 from ..events.quantities import format_resources
 from ..events.turn import Cause, Pause, Request, Turn
@@ -23,7 +25,7 @@ from ..store.log import Log
 from .about import app_of, key_of, node_of
 from .job_words import JobSieve, MeantJob, may_mean_a_job, meant_job, turns_concerning
 from .lookup import turns_about
-from .names import unknown
+from .names import node_ids, unknown
 
 EVENT_TYPES: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(e.Event)}
 
@@ -62,6 +64,7 @@ class EventReader:
         self._wanted = wanted
         self._types = tuple(map(event_type, wanted.types))
         self._queue = wanted.queue and queue_path(wanted.queue)
+        self._node = wanted.node and _node_named(log, wanted.node, present)
         self._job: MeantJob | None = None
         if wanted.app and may_mean_a_job(log, wanted.app, head := log.head):
             self._job = meant_job(log, present or load_state(log, head), wanted.app)
@@ -81,8 +84,8 @@ class EventReader:
         if (wanted.queue or wanted.node) and (after or log.first > 1):
             state = load_state(log, max(after, log.first))
             self._apps_in_queue = {name for name, app in state.apps.items() if self._covers(app.queue)}
-            self._keys_on_node = {key for key, ask in state.asks.items() if wanted.node in (ask.node, ask.reserved)}
-            self._keys_on_node |= {key for key, work in state.foreign.items() if work.node == wanted.node}
+            self._keys_on_node = {key for key, ask in state.asks.items() if self._node in (ask.node, ask.reserved)}
+            self._keys_on_node |= {key for key, work in state.foreign.items() if work.node == self._node}
 
     def read(self, stop: int, enough: float = math.inf) -> Iterator[dict[str, Any]]:
         """Up to `stop`, or to the end of the turn that brings `enough` entries."""
@@ -103,7 +106,7 @@ class EventReader:
             ("application", "" if self._job else wanted.app, state.apps),
             ("ask", wanted.ask, state.asks),
             ("queue", self._queue, paths),
-            ("node", wanted.node, state.nodes),
+            ("node", self._node, state.nodes),
         ):
             if name and name not in known and kind not in self._seen:
                 raise unknown(kind, name, known, " in that part of the log")
@@ -146,7 +149,7 @@ class EventReader:
 
     def _is_on_node(self, event: e.Event) -> bool:
         key, node = key_of(event), node_of(event)
-        here = node == self._wanted.node if node else key in self._keys_on_node
+        here = node == self._node if node else key in self._keys_on_node
         if not here or isinstance(
             event, e.AskEnded | e.AskRequeued | e.Unreserved | e.SwapCancelled | e.ForeignRemoved
         ):
@@ -154,6 +157,12 @@ class EventReader:
         elif key:
             self._keys_on_node.add(key)
         return here
+
+
+def _node_named(log: Log, name: str, present: Cluster | None) -> str:
+    with suppress(MusterError, LookupError):  # A log that cannot be replayed to its end can still be read.
+        (name,) = node_ids(present or load_state(log), [name])
+    return name
 
 
 def entries_of(turn: Turn, events: list[e.Event]) -> list[dict[str, Any]]:

@@ -212,6 +212,7 @@ def test_the_tables_of_queues_and_nodes_show_pauses_and_windows(box):
     assert run(box, "undrain", host) == "Undrained localhost.\n"
     assert "Maintenance" not in run(box, "nodes")
     assert "(fan)" in run(box, "history", host)
+    assert run(box, "log", "--node", host) == run(box, "log", "--node", "localhost") != ""
     assert run(box, "log", "--queue", "lab") == run(box, "log", "--queue", "root.lab") != ""
 
 

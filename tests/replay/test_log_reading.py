@@ -4,6 +4,7 @@ import shutil
 
 import msgspec
 import pytest
+from constrained_clusters import HOST
 from core_rig import Rig, config, cores
 from muster import Debugger, MusterError
 from muster.actors import app_index, scheduler
@@ -93,6 +94,29 @@ def test_each_filter(busy):
     assert events(busy, types=["Allocated"], since="-3m", until="-2m") == [("Allocated", "j27"), ("Allocated", "j28")]
     assert len(events(busy, since="-9d", until=10**6)) == sum(len(turn.events) for turn in read_turns(busy.log))
     assert next(debugger(busy).events(ask="j1-0", types=["AskEnded"]))["cause"] == "Release, RemoveApp"
+
+
+def test_a_host_name_stands_for_the_one_node_that_has_it(rig_for):
+    rig, hosts = rig_for(TWO_QUEUES), {"localhost": "desk", "left": "twin", "right": "twin"}
+    rig.send(*(c.AddNode(node, cores(2 if host == "desk" else 1), {HOST: host}) for node, host in hosts.items()))
+    job(rig, "big", "root.ab", cores(2))
+    ended = rig.log.head + 1
+    rig.send(c.Release("big-0"))
+    assert events(rig, node="desk") == [("NodeAdded", None), ("Allocated", "big"), ("AskEnded", "big")]
+    assert events(rig, node="desk", since=ended) == [("AskEnded", "big")]
+    rig.send(c.RemoveApp("big"))
+    assert events(rig, node="desk", since=ended + 1) == []
+    assert debugger(rig).find("node=desk AskEnded", at=1)["seq"] == ended
+    with pytest.raises(MusterError, match="twin"):
+        events(rig, node="twin")
+
+
+def test_a_nodes_events_are_shown_from_a_log_that_cannot_be_replayed(rig_for):
+    rig = rig_for(TWO_QUEUES)
+    rig.nodes(1, 1)
+    wrong = Turn(rig.log.head + 1, rig.now, Timer(), [e.Allocated("ghost", "ghost-0", 2, "n0")])
+    rig.log.append([Record(wrong.seq, rig.now, encode(wrong))])
+    assert events(rig, node="n0") == [("NodeAdded", None), ("Allocated", "ghost")]
 
 
 @pytest.mark.parametrize(
