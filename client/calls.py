@@ -192,7 +192,6 @@ def _sift_applications(found: list[Description], words: Sequence[str], among: Jo
     """A cluster's scheduler has no numbers or arrays, and lists all its applications whatever it is asked."""
     if among.since or among.until:
         raise MusterError("a cluster's jobs cannot be filtered by time: `muster state --at` shows a past moment")
-    queues = tuple("root." + f"{queue}.".lower().removeprefix("root.") for queue in among.queue)
 
     def admits(job: Description) -> bool:
         statuses = {job["status"], job.get("held") and "held", job.get("paused_queue") and "paused"}
@@ -200,7 +199,13 @@ def _sift_applications(found: list[Description], words: Sequence[str], among: Jo
             (not words or job["name"] in words)
             and (not among.user or job["user"] in among.user)
             and (not among.status or not statuses.isdisjoint(among.status))
-            and (not queues or f"{job['queue']}.".lower().startswith(queues))
+            and (not among.queue or _is_within(job["queue"], among.queue))
         )
 
     return list(filter(admits, found))
+
+
+def _is_within(path: str, queues: Sequence[str]) -> bool:
+    from ..config.names import queue_path, upwards  # Its package loads YAML, which would slow every command.
+
+    return not set(upwards(path.lower())).isdisjoint(map(queue_path, queues))

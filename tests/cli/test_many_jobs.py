@@ -8,12 +8,13 @@ import shlex
 import subprocess
 import time
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 from local_rig import Box, until
 from muster.cli import main
-from muster.client.calls import JobCalls
+from muster.client.calls import JobCalls, JobQuery
 from muster.client.connection import Unreachable
 from muster.events.errors import MusterError
 from muster.managers.local.job_text import read_setting
@@ -177,3 +178,12 @@ def test_a_job_file_has_the_same_keys_and_options_override_them(cli, box):
     assert (job["retries"], job["after"], job["array"]["size"]) == (2, [{"job": first, "on": "any"}], 2)
     cli(f"wait {job['number']}")
     assert [(box.work / f"out-{index}.txt").read_text() for index in (1, 3)] == ["1\n", "3\n"]
+
+
+@pytest.mark.parametrize(
+    ("queues", "names"), [(["root"], "a a.x ab"), (["A"], "a a.x"), (["root.a.x", "ab"], "a.x ab"), (["x"], "")]
+)
+def test_a_clusters_jobs_are_sifted_by_queue_as_a_service_would(queues, names):
+    listed = [{"name": name, "queue": f"root.{name}", "status": "running"} for name in ("a", "a.x", "ab")]
+    cluster = SimpleNamespace(get=lambda *_, **__: listed, notify=print)
+    assert [job["name"] for job in JobCalls(cluster).select(among=JobQuery(queue=queues))] == names.split()
