@@ -146,9 +146,12 @@ class Sketch:
             return []
         bound = [hold for hold in holds if window.reaches(hold) and binds(hold)]
         if window.latest_end > window.end and (firm := [hold.precedence for hold in bound if hold.promise.firm]):
-            # Were it to outrun its prediction, those that come before a firm one would take that one's room.
+            # Were it to outrun its prediction, those that come before a firm one would take that one's room. So would
+            # one that starts before the overrun can be seen.
             to_its_limit, last = window._replace(end=window.latest_end), max(firm)
-            return [h for h in holds if h in bound or (h.precedence < last and to_its_limit.reaches(h) and binds(h))]
+            unyielding = (hold for hold in holds if hold.precedence < last or hold.start == window.end)
+            more = {hold for hold in unyielding if to_its_limit.reaches(hold) and binds(hold)}
+            return [hold for hold in holds if hold in bound or hold in more]
         return bound
 
     def nodes(self) -> Iterator[NodeAccount]:

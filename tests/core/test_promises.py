@@ -266,3 +266,28 @@ def test_a_promise_is_not_moved_to_where_it_counts_on_a_neighbour_that_will_have
     submit(rig, "young", "a", 1, node="n1")
     rig.send(c.Release("passing"))
     assert rig.state.apps["job"].promise.nodes == {"job": "n0"}
+
+
+@pytest.mark.parametrize("due_in", [50, 100, 150])
+def test_an_outrun_prediction_does_not_cost_a_firm_promise_its_time_through_a_later_promise(rig_for, due_in):
+    smallest = {"muster.backfill": "smallest", "muster.backfill.patience": "1m"}
+    queues = [{"name": name, "properties": smallest if name in "ac" else {}} for name in "abcd"]
+    rig = rig_for(config(queues, properties=EASY))
+    rig.nodes(1, 10)
+    submit(rig, "teaches", "c", 1, HOUR)
+    rig.wait(100)
+    rig.send(c.Release("teaches"), c.RemoveApp("teaches"))
+    submit(rig, "long", "b", 6, 260)
+    submit(rig, "short", "b", 2, 60 + due_in)
+    submit(rig, "firm", "a", 6, 2 * HOUR)
+    rig.wait(60)
+    submit(rig, "later", "d", 3, 2 * HOUR)
+    assert rig.state.apps["firm"].promise.firm
+    assert (promised_in(rig, "firm"), promised_in(rig, "later")) == (200, due_in)
+    submit(rig, "outruns", "c", 2, HOUR)
+    assert bool(rig.placed("outruns")) == (due_in > 100)
+    rig.wait(due_in)
+    rig.send(c.Release("short"))
+    rig.wait(200 - due_in)
+    rig.send(c.Release("long"))
+    assert rig.placed("firm") == ["n0"]

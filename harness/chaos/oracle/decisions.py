@@ -104,9 +104,9 @@ def _judge_start(state: Cluster, app: App, placed: dict[str, e.Allocated], predi
     if not is_due and not may_reclaim:
         after = replace(app, asks=app.asks | {ask.spec.key: ask for ask in asks}, promise=promise)
         yield from _judge_effect(state, job, after, spares_soft=not is_predicted(state, app))
-        if predicted_ms:
+        if until is not None:
             to_its_limit = {ask.spec.key: replace(ask, predicted_end=None) for ask in asks}
-            yield from _judge_effect(state, job, replace(after, asks=app.asks | to_its_limit), only_firm=True)
+            yield from _judge_effect(state, job, replace(after, asks=app.asks | to_its_limit), outrun_after=until)
 
 
 def _takes_up(state: Cluster, job: Candidate, promise: Promise) -> bool:
@@ -259,9 +259,12 @@ def _judge_promise(state: Cluster, app: App, event: e.StartPromised) -> Iterator
 
 
 def _judge_effect(
-    state: Cluster, job: Candidate, app: App, spares_soft: bool = True, only_firm: bool = False
+    state: Cluster, job: Candidate, app: App, spares_soft: bool = True, outrun_after: int | None = None
 ) -> Iterator[Objection]:
-    """`app` is the job's application as it will be. A prediction may pass a soft promise, but no firm one."""
+    """`app` is the job's application as it will be. A prediction may pass a soft promise, but no firm one.
+
+    With `outrun_after`, the job outruns that predicted end, and only firm promises are judged.
+    """
     if has_priority_rules(state, app):
         return
     apps, asks = state.apps | {app.spec.id: app}, state.asks | app.asks
@@ -270,25 +273,25 @@ def _judge_effect(
         if each.start == math.inf or job.specs[0].key in each.nodes or has_priority_rules(state, each.job.app):
             continue
         is_firm = each.job.app.promise is not None and each.job.app.promise.firm
-        if not is_firm and (only_firm or (not spares_soft and backfill_of(state, each.job.app) == "smallest")):
+        if not is_firm and (outrun_after or (not spares_soft and backfill_of(state, each.job.app) == "smallest")):
             continue
+        then = after if outrun_after is None else _without_those_that_yield(after, each, outrun_after)
         if (
             job.priority + _requires_a_node(job) <= each.job.priority
-            and not will_be_kept(
-                _without_those_that_yield(after, each) if only_firm else after, each, state.time, each.job.priority
-            )
+            and not will_be_kept(then, each, state.time, each.job.priority)
             and _is_sound(state, each)
         ):
             yield Objection(Check.PROMISE_BINDS, f"{job.name} took room that was promised to {each.job.name}")
 
 
-def _without_those_that_yield(state: Cluster, firm: Promised) -> Cluster:
-    """If work outruns its prediction, the later promises that are not firm are the ones that move."""
+def _without_those_that_yield(state: Cluster, firm: Promised, predicted_end: int) -> Cluster:
+    """Once work has outrun its prediction, later promises move, unless they are firm, more urgent or under way."""
     serial = firm.job.app.promise.serial if firm.job.app.promise else 0
     moving = {
-        name: replace(app, promise=None)
-        for name, app in state.apps.items()
-        if app.promise and not app.promise.firm and app.promise.serial > serial
+        each.job.app.spec.id: replace(each.job.app, promise=None)
+        for each in promised(state, firm.job.app.spec.partition)
+        if (terms := each.job.app.promise) and not terms.firm and terms.serial > serial
+        if each.start > predicted_end and each.job.priority <= firm.job.priority
     }
     return dataclasses.replace(state, apps=state.apps | moving)
 
