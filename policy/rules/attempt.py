@@ -10,15 +10,14 @@ from ...events.commands import AddNode
 from ...events.resources import GPU, fits
 from ..constraints import static_mismatch
 from ..index.accounts import Booking, Hold, NodeAccount, Rank
-from ..index.devices import has_claims
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
 from ..index.nodes import NodeFilter
 from ..index.sketch import Sketch, Window
-from . import gates, mixed_models, models, racks, reservations
+from . import claims, gates, mixed_models, models, racks, reservations
 from .choices import choices, differ
 from .gates import Blocker
-from .node_choice import has_devices, seats_for
+from .node_choice import has_devices
 from .packing import fits_as_planned, neighbours_allow
 from .units import Miss, Placements, Unit, is_gang_member
 
@@ -118,7 +117,7 @@ def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object =
     if not sketch.ledger.checks_devices:
         return _place_as_it_is(unit, sketch, homes, memo)
     if homes and sketch.ledger.models and is_as_planned(unit, sketch, homes):
-        if not upset_hold(planned := list(homes.items()), sketch):
+        if not upset_hold(planned := list(homes.items()), sketch) and _has_quota_for_claims(unit, sketch, planned):
             return planned
     found: list[tuple[Rank, Placements]] = []
     blockers = [Blocker(gates.NO_NODE)]
@@ -138,17 +137,20 @@ def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: o
     ledger = sketch.ledger
     if models.lacks_quota(unit, sketch):
         return Blocker(gates.DEVICE_QUOTA)
-    is_claiming = any(has_claims(run[0].spec) for run in unit.runs)  # Then quota has a say in which nodes will do.
-    found = _place_as_it_is(unit, sketch, homes, None if is_claiming else memo and (memo, unit.model))
+    # With claims, quota has a say in which nodes will do, so nothing can be remembered of them.
+    found = _place_as_it_is(unit, sketch, homes, None if unit.has_claims else memo and (memo, unit.model))
     if isinstance(found, Blocker) and sketch.met_quota and found.code != gates.PROMISED_NEIGHBOURS:
         return Blocker(gates.DEVICE_QUOTA, cut_short=found.cut_short)
     if not isinstance(found, Blocker) and ledger.models and unit.model is None:
         again = partial(_place_as_it_is, sketch=sketch, homes=None, memo=None)
         found = mixed_models.within_quota(unit, sketch, found, again)
-    if isinstance(found, Blocker) or not is_claiming:
+    if isinstance(found, Blocker) or _has_quota_for_claims(unit, sketch, found):
         return found
-    more = models.charge_at_nodes(unit, found, partial(seats_for, unit, sketch))
-    return Blocker(gates.DEVICE_QUOTA) if any(models.limits_passed(unit, sketch, more)) else found
+    return Blocker(gates.DEVICE_QUOTA)
+
+
+def _has_quota_for_claims(unit: Unit, sketch: Sketch, placements: Placements) -> bool:
+    return not unit.has_claims or claims.seats_within_quota(unit, sketch, placements) is not None
 
 
 def _preference(variant: Unit, sketch: Sketch, placements: Placements) -> Rank:
@@ -183,7 +185,7 @@ def _place_as_it_is(unit: Unit, sketch: Sketch, homes: Homes | None, memo: objec
         others = [node for node in sketch.nodes() if node not in hold.amounts]
         found = _on_some_nodes(unit, Sketch(ledger, sketch.window, sketch.binds, others, only_first=True), None)
         if isinstance(found, Miss) or upset_hold(found, sketch):
-            return Blocker(gates.PROMISED_NEIGHBOURS)
+            return Blocker(gates.PROMISED_NEIGHBOURS, cut_short=found is Miss.CUT_SHORT)
     if found is Miss.CUT_SHORT:
         return Blocker(gates.SEARCH_CUT_SHORT, cut_short=True)
     if found is Miss.NO_PLACE and sketch.met_maintenance:

@@ -80,7 +80,7 @@ def _earliest_start(
             if failures < patience or failures.bit_count() == 1:
                 if not isinstance(found := _try(unit, then, places, homes), gates.Blocker):
                     return EarliestStart(time, found)
-                last, patience = None, 0 if found.code == gates.SEARCH_CUT_SHORT else patience
+                last, patience = None, 0 if found.cut_short else patience
             failures += 1
     if last is not None and failures:
         if not isinstance(found := _try(unit, last, places, homes), gates.Blocker):

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from ...events.commands import AddAsk
 from ...events.resources import GPU, Amount, Resources, add_to, fits, total_of
+from ..constraints.peers import likeness_among
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
 from .gates import DEVICE_QUOTA, Blocker
 from .models import limits_passed
 from .node_choice import may_use
-from .packing import SEARCH_STEPS, how_many_fit, is_searched_completely, minds_neighbours
+from .packing import SEARCH_STEPS, how_many_fit, is_searched_completely, minds_neighbours, rules_of, usable_nodes
 from .units import Placements, Unit
 
 # Each division of the members among pools that is tried may take a search for nodes, so a large gang gets few.
@@ -41,7 +42,17 @@ def within_quota(unit: Unit, sketch: Sketch, found: Placements, place: _Place) -
     if kept := _keeping_what_fits(unit, sketch, found, place):
         return kept
     any_nodes_will_do = len(unit.runs) == 1 and unit.labelled_gang is None and not minds_neighbours(unit, sketch)
-    return Blocker(DEVICE_QUOTA) if any_nodes_will_do else _search(unit, sketch, place)
+    if any_nodes_will_do:
+        return Blocker(DEVICE_QUOTA)
+    nodes = usable_nodes(unit, sketch)
+    quotas = {model: _quota_of(unit, sketch, model) for model in sorted({node.model for node in nodes})}
+    pools, caps = _pools(unit, sketch, nodes, quotas)
+    if sum(pool.gpus for pool in pools) < unit.total[GPU]:
+        return Blocker(DEVICE_QUOTA)
+    if not is_searched_completely(unit, len(nodes)):
+        return _search(unit, sketch, pools, caps, place)
+    other = place(replace(unit, model_quotas=quotas))
+    return Blocker(DEVICE_QUOTA, cut_short=other.cut_short) if isinstance(other, Blocker) else other
 
 
 def _keeping_what_fits(unit: Unit, sketch: Sketch, found: Placements, place: _Place) -> Placements | None:
@@ -53,7 +64,7 @@ def _keeping_what_fits(unit: Unit, sketch: Sketch, found: Placements, place: _Pl
         spent = set()
         for member, node in found:
             if node.model and (gpus := member.spec.resources.get(GPU, 0)):
-                if _excess(unit, sketch, node.model, charge.get(node.model, 0) + gpus):
+                if any(limits_passed(unit, sketch, {node.model: charge.get(node.model, 0) + gpus})):
                     spent.add(node.model)
                 else:
                     add_to(charge, {node.model: gpus})
@@ -67,17 +78,17 @@ def _keeping_what_fits(unit: Unit, sketch: Sketch, found: Placements, place: _Pl
     return None
 
 
-def _search(unit: Unit, sketch: Sketch, place: _Place) -> Placements | Blocker:
-    """Divides the members among the pools first, and then looks for nodes."""
-    runs = [run for run in unit.runs if GPU in run[0].spec.resources]
-    pools, caps = _pools(unit, sketch, [run[0].spec for run in runs])
-    cut_short, most = False, _most_divisions(unit, sum(len(pool.rooms) for pool in pools))
+def _search(unit: Unit, sketch: Sketch, pools: list[_Pool], caps: _Caps, place: _Place) -> Placements | Blocker:
+    """For a large unit or cluster. It divides the members among the pools first, and then looks for nodes."""
+    runs, without_gpus = _interchangeable(unit, sketch), [run for run in unit.runs if GPU not in run[0].spec.resources]
+    work = sum(len(pool.rooms) for pool in pools) * prod(len(run) + 1 for run in (*runs, *without_gpus))
+    cut_short, most = False, max(SEARCH_WORK // work, FEWEST_DIVISIONS)
     for tried, counts in enumerate(_divisions(runs, pools)):
         if counts is None or tried == most:
             return Blocker(DEVICE_QUOTA, cut_short=True)
         sizes = iter(counts)
         parts = [(pool, [*islice(members, next(sizes))]) for members in map(iter, runs) for pool in pools]
-        divided = [*(part for _, part in parts if part), *(run for run in unit.runs if run not in runs)]
+        divided = [*(part for _, part in parts if part), *without_gpus]
         models_for = {member.spec.key: pool.models for pool, part in parts for member in part}
         found = place(replace(unit, runs=divided, models_for=models_for, most_gpus=caps))
         if not isinstance(found, Blocker):
@@ -86,19 +97,32 @@ def _search(unit: Unit, sketch: Sketch, place: _Place) -> Placements | Blocker:
     return Blocker(DEVICE_QUOTA, cut_short=cut_short)
 
 
-def _pools(unit: Unit, sketch: Sketch, specs: list[AddAsk]) -> tuple[list[_Pool], _Caps]:
-    """A model has one of its own only if several nodes share a quota that could run out: four nodes make two."""
-    need = unit.total[GPU]
+def _interchangeable(unit: Unit, sketch: Sketch) -> list[Sequence[Booking]]:
+    """Its runs with GPUs, split where a rule about neighbours tells their members apart."""
+    runs = [run for run in unit.runs if GPU in run[0].spec.resources]
+    if not minds_neighbours(unit, sketch):
+        return runs
+    likeness = likeness_among(rules_of(unit.members), sketch.topology)
+    alike: dict[object, list[Booking]] = {}
+    for number, run in enumerate(runs):
+        for member in run:
+            alike.setdefault((number, likeness(member.spec.constraints)), []).append(member)
+    return list(alike.values())
+
+
+def _pools(
+    unit: Unit, sketch: Sketch, nodes: list[NodeAccount], quotas: dict[str, Amount]
+) -> tuple[list[_Pool], _Caps]:
+    """A model has one of its own only if several nodes share a quota that could run out."""
+    specs = [run[0].spec for run in unit.runs if GPU in run[0].spec.resources]
     by_model: dict[str, dict[NodeAccount, Resources]] = {}
-    for node in sketch.nodes():
+    for node in nodes:
         room = sketch.room(node)
-        if any(fits(spec.resources, room) and may_use(node, spec) for spec in specs):
+        if quotas[node.model] and any(fits(spec.resources, room) and may_use(node, spec) for spec in specs):
             by_model.setdefault(node.model, {})[node] = room
     pools, rest, caps = [], _Pool((), {}, 0), {}
     for model, rooms in sorted(by_model.items()):
-        free, quota = min(total_of(rooms.values())[GPU], need), need - _excess(unit, sketch, model, need)
-        if quota <= 0:
-            continue
+        free, quota = min(total_of(rooms.values())[GPU], unit.total[GPU]), quotas[model]
         if quota < free and len(rooms) > 1:
             pools.append(_Pool((model,), rooms, quota))
         else:
@@ -107,16 +131,8 @@ def _pools(unit: Unit, sketch: Sketch, specs: list[AddAsk]) -> tuple[list[_Pool]
     return [*pools, rest] if rest.models else pools, caps
 
 
-def _most_divisions(unit: Unit, nodes: int) -> int | None:
-    if is_searched_completely(unit, nodes):
-        return None
-    return max(SEARCH_WORK // (max(nodes, 1) * prod(len(run) + 1 for run in unit.runs)), FEWEST_DIVISIONS)
-
-
 def _divisions(runs: list[Sequence[Booking]], pools: list[_Pool]) -> Iterator[tuple[int, ...] | None]:
     """How many of each run go to each pool in turn. The last is None if the steps ran out."""
-    if sum(pool.gpus for pool in pools) < sum(len(run) * run[0].spec.resources[GPU] for run in runs):
-        return
     places = [[pool.places_for(run[0].spec) for pool in pools] for run in runs]
     stack: list[tuple[tuple[int, ...], list[Amount]]] = [((), [pool.gpus for pool in pools])]
     steps = SEARCH_STEPS
@@ -135,7 +151,9 @@ def _divisions(runs: list[Sequence[Booking]], pools: list[_Pool]) -> Iterator[tu
         yield None
 
 
-def _excess(unit: Unit, sketch: Sketch, model: str, gpus: Amount) -> Amount:
-    """Over the tightest of its limits."""
-    passed = limits_passed(unit, sketch, {model: gpus})
-    return max(((blocker.shortfall or {}).get(model, 0) for blocker in passed), default=0)
+def _quota_of(unit: Unit, sketch: Sketch, model: str) -> Amount:
+    """How many of its GPUs may be of that model. A limit tells of its promises only once there is room without them."""
+    gpus = unit.total[GPU]
+    while gpus > 0 and (passed := next(limits_passed(unit, sketch, {model: gpus}), None)) and passed.shortfall:
+        gpus -= passed.shortfall[model]
+    return max(gpus, 0)

@@ -1,18 +1,16 @@
 """Models of GPU. What a unit is charged depends on the nodes that it gets, so it is tried once for each model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ...events.commands import AddAsk
-from ...events.resources import GPU, Amount, Resources, add_to, total_of
+from ...events.resources import GPU, Amount, Resources, add_to
 from ..index.accounts import Booking, Meter, NodeAccount
-from ..index.devices import has_claims, keeps_to_one_model, with_claims
+from ..index.devices import keeps_to_one_model
 from ..index.ledger import Ledger
 from ..index.sketch import Sketch
 from . import gates
-from .seating import Seats
-from .units import Placements, Unit, loads_of
+from .units import Unit
 
 
 def variants(ledger: Ledger, unit: Unit, always: bool = False) -> list[Unit]:
@@ -41,7 +39,7 @@ def variants(ledger: Ledger, unit: Unit, always: bool = False) -> list[Unit]:
 
 def quota_key(ledger: Ledger, unit: Unit) -> object:
     """Units of one kind fit the same nodes only if they have this in common too."""
-    if any(has_claims(run[0].spec) for run in unit.runs):
+    if unit.has_claims:
         limits = tuple(meter for meter in unit.account.meters if meter.max)
     elif ledger.models and GPU in unit.total:
         limits = _limits_on_models(ledger, unit)
@@ -56,18 +54,6 @@ def limits_passed(unit: Unit, sketch: Sketch, charge: Resources) -> Iterator[gat
     part = replace(unit, total=charge)
     blockers = gates.promised_quota(part, sketch) if sketch.is_future else gates.blockers(part, sketch)
     return (blocker for blocker in blockers if blocker.shortfall)
-
-
-def charge_at_nodes(
-    unit: Unit, placements: Placements, seats_on: Callable[[NodeAccount, list[AddAsk]], Seats | None]
-) -> Resources:
-    """What it would be charged there, in the types where that is more than its total: models, and what it claims."""
-    charges: list[Resources] = []
-    for node, load in loads_of(placements).items():
-        specs = [member.spec for member in load]
-        seats = seats_on(node, specs) or [()] * len(specs)
-        charges += (node.charge_for(with_claims(*each, node.devices)) for each in zip(specs, seats, strict=True))
-    return {kind: amount for kind, amount in total_of(charges).items() if amount > unit.total.get(kind, 0)}
 
 
 def lacks_quota(variant: Unit, sketch: Sketch) -> bool:

@@ -1,5 +1,5 @@
 """The search for members with rules about each other. Any member may go next, on any node, since one may be the
-neighbour that another needs, or even out its spread.
+neighbour that another needs, or even out its spread. It also takes over any small search that proves hard.
 
 In a small search, all that concerns one node alone is left to `Splits`. Members that differ only in that are of one
 kind, and which of them takes which of the kind's places is settled last.
@@ -43,7 +43,8 @@ class NeighbourSearch:
         self._needs = [{} if small else kind[0].spec.resources for kind in kinds]
         self._groups = ordered_together(self._rules)
         by_kind = [[member.spec for member in kind] for kind in kinds]
-        self._splits = Splits(by_kind, self._rooms, self._topology, self._has_devices) if small else None
+        quotas = unit.model_quotas or {}
+        self._splits = Splits(by_kind, self._rooms, self._topology, self._has_devices, quotas) if small else None
         self._path: list[tuple[_Move, Booking]] = []
 
     def run(self, steps: int) -> Placements | Miss:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ...events.commands import AddAsk
-from ...events.resources import GPU, Amount, fits, shortfall, total_of
+from ...events.resources import GPU, Amount, Resources, fits, shortfall, total_of
 from ..constraints import static_mismatch
 from ..index.accounts import Booking, NodeAccount
 from ..index.devices import Tenancy, has_claims, needs_specific_devices, with_claims
@@ -59,15 +59,18 @@ def seats_for(
     load: Sequence[AddAsk],
     also_gone: Collection[Booking] = (),
     favoured: Amount | None = None,
+    unlike: Collection[Resources] = (),
 ) -> Seats | None:
-    """A claim may take more than the least, which is all that the unit's total counts, if its limits allow that."""
+    """A claim may take more than the least, which is all that the unit's total counts, if its limits allow that.
 
+    What it takes beyond the least is `unlike` each of those amounts.
+    """
     moments = sketch.tenancies(node, also_gone)
 
     def is_affordable(way: Seats) -> bool:
-        whole = total_of(with_claims(spec, names, node.devices) for spec, names in zip(load, way, strict=True))
-        more = shortfall(whole, total_of(spec.resources for spec in load))
-        if any(whole[kind] > moments[0][0].room_for(kind) for kind in more):
+        if (more := beyond_the_least(node, load, way)) in unlike:
+            return False
+        if any(n + sum(spec.resources.get(k, 0) for spec in load) > moments[0][0].room_for(k) for k, n in more.items()):
             return False  # Reported work has overfilled the node.
         charge = node.charge_for({kind: unit.total.get(kind, 0) + n for kind, n in more.items()})
         is_over = bool(charge) and sketch.limits_claims and any(limits_passed(unit, sketch, charge))
@@ -75,6 +78,11 @@ def seats_for(
         return not is_over
 
     return seat(load, moments, favoured, is_affordable if node.devices.claimable else None)
+
+
+def beyond_the_least(node: NodeAccount, load: Sequence[AddAsk], way: Seats) -> Resources:
+    whole = total_of(with_claims(spec, names, node.devices) for spec, names in zip(load, way, strict=True))
+    return shortfall(whole, total_of(spec.resources for spec in load))
 
 
 def devices_matter(node: NodeAccount, load: Sequence[AddAsk]) -> bool:

@@ -29,6 +29,7 @@ COMPLETE_UP_TO = (MOST_MEMBERS, 4)  # Members, and nodes that could take one.
 SEARCH_STEPS = 20_000
 STEPS_WITH_PARTS = 200
 SMALL_SEARCH_STEPS = 400_000  # Among neighbours. Twelve kinds have 5**12 arrangements, and the pass must end.
+_STEPS_BEFORE_SPLITS = 500  # Most small searches end sooner. `Splits` costs about as much, however hard the case.
 
 Nodes = Sequence[NodeAccount] | None  # None is all of the sketch's.
 _Counts = tuple[int, ...]  # Of members, by run.
@@ -67,13 +68,15 @@ def how_many_have_devices(unit: Unit, sketch: Sketch, node: NodeAccount, spec: A
 
 
 def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
+    if unit.model_quotas is not None:
+        return NeighbourSearch(unit, sketch, usable_nodes(unit, sketch, nodes), small=True).run(SMALL_SEARCH_STEPS)
     crowded = minds_neighbours(unit, sketch)
     if placements := (_beside_neighbours if crowded else _by_node_order)(unit, sketch, nodes):
         return placements
     if len(unit.members) == 1 or (len(unit.runs) == 1 and not crowded):
         return Miss.NO_PLACE
-    usable = dict.fromkeys(node for run in unit.runs for node in _candidates(run[0].spec, unit, sketch, nodes))
-    if crowded and any(_cannot_go_alone(run, unit, sketch, list(usable)) for run in unit.runs):
+    usable = usable_nodes(unit, sketch, nodes)
+    if crowded and any(_cannot_go_alone(run, unit, sketch, usable) for run in unit.runs):
         return Miss.NO_PLACE
     small = is_searched_completely(unit, len(usable))
     steps = SEARCH_STEPS + len(usable)
@@ -82,12 +85,17 @@ def pack(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> Placements | Miss:
     )
     if shares_gpus:  # Each step costs a search of its own, which may itself be cut short.
         steps = STEPS_WITH_PARTS + len(usable)
-    by_room = _search_by_node(unit, sketch, list(usable), MAX_AMOUNT if small else steps)
+    by_room = _search_by_node(unit, sketch, usable, _STEPS_BEFORE_SPLITS if small else steps)
     if shares_gpus and by_room is Miss.NO_PLACE and fits(unit.total, total_of(map(sketch.room, usable))):
         return Miss.CUT_SHORT
-    if not crowded or by_room is Miss.NO_PLACE:
+    if by_room is Miss.NO_PLACE or not (crowded or (small and by_room is Miss.CUT_SHORT)):
         return by_room
-    return NeighbourSearch(unit, sketch, list(usable), small).run(SMALL_SEARCH_STEPS if small else steps)
+    return NeighbourSearch(unit, sketch, usable, small).run(SMALL_SEARCH_STEPS if small else steps)
+
+
+def usable_nodes(unit: Unit, sketch: Sketch, nodes: Nodes = None) -> list[NodeAccount]:
+    """Those that could take some member."""
+    return list(dict.fromkeys(node for run in unit.runs for node in _candidates(run[0].spec, unit, sketch, nodes)))
 
 
 def fits_as_planned(homes: Mapping[Booking, NodeAccount], unit: Unit, sketch: Sketch) -> bool:

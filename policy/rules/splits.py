@@ -5,12 +5,13 @@ one `&` or shift treats thousands of sets at once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
+from itertools import accumulate
 
 from msgspec.structs import replace
 
 from ...events.commands import AddAsk
-from ...events.resources import Resources, fits, total_of
+from ...events.resources import GPU, Amount, Resources, fits, total_of
 from ..constraints import Topology
 from ..index.accounts import NodeAccount
 from .node_choice import may_use
@@ -26,8 +27,9 @@ class Splits:
         rooms: dict[NodeAccount, Resources],
         topology: Topology,
         has_devices: Callable[[NodeAccount, Sequence[AddAsk]], bool] | None,
+        quotas: dict[str, Amount],
     ) -> None:
-        """Members are numbered through all the kinds in turn."""
+        """Members are numbered through all the kinds in turn. The nodes of a model share its quota of GPUs."""
         specs = [spec for kind in kinds for spec in kind]
         totals: list[Resources] = [{}]
         for spec in specs:
@@ -41,10 +43,15 @@ class Splits:
         for node, room in rooms.items():
             loads = [load for load, total in enumerate(totals) if fits(total, room)]
             if has_devices is not None:
-                loads = list(_with_devices(loads, specs, partial(has_devices, node)))
+                loads = list(_with_devices(loads, specs, node, partial(has_devices, node)))
             self._fitting.append(sum(1 << load for load in loads))
             for clash in _clashes(specs, node, topology.fork()):
                 self._fitting[-1] &= ~_with_at_least(clash.bit_count(), clash)
+        self._pools = [([n], _with_at_least(0, 0)) for n, node in enumerate(rooms) if node.model not in quotas]
+        for model, quota in quotas.items():
+            if sharing := [n for n, node in enumerate(rooms) if node.model == model]:
+                within = (load for load, total in enumerate(totals) if total.get(GPU, 0) <= quota)
+                self._pools.append((sharing, sum(1 << load for load in within)))
 
     def one_with(self, chosen: Sequence[tuple[int, int]]) -> list[list[int]] | None:
         """Each node's members, with one of that kind on that node for each pair that is chosen."""
@@ -54,27 +61,54 @@ class Splits:
             for node, count in enumerate(counts):
                 most = count + kind.bit_count() - sum(counts)
                 families[node] &= _with_at_least(count, kind) & ~_with_at_least(most + 1, kind)
-        self.steps = sum(sorted(map(int.bit_count, families[:-1]))[:-1]) // _LOADS_A_STEP
-        placeable = [1]  # On the first so many nodes.
-        for family in families[:-1]:
-            few, many = sorted((family, placeable[-1]), key=int.bit_count)
-            placeable.append(0)
-            for load in _bits(few):
-                placeable[-1] |= (many & _apart_from(load)) << load
-        loads: list[list[int]] = []
-        left = self._everyone
-        for family, before in zip(families[::-1], placeable[::-1], strict=True):
-            parts = _bits(family & _apart_from(self._everyone - left))
-            if (part := next((part for part in parts if before >> left - part & 1), None)) is None:
-                return None
-            loads.insert(0, list(_bits(part)))
-            left -= part
-        return loads
+        by_pool = [[families[node] for node in nodes] for nodes, _ in self._pools]
+        pooled = [reduce(_joined, some) & within for some, (_, within) in zip(by_pool, self._pools, strict=True)]
+        self.steps = (
+            sum(sum(sorted(map(int.bit_count, some))[:-1]) for some in (*by_pool, pooled[:-1])) // _LOADS_A_STEP
+        )
+        if (parts := _divided(self._everyone, pooled)) is None:
+            return None
+        loads: dict[int, int] = {}
+        for part, some, (nodes, _) in zip(parts, by_pool, self._pools, strict=True):
+            loads.update(zip(nodes, _divided(part, some) or (), strict=True))
+        return [list(_bits(loads[node])) for node in range(len(families))]
 
 
-def _with_devices(loads: list[int], specs: list[AddAsk], has_devices: Callable[[list[AddAsk]], bool]) -> Iterator[int]:
-    """Members that differ only in their labels need the same devices, so few loads have to be tried."""
-    needs = [(spec.resources, spec.constraints and spec.constraints.devices) for spec in specs]
+def _joined(one: int, other: int) -> int:
+    """The sets that are made of a set from each family, with no member in both."""
+    few, many = sorted((one, other), key=int.bit_count)
+    joined = 0
+    for load in _bits(few):
+        joined |= (many & _apart_from(load)) << load
+    return joined
+
+
+def _divided(members: int, families: list[int]) -> list[int] | None:
+    """Into a set from each family."""
+    placeable = list(accumulate(families[:-1], _joined, initial=1))  # By the first so many.
+    parts: list[int] = []
+    for family, before in zip(families[::-1], placeable[::-1], strict=True):
+        options = _bits(family & _apart_from(2**MOST_MEMBERS - 1 - members))
+        if (part := next((part for part in options if before >> members - part & 1), None)) is None:
+            return None
+        parts.insert(0, part)
+        members -= part
+    return parts
+
+
+def _with_devices(
+    loads: list[int], specs: list[AddAsk], node: NodeAccount, has_devices: Callable[[list[AddAsk]], bool]
+) -> Iterator[int]:
+    """Members that need the same devices, and may each come alone, are alike here. So few loads have to be tried."""
+    types = (GPU, *node.devices.unclaimable)
+    needs = [
+        (
+            *map(spec.resources.get, types),
+            (rules := spec.constraints) and (rules.devices, rules.claimed),
+            has_devices([spec]),
+        )
+        for spec in specs
+    ]
     first_like = [needs.index(need) for need in needs]
     known: dict[tuple[int, ...], bool] = {}
     for load in loads:

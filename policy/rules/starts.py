@@ -1,15 +1,20 @@
 """From the nodes that an attempt found to the order that starts a unit: with its devices, and any prediction."""
 
+from collections.abc import Iterable
+from typing import TypeVar
+
 from ...events.resources import GPU
 from ..index.ledger import Ledger
 from ..index.order import ask_rank
 from ..index.sketch import Sketch, Window
-from . import gates, models
+from . import claims, gates, models
 from .attempt import binds, sketch_now, upset_hold
 from .decisions import Place
 from .node_choice import seats_for
 from .packing import fits_as_planned
 from .units import Placements, Unit, loads_of, together
+
+_Found = TypeVar("_Found")
 
 
 def starting(unit: Unit, placements: Placements) -> Unit:
@@ -34,17 +39,25 @@ def placing(ledger: Ledger, unit: Unit, placements: Placements) -> Place:
 
 def _devices_for(ledger: Ledger, unit: Unit, placements: Placements) -> dict[str, tuple[str, ...]]:
     """By key. Promises are left their devices, but for one that the unit was allowed to pass."""
-    devices: dict[str, tuple[str, ...]] = {}
-    for node, load in loads_of(placements).items():
+    loads, seats = loads_of(placements), {}
+    sketches = [sketch_now(ledger, unit), Sketch(ledger)] if ledger.holds else [Sketch(ledger)]
+    for node, load in loads.items():
         if node.devices.gpus or node.devices.claimable:
             specs, favoured = [member.spec for member in load], None
             if ledger.stranding is not None and unit.account.queue.rules.packs and len(load) == 1:
                 favoured = ledger.stranding.favoured(node, specs[0].resources)
-            sketches = [sketch_now(ledger, unit), Sketch(ledger)] if ledger.holds else [Sketch(ledger)]
-            seats = next(filter(None, (seats_for(unit, each, node, specs, (), favoured) for each in sketches)), None)
-            assert seats is not None, "the attempt found devices there"
-            devices.update(zip((spec.key for spec in specs), seats, strict=True))
-    return devices
+            seats[node] = _first(seats_for(unit, each, node, specs, (), favoured) for each in sketches)
+    shares_quota = len(seats) > 1 and unit.has_claims
+    if shares_quota and not claims.is_affordable(unit, sketches[0], claims.charge_for(placements, seats)):
+        shared = _first(claims.seats_within_quota(unit, each, placements) for each in sketches)
+        seats = {node: shared[node] for node in seats}
+    return {member.spec.key: names for node in seats for member, names in zip(loads[node], seats[node], strict=True)}
+
+
+def _first(tries: Iterable[_Found | None]) -> _Found:
+    found = next(filter(None, tries), None)
+    assert found is not None, "the attempt found devices there"
+    return found
 
 
 def _is_in_the_way(ledger: Ledger, unit: Unit, placements: Placements, duration: int, limit: int) -> bool:

@@ -10,6 +10,7 @@ from ...events.constraints import Constraints
 from ...events.resources import Amount, Resources, fits, ratio, times, total_of
 from ...state.gangs import Headcount
 from ..index.accounts import AppAccount, Booking, GangAccount, NodeAccount
+from ..index.devices import has_claims
 from ..index.durations import expected_duration, time_limit
 from ..index.endings import UNKNOWN
 from ..index.ledger import Ledger
@@ -36,6 +37,9 @@ class Unit(msgspec.Struct, eq=False):
     model: str | None = None  # Its GPUs must be of this, which its total then counts. "" is none of those defined.
     most_gpus: dict[NodeAccount, Amount] | None = None  # For nodes whose model has too little quota for more.
     models_for: dict[str, tuple[str, ...]] | None = None  # By key, where its members have been divided among models.
+    model_quotas: dict[str, Amount] | None = (
+        None  # Instead of those two, where it is small enough to search completely.
+    )
 
     @property
     def labelled_gang(self) -> Gang | None:
@@ -47,6 +51,10 @@ class Unit(msgspec.Struct, eq=False):
     def is_pinned(self) -> bool:
         """It is one ask that requires one node."""
         return bool(self.lead.spec.required_node) and not is_gang_member(self.lead)
+
+    @property
+    def has_claims(self) -> bool:
+        return any(has_claims(run[0].spec) for run in self.runs)
 
     @property
     def priority(self) -> int:

@@ -17,6 +17,7 @@ from ..views import plain_drain, plain_halt
 from ..wording import MOST_NAMED, drain_period, listed, signed, span
 from .holders import MOST_LISTED
 from .reasons import WaitCode, WaitReason
+from .sketches import NONE_FOUND
 from .time_limits import Advice
 
 
@@ -32,31 +33,34 @@ def paused(queue: QueueAccount) -> WaitReason:
     return WaitReason(WaitCode.QUEUE_PAUSED, text, True, {"queue": queue.path, **plain_halt(halt)})
 
 
-def closed_by_windows(unit: Unit, sketch: Sketch, has_room: bool) -> list[NodeAccount]:
-    """The nodes whose maintenance keeps it from starting, soonest first. None if it could do without them."""
+def closed_by_windows(unit: Unit, sketch: Sketch, has_room: bool) -> tuple[list[NodeAccount], bool]:
+    """The nodes whose maintenance keeps it from starting, soonest first, and whether the search of others gave up."""
     ledger = sketch.ledger
     window = unit.window(ledger)
     useful = [node for node in ledger.maintained if _could_use(unit, node)]
     closed = [node for node in useful if node.maintenance and window.crosses(node.maintenance)]
-    if not closed:
-        return []
-    if has_room:
-        minding = without_promises(ledger, unit, sketch.first, sketch.only_first)
-        is_kept_off = isinstance(place(unit, minding, claimed_homes(ledger, unit)), gates.Blocker)
-    else:
-        is_kept_off = len(closed) == sum(_could_use(unit, node) for node in ledger.nodes.by_id.values())
-    return sorted(closed, key=lambda node: (ledger.partition.drains[node.id].start, node.id)) if is_kept_off else []
+    closed.sort(key=lambda node: (ledger.partition.drains[node.id].start, node.id))
+    if closed and has_room:
+        found = place(
+            unit, without_promises(ledger, unit, sketch.first, sketch.only_first), claimed_homes(ledger, unit)
+        )
+        return (closed, found.cut_short) if isinstance(found, gates.Blocker) else ([], False)
+    has_others = closed and len(closed) < sum(_could_use(unit, node) for node in ledger.nodes.by_id.values())
+    return [] if has_others else closed, False
 
 
 def _could_use(unit: Unit, node: NodeAccount) -> bool:
     return not node.spec.drained and any(could_hold(node, run[0].spec) for run in unit.runs)
 
 
-def maintenance(ledger: Ledger, unit: Unit, closed: list[NodeAccount], advice: Advice | None) -> WaitReason:
+def maintenance(
+    ledger: Ledger, unit: Unit, closed: list[NodeAccount], advice: Advice | None, cut_short: bool
+) -> WaitReason:
     """With `advice` if there is room for it."""
     limit = unit.time_limit() or 0
     words, details = operators_drains(ledger, closed)
     text = f"Its time limit of {span(limit)} reaches into maintenance of {words}"
+    text += f". On the other nodes, {NONE_FOUND}" * cut_short
     seconds, by = (advice.seconds, advice.submit_by) if advice else (0, None)
     if seconds and by:
         text += f". A time limit of {span(seconds * 1000)} or less would let it start, if set by {format_time(by)}"

@@ -278,9 +278,10 @@ class Explainer:
         if demand not in self._by_demand:
             self._by_demand[demand] = None
             has_room = self._no_place(unit, bound_by(sketch, None)) is None
-            if closed := controls.closed_by_windows(unit, sketch, has_room):
+            closed, cut_short = controls.closed_by_windows(unit, sketch, has_room)
+            if closed:
                 advice = self._time_limits.advice(unit, sketch, rival) if has_room else None
-                self._by_demand[demand] = controls.maintenance(ledger, unit, closed, advice)
+                self._by_demand[demand] = controls.maintenance(ledger, unit, closed, advice, cut_short)
         return self._by_demand[demand]
 
     def _held_back(self, unit: Unit, sketch: Sketch) -> WaitReason | None:
@@ -296,9 +297,10 @@ class Explainer:
             quota_key(sketch.ledger, unit),
         )
         if demand not in self._by_demand:
-            is_blocked = isinstance(attempt_now(sketch.ledger, unit), gates.Blocker)
-            advice = self._time_limits.advice(unit, sketch, rival) if is_blocked else None
-            self._by_demand[demand] = advice and promises.held_back(unit, sketch, advice)
+            self._by_demand[demand] = None
+            if isinstance(found := attempt_now(sketch.ledger, unit), gates.Blocker):
+                advice = self._time_limits.advice(unit, sketch, rival)
+                self._by_demand[demand] = promises.held_back(unit, sketch, advice, found.cut_short)
         return self._by_demand[demand]
 
     def _may_tally(self, ledger: Ledger, allocations: int = 0) -> bool:

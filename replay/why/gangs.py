@@ -125,7 +125,7 @@ def no_room(ledger: Ledger, unit: Unit, cut_short: bool, tally: bool) -> WaitRea
     elif short:
         text += f": the open nodes have {amounts(room, short)} free, {amounts(short)} short"
     elif not unit.total:
-        text += ", and too few that meet the claims are free"
+        text += f", and {NONE_FOUND if cut_short else 'too few that meet the claims are free'}"
     elif cut_short:
         text += f": {amounts(room, unit.total)} is free, but {NONE_FOUND}"
     else:

@@ -8,7 +8,7 @@ from ...policy.index import Ledger
 from ...policy.index.accounts import NodeAccount
 from ...policy.index.devices import Tenancy, has_claims, with_claims
 from ...policy.index.sketch import Emptied, Sketch
-from ...policy.rules import gates, models, racks
+from ...policy.rules import claims, gates, models, racks
 from ...policy.rules.node_choice import could_hold, may_use
 from ...policy.rules.seating import seat
 from ...policy.rules.units import Miss, Placements, Unit
@@ -52,14 +52,20 @@ def _ways(unit: Unit, sketch: Sketch) -> Iterator[_Way]:
 
 def _charge(unit: Unit, sketch: Sketch, placements: Placements) -> Resources:
     """Whether or not its limits would allow those devices."""
-    return models.charge_at_nodes(unit, placements, lambda node, specs: seat(specs, sketch.tenancies(node)))
+    loads = claims.specs_by_node(placements).items()
+    seats = {node: way for node, load in loads if (way := seat(load, sketch.tenancies(node)))}
+    return claims.beyond_its_total(unit, claims.charge_for(placements, seats))
 
 
 def quota_reason(unit: Unit, sketch: Sketch, limits: Limits, cut_short: bool) -> WaitReason | None:
     """For a unit that found no place. None unless a limit keeps it off nodes with room, or off all that would do."""
     ways = list(_ways(unit, sketch))
     barred = [way for way in ways if way.blockers]
-    others = cut_short or len(barred) < len(ways) or _may_mix_within_quota(unit, sketch, ways)
+    mixes = bool(sketch.ledger.models) and _may_mix(unit, ways) and not unit.has_claims
+    if mixes:  # Then the sum of its quotas may settle what a search could not.
+        others = _has_quota_in_all(unit, sketch.ledger, [meter.spare() for meter in unit.account.meters])
+    else:
+        others = cut_short or len(barred) < len(ways)
     if not barred or (others and not any(way.has_room for way in barred)):
         return None
     barred.sort(key=lambda way: (not way.has_room, way.is_hopeless, len(way.blockers)))
@@ -67,24 +73,17 @@ def quota_reason(unit: Unit, sketch: Sketch, limits: Limits, cut_short: bool) ->
     texts = dict.fromkeys(reason.text for reason in told)
     lead = "A limit keeps it off the nodes that have room" if barred[0].has_room else "A limit keeps it off every node"
     text = ". ".join([lead + " that would do" * (not barred[0].has_room), *texts])
-    if cut_short:
+    if others and cut_short:
         text += f". On the nodes that it has quota for, {NONE_FOUND}"
     elif others:
         text += ". The nodes that it has quota for have no room"
-    never = not others and _can_never_have_quota(unit, sketch.ledger, barred)
+    never = not others and _can_never_have_quota(unit, sketch.ledger, ways)
     details = {**told[0].details, "limit": told[0].code.value, "other_nodes": others}
     return WaitReason(WaitCode.DEVICE_QUOTA, text, never, details)
 
 
 def _may_mix(unit: Unit, ways: list[_Way]) -> bool:
     return len(unit.members) > 1 and GPU in unit.total and any(way.variant.model is None for way in ways)
-
-
-def _may_mix_within_quota(unit: Unit, sketch: Sketch, ways: list[_Way]) -> bool:
-    """Whether what is left of the models' quotas adds up to enough, had their nodes the room."""
-    if not (sketch.ledger.models and _may_mix(unit, ways)) or any(has_claims(run[0].spec) for run in unit.runs):
-        return False
-    return _has_quota_in_all(unit, sketch.ledger, [meter.spare() for meter in unit.account.meters])
 
 
 def _has_quota_in_all(unit: Unit, ledger: Ledger, rooms: list[Resources]) -> bool:
@@ -96,16 +95,16 @@ def _is_usable(unit: Unit, node: NodeAccount) -> bool:
     return any(GPU in run[0].spec.resources and could_hold(node, run[0].spec) for run in unit.runs)
 
 
-def _can_never_have_quota(unit: Unit, ledger: Ledger, barred: list[_Way]) -> bool:
+def _can_never_have_quota(unit: Unit, ledger: Ledger, ways: list[_Way]) -> bool:
     """Only where that is proven: other nodes might charge a gang or a claim differently."""
     if len(unit.members) == 1 and has_claims(spec := unit.lead.spec):
         empty = ((node, seat([spec], [(Tenancy(node.devices), ())])) for node in ledger.nodes.by_id.values())
         usable = ((node, seats[0]) for node, seats in empty if seats and could_hold(node, spec))
         charges = (node.charge_for(with_claims(spec, names, node.devices)) for node, names in usable)
         return all(gates.too_large_for(unit.account, charge) for charge in charges)
-    if _may_mix(unit, barred):
+    if _may_mix(unit, ways):
         return not _has_quota_in_all(unit, ledger, [meter.max for meter in unit.account.meters])
-    return all(way.variant.model and way.is_hopeless for way in barred)
+    return all(way.variant.model and way.is_hopeless for way in ways)
 
 
 def tie_reason(unit: Unit, sketch: Sketch, cut_short: bool) -> WaitReason | None:

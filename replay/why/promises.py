@@ -12,7 +12,7 @@ from ...state.model import Promise
 from ..wording import listed, promised_time, span, time_or_none
 from .holders import MOST_LISTED
 from .reasons import WaitCode, WaitReason
-from .sketches import bound_by
+from .sketches import NONE_FOUND, bound_by
 from .time_limits import Advice
 
 
@@ -26,12 +26,15 @@ def describe_promise(hold: Hold, now: int) -> dict[str, Any]:
     return {"promised_at": _plain_time(promise), "nodes": nodes[:MOST_LISTED], **terms, "text": text}
 
 
-def held_back(unit: Unit, sketch: Sketch, advice: Advice) -> WaitReason:
+def held_back(unit: Unit, sketch: Sketch, advice: Advice, cut_short: bool) -> WaitReason:
     """For a unit that would start but for promises."""
     hold, now = _first_in_the_way(unit, sketch), sketch.ledger.now
     name, queue, promise = hold.account.app.spec.id, hold.account.queue.path, hold.promise
-    text = f"There is room, but it would delay {name} in {queue}, which is promised a start "
+    text = (
+        f"There is room, but it {'might' if cut_short else 'would'} delay {name} in {queue}, which is promised a start "
+    )
     text += promised_time(promise.start) + _lateness(promise, now)
+    text += f". Beside that promise, {NONE_FOUND}" * cut_short
     text += ". That job's patience has run out, so time limits count and predictions do not" * promise.firm
     by = time_or_none(advice.submit_by)
     if advice.seconds is None:

@@ -1,9 +1,6 @@
 """GPUs as devices: parts of one, drains, quota by model, claims and packing."""
 
-import random
-from collections import Counter
 from decimal import Decimal
-from itertools import product
 
 import pytest
 from core_rig import Rig, config
@@ -11,9 +8,7 @@ from muster.events import commands as c
 from muster.events.constraints import Constraints
 from muster.events.devices import ALL_DEVICES, Device, DeviceChoice
 from muster.events.resources import GPU, total_of
-from muster.policy.rules import mixed_models
 from muster.policy.rules.mix import MOST_SHAPES, gpu_room
-from muster.replay.why.explainer import Explainer
 
 HOUR = 3_600_000
 H100, A100 = "nvidia.com/h100", "nvidia.com/a100"
@@ -181,89 +176,6 @@ def test_a_gang_that_mixes_keeps_within_each_models_quota(start):
     assert rig.placed("g") == ["a100", "h100", "h100", "h100"]
 
 
-FOUR_MODELS = {"muster.gpu.models": ", ".join(f"nvidia.com/{model}100={model.upper()}100" for model in "ahpv")}
-
-
-def nodes_of(models):
-    return [f"{model}100-{number}" for number, model in enumerate(models)]
-
-
-def unlike_mixing_gang(rig, needs):
-    groups = tuple(c.TaskGroup(str(n), 1, {GPU: count, "vcore": cpu}) for n, (count, cpu) in enumerate(needs))
-    whole = c.Gang(total_of(group.resources for group in groups), groups=groups, direct=True, mixes_models=True)
-    asks = (c.AddAsk(group.name, "g", group.resources, group.name) for group in groups)
-    rig.send(c.AddApp("g", "root.a", "ann", gang=whole), *asks)
-
-
-def add_models(rig, quota, sizes):
-    most = {f"nvidia.com/{model}": count for model, count in quota.items()}
-    rig.send(c.LoadConfig(config([{"name": "a", "resources": {"max": most}}], properties=FOUR_MODELS | BACKFILL)))
-    for name, (count, cpu) in sizes.items():
-        rig.send(c.AddNode(name, {GPU: count, "vcore": cpu}, {"nvidia.com/gpu.product": name[:4].upper()}))
-
-
-@pytest.mark.parametrize("models", ["aahh", "aaah", "aahp", "ahpv"])
-def test_unlike_members_that_may_mix_models_start_whenever_some_way_keeps_within_the_quotas(tmp_path, models):
-    chance, nodes, started = random.Random(models), nodes_of(models), Counter()
-    rig = Rig(tmp_path, config([{"name": "a"}]))
-    for _ in range(60):
-        quota = {node[:4]: chance.randint(1, 4) for node in nodes}
-        sizes = {name: (chance.randint(1, 4), chance.randint(2, 6)) for name in nodes}
-        needs = [(chance.randint(1, 2), chance.randint(1, 3)) for _ in range(chance.randint(2, 4))]
-        add_models(rig, quota, sizes)
-        unlike_mixing_gang(rig, needs)
-
-        def taken(homes, prefix, kind, needs=needs):
-            return sum(need[kind] for need, home in zip(needs, homes, strict=True) if home.startswith(prefix))
-
-        is_possible = any(
-            all(taken(homes, node, kind) <= sizes[node][kind] for node in nodes for kind in (0, 1))
-            and all(taken(homes, model, 0) <= quota[model] for model in quota)
-            for homes in product(nodes, repeat=len(needs))
-        )
-        assert bool(rig.placed("g")) == is_possible, (quota, sizes, needs)
-        started[is_possible] += 1
-        rig.send(c.RemoveApp("g"), *map(c.RemoveNode, nodes))
-    rig.log.close()
-    assert min(started[True], started[False]) > 10
-
-
-@pytest.mark.parametrize("models", ["aahp", "ahpv"])
-def test_twelve_unlike_members_that_use_up_every_models_quota_are_placed(tmp_path, models):
-    chance, rig = random.Random(1), Rig(tmp_path, config([{"name": "a"}]))
-    for _ in range(3):
-        loads = {
-            node: [(chance.randint(1, 3), chance.randint(100, 999)) for _ in range(3)] for node in nodes_of(models)
-        }
-        quota = Counter(node[:4] for node, load in loads.items() for count, _ in load for _ in range(count))
-        add_models(rig, quota, {node: (16, sum(cpu for _, cpu in load) + 20) for node, load in loads.items()})
-        unlike_mixing_gang(rig, sorted(need for load in loads.values() for need in load))
-        assert len(rig.placed("g")) == 12
-        rig.send(c.RemoveApp("g"), *map(c.RemoveNode, loads))
-    rig.log.close()
-
-
-def test_why_does_not_deny_a_way_that_a_mixing_gangs_search_did_not_reach(start, monkeypatch):
-    whole = {"muster.gang.admission": "atomic"}
-    rig = start(dict.fromkeys(nodes_of("aaah"), 8), MODELS | whole, a={"max": {A100: 4, H100: 3}})
-    with monkeypatch.context() as patch:
-        patch.setattr(mixed_models, "SEARCH_STEPS", 0)
-        unlike_mixing_gang(rig, [(3, 1), (2, 1), (2, 1)])
-        reason = Explainer(rig.state, rig.scheduler.books, rig.now).first_reason("0")
-    assert not rig.placed("g") and not reason.never
-    assert reason.text.endswith("no placement was found before the search gave up")
-    rig.crash()
-    rig.wait(0)
-    assert len(rig.placed("g")) == 3
-
-
-def test_unlike_members_are_divided_among_models_however_many_like_nodes_there_are(start):
-    nodes = {f"{model}-{number}": 8 for model in ("a100", "h100") for number in range(100)}
-    rig = start(nodes, MODELS | BACKFILL, a={"max": {A100: 4, H100: 3}})
-    gang(rig, "g", 3, 2, 2, mixes_models=True)
-    assert [where(rig)[key][0][:4] for key in ("g0", "g1", "g2")] == ["h100", "a100", "a100"]
-
-
 def test_a_guarantee_of_a_model_is_reclaimed_on_that_model(start):
     rig = start({"a100": 2, "h100": 2}, MODELS, a={"guaranteed": {H100: 2}})
     ask(rig, "x", 2, "b")
@@ -372,3 +284,31 @@ def test_a_gang_that_no_model_could_hold_reserves_nothing(start):
     gang(rig, "g", *[1] * 8)
     rig.wait(5)
     assert not any(each.reserved for each in rig.state.asks.values())
+
+
+TWO_OR_ONE, EVERY_ONE = (DeviceChoice("any", 2), DeviceChoice("any", 1)), (DeviceChoice("any", ALL_DEVICES),)
+
+
+@pytest.mark.parametrize(
+    ("most", "second", "taken"),
+    [
+        (4, TWO_OR_ONE, [2, 2]),
+        (3, TWO_OR_ONE, [2, 1]),
+        (2, TWO_OR_ONE, [1, 1]),
+        (3, EVERY_ONE, [1, 2]),
+        (2, EVERY_ONE, [0, 0]),
+    ],
+)
+@pytest.mark.parametrize("waits_first", [False, True])
+def test_the_claims_of_a_gang_share_its_quota_across_nodes(start, most, second, taken, waits_first):
+    rig = start({}, MODELS | BACKFILL, a={"max": {GPU: most}})
+    devices, need = tuple(Device(f"d{n}", GPU, True, ("any",)) for n in range(2)), {GPU: 1, "vcore": 1}
+    rig.send(*(c.AddNode(name, {GPU: 2, "vcore": 1}, devices=devices) for name in "mn"))
+    if waits_first:
+        rig.send(c.AddApp("x", "root.b", "ann", time_limit_ms=HOUR), c.AddAsk("x", "x", {"vcore": 1}))
+    rules = [Constraints(devices=(choices,), claimed=((GPU, 1),)) for choices in (TWO_OR_ONE, second)]
+    whole = c.Gang(total_of([need] * 2), groups=(c.TaskGroup("w", 2, need),), direct=True)
+    asks = (c.AddAsk(str(n), "g", need, "w", constraints=each) for n, each in enumerate(rules))
+    rig.send(c.AddApp("g", "root.a", "ann", gang=whole, time_limit_ms=HOUR), *asks)
+    rig.send(c.RemoveApp("x"))
+    assert [len(rig.state.asks[key].devices) for key in "01"] == taken

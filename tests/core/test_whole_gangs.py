@@ -8,6 +8,7 @@ from muster.events.resources import total_of
 from muster.policy.rules import gates, packing
 from muster.policy.rules.attempt import attempt_now
 from muster.policy.rules.choices import unit_of
+from muster.replay.why import Explainer
 
 EASY = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
 
@@ -133,3 +134,26 @@ def test_a_direct_gang_that_gathers_one_by_one_times_out_like_any_other(rig_for,
     rig.restart()
     rig.confirm()
     assert (rig.state.apps["gang"].state, len(rig.placed("gang"))) == (("Failed", 0) if hard else ("Running", 2))
+
+
+@pytest.mark.parametrize("obstacle", ["backfill", "maintenance"])
+def test_why_does_not_blame_a_promise_or_a_window_for_a_search_that_gave_up(rig_for, monkeypatch, obstacle):
+    backfill = "easy" if obstacle == "backfill" else "none"
+    rig = rig_for(config([{"name": "a"}], properties={"muster.gang.admission": "atomic", "muster.backfill": backfill}))
+    rig.send(c.AddNode("m", cores(6)), c.AddNode("n", cores(6)), c.AddNode("large", cores(20)))
+    if obstacle == "maintenance":
+        rig.send(c.DrainNode("large", rig.now + 60_000))
+    else:
+        for name, size in ("runs", 7), ("promised", 20):
+            rig.send(c.AddApp(name, "root.a", "ann", time_limit_ms=60_000), c.AddAsk(name, name, cores(size)))
+    groups = tuple(c.TaskGroup(str(n), 1, cores(size)) for n, size in enumerate([3, 3, 2, 2, 2]))
+    app = c.AddApp("g", "root.a", "ann", gang=c.Gang(cores(12), groups=groups, direct=True), time_limit_ms=120_000)
+    with monkeypatch.context() as patch:
+        patch.setattr(packing, "SEARCH_STEPS", -4)
+        patch.setattr(packing, "COMPLETE_UP_TO", (1, 1))
+        rig.send(app, *(c.AddAsk(group.name, "g", group.resources, group.name) for group in groups))
+        reason = Explainer(rig.state, rig.scheduler.books, rig.now).first_reason("0")
+    assert reason.code == obstacle and "before the search gave up" in reason.text
+    rig.crash()
+    rig.wait(0)
+    assert set(rig.placed("g")) == {"m", "n"}
