@@ -147,7 +147,7 @@ class Sketch:
         bound = [hold for hold in holds if window.reaches(hold) and binds(hold)]
         if window.latest_end > window.end and (firm := [hold.precedence for hold in bound if hold.promise.firm]):
             # Were it to outrun its prediction, those that come before a firm one would take that one's room. So would
-            # one that starts before the overrun can be seen.
+            # one that starts before the overrun can be seen, which is a millisecond after the prediction ends.
             to_its_limit, last = window._replace(end=window.latest_end), max(firm)
             unyielding = (hold for hold in holds if hold.precedence < last or hold.start == window.end)
             more = {hold for hold in unyielding if to_its_limit.reaches(hold) and binds(hold)}

@@ -61,13 +61,17 @@ def _with_other_members(ledger: Ledger, unit: Unit, blocker: Blocker) -> Placeme
     for whoever_starts in gates.blockers_of(unit.account, {}, unit.lead):
         return whoever_starts
     code = gates.PROMISED_NEIGHBOURS if blocker.code == gates.PROMISED_NEIGHBOURS else gates.NO_CHOICE_FITS
+    cut_short = blocker.cut_short
     for choice in choices(unit, now):
         if isinstance(choice, Unit):
             found = attempt(choice, sketch_now(ledger, choice))
             if not isinstance(found, Blocker):
                 return found
             code = found.code if found.code == gates.PROMISED_NEIGHBOURS else code
-    return Blocker(code)
+            cut_short |= found.cut_short
+        else:
+            cut_short = True
+    return Blocker(code, cut_short=cut_short)
 
 
 def sketch_now(ledger: Ledger, unit: Unit) -> Sketch:
@@ -134,6 +138,21 @@ def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object =
 
 
 def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: object) -> Placements | Blocker:
+    found = _place_charging_the_least(unit, sketch, homes, memo)
+    if isinstance(found, Blocker) or _has_quota_for_claims(unit, sketch, found):
+        return found
+    frugal = claims.fewest_devices_first(unit, sketch)
+    found = _place_charging_the_least(unit, frugal, None, None)
+    if not isinstance(found, Blocker) and _has_quota_for_claims(unit, frugal, found):
+        return found
+    way = claims.search_for_nodes(
+        unit, frugal, lambda some: is_as_planned(unit, frugal, dict(some)) and not upset_hold(some, frugal)
+    )
+    return Blocker(gates.DEVICE_QUOTA, cut_short=way is Miss.CUT_SHORT) if isinstance(way, Miss) else way
+
+
+def _place_charging_the_least(unit: Unit, sketch: Sketch, homes: Homes | None, memo: object) -> Placements | Blocker:
+    """Each node's claims are within quota, but perhaps not those of all together."""
     ledger = sketch.ledger
     if models.lacks_quota(unit, sketch):
         return Blocker(gates.DEVICE_QUOTA)
@@ -143,10 +162,8 @@ def _place_within_quota(unit: Unit, sketch: Sketch, homes: Homes | None, memo: o
         return Blocker(gates.DEVICE_QUOTA, cut_short=found.cut_short)
     if not isinstance(found, Blocker) and ledger.models and unit.model is None:
         again = partial(_place_as_it_is, sketch=sketch, homes=None, memo=None)
-        found = mixed_models.within_quota(unit, sketch, found, again)
-    if isinstance(found, Blocker) or _has_quota_for_claims(unit, sketch, found):
-        return found
-    return Blocker(gates.DEVICE_QUOTA)
+        return mixed_models.within_quota(unit, sketch, found, again)
+    return found
 
 
 def _has_quota_for_claims(unit: Unit, sketch: Sketch, placements: Placements) -> bool:

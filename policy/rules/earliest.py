@@ -58,7 +58,7 @@ def _earliest_start(
     if not fits(unit.total, ledger.nodes.capacity) or gates.too_large_for(unit.account, unit.total) is not None:
         return None
     places = _Places(unit)
-    # Which nodes it gets matters to a gang that minds its neighbours or its rack, so it sees all that ends at a time.
+    # Which nodes it gets matters to a gang with neighbours, a rack or claims, so it sees all that ends at a time.
     takes_the_first = _takes_any_nodes(ledger, unit)
     window = unit.window(ledger, as_promised=True)._replace(lasting_before=lasting_before)
     failures, patience, last = 0, PATIENT_ATTEMPTS, None
@@ -66,6 +66,7 @@ def _earliest_start(
         if latest is not None and time > latest:
             return None
         last = then = Sketch(ledger, window.moved_to(time, ledger.now), binds)
+        then.limits_claims = False  # A node is not counted again when quota is freed elsewhere.
         has_quota = next(gates.promised_quota(unit, then), None) is None
         freed = 0  # Places that are not free now.
         for _, node_id in at_once:
@@ -89,7 +90,7 @@ def _earliest_start(
 
 
 def _takes_any_nodes(ledger: Ledger, unit: Unit) -> bool:
-    if unit.labelled_gang is not None or minds_neighbours(unit, Sketch(ledger)):
+    if unit.labelled_gang is not None or unit.has_claims or minds_neighbours(unit, Sketch(ledger)):
         return False
     if unit.model is None and len(models.variants(ledger, unit)) > 1:
         return False
@@ -102,7 +103,7 @@ def _try(unit: Unit, then: Sketch, places: "_Places", homes: Homes | None) -> Pl
     # The nodes that are busiest now, and freed last, come first. That leaves the most to backfill.
     last_freed_first = reversed(places.by_node)
     then.first = sorted(last_freed_first, key=lambda node: places.free_now(node) / sum(places.by_node[node]))
-    then.only_first = True
+    then.only_first = then.limits_claims = True
     return next(gates.promised_quota(unit, then), None) or place(unit, then, homes)
 
 

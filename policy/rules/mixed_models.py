@@ -13,7 +13,7 @@ from ..constraints.peers import likeness_among
 from ..index.accounts import Booking, NodeAccount
 from ..index.sketch import Sketch
 from .gates import DEVICE_QUOTA, Blocker
-from .models import limits_passed
+from .models import allows, limits_passed
 from .node_choice import may_use
 from .packing import SEARCH_STEPS, how_many_fit, is_searched_completely, minds_neighbours, rules_of, usable_nodes
 from .units import Placements, Unit
@@ -39,18 +39,18 @@ class _Pool(NamedTuple):
 
 def within_quota(unit: Unit, sketch: Sketch, found: Placements, place: _Place) -> Placements | Blocker:
     """Those placements, or else others that pass no model's quota. `place` knows nothing of quota."""
-    if kept := _keeping_what_fits(unit, sketch, found, place):
-        return kept
+    if allows(unit, sketch, found):
+        return found
     any_nodes_will_do = len(unit.runs) == 1 and unit.labelled_gang is None and not minds_neighbours(unit, sketch)
     if any_nodes_will_do:
-        return Blocker(DEVICE_QUOTA)
+        return _keeping_what_fits(unit, sketch, found, place) or Blocker(DEVICE_QUOTA)
     nodes = usable_nodes(unit, sketch)
     quotas = {model: _quota_of(unit, sketch, model) for model in sorted({node.model for node in nodes})}
     pools, caps = _pools(unit, sketch, nodes, quotas)
     if sum(pool.gpus for pool in pools) < unit.total[GPU]:
         return Blocker(DEVICE_QUOTA)
     if not is_searched_completely(unit, len(nodes)):
-        return _search(unit, sketch, pools, caps, place)
+        return _keeping_what_fits(unit, sketch, found, place) or _search(unit, sketch, pools, caps, place)
     other = place(replace(unit, model_quotas=quotas))
     return Blocker(DEVICE_QUOTA, cut_short=other.cut_short) if isinstance(other, Blocker) else other
 

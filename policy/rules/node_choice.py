@@ -73,6 +73,8 @@ def seats_for(
         if any(n + sum(spec.resources.get(k, 0) for spec in load) > moments[0][0].room_for(k) for k, n in more.items()):
             return False  # Reported work has overfilled the node.
         charge = node.charge_for({kind: unit.total.get(kind, 0) + n for kind, n in more.items()})
+        if unit.model is None and node.model in charge:  # Its other members may be on other models.
+            charge[node.model] = more[GPU] + sum(spec.resources.get(GPU, 0) for spec in load)
         is_over = bool(charge) and sketch.limits_claims and any(limits_passed(unit, sketch, charge))
         sketch.met_quota |= is_over
         return not is_over

@@ -63,6 +63,7 @@ class Splits:
                 families[node] &= _with_at_least(count, kind) & ~_with_at_least(most + 1, kind)
         by_pool = [[families[node] for node in nodes] for nodes, _ in self._pools]
         pooled = [reduce(_joined, some) & within for some, (_, within) in zip(by_pool, self._pools, strict=True)]
+        # Joining two families goes through each load of the smaller one.
         self.steps = (
             sum(sum(sorted(map(int.bit_count, some))[:-1]) for some in (*by_pool, pooled[:-1])) // _LOADS_A_STEP
         )

@@ -1,5 +1,6 @@
 """From the nodes that an attempt found to the order that starts a unit: with its devices, and any prediction."""
 
+import math
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -47,9 +48,9 @@ def _devices_for(ledger: Ledger, unit: Unit, placements: Placements) -> dict[str
             if ledger.stranding is not None and unit.account.queue.rules.packs and len(load) == 1:
                 favoured = ledger.stranding.favoured(node, specs[0].resources)
             seats[node] = _first(seats_for(unit, each, node, specs, (), favoured) for each in sketches)
-    shares_quota = len(seats) > 1 and unit.has_claims
+    shares_quota = len(loads) > 1 and unit.has_claims
     if shares_quota and not claims.is_affordable(unit, sketches[0], claims.charge_for(placements, seats)):
-        shared = _first(claims.seats_within_quota(unit, each, placements) for each in sketches)
+        shared = _first(claims.seats_within_quota(unit, each, placements, math.inf) for each in sketches)
         seats = {node: shared[node] for node in seats}
     return {member.spec.key: names for node in seats for member, names in zip(loads[node], seats[node], strict=True)}
 

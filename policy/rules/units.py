@@ -37,9 +37,8 @@ class Unit(msgspec.Struct, eq=False):
     model: str | None = None  # Its GPUs must be of this, which its total then counts. "" is none of those defined.
     most_gpus: dict[NodeAccount, Amount] | None = None  # For nodes whose model has too little quota for more.
     models_for: dict[str, tuple[str, ...]] | None = None  # By key, where its members have been divided among models.
-    model_quotas: dict[str, Amount] | None = (
-        None  # Instead of those two, where it is small enough to search completely.
-    )
+    # A unit that is small enough to search completely has these, and neither `most_gpus` nor `models_for`.
+    model_quotas: dict[str, Amount] | None = None
 
     @property
     def labelled_gang(self) -> Gang | None:

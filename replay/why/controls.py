@@ -46,7 +46,7 @@ def closed_by_windows(unit: Unit, sketch: Sketch, has_room: bool) -> tuple[list[
         )
         return (closed, found.cut_short) if isinstance(found, gates.Blocker) else ([], False)
     has_others = closed and len(closed) < sum(_could_use(unit, node) for node in ledger.nodes.by_id.values())
-    return [] if has_others else closed, False
+    return ([] if has_others else closed), False
 
 
 def _could_use(unit: Unit, node: NodeAccount) -> bool:

@@ -10,7 +10,7 @@ from ...policy.index.devices import Tenancy, has_claims, with_claims
 from ...policy.index.sketch import Emptied, Sketch
 from ...policy.rules import claims, gates, models, racks
 from ...policy.rules.node_choice import could_hold, may_use
-from ...policy.rules.seating import seat
+from ...policy.rules.seating import Seats, seat
 from ...policy.rules.units import Miss, Placements, Unit
 from ..wording import amounts, listed
 from .holders import who_holds
@@ -51,7 +51,10 @@ def _ways(unit: Unit, sketch: Sketch) -> Iterator[_Way]:
 
 
 def _charge(unit: Unit, sketch: Sketch, placements: Placements) -> Resources:
-    """Whether or not its limits would allow those devices."""
+    """The least on those nodes, unless no one limit rules that out. Then that of the devices that it would prefer."""
+    least = claims.beyond_its_total(unit, claims.least_charge(unit, sketch, placements))
+    if not claims.is_affordable(unit, sketch, least):
+        return least
     loads = claims.specs_by_node(placements).items()
     seats = {node: way for node, load in loads if (way := seat(load, sketch.tenancies(node)))}
     return claims.beyond_its_total(unit, claims.charge_for(placements, seats))
@@ -98,13 +101,19 @@ def _is_usable(unit: Unit, node: NodeAccount) -> bool:
 def _can_never_have_quota(unit: Unit, ledger: Ledger, ways: list[_Way]) -> bool:
     """Only where that is proven: other nodes might charge a gang or a claim differently."""
     if len(unit.members) == 1 and has_claims(spec := unit.lead.spec):
-        empty = ((node, seat([spec], [(Tenancy(node.devices), ())])) for node in ledger.nodes.by_id.values())
-        usable = ((node, seats[0]) for node, seats in empty if seats and could_hold(node, spec))
-        charges = (node.charge_for(with_claims(spec, names, node.devices)) for node, names in usable)
-        return all(gates.too_large_for(unit.account, charge) for charge in charges)
+        usable = (node for node in ledger.nodes.by_id.values() if could_hold(node, spec))
+        return not any(_could_afford_its_claims(unit, node) for node in usable)
     if _may_mix(unit, ways):
         return not _has_quota_in_all(unit, ledger, [meter.max for meter in unit.account.meters])
-    return all(way.variant.model and way.is_hopeless for way in ways)
+    return all(way.variant.model and gates.too_large_for(unit.account, way.variant.total) for way in ways)
+
+
+def _could_afford_its_claims(unit: Unit, node: NodeAccount) -> bool:
+    def is_within_limits(way: Seats) -> bool:
+        charge = node.charge_for(with_claims(unit.lead.spec, way[0], node.devices))
+        return gates.too_large_for(unit.account, charge) is None
+
+    return seat([unit.lead.spec], [(Tenancy(node.devices), ())], None, is_within_limits) is not None
 
 
 def tie_reason(unit: Unit, sketch: Sketch, cut_short: bool) -> WaitReason | None:

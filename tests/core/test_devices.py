@@ -7,7 +7,7 @@ from core_rig import Rig, config
 from muster.events import commands as c
 from muster.events.constraints import Constraints
 from muster.events.devices import ALL_DEVICES, Device, DeviceChoice
-from muster.events.resources import GPU, total_of
+from muster.events.resources import GPU
 from muster.policy.rules.mix import MOST_SHAPES, gpu_room
 
 HOUR = 3_600_000
@@ -284,31 +284,3 @@ def test_a_gang_that_no_model_could_hold_reserves_nothing(start):
     gang(rig, "g", *[1] * 8)
     rig.wait(5)
     assert not any(each.reserved for each in rig.state.asks.values())
-
-
-TWO_OR_ONE, EVERY_ONE = (DeviceChoice("any", 2), DeviceChoice("any", 1)), (DeviceChoice("any", ALL_DEVICES),)
-
-
-@pytest.mark.parametrize(
-    ("most", "second", "taken"),
-    [
-        (4, TWO_OR_ONE, [2, 2]),
-        (3, TWO_OR_ONE, [2, 1]),
-        (2, TWO_OR_ONE, [1, 1]),
-        (3, EVERY_ONE, [1, 2]),
-        (2, EVERY_ONE, [0, 0]),
-    ],
-)
-@pytest.mark.parametrize("waits_first", [False, True])
-def test_the_claims_of_a_gang_share_its_quota_across_nodes(start, most, second, taken, waits_first):
-    rig = start({}, MODELS | BACKFILL, a={"max": {GPU: most}})
-    devices, need = tuple(Device(f"d{n}", GPU, True, ("any",)) for n in range(2)), {GPU: 1, "vcore": 1}
-    rig.send(*(c.AddNode(name, {GPU: 2, "vcore": 1}, devices=devices) for name in "mn"))
-    if waits_first:
-        rig.send(c.AddApp("x", "root.b", "ann", time_limit_ms=HOUR), c.AddAsk("x", "x", {"vcore": 1}))
-    rules = [Constraints(devices=(choices,), claimed=((GPU, 1),)) for choices in (TWO_OR_ONE, second)]
-    whole = c.Gang(total_of([need] * 2), groups=(c.TaskGroup("w", 2, need),), direct=True)
-    asks = (c.AddAsk(str(n), "g", need, "w", constraints=each) for n, each in enumerate(rules))
-    rig.send(c.AddApp("g", "root.a", "ann", gang=whole, time_limit_ms=HOUR), *asks)
-    rig.send(c.RemoveApp("x"))
-    assert [len(rig.state.asks[key].devices) for key in "01"] == taken

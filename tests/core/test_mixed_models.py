@@ -154,7 +154,7 @@ def test_a_small_gang_with_no_way_is_not_searched_once_for_each_division(rig, mo
     searches.clear()
     ledger = rig.scheduler.books.ledgers["default"]
     assert attempt_now(ledger, unit_of(ledger, ledger.bookings["0"])) == gates.Blocker(gates.DEVICE_QUOTA)
-    assert len(searches) == 2  # With the quota given to the first members, and then in every way.
+    assert len(searches) == 1
 
 
 def test_why_does_not_deny_a_way_that_the_search_did_not_reach(rig, monkeypatch):

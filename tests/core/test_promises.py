@@ -269,7 +269,7 @@ def test_a_promise_is_not_moved_to_where_it_counts_on_a_neighbour_that_will_have
 
 
 @pytest.mark.parametrize("due_in", [50, 100, 150])
-def test_an_outrun_prediction_does_not_cost_a_firm_promise_its_time_through_a_later_promise(rig_for, due_in):
+def test_beside_a_firm_promise_a_prediction_counts_only_on_later_promises_that_could_still_move(rig_for, due_in):
     smallest = {"muster.backfill": "smallest", "muster.backfill.patience": "1m"}
     queues = [{"name": name, "properties": smallest if name in "ac" else {}} for name in "abcd"]
     rig = rig_for(config(queues, properties=EASY))

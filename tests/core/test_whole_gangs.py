@@ -137,7 +137,8 @@ def test_a_direct_gang_that_gathers_one_by_one_times_out_like_any_other(rig_for,
 
 
 @pytest.mark.parametrize("obstacle", ["backfill", "maintenance"])
-def test_why_does_not_blame_a_promise_or_a_window_for_a_search_that_gave_up(rig_for, monkeypatch, obstacle):
+@pytest.mark.parametrize("spares", [(), (c.AddAsk("spare", "g", cores(5), "4"),)])
+def test_why_does_not_blame_a_promise_or_a_window_for_a_search_that_gave_up(rig_for, monkeypatch, obstacle, spares):
     backfill = "easy" if obstacle == "backfill" else "none"
     rig = rig_for(config([{"name": "a"}], properties={"muster.gang.admission": "atomic", "muster.backfill": backfill}))
     rig.send(c.AddNode("m", cores(6)), c.AddNode("n", cores(6)), c.AddNode("large", cores(20)))
@@ -151,7 +152,7 @@ def test_why_does_not_blame_a_promise_or_a_window_for_a_search_that_gave_up(rig_
     with monkeypatch.context() as patch:
         patch.setattr(packing, "SEARCH_STEPS", -4)
         patch.setattr(packing, "COMPLETE_UP_TO", (1, 1))
-        rig.send(app, *(c.AddAsk(group.name, "g", group.resources, group.name) for group in groups))
+        rig.send(app, *(c.AddAsk(group.name, "g", group.resources, group.name) for group in groups), *spares)
         reason = Explainer(rig.state, rig.scheduler.books, rig.now).first_reason("0")
     assert reason.code == obstacle and "before the search gave up" in reason.text
     rig.crash()
