@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from ...events.commands import AddAsk
+from ...events.devices import ALL_DEVICES
 from ...events.resources import GPU, Resources, total_of
 from ...state.model import App, Ask, Cluster
-from .seats import held
+from .seats import claims_of, devices_on, held
 
 Home = tuple[AddAsk, str]  # An ask, and a node's id.
 
@@ -38,6 +39,18 @@ def charged(state: Cluster, ask: Ask) -> Resources:
 def charge_of(state: Cluster, homes: Iterable[Home]) -> Resources:
     """The least that these would be charged there."""
     return total_of(with_model(state, spec.resources, node) for spec, node in homes)
+
+
+def promised_charge(state: Cluster, homes: Iterable[Home]) -> Resources:
+    """As `charge_of`, but a request that only all of some devices can meet counts them all."""
+    charges = []
+    for spec, node in homes:
+        devices = devices_on(state.nodes[node]) if node in state.nodes else ()
+        tags = [request[0].tag for request in claims_of(spec) if [each.count for each in request] == [ALL_DEVICES]]
+        taken = [[each.kind for each in devices if each.claimable and tag in each.tags] for tag in tags]
+        more = total_of({kind: 1} for kinds in taken for n, kind in enumerate(kinds) if kind and kind in kinds[:n])
+        charges.append(with_model(state, total_of((spec.resources, more)), node))
+    return total_of(charges)
 
 
 def capacity_of(state: Cluster, partition: str) -> Resources:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...events.commands import AddAsk, AddNode, Gang
-from ...events.devices import MOST_NUMBERED_GPUS, Device
+from ...events.devices import ALL_DEVICES, MOST_NUMBERED_GPUS, Device
 from ...events.resources import GPU, Amount, Resources
 
 
@@ -67,6 +67,16 @@ def with_claims(spec: AddAsk, names: tuple[str, ...], devices: NodeDevices) -> R
     taken = Counter(devices.claimable[name].kind for name in names if name in devices.claimable)
     more = taken - Counter(dict(spec.constraints.claimed))
     return spec.resources | {kind: spec.resources.get(kind, 0) + count for kind, count in more.items() if kind}
+
+
+def least_on(spec: AddAsk, devices: NodeDevices) -> Resources:
+    """Its resources count one device for a claim for all, which on this node may be more."""
+    least = spec.resources
+    for choice, *alternatives in spec.constraints.devices if spec.constraints else ():
+        if choice.count == ALL_DEVICES and not alternatives:
+            kinds = Counter(each.kind for each in devices.claimable.values() if each.kind and choice.tag in each.tags)
+            least = least | {kind: least.get(kind, 0) + count - 1 for kind, count in kinds.items() if count > 1}
+    return least
 
 
 class Tenancy:

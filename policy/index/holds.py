@@ -6,6 +6,7 @@ from ...events.commands import AddAsk
 from ...events.resources import Resources, add_to, shortfall, take_from, total_of
 from . import order
 from .accounts import AppAccount, Booking, Extras, Hold, Meter, NodeAccount, Pool
+from .devices import least_on
 from .ledger import Ledger
 from .occupancy import arrive, depart, occupy, vacate
 
@@ -96,7 +97,8 @@ def refresh_hold(ledger: Ledger, account: AppAccount, afresh: bool = False) -> N
         if (node := ledger.nodes.by_id.get(promise.nodes[member.spec.key])) is not None:
             hold.homes[member] = node
             add_to(hold.amounts.setdefault(node, {}), node.charge_for(member.spec.resources))
-    total = total_of(_charge_on(ledger, promise.nodes[member.spec.key], member.spec) for member in members)
+    at_home = (node.charge_for(least_on(member.spec, node.devices)) for member, node in hold.homes.items())
+    total = total_of((*at_home, *(member.spec.resources for member in members if member not in hold.homes)))
     hold.amounts.update({meter: part for meter in account.meters if (part := meter.limited_part(total))})
     for pool in hold.amounts:
         pool.holds = tuple(sorted((*pool.holds, hold), key=lambda each: each.turn))

@@ -121,7 +121,7 @@ def place(unit: Unit, sketch: Sketch, homes: Homes | None = None, memo: object =
     if not sketch.ledger.checks_devices:
         return _place_as_it_is(unit, sketch, homes, memo)
     if homes and sketch.ledger.models and is_as_planned(unit, sketch, homes):
-        if not upset_hold(planned := list(homes.items()), sketch) and _has_quota_for_claims(unit, sketch, planned):
+        if not upset_hold(planned := list(homes.items()), sketch):
             return planned
     found: list[tuple[Rank, Placements]] = []
     blockers = [Blocker(gates.NO_NODE)]
@@ -222,7 +222,7 @@ def is_as_planned(unit: Unit, sketch: Sketch, homes: Homes) -> bool:
             return False
     if sketch.ledger.models and not models.allows(unit, sketch, homes.items()):
         return False
-    return fits_as_planned(homes, unit, sketch)
+    return fits_as_planned(homes, unit, sketch) and _has_quota_for_claims(unit, sketch, list(homes.items()))
 
 
 def _on_first_open_node(ledger: Ledger, unit: Unit, memo: object, now: Sketch | None = None) -> Placements | Blocker:

@@ -17,6 +17,7 @@ from ...events.resources import Resources, add_to, fits, nonnegative, shortfall,
 from ...state.deadlines import earliest
 from ...state.model import Promise
 from ..index.accounts import Allowance, AppAccount, Booking, Hold, NodeAccount, Pool, QueueAccount
+from ..index.devices import has_claims
 from ..index.durations import time_limit
 from ..index.endings import AFTER_ALL_RUNNING_WORK, UNKNOWN
 from ..index.ledger import Changes, Ledger
@@ -87,6 +88,13 @@ class Promises:
                 suspects += node.holds if node.holders or self._ledger.checks_devices else ()
                 # One with no time cannot be seen to slip, but other nodes may now be sooner than its own.
                 may_be_sooner += (hold for hold in node.holds if hold.start == UNKNOWN)
+            if changed.meters and self._ledger.checks_devices:  # Its claims may need more quota there than it holds.
+                suspects += (
+                    hold
+                    for hold in self._ledger.holds
+                    if any(has_claims(member.spec) for member in hold.homes)
+                    and not changed.meters.keys().isdisjoint(hold.account.meters)
+                )
         for pools in changed.nodes, changed.meters:
             for pool, more in pools.items():
                 gained |= more

@@ -15,16 +15,13 @@ from muster.replay.why import Explainer
 
 HOUR = 3_600_000
 A100, H100 = "nvidia.com/a100", "nvidia.com/h100"
-PROPERTIES = {
-    "muster.gpu.models": f"{A100}=A, {H100}=H",
-    "muster.gang.admission": "atomic",
-    "muster.backfill": "easy",
-}
+MODELS = {"muster.gpu.models": f"{A100}=A, {H100}=H"}
+BACKFILL = {"muster.gang.admission": "atomic", "muster.backfill": "easy"}
 TWO_OR_ONE, ALL = (2, 1), (ALL_DEVICES,)
 
 
-def limited_to(most):
-    return config([{"name": "a", "resources": {"max": most}}, {"name": "b"}], properties=PROPERTIES)
+def limited_to(most, properties=BACKFILL | MODELS):
+    return config([{"name": "a", "resources": {"max": most}}, {"name": "b"}], properties=properties)
 
 
 def node(name, gpus, cores=1):
@@ -120,6 +117,21 @@ def test_a_promise_counts_on_a_node_that_is_idle_only_for_want_of_quota(rig_for)
     rig.send(*job("x", ALL))
     rig.send(*job("g", ALL, ALL))
     assert sorted(rig.state.apps["g"].promise.nodes.values()) == ["a0", "a2"]
+
+
+@pytest.mark.parametrize("properties", [BACKFILL, BACKFILL | MODELS])
+def test_younger_work_leaves_a_promise_the_quota_for_all_that_it_will_claim(rig_for, properties):
+    rig = rig_for(limited_to({GPU: 5}, properties))
+    rig.send(node("a0", 4))
+    rig.send(*job("x", (1,)))
+    rig.send(*job("all", ALL))
+    rig.wait(60)
+    rig.send(c.AddNode("plain", {GPU: 4}))
+    for name in "first", "second":
+        rig.send(c.AddApp(name, "root.a", "ann", time_limit_ms=2 * HOUR), c.AddAsk(name, name, {GPU: 1}))
+    assert (rig.placed("first"), rig.placed("second")) == (["plain"], [])
+    rig.send(c.RemoveApp("x"))
+    assert taken_by(rig, "all") == [4]
 
 
 @pytest.mark.parametrize(

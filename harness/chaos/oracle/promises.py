@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ....events.commands import AddAsk, Reason
 from ....events.resources import Resources, add_to, fits, take_from, total_of
 from ....state.model import App, Ask, Cluster
-from ..charges import Home, charge_of, keep_to_one_model, taken_by
+from ..charges import Home, charge_of, keep_to_one_model, promised_charge, taken_by
 from ..seats import can_seat, needs_seats
 from ..tally import caps_of, free_room, meets_window, seating, time_limit, windows
 from .jobs import Candidate, backfill_of, has_priority_rules, only_room_is_lacking, within_caps
@@ -65,7 +65,7 @@ def fits_beside(state: Cluster, job: Candidate, promises: list[Promised], now: i
         take_from(later[node], total_of(each.on(node) for each in promises))
         rooms[node] = {kind: min(amount, later[node][kind]) for kind, amount in room.items()}
     caps = [
-        (cap, charge_of(state, (home for each in promises if each.job.app in cap.apps for home in each.homes)))
+        (cap, promised_charge(state, (home for each in promises if each.job.app in cap.apps for home in each.homes)))
         for cap in caps_of(state, job.app)
     ]
 
@@ -107,7 +107,7 @@ def will_be_kept(state: Cluster, promise: Promised, now: int, lowest: float = -m
                 if not can_seat(seating(state, node, gone), [spec for each in due for spec in each.load(node)]):
                     return False
         for cap in caps_of(state, app):
-            wanted = charge_of(state, (home for each in due if each.job.app in cap.apps for home in each.homes))
+            wanted = promised_charge(state, (home for each in due if each.job.app in cap.apps for home in each.homes))
             own = promise.job.total if by_sums else charge_of(state, promise.homes)
             if not cap.excess(wanted, gone).keys().isdisjoint(own):
                 return False
